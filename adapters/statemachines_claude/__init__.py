@@ -1,0 +1,1 @@
+"""Enforces the task protocol on Claude Code."""

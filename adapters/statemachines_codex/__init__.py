@@ -1,0 +1,1 @@
+"""Drives a CER cycle on Codex threads."""

@@ -1,0 +1,47 @@
+"""Explicit, durable state machines for agent work."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from statemachines.journal.asynchronous import AsyncJournal as AsyncJournal
+    from statemachines.journal.journal import Journal as Journal
+    from statemachines.kernel.errors import DefinitionError as DefinitionError
+    from statemachines.kernel.errors import Failure as Failure
+    from statemachines.kernel.errors import InvalidInput as InvalidInput
+    from statemachines.kernel.errors import Reason as Reason
+    from statemachines.kernel.errors import Refused as Refused
+    from statemachines.kernel.errors import Unavailable as Unavailable
+    from statemachines.kernel.explorer import explore as explore
+    from statemachines.kernel.lifecycle import Instance as Instance
+    from statemachines.kernel.lifecycle import Lifecycle as Lifecycle
+    from statemachines.kernel.table import ANY as ANY
+    from statemachines.kernel.table import SAME as SAME
+    from statemachines.kernel.table import on as on
+    from statemachines.services.asynchronous import AsyncProject as AsyncProject
+    from statemachines.services.project import Project as Project
+else:
+    # Names load on first use, so that a hook or `--help` pays only for what it needs.
+    _HOMES = {
+        "AsyncJournal": "journal.asynchronous",
+        "AsyncProject": "services.asynchronous",
+        "Journal": "journal.journal",
+        "Project": "services.project",
+        "explore": "kernel.explorer",
+        **dict.fromkeys(["Instance", "Lifecycle"], "kernel.lifecycle"),
+        **dict.fromkeys(["ANY", "SAME", "on"], "kernel.table"),
+        **dict.fromkeys(
+            ["DefinitionError", "Failure", "InvalidInput", "Reason", "Refused", "Unavailable"], "kernel.errors"
+        ),
+    }
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+    def __dir__():
+        return [*__all__, "__version__"]

@@ -1,0 +1,3 @@
+from statemachines.cli.main import main
+
+main()

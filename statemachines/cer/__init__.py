@@ -1,0 +1,1 @@
+"""The CER protocol as pure tables and guards."""

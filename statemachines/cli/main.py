@@ -1,0 +1,86 @@
+"""The `statemachines` command: finds the subcommand, and turns every expected failure into an exit code."""
+
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from statemachines import __version__
+
+# Each is defined under its own name in the module given. Summaries stand here so that `--help` imports none of them.
+COMMANDS = {
+    "demo": ("demo", "Watch a small real task go to DONE, with refusals on the way."),
+    "init": ("setup", "Set up this project, or give a fresh clone its journal."),
+    "task": ("task", "Take a task from INIT to DONE."),
+    "dispatch": ("dispatch", "Report on workers that you launch yourself."),
+    "batch": ("batch", "Receive CER batches so that none runs twice."),
+    "cycle": ("cycle", "Control a CER cycle on any platform."),
+    "machine": ("machine", "Run and check machines of your own."),
+    "diagram": ("diagram", "Draw a machine or an instance's history."),
+    "explore": ("explore", "Check a protocol's promises in every reachable state."),
+    "journal": ("journal", "Read, audit, export and import the history."),
+    "migrate-execution": ("setup", "Change the policy, with a dry run and a rollback."),
+    "board": ("board", "Serve a live page of every task and cycle."),
+    "mcp": ("mcp", "Serve the agents' tools over MCP on stdio."),
+}
+
+
+class Root(click.Group):
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return _adapter_command(cmd_name)
+        module = import_module(f"statemachines.cli.{COMMANDS[cmd_name][0]}")
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        return command
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*COMMANDS, *_adapters()]
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+        with formatter.section("Adapters"):
+            formatter.write_dl([(name, f"See `statemachines {name} --help`.") for name in _adapters()])
+
+
+def _adapters() -> dict[str, str]:
+    from importlib.metadata import entry_points
+
+    return {point.name: point.value for point in entry_points(group="statemachines.commands")}
+
+
+def _adapter_command(name: str) -> click.Command | None:
+    from pkgutil import resolve_name
+
+    target = _adapters().get(name)
+    return resolve_name(target) if target else None
+
+
+@click.group(cls=Root, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="statemachines")
+@click.option("--json", is_flag=True, expose_value=False, help="Print one JSON object, also on failure.")
+def root() -> None:
+    """Explicit, durable state machines for agent work.
+
+    \b
+    Exit codes: 0 done; 1 a rule refused or a check failed;
+    2 bad usage or input; 3 the journal or environment is at fault.
+    """
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command line and give its exit code."""
+    as_json = "--json" in (arguments[: arguments.index("--")] if "--" in arguments else arguments)
+    try:
+        return int(root.main(arguments, "statemachines", standalone_mode=False, obj=as_json) or 0)
+    except click.Abort:
+        return 130
+    except Exception as error:
+        from statemachines.cli.output import report_failure
+
+        return report_failure(error, as_json)
+
+
+def main() -> NoReturn:
+    sys.exit(run(sys.argv[1:]))

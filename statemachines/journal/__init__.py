@@ -1,0 +1,1 @@
+"""Durable, hash-chained transactions over machines."""

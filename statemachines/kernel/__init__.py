@@ -1,0 +1,1 @@
+"""Lifecycles, guards and refusals. Nothing here does I/O."""

@@ -1,0 +1,77 @@
+"""The rows of a machine's table."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from enum import Enum
+from typing import Any, Final, Generic, Literal, NamedTuple, TypeAlias, TypeVar
+
+from statemachines.kernel.errors import Reason
+
+S = TypeVar("S", bound=Hashable)
+D = TypeVar("D")
+E = TypeVar("E")
+
+ANY: Final = "*"
+"""As a source: every state that is not final."""
+
+SAME: Final = "="
+"""As a destination: the source itself."""
+
+Verdict: TypeAlias = Reason | Iterable[Reason] | None
+Guard: TypeAlias = Callable[[D, E], Verdict]
+Reducer: TypeAlias = Callable[[D, E], D]
+
+
+class Transition(NamedTuple, Generic[S, D]):
+    """One row, as `on` wrote it."""
+
+    event: type
+    sources: tuple[S | Literal["*"], ...]
+    dest: S | Literal["="] | None
+    guards: tuple[Guard[D, Any], ...]
+    apply: Reducer[D, Any] | None
+
+
+class Edge(NamedTuple, Generic[S, D]):
+    """One row as it applies to one state, with wildcards resolved."""
+
+    event: type
+    source: S
+    dest: S
+    guards: tuple[Guard[D, Any], ...]
+    apply: Reducer[D, Any] | None
+    internal: bool
+
+
+def on(
+    event: type[E],
+    source: S | Sequence[S] | Literal["*"],
+    dest: S | Literal["="] | None,
+    *,
+    guards: Sequence[Guard[D, E]] = (),
+    apply: Reducer[D, E] | None = None,
+) -> Transition[S, D]:
+    """Declare that `event` moves `source` to `dest` when no guard objects, with `apply` giving the new data.
+
+    A `dest` of None is an internal transition. Rows for one event and state are tried in the order written.
+    """
+    sources: Any = source if isinstance(source, list | tuple | set | frozenset) else [source]
+    return Transition(event, tuple(sources), dest, tuple(guards), apply)
+
+
+def state_name(state: object) -> str:
+    """The name under which a state is stored and drawn."""
+    return state.name if isinstance(state, Enum) else str(state)
+
+
+def reasons_in(verdict: Verdict, guard: object) -> tuple[Reason, ...]:
+    """What a guard answered, as a tuple. Anything else, such as a bool, is a mistake that must not pass."""
+    if verdict is None:
+        return ()
+    if isinstance(verdict, Reason):
+        return (verdict,)
+    if isinstance(verdict, Iterable) and not isinstance(verdict, str):
+        reasons = tuple(verdict)
+        if all(isinstance(reason, Reason) for reason in reasons):
+            return reasons
+    name = getattr(guard, "__name__", guard)
+    raise TypeError(f"guard {name} gave {verdict!r}; a guard returns None, a Reason, or several Reasons")

@@ -1,0 +1,1 @@
+"""The task protocol, after NCCGS, as pure tables and guards."""

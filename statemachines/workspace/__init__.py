@@ -1,0 +1,1 @@
+"""The project on disk: settings, snapshots, evidence and check jobs."""
