@@ -1,0 +1,52 @@
+"""How a store can fail, each with its remedy. `where` is a path, or a URL without its password."""
+
+from statemachines.journal.rows import FORMAT
+from statemachines.kernel.errors import Reason, Unavailable
+
+_RESTORE = "statemachines journal import --file BACKUP"
+
+
+def missing(where: str) -> Unavailable:
+    """The journal exists."""
+    fix = f"an operator restores it ({_RESTORE}) or starts an empty one (statemachines init)"
+    return Unavailable(Reason("journal-missing", f"there is no journal at {where}", fix))
+
+
+def damaged(where: str, detail: object) -> Unavailable:
+    """The journal is whole."""
+    fix = f"an operator moves it aside, then restores it: {_RESTORE}"
+    return Unavailable(Reason("journal-damaged", f"{where} is damaged or is not a journal: {detail}", fix))
+
+
+def too_new(where: str, found: int) -> Unavailable:
+    """The journal's format is one that this release reads."""
+    message = f"{where} has format {found}, and this release reads up to format {FORMAT}"
+    return Unavailable(Reason("journal-too-new", message, "upgrade agent-statemachines"))
+
+
+def unwritable(where: str, detail: object) -> Unavailable:
+    """The journal's disk has room, and this user may write there."""
+    fix = "free some disk space, or give this user write access to the journal and its folder; then repeat the command"
+    return Unavailable(Reason("journal-unwritable", f"cannot use {where}: {detail}", fix))
+
+
+def busy(where: str) -> Unavailable:
+    """No other transaction holds the journal for longer than a writer will wait."""
+    fix = "repeat the command; if it fails again, end the program that keeps a transaction open"
+    return Unavailable(Reason("journal-busy", f"another transaction is holding {where}", fix, retryable=True))
+
+
+def unreachable(where: str, detail: object) -> Unavailable:
+    """The journal's server answers."""
+    fix = "check the server and the URL, then repeat; a command with the same key takes effect only once"
+    return Unavailable(Reason("journal-unreachable", f"cannot reach {where}: {detail}", fix, retryable=True))
+
+
+class Deadlock(Unavailable):
+    """The server undid this transaction so that another could go on."""
+
+
+def deadlock(where: str) -> Deadlock:
+    """Two transactions do not each wait for an instance that the other holds."""
+    fix = "repeat the transaction; Journal.atomically does that for you"
+    return Deadlock(Reason("journal-deadlock", f"two transactions on {where} waited for each other", fix, True))

@@ -1,0 +1,84 @@
+"""What a journal stores, and the hash that chains an instance's events. Later releases must read all of it."""
+
+from datetime import UTC, datetime, timedelta
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from attrs import frozen
+
+from statemachines.kernel import codec
+
+FORMAT = 1
+CREATED = "Created"
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class EventRow(NamedTuple):
+    seq: int
+    previous: int
+    """The seq of the same instance's event before this one; 0 for its first."""
+    machine: str
+    id: str
+    version: int
+    event: str
+    body: str
+    state: str
+    at: int
+    """Microseconds since 1970."""
+    key: str | None
+    result: str | None
+    """The data after the event. Kept for a key's repeats, and where replay under a new version starts."""
+    digest: bytes
+    """Of the data after the event, which ties current state to the chain even where no definition is at hand."""
+    hash: bytes
+
+
+class InstanceRow(NamedTuple):
+    machine: str
+    id: str
+    version: int
+    state: str
+    seq: int
+    hash: bytes
+    data: str
+
+
+class RegisterRow(NamedTuple):
+    """A second record that an instance was created, which outlives the removal of its state and all its events."""
+
+    seq: int
+    machine: str
+    id: str
+
+
+TABLES: dict[str, Any] = {"journal_events": EventRow, "journal_instances": InstanceRow, "journal_register": RegisterRow}
+
+
+def digest_of(data: str) -> bytes:
+    return sha256(data.encode()).digest()[:16]
+
+
+def link(previous_hash: bytes, fields: tuple[Any, ...], digest: bytes) -> bytes:
+    """An event's hash. `fields` are those of its row from `seq` to `result`."""
+    return sha256(previous_hash + digest + codec.dumps(fields)).digest()
+
+
+@frozen
+class Entry:
+    """One event of the history, in plain values, so that reading it needs no definition."""
+
+    seq: int
+    machine: str
+    id: str
+    event: str
+    """The name of the event's class. An instance's first is "Created", with its first data as the body."""
+    body: Any
+    state: str
+    """The state after the event."""
+    at: str
+    key: str | None
+
+    @classmethod
+    def of(cls, row: EventRow) -> "Entry":
+        at = (_EPOCH + timedelta(microseconds=row.at)).isoformat(timespec="microseconds").replace("+00:00", "Z")
+        return cls(row.seq, row.machine, row.id, row.event, codec.loads(row.body), row.state, at, row.key)

@@ -1,0 +1,199 @@
+"""What SQLite and PostgreSQL have in common: the tables, the queries, and a pool of connections."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, ClassVar, Literal
+
+from statemachines.journal.rows import TABLES, EventRow, InstanceRow
+from statemachines.kernel.errors import Unavailable
+
+Mode = Literal["query", "read", "write"]
+"""Statements that each stand alone; a consistent view; or a transaction that locks what it reads."""
+
+# No index serves history or states: each would be one more page to sync in every commit.
+SCHEMA = """
+CREATE TABLE journal_events (
+    seq {seq} PRIMARY KEY, previous BIGINT NOT NULL, machine {name} NOT NULL, id {name} NOT NULL,
+    version INTEGER NOT NULL, event TEXT NOT NULL, body TEXT NOT NULL, state TEXT NOT NULL, at BIGINT NOT NULL,
+    key {name}, result TEXT, digest {bytes} NOT NULL, hash {bytes} NOT NULL);
+CREATE UNIQUE INDEX journal_keys ON journal_events (key) WHERE key IS NOT NULL;
+CREATE TABLE journal_instances (
+    machine {name}, id {name}, version INTEGER NOT NULL, state TEXT NOT NULL, seq BIGINT NOT NULL,
+    hash {bytes} NOT NULL, data TEXT NOT NULL, PRIMARY KEY (machine, id)) {clustered};
+CREATE TABLE journal_register (seq {seq} PRIMARY KEY, machine {name} NOT NULL, id {name} NOT NULL)
+"""
+SELECT_INSTANCE = "SELECT * FROM journal_instances WHERE machine = ? AND id = ?"
+INSERT = {table: f"INSERT INTO {table} VALUES ({', '.join('?' * len(row._fields))})" for table, row in TABLES.items()}
+_UPDATE = (
+    "UPDATE journal_instances SET version = ?, state = ?, seq = ?, hash = ?, data = ? WHERE machine = ? AND id = ?"
+)
+_CHAIN = """
+WITH RECURSIVE chain AS (
+    SELECT e.*, 1 AS depth FROM journal_instances i JOIN journal_events e ON e.seq = i.seq
+    WHERE i.machine = ? AND i.id = ?
+    UNION ALL
+    SELECT e.*, depth + 1 FROM chain c JOIN journal_events e ON e.seq = c.previous WHERE e.seq < c.seq AND depth < ?)
+SELECT * FROM chain ORDER BY seq
+"""
+_ALL = 2**63 - 1
+
+Rows = Sequence[tuple[Any, ...]]
+
+
+class Session(ABC):
+    """One connection, used by one thread at a time. Whatever goes wrong in the database is `Unavailable`."""
+
+    @abstractmethod
+    def begin(self, mode: Mode) -> None: ...
+
+    @abstractmethod
+    def commit(self, writes: Iterable[tuple[str, Rows]] = ()) -> None:
+        """Run each statement for each of its rows, and make all of it durable."""
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Undo what is not committed, and let go of every lock."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def run(self, sql: str, *parameters: object) -> Rows: ...
+
+    @abstractmethod
+    def stream(self, sql: str) -> Iterator[tuple[Any, ...]]:
+        """The rows of a query of any size, in flat memory. Needs a transaction."""
+
+    @abstractmethod
+    def load(self, table: str, rows: Iterable[tuple[Any, ...]]) -> None:
+        """Insert any number of rows, in flat memory."""
+
+    @abstractmethod
+    def next_seqs(self, count: int) -> Sequence[int]: ...
+
+    def head(self) -> int:
+        """The last seq, such that no event can still appear before it."""
+        return self.run("SELECT max(seq) FROM journal_events")[0][0] or 0
+
+    def instance(self, machine: str, id: str) -> InstanceRow | None:
+        found = self.run(SELECT_INSTANCE, machine, id)
+        return InstanceRow._make(found[0]) if found else None
+
+    def keyed(self, key: str) -> EventRow | None:
+        found = self.run("SELECT * FROM journal_events WHERE key = ?", key)
+        return EventRow._make(found[0]) if found else None
+
+    def instances(self, columns: str, machine: str, version: int, state: str | None) -> Rows:
+        """A machine's instances by id: all, or those that are in `state` or may be once upgraded."""
+        sql = f"SELECT {columns} FROM journal_instances WHERE machine = ?"
+        if state is None:
+            return self.run(f"{sql} ORDER BY id", machine)
+        return self.run(f"{sql} AND (state = ? OR version != ?) ORDER BY id", machine, state, version)
+
+    def machines(self) -> list[str]:
+        names = [""]  # hops from name to name, where DISTINCT would read every instance
+        while name := self.run("SELECT min(machine) FROM journal_instances WHERE machine > ?", names[-1])[0][0]:
+            names.append(name)
+        return names[1:]
+
+    def history(self, machine: str, id: str, last: int | None) -> list[EventRow]:
+        return [EventRow._make(row[:-1]) for row in self.run(_CHAIN, machine, id, _ALL if last is None else last)]
+
+    def events(self, after: int, limit: int | None) -> list[EventRow]:
+        sql = "SELECT * FROM journal_events WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?"
+        return list(map(EventRow._make, self.run(sql, after, self.head(), _ALL if limit is None else limit)))
+
+    def latest(self, machine: str | None, last: int | None) -> list[EventRow]:
+        where, names = ("", ()) if machine is None else ("WHERE machine = ?", (machine,))
+        sql = f"SELECT * FROM journal_events {where} ORDER BY seq DESC LIMIT ?"
+        return list(map(EventRow._make, reversed(self.run(sql, *names, _ALL if last is None else last))))
+
+    def append(self, events: Rows, created: Sequence[InstanceRow], moved: Sequence[InstanceRow]) -> None:
+        """Commit new events, with the instances that they created or moved."""
+        writes = [
+            (INSERT["journal_events"], events),
+            (_UPDATE, [row[2:] + row[:2] for row in moved]),
+            (INSERT["journal_instances"], created),
+            (INSERT["journal_register"], [(event[0], *event[2:4]) for event in events if not event[1]]),
+        ]
+        self.commit(write for write in writes if write[1])
+
+
+class Store(ABC):
+    """A journal's place, and the connections to it that are not in use."""
+
+    one_writer: ClassVar[bool]
+    """Whether any open transaction makes every other wait."""
+
+    def __init__(self, where: str, timeout: float) -> None:
+        self.where = where
+        self.timeout = timeout
+        self.closed = False
+        self._idle: list[Session] = []
+        self._pid = os.getpid()
+
+    @abstractmethod
+    def connect(self) -> Session:
+        """A new connection to a journal that exists and has a format that we read."""
+
+    @abstractmethod
+    def create(self, fill: Callable[[Session], object] | None = None) -> bool:
+        """Make the journal appear, with what `fill` writes, all at once. False if there is one already."""
+
+    @contextmanager
+    def session(self, mode: Mode) -> Iterator[Session]:
+        session = self._begin(mode)
+        try:
+            yield session
+        finally:
+            self._put_back(session)
+
+    def close(self) -> None:
+        self.closed = True
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
+
+    def _begin(self, mode: Mode) -> Session:
+        if self.closed:
+            raise RuntimeError("this journal is closed")
+        if self._pid != os.getpid():
+            raise RuntimeError("this journal was opened before a fork; open it again in each process")
+        while True:
+            try:
+                session, fresh = self._idle.pop(), False
+            except IndexError:
+                session, fresh = self.connect(), True
+            try:
+                session.begin(mode)
+            except BaseException as error:
+                session.close()
+                # An idle connection may have outlived its server or its file, so only a fresh one's word counts.
+                if fresh or not isinstance(error, Unavailable) or "journal-busy" in error.codes:
+                    raise
+            else:
+                return session
+
+    def _put_back(self, session: Session) -> None:
+        try:
+            session.reset()
+        except Unavailable:
+            session.close()
+        else:
+            self._idle.append(session)
+            if self.closed:
+                self.close()
+
+
+def store_at(location: str | os.PathLike[str], timeout: float) -> Store:
+    """The store that a path or a URL names. Nothing is opened yet."""
+    text = os.fspath(location)
+    if "://" in text:
+        from statemachines.journal.postgres import PostgresStore
+
+        return PostgresStore(text, timeout)
+    from statemachines.journal.sqlite import SqliteStore, ThrowAwayStore
+
+    return ThrowAwayStore(timeout) if text == ":memory:" else SqliteStore(text, timeout)

@@ -1,0 +1,38 @@
+"""Reads a stored instance under today's definition of its machine."""
+
+from collections.abc import Hashable
+from typing import Any, TypeVar
+
+from statemachines.journal import values
+from statemachines.kernel import codec
+from statemachines.kernel.errors import Reason, Unavailable
+from statemachines.kernel.lifecycle import Instance, Lifecycle
+
+S = TypeVar("S", bound=Hashable)
+D = TypeVar("D")
+
+
+def revive(machine: Lifecycle[S, D, Any], id: str, version: int, state: str, data: str) -> Instance[S, D]:
+    """Upgrades happen in memory. The stored instance keeps its version until its next event."""
+    if version > machine.version:
+        problem = f"it was written by version {version}, and this is version {machine.version}"
+        raise _misfit(machine, id, problem, "use the newer definition")
+    for old in range(version, machine.version):
+        if old not in machine.upgrades:
+            raise _misfit(machine, id, f"it has version {version}", f"give the machine upgrades={{{old}: FUNCTION}}")
+    try:
+        plain = codec.loads(data)
+        for old in range(version, machine.version):
+            state, plain = machine.upgrades[old](state, plain)
+        if state not in machine.state_by_name:
+            raise ValueError(f"it is in {state}, which is not one of the states")
+        return Instance(machine.state_by_name[state], values.decode(machine.data_type, plain))
+    except Exception as error:
+        fix = "restore the definition, or raise its version and give it an upgrade function that makes it fit"
+        raise _misfit(machine, id, values.describe(error), fix) from error
+
+
+def _misfit(machine: Lifecycle[Any, Any, Any], id: str, problem: str, fix: str) -> Unavailable:
+    """A stored instance fits its machine's definition, once upgraded."""
+    message = f"{machine.name} {id} does not fit its definition: {problem}"
+    return Unavailable(Reason("definition-mismatch", message, fix))
