@@ -9,7 +9,7 @@ import click
 from click.exceptions import NoArgsIsHelpError
 
 from statemachines.kernel import codec, documents
-from statemachines.kernel.errors import Failure, InvalidInput, Reason, Refused, Unavailable
+from statemachines.kernel.errors import Failure, InvalidInput, Reason, Refused, as_failure
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -116,14 +116,10 @@ def report_failure(error: Exception, as_json: bool) -> int:
 
 
 def _as_failure(error: Exception) -> Failure:
-    """The operating system lets the command read and write what it needs."""
-    if isinstance(error, Failure):
-        return error
+    if isinstance(error, Failure | OSError):
+        return as_failure(error)
     if isinstance(error, click.ClickException):
         context = getattr(error, "ctx", None)
         message = "a command is required" if isinstance(error, NoArgsIsHelpError) else error.format_message()
         return InvalidInput.of(message, fix=f"see {context.command_path} --help" if context else "")
-    if isinstance(error, OSError):
-        fix = "check the path, its permissions and the free space, then repeat the command"
-        return Unavailable(Reason("io-error", str(error), fix))
     raise error

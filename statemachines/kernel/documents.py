@@ -92,7 +92,7 @@ def dump(value: object) -> Any:
     if isinstance(value, Enum):
         return value.value
     if attrs.has(cls := type(value)):
-        return {_key(field): dump(getattr(value, field.name)) for field in attrs.fields(cls)}
+        return {key_of(field): dump(getattr(value, field.name)) for field in attrs.fields(cls)}
     if isinstance(value, Mapping):
         return {dump(key): dump(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -162,7 +162,7 @@ def _explain(error: BaseException, path: str) -> Iterator[tuple[str, str]]:
     elif isinstance(error, ForbiddenExtraKeysError):
         from difflib import get_close_matches
 
-        known = [_key(field) for field in attrs.fields(error.cl)]
+        known = [key_of(field) for field in attrs.fields(error.cl)]
         for key in sorted(error.extra_fields):
             close = get_close_matches(key, known, n=1)
             hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(known)}"
@@ -176,7 +176,7 @@ def _explain(error: BaseException, path: str) -> Iterator[tuple[str, str]]:
 def _path_of(error: BaseException, group: BaseValidationError, path: str) -> str:
     for note in getattr(error, "__notes__", ()):
         if isinstance(note, AttributeValidationNote):
-            return _join(path, _key(attrs.fields_dict(group.cl)[note.name]))
+            return _join(path, key_of(attrs.fields_dict(group.cl)[note.name]))
         if isinstance(note, IterableValidationNote):
             return f"{path}[{note.index}]" if isinstance(note.index, int) else _join(path, note.index)
     return path
@@ -186,7 +186,7 @@ def _join(path: str, key: str) -> str:
     return f"{path}.{key}" if path and key else path or key
 
 
-def _key(field: "attrs.Attribute[Any]") -> str:
+def key_of(field: "attrs.Attribute[Any]") -> str:
     first, *rest = field.name.split("_")
     return field.metadata.get("key") or first + "".join(map(str.capitalize, rest))
 
@@ -199,7 +199,7 @@ def _expect(value: T, fits: object, wanted: str) -> T:
 
 def _record(cls: type) -> Hook:
     fields = attrs.fields(attrs.resolve_types(cls))
-    renames: Any = {f.name: override(rename=_key(f), struct_hook=_hook(f.type)) for f in fields}
+    renames: Any = {f.name: override(rename=key_of(f), struct_hook=_hook(f.type)) for f in fields}
     build: Hook = make_dict_structure_fn(cls, _strict, _cattrs_forbid_extra_keys=True, **renames)
 
     def hook(value: object, _: object) -> object:

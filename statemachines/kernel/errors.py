@@ -75,3 +75,11 @@ def missing_extra(extra: str) -> Unavailable:
     """An optional feature has its extra installed."""
     fix = f'pip install "./statemachines[{extra}]" (the path of your clone)'
     return Unavailable(Reason("extra-missing", f"this needs the {extra} extra", fix))
+
+
+def as_failure(error: Failure | OSError) -> Failure:
+    """The operating system lets the command read and write what it needs."""
+    if isinstance(error, Failure):
+        return error
+    fix = "check the path, its permissions and the free space, then repeat the command"
+    return Unavailable(Reason("io-error", str(error), fix))

@@ -75,3 +75,8 @@ def reasons_in(verdict: Verdict, guard: object) -> tuple[Reason, ...]:
             return reasons
     name = getattr(guard, "__name__", guard)
     raise TypeError(f"guard {name} gave {verdict!r}; a guard returns None, a Reason, or several Reasons")
+
+
+def objections(guards: Iterable[Guard[D, E]], data: D, event: E) -> tuple[Reason, ...]:
+    """What `guards` have against `event`, asked outside any step."""
+    return tuple(reason for guard in guards for reason in reasons_in(guard(data, event), guard))

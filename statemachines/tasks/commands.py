@@ -1,0 +1,251 @@
+"""Commands that move several machines at once. Services run these in a transaction, and the explorer in memory.
+
+Each reads its task first, then dispatch, checkout and budgets, so that rows are locked in one order. When one
+raises `Refused`, its ledger must be rolled back.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from attrs import evolve
+
+from statemachines.kernel.errors import Reason, Refused, require
+from statemachines.kernel.ledger import Ledger, Reader, key_conflict
+from statemachines.kernel.lifecycle import Instance
+from statemachines.kernel.table import objections
+from statemachines.tasks import advice, budget, checkout, dispatch, events, gates, reserving
+from statemachines.tasks.budget import BUDGET, Metric
+from statemachines.tasks.checkout import CHECKOUT, Checkout, Hold
+from statemachines.tasks.dispatch import DISPATCH, Dispatch, DispatchState, Kind, Purpose
+from statemachines.tasks.evidence import Facts
+from statemachines.tasks.intake import Limits
+from statemachines.tasks.job import JOB, End, Job
+from statemachines.tasks.model import Task, TaskState
+from statemachines.tasks.review import Verdict
+from statemachines.tasks.task import TASK
+
+
+def create(ledger: Ledger, task: Task, parent: str | None = None, now_ms: int = 0) -> None:
+    if parent is not None:
+        task = evolve(task, ancestors=ledger.get(TASK, parent).data.lineage)
+    ledger.create(TASK, task.id, task)
+    contract = task.contract
+    ledger.create(BUDGET, task.id, budget.new_budget(task.id, task.mode, contract.risk, contract.intake.limits, now_ms))
+    if parent is not None:
+        send(ledger, parent, events.TrackChild(task.id, TaskState.INIT))
+        ledger.send(BUDGET, parent, budget.Share(task.id))
+
+
+def send(ledger: Ledger, id: str, event: events.TaskEvent) -> Task:
+    """Send to a task. Where its state does not take the event, also say what the event's guards would have."""
+    try:
+        return ledger.send(TASK, id, event).data
+    except Refused as refusal:
+        if refusal.codes != ("wrong-state",):
+            raise
+    state, task = ledger.get(TASK, id)
+    if state in TASK.final:
+        raise Refused(ended(id, state))
+    row = next(row for row in TASK.transitions if row.event is type(event))
+    unmet = objections(row.guards, task, event)
+    raise Refused(Reason("wrong-state", f"{id} is {state}, not {row.sources[0]}", advice.advance(id)), *unmet)
+
+
+def ended(id: str, state: TaskState) -> Reason:
+    """The machine's current state takes this event."""
+    return Reason("wrong-state", f"{id} is {state}, and nothing leaves that state", "start another task")
+
+
+def reserve(
+    ledger: Ledger,
+    new: Dispatch,
+    facts: Facts,
+    *,
+    key: str | None = None,
+    request: str = "",
+    limits: Limits | None = None,
+    now_ms: int = 0,
+    ignores_case: bool = False,
+    unmet: Iterable[Reason] = (),
+) -> str:
+    """Reserve `new`, and give its id, or that of the dispatch which the same request has already made."""
+    state, task = ledger.get(TASK, new.task)
+    if key is not None and (earlier := next((a for a in task.attempts if a.key == key), None)):
+        if earlier.request != request:
+            raise key_conflict(key)
+        return earlier.id
+    if state in TASK.final:
+        raise Refused(ended(task.id, state))
+    reasons = list(unmet)
+    is_work = task.is_work(new.kind, new.purpose)
+    step = events.ReserveReview if new.kind is Kind.REVIEW else events.ReserveWork if is_work else events.ReserveSupport
+    with _gathering(reasons):
+        send(ledger, task.id, step(facts, new, key, request))
+    if new.kind is Kind.IMPLEMENTATION:
+        reasons += (r for id in task.ancestors for r in reserving.early_criteria_pass(ledger.get(TASK, id).data))
+    with _gathering(reasons):
+        _hold(ledger, new, task.contract.policy.max_parallel_workers, ignores_case)
+    slot = "review" if new.kind is Kind.REVIEW else None if new.purpose is Purpose.DELIVERY else new.purpose.value
+    with _gathering(reasons):
+        ledger.send(BUDGET, task.id, budget.Charge(new.id, slot, limits, now_ms))
+    for ancestor in task.ancestors:
+        with _gathering(reasons):
+            ledger.send(BUDGET, ancestor, budget.Charge(new.id, None))
+    require(reasons)
+    return ledger.create(DISPATCH, new.id, new).data.id
+
+
+def claim(ledger: Ledger, task_id: str, id: str, event: dispatch.Claim, facts: Facts | None) -> list[Reason]:
+    """Claim a dispatch. A review needs `facts`; if its work is no longer ready it fails, and this says why."""
+    task = ledger.get(TASK, task_id).data
+    state, current = ledger.get(DISPATCH, id)
+    if current.session is not None:
+        require(objections([dispatch.same_invocation], current, event))
+        return []
+    attempt = task.attempt(id)
+    if (
+        facts
+        and attempt
+        and state is dispatch.RESERVED
+        and (unready := reserving.not_ready_to_launch(task, facts, attempt))
+    ):
+        settle(ledger, task_id, id, dispatch.Reject(f"not launched: {unready[0].message}"))
+        return unready
+    _move(ledger, id, event)
+    ledger.send(TASK, task_id, events.Track(id, dispatch.CLAIMED))
+    return []
+
+
+def identify(ledger: Ledger, task_id: str, id: str, event: dispatch.Identify) -> None:
+    ledger.get(TASK, task_id)
+    if ledger.get(DISPATCH, id).data.agent_id != event.agent_id:
+        _move(ledger, id, event)
+
+
+def settle(ledger: Ledger, task_id: str, id: str, ending: dispatch.Ending) -> None:
+    """End a dispatch, free its paths and account for it. A repeat changes nothing."""
+    task = ledger.get(TASK, task_id).data
+    state, current = ledger.get(DISPATCH, id)
+    if state in DISPATCH.final and _repeats(current, ending):
+        return
+    if isinstance(ending, dispatch.Finish) and state is dispatch.CLAIMED:
+        place = ledger.get(CHECKOUT, current.checkout_id).data
+        owned = [path for hold in place.holds if hold.dispatch == id for path in (*hold.paths, *hold.alongside)]
+        ending = evolve(ending, stray_paths=tuple(path for path in ending.stray_paths if not place.covers(owned, path)))
+    state, current = _move(ledger, id, ending)
+    ledger.send(TASK, task_id, events.Track(id, state, current.agent_id, _valid_verdict(current)))
+    alone = len(ledger.get(CHECKOUT, current.checkout_id).data.holds) == 1
+    ledger.send(CHECKOUT, current.checkout_id, checkout.Vacate(id) if alone else checkout.Release(id))
+    measured = {Metric.DURATION.value: current.usage.duration_ms, Metric.COST.value: current.usage.cost_usd}
+    for owner in task.lineage:
+        ledger.send(BUDGET, owner, budget.Account(id, measured if current.session is not None else {}))
+
+
+def start_job(ledger: Ledger, job: Job, facts: Facts) -> None:
+    state, task = ledger.get(TASK, job.task)
+    if state not in TASK.final:
+        require(gates.unmet(gates.CONTRACT_HOLDS, task, facts))
+    send(ledger, job.task, events.StartCheck(job))
+    ledger.create(JOB, job.id, job)
+
+
+def end_job(ledger: Ledger, task_id: str, id: str, end: End) -> None:
+    state = ledger.get(TASK, task_id).state
+    if ledger.get(JOB, id).state not in JOB.final:
+        job = ledger.send(JOB, id, end).data
+        if state not in TASK.final:
+            ledger.send(TASK, task_id, events.EndCheck(job))
+
+
+def record(ledger: Ledger, id: str, event: events.Record) -> None:
+    changes = event.assessment is not None and event.assessment.verdict is Verdict.CHANGES_REQUIRED
+    step = (
+        events.RecordWork
+        if event.stage is not Kind.REVIEW
+        else events.RequestChanges
+        if changes
+        else events.RecordReview
+    )
+    send(ledger, id, step(event.facts, event.stage, event.dispatch, event.snapshot, event.cited, event.assessment))
+
+
+def revise(ledger: Ledger, id: str, event: events.Revise, now_ms: int = 0) -> None:
+    send(ledger, id, event)
+    ledger.send(BUDGET, id, budget.Rerate(event.contract.risk, event.contract.intake.limits, now_ms))
+
+
+def extend(ledger: Ledger, id: str, event: budget.BudgetEvent, unmet: Iterable[Reason] = ()) -> None:
+    """An operator's change to a budget. A cancelled task's budget still serves its open children."""
+    state, task = ledger.get(TASK, id)
+    if state is TaskState.DONE:
+        raise Refused(ended(id, state))
+    reasons = [*unmet, *gates.dispatches_settled(task, event)]
+    with _gathering(reasons):
+        ledger.send(BUDGET, id, event)
+    require(reasons)
+
+
+def end(
+    ledger: Ledger, id: str, event: events.Close | events.Cancel, left: dict[str, str | None] | None = None
+) -> None:
+    """Close or cancel a task. `left` is what it changed, if it ran in another worktree than its parent."""
+    task = send(ledger, id, event)
+    if task.ancestors and ledger.get(TASK, task.ancestors[0]).state not in TASK.final:
+        state = TaskState.DONE if isinstance(event, events.Close) else TaskState.CANCELLED
+        ledger.send(TASK, task.ancestors[0], events.TrackChild(id, state, left or {}))
+
+
+def deadline_ms(reader: Reader, task: Task) -> tuple[int, str] | None:
+    """The earliest deadline in the task's lineage, and whose it is."""
+    deadlines = ((reader.get(BUDGET, id).data.deadline_ms, id) for id in task.lineage)
+    return min(((at, id) for at, id in deadlines if at is not None), default=None)
+
+
+@contextmanager
+def _gathering(reasons: list[Reason]) -> Iterator[None]:
+    """Go on after a refusal, so that the caller hears from every machine at once."""
+    try:
+        yield
+    except Refused as refusal:
+        reasons += refusal.reasons
+
+
+def _hold(ledger: Ledger, new: Dispatch, max_writers: int, ignores_case: bool) -> None:
+    place = ledger.find(CHECKOUT, new.checkout_id) or ledger.create(CHECKOUT, new.checkout_id, Checkout(ignores_case))
+    writes = new.kind is Kind.IMPLEMENTATION
+    hold = Hold(new.id, new.task, new.write_paths if writes else (), max_writers)
+    event = checkout.Write(hold) if writes else checkout.Read(hold)
+    require(checkout.same_kind_of_use(place.data, event))  # the table has no row for it; this names who is in the way
+    ledger.send(CHECKOUT, new.checkout_id, event)
+
+
+def _move(
+    ledger: Ledger, id: str, event: dispatch.Claim | dispatch.Identify | dispatch.Ending
+) -> Instance[DispatchState, Dispatch]:
+    """The machine's current state takes this event."""
+    state, current = ledger.get(DISPATCH, id)
+    if isinstance(event, dispatch.Identify | dispatch.Finish):
+        require(objections([dispatch.same_worker], current, event))
+    if type(event) in DISPATCH.accepts(state):
+        return ledger.send(DISPATCH, id, event)
+    fix = {
+        dispatch.RESERVED: f"claim it first: {advice.claim(id)}",
+        dispatch.CLAIMED: advice.wait_or_recover(current.task),
+    }.get(state, advice.advance(current.task))
+    raise Refused(
+        Reason("wrong-state", f"{id} is {state}" + (f": {current.diagnosis}" if current.diagnosis else ""), fix)
+    )
+
+
+def _repeats(settled: Dispatch, ending: dispatch.Ending) -> bool:
+    if isinstance(ending, dispatch.Finish):
+        finished = settled.diagnosis is None or settled.diagnosis.startswith("incomplete:")
+        return finished and settled.agent_id == ending.agent_id
+    return settled.diagnosis == ending.reason
+
+
+def _valid_verdict(settled: Dispatch) -> Verdict | None:
+    assessment = settled.review.assessment if settled.review else None
+    if assessment is None or (assessment.verdict is Verdict.PASS and assessment.objections):
+        return None
+    return assessment.verdict

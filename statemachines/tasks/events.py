@@ -1,0 +1,150 @@
+"""What can happen to a task."""
+
+from attrs import Factory, frozen
+
+from statemachines.tasks.contract import Contract
+from statemachines.tasks.dispatch import Dispatch, DispatchState, Kind
+from statemachines.tasks.evidence import Evidence, Facts
+from statemachines.tasks.job import Job
+from statemachines.tasks.model import Comparison, Report, TaskState
+from statemachines.tasks.review import Assessment, Decision, Receipt, Verdict
+
+
+@frozen
+class Observed:
+    """An event that is judged against the checkout as it is now."""
+
+    facts: Facts
+
+
+@frozen
+class Reserve(Observed):
+    dispatch: Dispatch
+    key: str | None = None
+    request: str = ""
+    """A digest of the caller's request, to tell a repeat from a reused key."""
+
+
+class ReserveWork(Reserve):
+    pass
+
+
+class ReserveSupport(Reserve):
+    """A scout or QA, which delivers nothing and so leaves a review standing."""
+
+
+class ReserveReview(Reserve):
+    pass
+
+
+@frozen
+class Record(Observed):
+    stage: Kind
+    dispatch: Dispatch
+    snapshot: str | None
+    cited: tuple[Evidence, ...] = ()
+    assessment: Assessment | None = None
+
+
+class RecordWork(Record):
+    pass
+
+
+class RecordReview(Record):
+    """A PASS or BLOCKED review."""
+
+
+class RequestChanges(Record):
+    pass
+
+
+@frozen
+class Track:
+    """One of its dispatches has moved."""
+
+    dispatch: str
+    state: DispatchState
+    agent_id: str | None = None
+    verdict: Verdict | None = None
+
+
+@frozen
+class StartCheck:
+    job: Job
+
+
+@frozen
+class EndCheck:
+    job: Job
+
+
+@frozen
+class Revise(Observed):
+    contract: Contract
+    reason: str
+
+
+@frozen
+class Repin:
+    """The intake's file was saved anew with the same content."""
+
+    intake_file: Evidence
+
+
+@frozen
+class Compare(Observed):
+    comparison: Comparison
+
+
+@frozen
+class FileReport(Observed):
+    report: Report
+
+
+class ReportSuccess(FileReport):
+    pass
+
+
+class ReportProblem(FileReport):
+    """A partial, blocked or failed report, which is never refused for the state of the work."""
+
+
+@frozen
+class ImportReceipt(Observed):
+    receipt: Receipt
+
+
+@frozen
+class Accept(Observed):
+    decision: Decision
+    cited: tuple[Evidence, ...] = ()
+
+
+@frozen
+class TrackChild:
+    child: str
+    state: TaskState
+    to_merge: dict[str, str | None] = Factory(dict)
+
+
+@frozen
+class WaiveMerge:
+    child: str
+    reason: str
+
+
+@frozen
+class Checkpoint:
+    note: str
+
+
+class Close(Observed):
+    pass
+
+
+@frozen
+class Cancel:
+    reason: str
+
+
+TaskEvent = Observed | Track | StartCheck | EndCheck | Repin | TrackChild | WaiveMerge | Checkpoint | Cancel

@@ -1,0 +1,72 @@
+"""Judges a criterion's assertions against the files that its check wrote."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from xml.parsers import expat
+
+from statemachines.kernel import documents
+from statemachines.kernel.errors import InvalidInput
+from statemachines.kernel.pointer import mismatch
+from statemachines.tasks.intake import Criterion
+from statemachines.tasks.job import Measured, Status
+
+MAX_BYTES = 64 * 2**20
+_COUNTED = {"testcase": "tests", "failure": "failures", "error": "errors", "skipped": "skipped"}
+
+
+def measure(criterion: Criterion, written: Mapping[str, bytes]) -> Measured:
+    """`written` holds only what this run of the check wrote."""
+    failed, unknown = [], []
+    values: dict[str, object] = {}
+    for artifact in dict.fromkeys(assertion.artifact for assertion in criterion.assertions):
+        if artifact not in written:
+            unknown.append(f"this run of {criterion.check} did not write {artifact}")
+            continue
+        try:
+            values[artifact] = _read(artifact, written[artifact])
+        except InvalidInput as error:
+            unknown.append(error.reasons[0].message)
+    for assertion in criterion.assertions:
+        if assertion.artifact in values and (
+            fact := mismatch(values[assertion.artifact], assertion.pointer, assertion.op, assertion.value)
+        ):
+            failed.append(f"{assertion.artifact}: {fact}")
+    if failed or unknown:
+        return Measured(Status.FAIL if failed else Status.UNVERIFIED, "; ".join(failed + unknown))
+    return Measured(Status.PASS, f"measured in {', '.join(values)}")
+
+
+def _read(artifact: str, content: bytes) -> object:
+    if content[:256].decode(json.detect_encoding(content), "ignore").lstrip().startswith("<"):
+        return _junit(artifact, content)
+    return documents.parse(content, artifact)
+
+
+def _junit(artifact: str, content: bytes) -> dict[str, int]:
+    """Each total is the larger of what the elements show and what the suites declare, since tools omit either."""
+    shown: Counter[str] = Counter()
+    declared: Counter[str] = Counter()
+    open_tags: list[str] = []
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        if not open_tags and tag not in ("testsuite", "testsuites"):
+            raise ValueError(f"its root is {tag}, not testsuite or testsuites")
+        if tag in _COUNTED:
+            shown[_COUNTED[tag]] += 1
+        elif tag == "testsuite" and "testsuite" not in open_tags:
+            declared.update({total: int(attributes.get(total) or 0) for total in _COUNTED.values()})
+        open_tags.append(tag)
+
+    def refuse_entities(*_: object) -> None:
+        raise ValueError("it declares entities")
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = start
+    parser.EndElementHandler = lambda _: open_tags.pop()
+    parser.EntityDeclHandler = refuse_entities
+    try:
+        parser.Parse(content, True)
+    except (expat.ExpatError, ValueError, LookupError) as error:
+        raise InvalidInput.of(f"{artifact}: is not JUnit XML: {error}") from None
+    return {total: max(shown[total], declared[total]) for total in _COUNTED.values()}

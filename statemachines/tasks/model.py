@@ -1,0 +1,239 @@
+"""What a task remembers. Dispatches and jobs are machines of their own; it keeps of them only what its gates need."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+
+from attrs import Factory, frozen
+
+from statemachines.kernel import codec
+from statemachines.tasks.checkout import covers
+from statemachines.tasks.contract import Contract
+from statemachines.tasks.dispatch import IN_FLIGHT, DispatchState, Kind, Purpose
+from statemachines.tasks.evidence import Evidence, Facts
+from statemachines.tasks.intake import Criterion, Mode
+from statemachines.tasks.job import Job, Measured, Status, failures
+from statemachines.tasks.review import Assessment, Decision, Receipt, Verdict
+
+
+class TaskState(StrEnum):
+    INIT = "INIT"
+    WORK = "WORK"
+    REVIEW = "REVIEW"
+    DONE = "DONE"
+    CANCELLED = "CANCELLED"
+
+
+class Outcome(StrEnum):
+    SUCCESS = "success"
+    PARTIAL = "partial"
+    BLOCKED = "blocked"
+    FAILED = "failed"
+
+
+@frozen
+class Place:
+    host: str
+    checkout: str
+    home: str
+    """The project root that holds this task's evidence."""
+    origin: str
+    """The main worktree at the time, so that a project which has moved can find the two above."""
+    base_commit: str | None = None
+
+
+@frozen
+class Attempt:
+    """A dispatch, as its task sees it."""
+
+    id: str
+    kind: Kind
+    purpose: Purpose
+    revision: int
+    subject: str
+    """What there was to review when it was reserved."""
+    key: str | None = None
+    request: str = ""
+    seen: tuple[str, ...] = ()
+    """The hashes of all that it, and each review before it, was pointed to."""
+    state: DispatchState = DispatchState.RESERVED
+    started: bool = False
+    agent_id: str | None = None
+    settled_at: int = 0
+    verdict: Verdict | None = None
+    consumed: bool = False
+
+
+@frozen
+class Run:
+    job: Job
+    started_at: int
+
+    @property
+    def passed(self) -> bool:
+        return self.job.end is not None and not failures(self.job)
+
+    @property
+    def evidence(self) -> tuple[Evidence, ...]:
+        end = self.job.end
+        return tuple(filter(None, (end.log, end.receipt, *end.captured))) if end else ()
+
+
+@frozen
+class Stage:
+    dispatch: str
+    snapshot: str | None
+    subject: str
+    evidence: tuple[Evidence, ...]
+    assessment: Assessment | None = None
+
+
+@frozen
+class Report:
+    outcome: Outcome
+    summary: str
+    subject: str
+    file: Evidence
+    artifacts: tuple[Evidence, ...] = ()
+
+
+@frozen
+class Imported:
+    receipt: Receipt
+    subject: str
+
+
+@frozen
+class Acceptance:
+    decision: Decision
+    subject: str
+    evidence: tuple[Evidence, ...] = ()
+
+
+@frozen
+class Comparison:
+    candidate: Evidence
+    receipt: Evidence
+
+
+@frozen
+class Task:
+    id: str
+    contract: Contract
+    place: Place
+    baseline: str
+    ancestors: tuple[str, ...] = ()
+    """Its parent first."""
+    write_paths: tuple[str, ...] = ()
+    """Everything that its deliveries have been given to write."""
+    clock: int = 0
+    """Orders the starts of jobs and the ends of dispatches."""
+    attempts: tuple[Attempt, ...] = ()
+    runs: tuple[Run, ...] = ()
+    """Oldest first: each running job, and per check the last one on each recent snapshot."""
+    work: Stage | None = None
+    review: Stage | None = None
+    report: Report | None = None
+    receipts: tuple[Imported, ...] = ()
+    acceptance: Acceptance | None = None
+    comparison: Comparison | None = None
+    children: dict[str, TaskState] = Factory(dict)
+    """Each child as it was created or ended."""
+    to_merge: dict[str, dict[str, str | None]] = Factory(dict)
+    """What each finished child left in another worktree: a hash per file, or None for one that it deleted."""
+    checkpoint: str | None = None
+    cancellation: str | None = None
+
+    @property
+    def lineage(self) -> tuple[str, ...]:
+        return (self.id, *self.ancestors)
+
+    @property
+    def mode(self) -> Mode:
+        return self.contract.intake.mode
+
+    @property
+    def work_kind(self) -> Kind:
+        return Kind.IMPLEMENTATION if self.mode is Mode.IMPLEMENT else Kind.ANALYSIS
+
+    @property
+    def not_source(self) -> tuple[str, ...]:
+        """What snapshots leave out. A required artifact that a worker may write is source like the rest of its work."""
+        intake = self.contract.intake
+        outputs = (path for path in self.contract.outputs if not any(covers(own, path) for own in self.write_paths))
+        return (*intake.measurements, *intake.analysis_artifacts, *outputs)
+
+    @property
+    def in_flight(self) -> list[Attempt]:
+        return [attempt for attempt in self.attempts if attempt.state in IN_FLIGHT]
+
+    @property
+    def running(self) -> list[Job]:
+        return [run.job for run in self.runs if run.job.end is None]
+
+    def attempt(self, id: str) -> Attempt | None:
+        return next((attempt for attempt in reversed(self.attempts) if attempt.id == id), None)
+
+    def is_work(self, kind: Kind, purpose: Purpose) -> bool:
+        """Whether such a dispatch delivers the task's result, where others scout, test or review it."""
+        return kind is self.work_kind and purpose is not Purpose.QA
+
+    def subject(self, facts: Facts) -> str:
+        """What reviews and decisions are about: the source and, for an audit or plan, its results."""
+        if self.mode is Mode.IMPLEMENT:
+            return facts.snapshot or ""
+        return codec.digest([facts.snapshot, *map(facts.artifacts.get, self.contract.intake.analysis_artifacts)])
+
+    def last_run(self, check: str | None) -> Run | None:
+        return next((run for run in reversed(self.runs) if run.job.check == check), None)
+
+    def deciding_run(self, check: str | None, snapshot: str | None) -> Run | None:
+        """The job that started last on this source under this contract, or a later one that is still running."""
+        for run in reversed(self.runs):
+            job = run.job
+            if (job.check, job.contract_hash) == (check, self.contract.hash) and (
+                job.snapshot == snapshot or not job.end
+            ):
+                return run
+        return None
+
+    def last_verdict(self, subject: str) -> Attempt | None:
+        """The last review of `subject` that gave a valid verdict, recorded or not."""
+        judged = (a for a in reversed(self.attempts) if a.verdict and a.revision == self.contract.revision)
+        return next((attempt for attempt in judged if attempt.subject == subject), None)
+
+    def measured(self, criterion: Criterion, run: Run | None) -> Measured:
+        if not criterion.assertions:
+            return Measured(
+                Status.UNVERIFIED, "it has no assertions; a check judged by its exit code belongs in requiredChecks"
+            )
+        if run is None or run.job.end is None or run.job.contract_hash != self.contract.hash:
+            return Measured(Status.UNVERIFIED, f"{criterion.check} has not finished on this source")
+        result = run.job.end.measured.get(criterion.id) or Measured(Status.UNVERIFIED, "nothing was measured")
+        if result.status is Status.PASS and not run.passed:
+            return Measured(Status.UNVERIFIED, failures(run.job)[0].message)
+        return result
+
+    def criteria(self, snapshot: str | None) -> Iterator[tuple[Criterion, Measured]]:
+        for criterion in self.contract.measured_criteria:
+            yield criterion, self.measured(criterion, self.deciding_run(criterion.check, snapshot))
+
+    def current_receipts(self, subject: str) -> list[Receipt]:
+        current = [
+            i.receipt for i in self.receipts if (i.subject, i.receipt.contract_hash) == (subject, self.contract.hash)
+        ]
+        superseded = {id for receipt in current for id in receipt.supersedes}
+        return [receipt for receipt in current if receipt.id not in superseded]
+
+    def relied_on(self, snapshot: str | None) -> Iterator[Evidence]:
+        """Every file that a gate may rest on now."""
+        for holder in (
+            *(self.deciding_run(c, snapshot) for c in self.contract.required_checks),
+            self.work,
+            self.review,
+            self.acceptance,
+        ):
+            yield from holder.evidence if holder else ()
+        if self.report:
+            yield from (self.report.file, *self.report.artifacts)
+        if self.comparison:
+            yield self.comparison.receipt

@@ -1,0 +1,154 @@
+"""What a task needs next. `advance` takes these steps, and `inspect` shows them."""
+
+from collections.abc import Collection, Iterable
+from enum import Enum, auto
+from typing import NamedTuple
+
+from statemachines.kernel.errors import Reason
+from statemachines.kernel.lifecycle import Instance
+from statemachines.tasks import gates, recording, reserving
+from statemachines.tasks.advice import task_command
+from statemachines.tasks.dispatch import COMPLETED, RESERVED, Kind, Purpose
+from statemachines.tasks.events import Observed
+from statemachines.tasks.evidence import Facts
+from statemachines.tasks.intake import Mode
+from statemachines.tasks.job import Status, failures
+from statemachines.tasks.model import Attempt, Task, TaskState
+from statemachines.tasks.review import Verdict
+
+
+class Action(Enum):
+    VERIFY = auto()
+    AWAIT_JOB = auto()
+    RECORD_WORK = auto()
+    RECORD_REVIEW = auto()
+    COMPARE = auto()
+    DELIVER = auto()
+    REPAIR = auto()
+    REVIEW = auto()
+    REPORT = auto()
+    CLOSE = auto()
+    # From here on, `advance` stops.
+    LAUNCH = auto()
+    AWAIT_WORKER = auto()
+    ASK = auto()
+    REFUSE = auto()
+    NOTHING = auto()
+
+
+class Step(NamedTuple):
+    action: Action
+    target: str = ""
+    """The check, job or dispatch concerned."""
+    reasons: tuple[Reason, ...] = ()
+
+
+def next_step(current: Instance[TaskState, Task], facts: Facts, taken: Collection[Step] = ()) -> Step:
+    """`taken` holds the steps of this run, so that a failed check is tried again on the next run but not in a loop."""
+    state, task = current
+    now = Observed(facts)
+    if state in (TaskState.DONE, TaskState.CANCELLED):
+        return Step(Action.NOTHING)
+    if waiting := next((attempt for attempt in task.in_flight if attempt.state is RESERVED), None):
+        return Step(Action.LAUNCH, waiting.id)
+    if task.in_flight:
+        return Step(Action.AWAIT_WORKER, task.in_flight[0].id, tuple(gates.dispatches_settled(task, now)))
+    if task.running:
+        return Step(Action.AWAIT_JOB, task.running[0].id)
+    if broken := gates.unmet(gates.CONTRACT_HOLDS, task, facts):
+        return _refuse(broken)
+
+    started = (a for a in task.attempts if a.started and task.is_work(a.kind, a.purpose))
+    last = max(started, key=lambda attempt: attempt.settled_at, default=None)
+    if last is None or any(recording.unfitness(task, last, task.work_kind)):
+        return _more_work(task, facts, repair=last is not None and last.purpose is Purpose.REPAIR)
+    if last.consumed and (outdated := tuple(gates.work_current(task, now))):
+        judged = task.review and task.review.assessment
+        return (
+            _more_work(task, facts, repair=True) if judged and judged.verdict is not Verdict.PASS else _refuse(outdated)
+        )
+    if step := _checks(task, facts, last, taken):
+        return step
+    if not last.consumed:
+        undelivered = task.mode is not Mode.IMPLEMENT and set(task.contract.intake.analysis_artifacts) - set(
+            facts.artifacts
+        )
+        return Step(Action.DELIVER) if undelivered else Step(Action.RECORD_WORK, last.id)
+    return _review(state, task, facts) or _closing(task, facts, taken)
+
+
+def _more_work(task: Task, facts: Facts, *, repair: bool) -> Step:
+    """Implementation has write paths, inside the checkout and outside .git and .statemachines. Others have none."""
+    if task.mode is Mode.IMPLEMENT and not task.write_paths:
+        fix = task_command(task.id, "reserve", "--write", "PATH")
+        return Step(Action.ASK, reasons=(Reason("bad-write-path", "nobody has said which paths may be written", fix),))
+    return Step(Action.REPAIR if repair and reserving.has_feedback(task, facts) else Action.DELIVER)
+
+
+def _checks(task: Task, facts: Facts, last_work: Attempt, taken: Collection[Step]) -> Step | None:
+    results = [
+        (criterion.check, result.status) for criterion, result in task.criteria(facts.snapshot) if criterion.assertions
+    ]
+    repair = False
+    for check in task.contract.required_checks:
+        run = task.deciding_run(check, facts.snapshot)
+        end = run.job.end if run else None
+        if run and end and not any(file in facts.altered for file in run.evidence):
+            statuses = {status for name, status in results if name == check}
+            if run.passed and statuses <= {Status.PASS}:
+                continue
+            the_works_fault = end.ending == "timed-out" or end.exit_code not in (0, None) or Status.FAIL in statuses
+            if the_works_fault and end.ending in ("exited", "timed-out") and run.started_at > last_work.settled_at:
+                repair = True
+                continue
+        latest = task.last_run(check)
+        if Step(Action.VERIFY, check) in taken:
+            failed = failures(latest.job) if latest else ()
+            return _refuse(failed or gates.unmet([gates.checks_pass, gates.criteria_met], task, facts))
+        if latest is None and not task.contract.settings_of(check).command:
+            return Step(Action.ASK, check, tuple(gates.checks_pass(task, Observed(facts))))
+        return Step(Action.VERIFY, check)
+    if repair and task.mode is Mode.IMPLEMENT:
+        return _more_work(task, facts, repair=True)
+    unmet = gates.unmet([gates.checks_pass, gates.criteria_met], task, facts)
+    return _refuse(unmet) if unmet else None
+
+
+def _review(state: TaskState, task: Task, facts: Facts) -> Step | None:
+    """The latest verdict on the current work is a recorded PASS."""
+    now = Observed(facts)
+    if uncompared := tuple(reserving.design_compared(task, now)):
+        results = task.contract.intake.analysis_artifacts
+        return Step(Action.COMPARE, results[0]) if len(results) == 1 else Step(Action.ASK, reasons=uncompared)
+    latest = task.last_verdict(task.subject(facts))
+    if latest and latest.state is COMPLETED and not latest.consumed and state is TaskState.REVIEW:
+        return Step(Action.RECORD_REVIEW, latest.id)
+    if latest is None or latest.verdict is Verdict.PASS:
+        return Step(Action.REVIEW) if state is not TaskState.REVIEW or any(gates.review_passed(task, now)) else None
+    if latest.verdict is Verdict.CHANGES_REQUIRED:
+        return _more_work(task, facts, repair=True)
+    if reserving.checked_since(task, latest, facts):
+        return Step(Action.REVIEW)
+    conditions = task.review.assessment.objections if task.review and task.review.assessment else []
+    fix = (
+        f"bring evidence: {task_command(task.id, 'reserve', '--kind', Kind.REVIEW, '--cite', 'FILE')}\n"
+        f"or repair it: {task_command(task.id, 'reserve', '--purpose', Purpose.REPAIR)}"
+    )
+    return Step(
+        Action.ASK, reasons=(Reason("review-missing", "; ".join([f"{latest.id} says BLOCKED", *conditions]), fix),)
+    )
+
+
+def _closing(task: Task, facts: Facts, taken: Collection[Step]) -> Step:
+    now = Observed(facts)
+    report = Step(Action.REPORT)
+    if any(gates.success_reported(task, now)) and report not in taken:
+        return report
+    if unmet := gates.unmet(gates.GATES.values(), task, facts):
+        return Step(Action.ASK, reasons=unmet)
+    may_be_behind = task.acceptance or task.receipts or task.children or task.contract.intake.required_artifacts
+    return report if may_be_behind and report not in taken else Step(Action.CLOSE)
+
+
+def _refuse(reasons: Iterable[Reason]) -> Step:
+    return Step(Action.REFUSE, reasons=tuple(reasons))

@@ -1,0 +1,60 @@
+"""Which task an agent's session is working on."""
+
+from enum import StrEnum
+
+from attrs import frozen
+
+from statemachines.kernel.errors import Reason
+from statemachines.kernel.lifecycle import Lifecycle
+from statemachines.kernel.table import on
+from statemachines.tasks.advice import advance, task_command
+
+
+class SessionState(StrEnum):
+    FREE = "FREE"
+    BOUND = "BOUND"
+
+
+@frozen
+class Session:
+    lineage: tuple[str, ...] = ()
+    """The bound task, then its ancestors."""
+
+
+@frozen
+class Bind:
+    lineage: tuple[str, ...]
+    still_open: str | None
+    """The nearest task in the session's present lineage that has not ended."""
+
+
+@frozen
+class Unbind:
+    pass
+
+
+def stays_in_its_tree(session: Session, event: Bind) -> Reason | None:
+    """A session leaves its tree of tasks only once its own has ended."""
+    if event.still_open and session.lineage[-1] != event.lineage[-1]:
+        fix = f"finish it: {advance(event.still_open)}\nor an operator runs: {task_command(event.still_open, 'unbind')}"
+        return Reason("session-bound", f"this session is working on {event.still_open}", fix)
+    return None
+
+
+def follow(session: Session, event: Bind) -> Session:
+    return Session(event.lineage)
+
+
+def forget(session: Session, event: Unbind) -> Session:
+    return Session()
+
+
+FREE, BOUND = SessionState
+
+# fmt: off
+SESSION = Lifecycle[SessionState, Session, Bind | Unbind]("session", Session, initial=FREE, transitions=[
+    on(Bind,   FREE,  BOUND, apply=follow),
+    on(Bind,   BOUND, None,  guards=[stays_in_its_tree], apply=follow),
+    on(Unbind, BOUND, FREE,  apply=forget),
+])
+# fmt: on
