@@ -1,0 +1,80 @@
+"""Draws machines, histories and counterexamples."""
+
+import threading
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any
+
+from statemachines.drawing import chart, dot, mermaid
+from statemachines.drawing.sequence import sequence
+from statemachines.kernel.errors import missing_extra
+from statemachines.kernel.lifecycle import Lifecycle
+from statemachines.kernel.world import Sent
+
+if TYPE_CHECKING:
+    from transitions import Machine
+
+    from statemachines.kernel.explorer import Violation
+
+_PNG_DPI, _PNG_MAX_INCHES = 144, 28
+_graphviz = threading.Lock()  # it keeps its state in globals
+
+
+class Format(StrEnum):
+    MERMAID = "mermaid"
+    DOT = "dot"
+    SVG = "svg"
+    PNG = "png"
+
+
+def draw(
+    machine: "Lifecycle[Any, Any, Any] | Machine",
+    format: str = Format.MERMAID,
+    *,
+    guards: bool = False,
+    history: Sequence[tuple[str, str]] = (),
+    current: str | None = None,
+) -> bytes:
+    """A state diagram. `history` marks a path: each event's name, with the name of the state that it led to."""
+    if isinstance(machine, Lifecycle):
+        topology = chart.topology_of(machine)
+    else:
+        from statemachines.drawing import foreign
+
+        topology = foreign.topology_of(machine)
+    current = history[-1][1] if history and current is None else current
+    drawn = chart.chart(topology, guards=guards, history=history, current=current)
+    if Format(format) is Format.MERMAID:
+        return mermaid.state_diagram(drawn).encode()
+    return _render(dot.state_diagram(drawn), format)
+
+
+def draw_sequence(name: str, happenings: Iterable[Sent | str], format: str = Format.MERMAID) -> bytes:
+    """A sequence diagram, with a lifeline for each instance. Text among the events stands as a heading."""
+    drawn = sequence(name, happenings)
+    if Format(format) is Format.MERMAID:
+        return mermaid.sequence_diagram(drawn).encode()
+    return _render(dot.sequence_diagram(drawn), format)
+
+
+def draw_violation(violation: "Violation", format: str = Format.MERMAID) -> bytes:
+    """The explorer's shortest trace to a broken promise."""
+    happenings: list[Sent | str] = []
+    for number, step in enumerate(violation.trace, 1):
+        happenings += [f"{number}. {step.move}", *step.sent]
+    return draw_sequence(violation.rule, [*happenings, f"Broken: {violation.rule}"], format)
+
+
+def _render(source: str, format: str) -> bytes:
+    if format == Format.DOT:
+        return source.encode()
+    try:
+        from pygraphviz import AGraph
+    except ImportError:
+        raise missing_extra("svg") from None
+    with _graphviz, AGraph(string=source) as graph:
+        if format == Format.PNG:
+            graph.graph_attr.update(dpi=_PNG_DPI, size=_PNG_MAX_INCHES)
+        graph.has_layout = bool(graph.graph_attr.get("layout"))  # we placed the nodes ourselves
+        picture: bytes = graph.draw(format=str(format), prog=None if graph.has_layout else "dot")
+    return picture

@@ -1,0 +1,81 @@
+"""Faults that show in a table alone, whatever its guards do."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from statemachines.kernel.errors import Reason
+from statemachines.kernel.lifecycle import Lifecycle
+from statemachines.kernel.table import ANY, SAME, state_name
+
+N = TypeVar("N", bound=Hashable)
+
+
+def check(machine: Lifecycle[Any, Any, Any]) -> tuple[Reason, ...]:
+    """Every unreachable state, dead end and shadowed transition."""
+    ways, shadowed = _live_ways(machine)
+    return (*_unreachable_states(machine, ways), *_dead_ends(machine, ways), *shadowed)
+
+
+def reachable(starts: Iterable[N], ways: Iterable[tuple[N, N]]) -> set[N]:
+    onward = defaultdict(list)
+    for source, dest in ways:
+        onward[source].append(dest)
+    found, pending = set(), list(starts)
+    while pending:
+        if (node := pending.pop()) not in found:
+            found.add(node)
+            pending += onward[node]
+    return found
+
+
+def _unreachable_states(machine: Lifecycle[Any, Any, Any], ways: set[tuple[Any, Any]]) -> Iterator[Reason]:
+    """Every state can be reached from the initial one."""
+    found = reachable([machine.initial], ways)
+    for state in machine.states:
+        if state not in found:
+            fact = f"nothing leads from {state_name(machine.initial)} to {state_name(state)}"
+            yield Reason("unreachable-state", fact, "add a transition to it, or remove it")
+
+
+def _dead_ends(machine: Lifecycle[Any, Any, Any], ways: set[tuple[Any, Any]]) -> Iterator[Reason]:
+    """Every state leads to a final one or, in a machine that never ends, takes some event."""
+    if machine.final:
+        sound, lack = reachable(machine.final, ((dest, source) for source, dest in ways)), "no final state"
+    else:
+        sound, lack = {source for source, _ in ways}, "nothing"
+    for state in machine.states:
+        if state not in sound:
+            fact = f"{state_name(state)} is not final, and leads to {lack}"
+            yield Reason("dead-end", fact, "add a transition out of it, or make it final")
+
+
+def _live_ways(machine: Lifecycle[Any, Any, Any]) -> tuple[set[tuple[Any, Any]], list[Reason]]:
+    """Every transition can be taken: no earlier one for its event and state passes whenever it would."""
+    final = set(machine.final)
+    earlier: dict[tuple[type, Any], list[tuple[int, tuple[Any, ...]]]] = defaultdict(list)
+    ways, shadowed = set(), []
+    for position, row in enumerate(machine.transitions):
+        wildcard = ANY in row.sources
+        sources = [state for state in machine.states if state not in final] if wildcard else dict.fromkeys(row.sources)
+        hidden = {}
+        for source in sources:
+            rivals = earlier[row.event, source]
+            rival = next((at for at, guards in rivals if _implied(guards, by=row.guards)), None)
+            if rival is None:
+                ways.add((source, source if row.dest in (None, SAME) else row.dest))
+                rivals.append((position, row.guards))
+            else:
+                hidden[source] = rival
+        if not wildcard or len(hidden) == len(sources):  # a wildcard may serve as the fallback for some states only
+            for source, rival in hidden.items():
+                fact = f"transitions[{position}] is never taken from {state_name(source)}: "
+                fact += f"transitions[{rival}] takes {row.event.__name__} first"
+                shadowed.append(Reason("shadowed-transition", fact, "put it first, or guard the earlier one"))
+    return ways, shadowed
+
+
+def _implied(guards: Sequence[Any], by: Sequence[Any]) -> bool:
+    """A guard implies itself, and one from a file also knows that `>= 90` implies `>= 80`."""
+    implications = [other.implies for other in by if hasattr(other, "implies")]
+    return all(guard in by or any(implies(guard) for implies in implications) for guard in guards)
