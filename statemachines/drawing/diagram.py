@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from statemachines.drawing import chart, dot, mermaid
@@ -25,6 +26,12 @@ class Format(StrEnum):
     DOT = "dot"
     SVG = "svg"
     PNG = "png"
+
+    @classmethod
+    def of(cls, file: PurePath | None) -> "Format":
+        """What the file's suffix says, or else Mermaid."""
+        suffix = file.suffix.lower() if file else ""
+        return {".dot": cls.DOT, ".gv": cls.DOT, ".svg": cls.SVG, ".png": cls.PNG}.get(suffix, cls.MERMAID)
 
 
 def draw(

@@ -34,7 +34,7 @@ class _StateDiagram:
         self.cell = 90 + _CHARACTER * max((len(box.state.title) for box in chart.boxes.values()), default=0)
 
     def source(self) -> str:
-        layout = {"nodesep": 0.5, "ranksep": 0.4} if self.layered else _PINNED
+        layout = {"nodesep": 0.4, "ranksep": 0.4} if self.layered else _PINNED
         lines = [*self.boxes(self.chart.top), *map(self.arrow, self.chart.arrows)]
         return _source(self.chart.name, _attributes("statemachine", **layout), lines)
 
@@ -74,14 +74,16 @@ class _StateDiagram:
 
     def arrow(self, arrow: Arrow) -> str:
         colours, main = VISITED if arrow.taken else TONES[arrow.tone], arrow.tone is Tone.MAIN
-        rows = "".join(f"<tr>{_GAP}{_cell(label, TONES[arrow.tone], bold=main)}{_GAP}</tr>" for label in arrow.labels)
+        rows = "".join(
+            f"<tr>{_GAP}{_cell(label, TONES[arrow.tone], bold=main)}{_GAP * 3}</tr>" for label in arrow.labels
+        )
         attributes = _attributes(
             _classes("transition", arrow.tone, taken=arrow.taken),
             label=_Html(f'<table border="0" cellspacing="0" cellpadding="1">{rows}</table>'),
             color=colours.line,
             penwidth=2 if main or arrow.taken else None,
             style="dashed" if arrow.tone is Tone.FAILURE else None,
-            weight=100 if main else None,
+            **({"weight": 100, "tailport": "s", "headport": "n"} if main and self.layered else {}),
             tooltip=f"{arrow.source} → {arrow.dest}",
         )
         return f"{self.id(arrow.source)} -> {self.id(arrow.dest)} {attributes}"

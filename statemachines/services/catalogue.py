@@ -1,8 +1,20 @@
-"""The machines that ship with the package."""
+"""Finds a machine by what users call it: a built-in name, a TOML or JSON file, or `module:attribute`."""
 
-from typing import Any
+import os
+import sys
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING, Any
 
+from statemachines.kernel import documents
+from statemachines.kernel.errors import DefinitionError, InvalidInput
 from statemachines.kernel.lifecycle import Lifecycle
+
+if TYPE_CHECKING:
+    from transitions import Machine
+
+_NAMES = ("task", "dispatch", "budget", "checkout", "batch", "delivery", "operation", "cycle")
+_HELPERS = ("task-job", "task-session", "cer-thread", "cer-root")
+_ADAPTERS = "statemachines."
 
 
 def builtin_machines() -> dict[str, Lifecycle[Any, Any, Any]]:
@@ -11,3 +23,58 @@ def builtin_machines() -> dict[str, Lifecycle[Any, Any, Any]]:
     from statemachines.tasks import machines as tasks
 
     return {machine.name: machine for machine in (*tasks.MACHINES, *cer.MACHINES)}
+
+
+def is_reserved(name: str) -> bool:
+    """Whether a machine of ours has this name. It is answered without loading any table."""
+    return name in _NAMES or name in _HELPERS or name.startswith(_ADAPTERS)
+
+
+def lifecycle(reference: str) -> Lifecycle[Any, Any, Any]:
+    if not isinstance(found := find(reference), Lifecycle):
+        raise InvalidInput.of(f"{reference}: is a transitions.Machine, which can only be drawn", fix="use a Lifecycle")
+    return found
+
+
+def find(reference: str) -> "Lifecycle[Any, Any, Any] | Machine":
+    if reference.lower().endswith((".toml", ".json")):
+        return _read(reference)
+    if ":" in reference:
+        return _import(reference)
+    if reference not in (builtin := builtin_machines()):
+        fix = f"give a .toml or .json file, module:attribute, or one of {', '.join(builtin)}"
+        raise InvalidInput.of(f"{reference}: is not a machine", fix=fix)
+    return builtin[reference]
+
+
+def _read(path: str) -> Lifecycle[Any, Any, Any]:
+    from statemachines.kernel import definition
+
+    try:
+        with open(path if os.path.exists(path) else path.replace("\\", "/"), "rb") as file:
+            content = file.read(documents.MAX_BYTES + 1)
+    except OSError as error:
+        raise InvalidInput.of(f"{path}: cannot be read: {error.strerror}") from None
+    return definition.parse(content, path)
+
+
+def _import(reference: str) -> "Lifecycle[Any, Any, Any] | Machine":
+    from pkgutil import resolve_name
+
+    from transitions import Machine
+
+    module, _, attribute = reference.rpartition(":")
+    sys.path.insert(0, here := os.getcwd())
+    try:
+        with redirect_stdout(sys.stderr):  # what the module prints is not our result
+            found = resolve_name(f"{module.removesuffix('.py').replace('/', '.').lstrip('.')}:{attribute}")
+    except DefinitionError:
+        raise
+    except (Exception, SystemExit) as error:
+        fix = "name a module that Python can import from this folder, and a machine in it"
+        raise InvalidInput.of(f"{reference}: {type(error).__name__}: {error}", fix=fix) from error
+    finally:
+        sys.path.remove(here)
+    if not isinstance(found, Lifecycle | Machine):
+        raise InvalidInput.of(f"{reference}: is a {type(found).__name__}, not a Lifecycle or a transitions.Machine")
+    return found

@@ -1,0 +1,71 @@
+"""`statemachines diagram`: pictures of machines and histories."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from statemachines.cli.output import Command, show, wants_json
+from statemachines.drawing.diagram import Format, draw, draw_sequence
+from statemachines.kernel.errors import InvalidInput
+from statemachines.services import catalogue
+
+OUT = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command(cls=Command)
+@click.argument("reference", metavar="MACHINE")
+@click.option(
+    "--format",
+    type=click.Choice(Format, case_sensitive=False),
+    help="By default what the suffix of --out says, or else mermaid.",
+)
+@click.option("--id", metavar="ID", help="Mark this instance's current state and the path that it took.")
+@click.option("--sequence", is_flag=True, help="Draw the instance's history as a sequence diagram.")
+@click.option("--guards", is_flag=True, help="Show each transition's guards.")
+@click.option("--out", type=OUT, help="Write to this file, not to standard output.")
+def diagram(
+    reference: str, format: Format | None, id: str | None, sequence: bool, guards: bool, out: Path | None
+) -> None:
+    """Draw a machine or an instance's history.
+
+    MACHINE is a built-in name (task, dispatch, budget, checkout, batch, delivery, operation, cycle), a TOML or
+    JSON file, or module:attribute, which may also be a transitions.Machine. SVG and PNG need the svg extra.
+    """
+    format = format or Format.of(out)
+    if format is Format.PNG and out is None and (wants_json() or sys.stdout.isatty()):
+        raise InvalidInput.of("--out: is required for a PNG", fix="add --out FILE.png")
+    if id is not None:
+        picture = _draw_instance(reference, id, format, sequence=sequence, guards=guards)
+    elif sequence:
+        raise InvalidInput.of("--id: is required with --sequence")
+    else:
+        picture = draw(catalogue.find(reference), format, guards=guards)
+
+    if out is not None:
+        save(picture, out)
+        show({"format": format, "path": str(out)}, f"Wrote {out}")
+    elif wants_json():
+        show({"format": format, "diagram": picture.decode()}, "")
+    else:
+        click.echo(picture, nl=False)
+
+
+def save(picture: bytes, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(picture)
+
+
+def _draw_instance(reference: str, id: str, format: Format, *, sequence: bool, guards: bool) -> bytes:
+    from statemachines.kernel.table import state_name
+    from statemachines.services import histories
+    from statemachines.services.machines import stored
+    from statemachines.services.project import Project
+
+    machine = stored(catalogue.lifecycle(reference))
+    with Project.open() as project, project.journal.reading() as view:
+        current = state_name(view.get(machine, id).state)
+        events = histories.story(view, machine, id, parts=sequence)
+    if sequence:
+        return draw_sequence(f"{machine.name} {id}", events, format)
+    return draw(machine, format, guards=guards, history=[(e.event, e.state) for e in events], current=current)

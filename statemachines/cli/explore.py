@@ -1,0 +1,65 @@
+"""`statemachines explore`: the protocols' promises, checked in every reachable state."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import click
+
+from statemachines.cli.diagram import OUT, save
+from statemachines.cli.output import Command, show, show_unmet
+from statemachines.drawing.diagram import Format, draw_violation
+from statemachines.kernel import documents
+from statemachines.kernel.errors import Reason
+from statemachines.kernel.explorer import MAX_STATES, Exploration, Scenario, Violation, sentence
+
+
+@click.command(cls=Command)
+@click.argument("protocol", type=click.Choice(["tasks", "cer"]))
+@click.option(
+    "--bound",
+    type=click.IntRange(1, 9),
+    default=1,
+    help="How much may happen in a run. The default, 1, takes seconds; each step up takes many times longer.",
+)
+@click.option(
+    "--max-states",
+    type=click.IntRange(1),
+    default=MAX_STATES,
+    show_default=True,
+    help="Stop a scenario here, and say so.",
+)
+@click.option("--out", type=OUT, help="Draw the first violation's trace in this .mmd, .dot, .svg or .png file.")
+def explore(protocol: str, bound: int, max_states: int, out: Path | None) -> None:
+    """Check a protocol's promises in every reachable state.
+
+    It runs the real commands in every order, with lost, repeated and reordered messages, crashes and edits.
+    A broken promise exits 1 with the shortest trace that breaks it.
+    """
+    scenarios: list[Scenario[Any]] = import_module(f"statemachines.{protocol}.exploration").scenarios(bound)
+    runs = [(scenario, scenario.explore(max_states=max_states)) for scenario in scenarios]
+    violations = [violation for _, run in runs for violation in run.violations]
+    result = {
+        "states": sum(run.states for _, run in runs),
+        "complete": all(run.complete for _, run in runs),
+        "violations": violations,
+        "scenarios": [{"name": s.name, "bounds": s.bounds, **documents.dump(run)} for s, run in runs],
+    }
+    paragraphs = [_paragraph(scenario, run) for scenario, run in runs]
+    if violations:
+        if out is not None:
+            save(draw_violation(violations[0], Format.of(out)), out)
+        show_unmet(result, "\n\n".join([*paragraphs, "Broken:"]), map(_broken, violations))
+    verdict = "no violation" if result["complete"] else "no violation so far, but --max-states cut the search short"
+    show(result, "\n\n".join([*paragraphs, f"{result['states']:,} states in all: {verdict}"]))
+
+
+def _paragraph(scenario: Scenario[Any], run: Exploration) -> str:
+    promises: list[Any] = [*scenario.invariants, *scenario.step_invariants, *scenario.goals]
+    return "\n".join([f"{scenario.name}: {scenario.bounds}", *(f"  - {sentence(p)}" for p in promises), f"  {run}"])
+
+
+def _broken(violation: Violation) -> Reason:
+    """Each promise of a protocol holds in every state that the explorer reaches."""
+    fix = "follow the trace, or draw it with --out trace.svg"
+    return Reason("promise-broken", f"{violation.rule}: {violation.message}", fix)
