@@ -69,8 +69,12 @@ def show(result: object, text: str | Callable[[], str]) -> None:
 
 
 def say(text: str, *, err: bool = False) -> None:
-    """Print text that may hold other people's words, which must not steer the terminal."""
-    click.echo(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], text), err=err)
+    click.echo(printable(text), err=err)
+
+
+def printable(text: str) -> str:
+    """Text may hold other people's words, which must not steer the terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def show_unmet(result: object, text: str, reasons: Iterable[Reason]) -> NoReturn:

@@ -10,8 +10,9 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from enum import Enum
+from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TypeVar, Union, cast, get_args, get_origin
 
 import attrs
 from cattrs import BaseValidationError, ClassValidationError, Converter, ForbiddenExtraKeysError
@@ -20,6 +21,9 @@ from cattrs.errors import AttributeValidationNote, IterableValidationNote
 from cattrs.gen import make_dict_structure_fn, override
 
 from statemachines.kernel.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
 
 T = TypeVar("T")
 Hook = Callable[[Any, Any], Any]
@@ -76,12 +80,12 @@ def parse(content: bytes | str, source: str) -> Any:
     return value
 
 
-def load(cls: type[T], value: object, source: str) -> T:
+def load(cls: "TypeForm[T]", value: object, source: str) -> T:
     """Plain values as a `cls`, or `InvalidInput` with every problem. A record is checked like its document."""
     plain = dump(value) if attrs.has(type(value)) else value
     _raise_any(source, _unsound(plain))
     try:
-        return _strict.structure(plain, cls)
+        return _strict.structure(plain, cast("type[T]", cls))
     except (BaseValidationError, _Misfit) as error:
         _raise_any(source, _explain(error, ""))
         raise
@@ -89,10 +93,14 @@ def load(cls: type[T], value: object, source: str) -> T:
 
 def dump(value: object) -> Any:
     """Records as plain values, in their documents' spelling."""
+    if type(value) in (str, int, bool, NoneType):
+        return value
     if isinstance(value, Enum):
         return value.value
     if attrs.has(cls := type(value)):
         return {key_of(field): dump(getattr(value, field.name)) for field in attrs.fields(cls)}
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return {_camel(name): dump(item) for name, item in zip(value._fields, value, strict=True)}
     if isinstance(value, Mapping):
         return {dump(key): dump(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -187,8 +195,13 @@ def _join(path: str, key: str) -> str:
 
 
 def key_of(field: "attrs.Attribute[Any]") -> str:
-    first, *rest = field.name.split("_")
-    return field.metadata.get("key") or first + "".join(map(str.capitalize, rest))
+    return field.metadata.get("key") or _camel(field.name)
+
+
+@cache
+def _camel(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(map(str.capitalize, rest))
 
 
 def _expect(value: T, fits: object, wanted: str) -> T:

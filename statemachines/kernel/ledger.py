@@ -54,6 +54,17 @@ class MemoryLedger:
         return moved
 
 
+class Rehearsal(MemoryLedger):
+    """Shows what a command would do to the values in `reader`, without doing it."""
+
+    def __init__(self, reader: Reader) -> None:
+        super().__init__()
+        self._reader = reader
+
+    def find(self, machine: Lifecycle[S, D, E], id: str) -> Instance[S, D] | None:
+        return super().find(machine, id) or self._reader.find(machine, id)
+
+
 def not_found(kind: str, id: str) -> Refused:
     """The id names something that exists."""
     return Refused(Reason("not-found", f"there is no {kind} {id}", "check the id, or create it first"))

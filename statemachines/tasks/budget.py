@@ -7,7 +7,7 @@ from attrs import Factory, evolve, frozen
 
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.lifecycle import Lifecycle
-from statemachines.kernel.table import ANY, on
+from statemachines.kernel.table import ANY, Guard, on
 from statemachines.tasks.advice import dispatch_command, task_command
 from statemachines.tasks.evidence import Evidence, listing
 from statemachines.tasks.intake import Limits, Mode
@@ -90,19 +90,19 @@ class Rerate:
 
 
 @frozen
-class ExtendDispatches:
+class Extend:
     previous_limit: int
     limit: int
     reason: str
     reference: Evidence
 
 
-@frozen
-class ExtendReviews:
-    previous_limit: int
-    limit: int
-    reason: str
-    reference: Evidence
+class ExtendDispatches(Extend):
+    pass
+
+
+class ExtendReviews(Extend):
+    pass
 
 
 @frozen
@@ -168,7 +168,7 @@ def limits_unchanged(budget: Budget, event: Charge) -> Iterator[Reason]:
             yield Reason("limits-pinned", message, "drop limits from the request; only an operator extends them")
 
 
-def raises_the_true_limit(budget: Budget, event: ExtendDispatches | ExtendReviews) -> Iterator[Reason]:
+def raises_the_true_limit(budget: Budget, event: Extend) -> Iterator[Reason]:
     """An extension names the limit as it stands, and a larger one."""
     limit = budget.limit if isinstance(event, ExtendDispatches) else budget.review_limit
     if event.previous_limit != limit:
@@ -285,13 +285,13 @@ def _operator_extends(budget: Budget, verb: str, limit: int) -> str:
 
 
 OPEN, PINNED = BudgetState
-BudgetEvent = Charge | Share | Account | Supply | Rerate | ExtendDispatches | ExtendReviews | Lift
+BudgetEvent = Charge | Share | Account | Supply | Rerate | Extend | Lift
+AFFORDABLE: tuple[Guard[Budget, Charge], ...] = (slot_available, review_round_left, under_ceilings)
 
 # fmt: off
 BUDGET = Lifecycle[BudgetState, Budget, BudgetEvent]("budget", Budget, initial=OPEN, transitions=[
     on(Charge,  OPEN,   PINNED, guards=[within_the_intake, slot_available_as_asked], apply=pin_and_spend),
-    on(Charge,  PINNED, None,   guards=[limits_unchanged, slot_available, review_round_left, under_ceilings],
-       apply=spend),
+    on(Charge,  PINNED, None,   guards=[limits_unchanged, *AFFORDABLE], apply=spend),
     on(Share,   ANY,    PINNED),
     on(Account, PINNED, None,   apply=account),
     on(Supply,  PINNED, None,   guards=[was_unmeasured], apply=supply),

@@ -7,7 +7,7 @@ raises `Refused`, its ledger must be rolled back.
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from attrs import evolve
+from attrs import astuple, evolve
 
 from statemachines.kernel.errors import Reason, Refused, require
 from statemachines.kernel.ledger import Ledger, Reader, key_conflict
@@ -166,7 +166,7 @@ def record(ledger: Ledger, id: str, event: events.Record) -> None:
         if changes
         else events.RecordReview
     )
-    send(ledger, id, step(event.facts, event.stage, event.dispatch, event.snapshot, event.cited, event.assessment))
+    send(ledger, id, step(*astuple(event, recurse=False)))
 
 
 def revise(ledger: Ledger, id: str, event: events.Revise, now_ms: int = 0) -> None:

@@ -44,6 +44,8 @@ class Record(Observed):
     snapshot: str | None
     cited: tuple[Evidence, ...] = ()
     assessment: Assessment | None = None
+    handoff_sha256: str | None = None
+    """Of the file that a review's payload gives as its evidence."""
 
 
 class RecordWork(Record):
@@ -85,7 +87,7 @@ class Revise(Observed):
 
 
 @frozen
-class Repin:
+class Repin(Observed):
     """The intake's file was saved anew with the same content."""
 
     intake_file: Evidence
@@ -147,4 +149,4 @@ class Cancel:
     reason: str
 
 
-TaskEvent = Observed | Track | StartCheck | EndCheck | Repin | TrackChild | WaiveMerge | Checkpoint | Cancel
+TaskEvent = Observed | Track | StartCheck | EndCheck | TrackChild | WaiveMerge | Checkpoint | Cancel

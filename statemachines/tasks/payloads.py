@@ -1,4 +1,4 @@
-"""Stage payloads, for a coordinator that writes them out. What they cite must be intact; the journal decides the rest."""
+"""Stage payloads, for those who write them out. What they cite must be intact; the journal decides the rest."""
 
 from collections.abc import Iterator
 from typing import Literal

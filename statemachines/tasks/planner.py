@@ -28,12 +28,14 @@ class Action(Enum):
     REVIEW = auto()
     REPORT = auto()
     CLOSE = auto()
-    # From here on, `advance` stops.
     LAUNCH = auto()
     AWAIT_WORKER = auto()
     ASK = auto()
     REFUSE = auto()
     NOTHING = auto()
+
+
+STOPS = (Action.LAUNCH, Action.AWAIT_WORKER, Action.ASK, Action.REFUSE, Action.NOTHING)
 
 
 class Step(NamedTuple):

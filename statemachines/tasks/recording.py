@@ -100,6 +100,8 @@ def repeats_the_reviewer(task: Task, event: Record) -> Iterator[Reason]:
         yield from (Reason("review-block-invalid", problem, again) for problem in review.problems)
         return
     fix = task_command(task.id, "record", "--stage", "review", "--dispatch", event.dispatch.id)
+    if event.dispatch.handoff and event.handoff_sha256 not in (None, event.dispatch.handoff.file.sha256):
+        yield Reason("review-mismatch", "evidence is not the handoff that the reviewer completed with", fix)
     repeated = documents.dump(event.assessment) or {}
     for key, written in documents.dump(review.assessment).items():
         if repeated.get(key) != written:

@@ -52,7 +52,7 @@ def forget(session: Session, event: Unbind) -> Session:
 FREE, BOUND = SessionState
 
 # fmt: off
-SESSION = Lifecycle[SessionState, Session, Bind | Unbind]("session", Session, initial=FREE, transitions=[
+SESSION = Lifecycle[SessionState, Session, Bind | Unbind]("task-session", Session, initial=FREE, transitions=[
     on(Bind,   FREE,  BOUND, apply=follow),
     on(Bind,   BOUND, None,  guards=[stays_in_its_tree], apply=follow),
     on(Unbind, BOUND, FREE,  apply=forget),

@@ -1,0 +1,139 @@
+"""Tasks, dispatches and jobs as a person reads them."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from shlex import join
+from typing import TYPE_CHECKING
+
+from statemachines.cli.output import format_reasons, printable, say
+from statemachines.kernel import codec, documents
+
+if TYPE_CHECKING:
+    from statemachines.services.task_verbs.checks import Progress
+    from statemachines.services.task_verbs.views import DispatchView, JobView, TaskSummary, TaskView, Telemetry
+
+DISPATCHES_SHOWN = 8
+SECONDS_BETWEEN_LINES = 10
+
+
+def task(view: "TaskView") -> str:
+    budget = view.budget
+    kept = ", ".join(f"{count} {slot}" for slot, count in budget.protected.items() if count)
+    spend = budget.summary
+    spend += "".join(f", {budget.used.get(m, 0):,} of {ceiling:,} {m}" for m, ceiling in budget.ceilings.items())
+    facts = [
+        ("Objective", view.objective),
+        ("Risk", f"{view.risk} ({view.risk_reason}); mode {view.mode}"),
+        ("Budget", spend + (f"; kept for {kept}" if kept and view.gates else "")),
+        ("Parent", view.parent),
+        ("Checkpoint", view.checkpoint),
+        ("Report", view.report),
+        *(("External", f"{r.id} by {r.actor}: {r.verdict}, {len(r.findings)} findings") for r in view.external_reviews),
+        *(("Note", note) for note in view.notes if view.gates),
+    ]
+    gates = [
+        ("met" if gate.met else "unmet", gate.name, reason) if position == 0 else ("", "", reason)
+        for gate in view.gates
+        for position, reason in enumerate([r.message for r in gate.reasons] or [""])
+    ]
+    hidden = len(view.dispatches) - DISPATCHES_SHOWN
+    sections = {
+        "Done just now": columns((step,) for step in view.steps),
+        "Dispatches" + (f" (and {hidden} earlier)" if hidden > 0 else ""): dispatches(
+            view.dispatches[-DISPATCHES_SHOWN:]
+        ),
+        "Gates": "" if view.launch else columns(gates),
+        "Waiting for a person": format_reasons(view.waiting),
+        "Next": columns((command,) for command in view.next[1 if view.launch else 0 :]),
+    }
+    if view.launch:
+        sections[f"Launch {view.launch.agent} with this prompt"] = "\n" + view.launch.prompt.rstrip()
+    head = f"Task {view.id} is {view.state}\n{columns(row for row in facts if row[1])}"
+    return "\n\n".join([head, *(f"{title}\n{body}" for title, body in sections.items() if body)])
+
+
+def summaries(tasks: "Sequence[TaskSummary]") -> str:
+    rows = columns((t.id, t.state, t.risk, t.objective[:80]) for t in tasks)
+    return rows or 'No tasks. Start one: statemachines task start "OBJECTIVE" --write PATH'
+
+
+def dispatches(views: "Iterable[DispatchView]") -> str:
+    return columns(
+        (d.id, d.state, d.kind if d.purpose == "delivery" else d.purpose, _result(d) or ", ".join(d.write_paths))
+        for d in views
+    )
+
+
+def dispatch(view: "DispatchView") -> str:
+    facts = [
+        ("Task", view.task),
+        ("Role", view.agent),
+        ("Writes", ", ".join(view.write_paths)),
+        ("Handoff", view.handoff),
+        ("Result", _result(view)),
+        ("Stray changes", ", ".join(view.stray_paths)),
+    ]
+    return f"Dispatch {view.id} is {view.state}\n{columns(row for row in facts if row[1])}"
+
+
+def job(view: "JobView") -> str:
+    took = f" in {view.duration_ms / 1000:.1f} s" if view.duration_ms is not None else ""
+    facts = [("Job", view.job), ("Command", join(view.command)), ("Log", view.log.path if view.log else None)]
+    return f"Check {view.name}: {view.status}{took}\n{columns(row for row in facts if row[1])}"
+
+
+def telemetry(view: "Telemetry") -> str:
+    totals = {
+        "Time (ms)": view.duration_ms,
+        "Tool calls": view.tool_calls,
+        "Tokens": view.tokens,
+        "Cost (USD)": view.cost_usd,
+    }
+    rows = []
+    for name, (total, known, coverage) in totals.items():
+        partly = f"unknown; at least {known:,}, from {coverage:.0%} of the attempts" if known is not None else "unknown"
+        rows.append((name, partly if total is None else f"{total:,}"))
+    models = [
+        ("Model requested", view.requested.model),
+        ("Models observed", ", ".join(view.observed_models) or "unknown"),
+    ]
+    return columns([("Attempts started", view.started), *rows, *models])
+
+
+def as_json(record: object) -> str:
+    return codec.dumps(documents.dump(record)).decode()
+
+
+def columns(rows: Iterable[Sequence[object]]) -> str:
+    """Each cell stays on its line, so that nobody's text can pass for a row of ours."""
+    cells = [[" ".join(str(cell).splitlines()) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells)
+
+
+@contextmanager
+def progress() -> "Iterator[Progress]":
+    """Shows a running check on standard error: on a terminal one line that updates, elsewhere a line now and then."""
+    live, shown = sys.stderr.isatty(), 0.0
+
+    def on_progress(check: str, seconds: float, line: str) -> None:
+        nonlocal shown
+        status = f"{check} has run for {seconds:.0f} s  {' '.join(line.split())}"
+        if live:
+            print(f"\r\x1b[K{printable(status)[:78]}", end="", file=sys.stderr, flush=True)
+        elif seconds < shown or seconds >= (shown + SECONDS_BETWEEN_LINES if shown else 2):
+            say(status[:200], err=True)
+        else:
+            return
+        shown = seconds
+
+    try:
+        yield on_progress
+    finally:
+        if live and shown:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def _result(view: "DispatchView") -> str | None:
+    return view.review.verdict if view.review else view.diagnosis

@@ -1,0 +1,1 @@
+"""The verbs of `Tasks`, a few related ones to a module."""

@@ -1,0 +1,138 @@
+"""What all the verbs share, and those that only read."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+from statemachines.kernel import documents
+from statemachines.kernel.ledger import Ledger, Rehearsal, not_found
+from statemachines.kernel.lifecycle import Instance
+from statemachines.services.task_verbs import describing
+from statemachines.services.task_verbs.site import Site, reference
+from statemachines.services.task_verbs.views import (
+    CriterionView,
+    Diff,
+    DispatchView,
+    TaskSummary,
+    TaskView,
+    Telemetry,
+    Total,
+)
+from statemachines.tasks.budget import BUDGET
+from statemachines.tasks.dispatch import DISPATCH, Dispatch, DispatchState
+from statemachines.tasks.evidence import Evidence, Facts
+from statemachines.tasks.model import TaskState
+from statemachines.tasks.planner import Step
+from statemachines.tasks.task import TASK
+
+if TYPE_CHECKING:
+    from statemachines.services.project import Project
+
+T = TypeVar("T")
+Document: TypeAlias = Mapping[str, Any]
+"""A JSON object in the protocol's spelling."""
+
+
+class Service:
+    def __init__(self, project: "Project") -> None:
+        self._project = project
+
+    def _open(self, id: str) -> tuple[TaskState, Site]:
+        """The task as it stands, once any job that has ended is recorded."""
+        state, task = self._project.journal.get(TASK, id)
+        if task.running:
+            from statemachines.services.task_verbs.jobs import collect
+
+            if collect(self._project.journal, Site(self._project.workspace, task)):
+                state, task = self._project.journal.get(TASK, id)
+        return state, Site(self._project.workspace, task)
+
+    def _commit(self, command: Callable[[Ledger], T], site: Site | None = None, *files: tuple[Evidence, bytes]) -> T:
+        """Run a command in one transaction. Files that it pins are written first, unless it would be refused."""
+        if site and files:
+            self._rehearse(command)
+            for file in files:
+                site.write(*file)
+        return self._project.journal.atomically(command)
+
+    def _rehearse(self, command: Callable[[Ledger], T]) -> T:
+        with self._project.journal.reading() as reader:
+            return command(Rehearsal(reader))
+
+    def _dispatch_of(self, id: str, dispatch: str) -> Instance[DispatchState, Dispatch]:
+        found = self._project.journal.get(DISPATCH, dispatch)
+        if found.data.task != id:
+            raise not_found(f"dispatch of {id} named", dispatch)
+        return found
+
+
+class Reading(Service):
+    def inspect(self, id: str) -> TaskView:
+        """The state, the budget, each gate, and what can be done next."""
+        return self._view(id)
+
+    def resume(self, id: str) -> TaskView:
+        """Where work stood at the last checkpoint, and what is in flight. It spends nothing."""
+        return self._view(id)
+
+    def list(self, state: TaskState | str | None = None) -> tuple[TaskSummary, ...]:
+        only = documents.load(TaskState, state, "state") if state else None
+        return tuple(
+            TaskSummary(
+                id, at, task.contract.intake.objective, task.mode, task.contract.risk, next(iter(task.ancestors), None)
+            )
+            for id, (at, task) in self._project.journal.list(TASK, only).items()
+        )
+
+    def ref(self, file: str | os.PathLike[str]) -> Evidence:
+        """A reference to a file, given from the project's root or in full."""
+        return reference(self._project.workspace.root, file)
+
+    def dispatch_status(self, id: str) -> tuple[DispatchView, ...]:
+        _, site = self._open(id)
+        with self._project.journal.reading() as reader:
+            return tuple(describing.dispatch_view(site, reader.get(DISPATCH, a.id)) for a in site.task.attempts)
+
+    def acceptance_status(self, id: str) -> tuple[CriterionView, ...]:
+        state, site = self._open(id)
+        return tuple(describing.criteria_views(state, site.task, site.facts()))
+
+    def telemetry(self, id: str) -> Telemetry:
+        """Totals over the attempts that started, in this task and its descendants."""
+        usages: list[dict[str, Any]] = []
+        with self._project.journal.reading() as reader:
+            tree = [reader.get(TASK, id).data]
+            supplied = reader.get(BUDGET, id).data.supplied
+            for task in tree:
+                tree += (reader.get(TASK, child).data for child in task.children)
+                started = (attempt.id for attempt in task.attempts if attempt.started)
+                usages += (documents.dump(reader.get(DISPATCH, d).data.usage) | supplied.get(d, {}) for d in started)
+        return Telemetry(
+            duration_ms=_total(usages, "durationMs"),
+            tool_calls=_total(usages, "toolCalls"),
+            tokens=_total(usages, "tokens"),
+            cost_usd=_total(usages, "costUsd"),
+            started=len(usages),
+            requested=tree[0].contract.route,
+            observed_models=tuple(dict.fromkeys(usage["model"] for usage in usages if usage["model"])),
+        )
+
+    def diff(self, id: str) -> Diff:
+        """The files changed since the task began, and a patch of them against the commit that it began on."""
+        from statemachines.workspace.patch import patch
+
+        _, site = self._open(id)
+        files = site.changed(site.task.baseline, site.snapshot())
+        return Diff(files, patch(site.checkout, site.task.place.base_commit, files))
+
+    def _view(self, id: str, facts: Facts | None = None, step: Step | None = None) -> TaskView:
+        state, site = self._open(id)
+        facts = facts or site.facts()
+        with self._project.journal.reading() as reader:
+            return describing.task_view(reader, state, site, facts, step)
+
+
+def _total(usages: list[dict[str, Any]], metric: str) -> Total:
+    measured = [usage[metric] for usage in usages if usage[metric] is not None]
+    known = round(sum(measured), 9) if measured else None
+    return Total(known if len(measured) == len(usages) else None, known, len(measured) / len(usages) if usages else 0)

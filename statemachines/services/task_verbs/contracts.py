@@ -1,0 +1,216 @@
+"""Creating a task, and changing its contract."""
+
+import os
+import platform
+from hashlib import sha256
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from attrs import evolve
+
+from statemachines.kernel import documents
+from statemachines.kernel.documents import Name, Text
+from statemachines.kernel.errors import InvalidInput
+from statemachines.kernel.ledger import Ledger
+from statemachines.services.task_verbs.base import Document, Reading
+from statemachines.services.task_verbs.site import EVIDENCE, Site, named_by_content, now_ms, reference
+from statemachines.services.task_verbs.views import TaskView
+from statemachines.tasks import commands, events
+from statemachines.tasks.contract import Contract
+from statemachines.tasks.evidence import Evidence
+from statemachines.tasks.intake import Intake, Limits
+from statemachines.tasks.model import Place, Task
+from statemachines.tasks.policy import Policy
+from statemachines.tasks.task import TASK
+from statemachines.workspace import evidence
+from statemachines.workspace.paths import inside
+from statemachines.workspace.root import Workspace
+
+if TYPE_CHECKING:
+    from statemachines.tasks.risk import Classification
+
+PathLike = str | os.PathLike[str]
+
+
+class Contracts(Reading):
+    def init(
+        self,
+        id: str,
+        intake: Intake | Document | PathLike,
+        *,
+        parent: str | None = None,
+        checkout: PathLike | None = None,
+    ) -> TaskView:
+        """Create a task from an intake: a file, which is then pinned, or a document, which is saved as one."""
+        site, *files = self._draft(id, intake, parent, checkout)
+        self._commit(lambda ledger: commands.create(ledger, site.task, parent, now_ms()), site, *files)
+        return self._view(id)
+
+    def refresh_inputs(self, id: str, reason: str) -> TaskView:
+        """Pin the intake, its sources and the project's checks as they are now. If they differ, stages are void."""
+        documents.load(Text, reason, "reason")
+        _, site = self._open(id)
+        old = site.task.contract
+        intake, file = _read_intake(site.home, site.home / old.intake_file.path)
+        new = _contract(Workspace(site.home), site.checkout, intake, file, old.policy, old.classification, old)
+        if new.hash == old.hash:
+            facts = site.facts()
+
+            def repin(ledger: Ledger) -> None:
+                commands.send(ledger, id, events.Repin(facts, file))
+
+            self._commit(repin)
+        else:
+            self._revise(site, new, reason)
+        return self._view(id)
+
+    def reclassify(self, id: str, classification: "Classification | Document") -> TaskView:
+        """Change the risk, with a reason and evidence. Stages are void; what was spent stays spent."""
+        from statemachines.tasks.risk import Classification, classify
+
+        change = documents.load(Classification, classification, "classification")
+        _, site = self._open(id)
+        old = site.task.contract
+        risk, why = classify(old.intake, change)
+        route = Workspace(site.home).settings().model_profile.route(risk)
+        new = evolve(old, risk=risk, risk_reason=why, route=route, classification=documents.dump(change))
+        self._revise(site, new, change.reason)
+        return self._view(id)
+
+    def _revise(self, site: Site, contract: Contract, reason: str) -> None:
+        event = events.Revise(site.facts(), evolve(contract, revision=site.task.contract.revision + 1).sealed(), reason)
+        self._commit(lambda ledger: commands.revise(ledger, site.task.id, event, now_ms()))
+
+    def _draft(
+        self, id: str, given: Intake | Document | PathLike, parent: str | None, checkout: PathLike | None
+    ) -> tuple[Site, *tuple[tuple[Evidence, bytes], ...]]:
+        """A task that is not in the journal yet, and its intake's file if that is still to be written."""
+        from statemachines.workspace.patch import head_commit
+
+        workspace = self._project.workspace
+        documents.load(Name, id, "id")
+        if isinstance(given, str | os.PathLike):
+            intake, file = _read_intake(workspace.root, Path(given))
+            files = []
+        else:
+            intake = documents.load(Intake, given, "intake")
+            written = documents.dump(given)
+            files = [named_by_content(f"{EVIDENCE}/intake/{id}", ".json", written)]
+            file = files[0][0]
+        where = self._checkout(checkout)
+        if parent is not None:
+            self._project.journal.get(TASK, parent)
+        _contract(workspace, where, intake, file, workspace.policy())  # bad input is refused before anything is set up
+        self._project.ensure()
+        contract = _contract(workspace, where, intake, file, workspace.policy())
+        place = Place(platform.node(), str(where), str(workspace.root), str(workspace.main_root), head_commit(where))
+        task = Task(id, contract, place, baseline="")
+        return Site(workspace, evolve(task, baseline=workspace.snapshots.take(where, task.not_source))), *files
+
+    def _checkout(self, given: PathLike | None) -> Path:
+        if given is None:
+            return self._project.workspace.root
+        if not os.path.isdir(given):
+            raise InvalidInput.of(f"checkout: {given} is not a folder")
+        where = Path(os.path.realpath(given))
+        if where != (root := Workspace.find(where).root):
+            raise InvalidInput.of(f"checkout: {given} is a folder inside {root}", fix="name the top of a worktree")
+        return where
+
+
+def refuse_unmeasurable(limits: Limits | None, source: str) -> None:
+    if limits and limits.max_cost_usd and os.environ.get("CLAUDECODE"):
+        problem = f"{source}: limits.maxCostUsd cannot be held to, because Claude Code reports no cost"
+        raise InvalidInput.of(problem, fix="use maxDispatches or maxDurationMs")
+
+
+def _read_intake(home: Path, given: Path) -> tuple[Intake, Evidence]:
+    path = Path(os.path.realpath(given))
+    if (content := evidence.read(path.parent, path, documents.MAX_BYTES)) is None:
+        raise InvalidInput.of(f"{given}: is not a file")
+    name = inside(home, path) or path.as_posix()
+    return documents.load(Intake, documents.parse(content, name), name), Evidence(name, sha256(content).hexdigest())
+
+
+def _contract(
+    home: Workspace,
+    checkout: Path,
+    intake: Intake,
+    file: Evidence,
+    policy: Policy,
+    classification: Any = None,
+    old: Contract | None = None,
+) -> Contract:
+    from statemachines.tasks.risk import Classification, classify
+
+    refuse_unmeasurable(intake.limits, file.path)
+    problems: list[str] = []
+    intake = _with_resolved_paths(home.root, checkout, intake, problems)
+    sources = []
+    for path in dict.fromkeys([*intake.sources, *filter(None, [intake.revises])]):
+        try:
+            sources.append(reference(home.root, path))
+        except InvalidInput:
+            problems.append(f"sources names {path}, which is not a file in the project")
+    declared = (*intake.measurements, *intake.analysis_artifacts)
+    tracked = home.snapshots.tracked(checkout, [*declared, *intake.required_artifacts])
+    problems += (
+        f"{path} is tracked by git, so it is source and cannot be an artifact" for path in tracked if path in declared
+    )
+    if problems:
+        raise InvalidInput.of(*(f"{file.path}: {problem}" for problem in problems))
+    settings = home.settings()
+    risk, why = classify(
+        intake, documents.load(Classification, classification, "classification") if classification else None
+    )
+    # A refresh takes up the project's new checks, and drops none.
+    gates = (*(old.project_checks if old else ()), *settings.required_checks)
+    return Contract(
+        intake,
+        file,
+        tuple(sources),
+        policy,
+        risk,
+        why,
+        settings.model_profile.route(risk),
+        tuple(dict.fromkeys(gates)),
+        (old.check_settings if old else {}) | settings.checks,
+        tuple(path for path in intake.required_artifacts if path not in tracked),
+        classification,
+        old.revision if old else 1,
+    ).sealed()
+
+
+def _with_resolved_paths(home: Path, checkout: Path, intake: Intake, problems: list[str]) -> Intake:
+    def artifact(key: str, path: str) -> str:
+        name = inside(checkout, path)
+        if name is None or (checkout / name).is_dir() or ".git" in name.split("/"):
+            problems.append(f"{key} must name a file inside the checkout, not {path}")
+        elif (name.startswith(".statemachines/") and not name.startswith(f"{EVIDENCE}/")) or name.startswith(_CAPTURED):
+            problems.append(f"{key} names {path}, where the project keeps its own files; use {EVIDENCE}/analysis/")
+        return name or "."
+
+    def artifacts(key: str, paths: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(artifact(f"{key}[{position}]", path) for position, path in enumerate(paths))
+
+    acceptance = tuple(
+        evolve(
+            criterion,
+            assertions=tuple(
+                evolve(assertion, artifact=artifact(f"acceptance[{i}].assertions[{j}].artifact", assertion.artifact))
+                for j, assertion in enumerate(criterion.assertions)
+            ),
+        )
+        for i, criterion in enumerate(intake.acceptance)
+    )
+    return evolve(
+        intake,
+        acceptance=acceptance,
+        analysis_artifacts=artifacts("analysisArtifacts", intake.analysis_artifacts),
+        required_artifacts=artifacts("requiredArtifacts", intake.required_artifacts),
+        sources=tuple(inside(home, path) or path for path in intake.sources),
+        revises=intake.revises and (inside(home, intake.revises) or intake.revises),
+    )
+
+
+_CAPTURED = (f"{EVIDENCE}/tasks/", f"{EVIDENCE}/handoffs/")

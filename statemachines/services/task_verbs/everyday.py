@@ -1,0 +1,146 @@
+"""The short path: `start` and `advance`, which only compose the other verbs."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+
+from attrs import evolve
+
+from statemachines.kernel import documents
+from statemachines.kernel.documents import Name, Text
+from statemachines.kernel.errors import Refused
+from statemachines.kernel.ledger import Ledger
+from statemachines.kernel.lifecycle import Instance
+from statemachines.services.task_verbs.checks import Checks, Progress
+from statemachines.services.task_verbs.contracts import Contracts
+from statemachines.services.task_verbs.reservations import Reservations, reservation, usual_request
+from statemachines.services.task_verbs.site import Site, now_ms
+from statemachines.services.task_verbs.stages import Stages
+from statemachines.services.task_verbs.views import TaskView
+from statemachines.tasks import commands
+from statemachines.tasks.dispatch import Kind, Purpose
+from statemachines.tasks.evidence import Facts
+from statemachines.tasks.model import Outcome, TaskState
+from statemachines.tasks.planner import STOPS, Action, Step, next_step
+from statemachines.tasks.task import TASK
+
+DEFAULT_CHECK = "tests"
+
+
+class Everyday(Contracts, Reservations, Checks, Stages):
+    def start(
+        self,
+        objective: str,
+        write: Sequence[str | Path],
+        *,
+        checks: Sequence[str] = (),
+        fast: bool = False,
+        id: str | None = None,
+        parent: str | None = None,
+        checkout: str | Path | None = None,
+    ) -> TaskView:
+        """Create an implementation task and reserve its first dispatch, both or neither.
+
+        `write` is relative to the checkout. Without `checks`, the project's check `tests` is required, if it has one.
+        """
+        from statemachines.tasks.requests import Request
+
+        documents.load(Text, objective, "objective")
+        paths = [str(path) for path in write] if not isinstance(write, str | Path) else [str(write)]
+        request = documents.load(Request, {"kind": "implementation", "writePaths": paths}, "request")
+        required = documents.load(tuple[Name, ...], checks, "checks")
+        id = self._unused_id(objective) if id is None else documents.load(Name, id, "id")
+        self._project.ensure()
+        if not required and DEFAULT_CHECK in self._project.workspace.settings().checks:
+            required = (DEFAULT_CHECK,)
+        intake = {
+            "schemaVersion": 1,
+            "objective": objective,
+            "mode": "implement",
+            **({"readiness": "ready", "scope": "local", "target": "fix"} if fast else {}),
+            **(
+                {"requiredChecks": required}
+                if required
+                else {"acceptance": [{"id": "objective", "description": objective}]}
+            ),
+        }
+        site, *files = self._draft(id, intake, parent, checkout)
+        facts = Facts(site.task.baseline)
+        reserve = reservation(site, request, facts)
+
+        def create_and_reserve(ledger: Ledger) -> str:
+            commands.create(ledger, site.task, parent, now_ms())
+            return reserve(ledger)
+
+        return self._progress(id, facts, Step(Action.LAUNCH, self._commit(create_and_reserve, site, *files)), [])
+
+    def advance(self, id: str, on_progress: Progress | None = None) -> TaskView:
+        """Take every step that needs no judgement, and stop when a worker or a person is needed.
+
+        Each step is a command of its own, so those taken stand even if a later one is refused.
+        """
+        taken: list[Step] = []
+        done: list[str] = []
+        while True:
+            state, site = self._open(id)
+            facts = site.facts()
+            step = next_step(Instance(state, site.task), facts, taken)
+            if step.action is Action.REFUSE:
+                raise Refused(*step.reasons)
+            if step.action in STOPS:
+                return self._progress(id, facts, step, done)
+            try:
+                done.append(self._take(step, state, site, facts, on_progress))
+            except Refused:
+                if self._project.journal.get(TASK, id) == (state, site.task):
+                    raise
+                continue  # another caller moved the task meanwhile
+            taken.append(step)
+
+    def _take(self, step: Step, state: TaskState, site: Site, facts: Facts, on_progress: Progress | None) -> str:
+        task = site.task
+        match step.action:
+            case Action.VERIFY | Action.AWAIT_JOB:
+                if step.action is Action.VERIFY:
+                    ran = self._see_through(task.id, self._start_job(site, step.target, facts=facts), on_progress)
+                else:
+                    ran = self.job_wait(task.id, step.target, None, on_progress)
+                return f"ran {ran.name}: {ran.status}"
+            case Action.RECORD_WORK | Action.RECORD_REVIEW:
+                stage = Kind.REVIEW if step.action is Action.RECORD_REVIEW else task.work_kind
+                self._record_dispatch(site, stage, step.target, facts.snapshot)
+                attempt = task.attempt(step.target)
+                return f"recorded the {stage}" + (f": {attempt.verdict}" if attempt and attempt.verdict else "")
+            case Action.COMPARE:
+                self.design_compare(task.id, task.contract.intake.revises or "", step.target)
+                return f"compared {step.target} with {task.contract.intake.revises}"
+            case Action.REPORT:
+                written = task.report if task.report and task.report.outcome is Outcome.SUCCESS else None
+                summary = written.summary if written else task.contract.intake.objective
+                return f"wrote {site.shown(self._report(state, site, facts, Outcome.SUCCESS, summary).path)}"
+            case Action.CLOSE:
+                self._close(site, facts)
+                return "closed the task"
+        return self._reserve_next(step, site, facts)
+
+    def _reserve_next(self, step: Step, site: Site, facts: Facts) -> str:
+        kind = Kind.REVIEW if step.action is Action.REVIEW else None
+        request = usual_request(site, kind, Purpose.REPAIR if step.action is Action.REPAIR else Purpose.DELIVERY)
+        if request.work_packet and not request.work_packet.files:  # nothing was changed, so there is nothing to repair
+            request = usual_request(site, kind, Purpose.DELIVERY)
+        # Two callers who advance at once ask with one key, and get one dispatch.
+        keyed = evolve(request, request_key=f"advance-{len(site.task.attempts) + 1}")
+        self._commit(reservation(site, keyed, facts))
+        return f"reserved a {kind or request.purpose}"
+
+    def _progress(self, id: str, facts: Facts, step: Step, done: list[str]) -> TaskView:
+        launch = self._launch(self._open(id)[1], step.target, facts) if step.action is Action.LAUNCH else None
+        return self._view(id, facts, step)._replace(launch=launch, steps=tuple(done))
+
+    def _unused_id(self, objective: str) -> str:
+        plain = unicodedata.normalize("NFKD", objective).encode("ascii", "ignore").decode().lower()
+        stem = "-".join(re.findall("[a-z0-9]{1,12}", plain)[:4]) or "task"
+        candidates = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+        return next(id for id in candidates if self._project.journal.find(TASK, id) is None)

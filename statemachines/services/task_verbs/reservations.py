@@ -1,0 +1,172 @@
+"""Reserving dispatches."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from attrs import evolve
+
+from statemachines.kernel import codec, documents
+from statemachines.kernel.errors import Reason
+from statemachines.kernel.ledger import Ledger
+from statemachines.services.task_verbs import describing
+from statemachines.services.task_verbs.base import Document, Reading
+from statemachines.services.task_verbs.contracts import refuse_unmeasurable
+from statemachines.services.task_verbs.site import EVIDENCE, Site, nonce, now_ms
+from statemachines.services.task_verbs.views import DispatchView, Launch
+from statemachines.tasks import commands
+from statemachines.tasks.advice import task_command
+from statemachines.tasks.checkout import covers
+from statemachines.tasks.dispatch import DISPATCH, Dispatch, Kind, Purpose
+from statemachines.tasks.evidence import Evidence, Facts
+from statemachines.tasks.job import failures
+from statemachines.tasks.roles import role_for
+from statemachines.workspace.paths import ignores_case, inside
+
+if TYPE_CHECKING:
+    from statemachines.tasks.requests import Request
+
+
+class Reservations(Reading):
+    def reserve(self, id: str, request: "Request | Document") -> DispatchView:
+        """Spend a slot on a dispatch. With a `requestKey`, the same request gives the same dispatch again."""
+        from statemachines.tasks.requests import Request
+
+        asked = documents.load(Request, request, "request")
+        _, site = self._open(id)
+        dispatch = self._commit(reservation(site, asked))
+        return describing.dispatch_view(site, self._project.journal.get(DISPATCH, dispatch))
+
+    def usual_request(
+        self,
+        id: str,
+        kind: Kind | str | None = None,
+        purpose: Purpose | str = Purpose.DELIVERY,
+        *,
+        write: Sequence[str] = (),
+        cite: Sequence[str] = (),
+    ) -> "Request":
+        """The request that `advance` would make, by default for the task's own work, on the paths it has had."""
+        _, site = self._open(id)
+        wanted = documents.load(Kind, kind, "kind") if kind else None
+        request = usual_request(site, wanted, documents.load(Purpose, purpose, "purpose"))
+        if write and request.work_packet:
+            request = evolve(request, work_packet=evolve(request.work_packet, files=tuple(write)))
+        elif write:
+            request = evolve(request, write_paths=tuple(write))
+        return evolve(request, evidence=tuple(map(self.ref, cite)))
+
+    def dispatch_prompt(self, id: str, dispatch: str) -> str:
+        """What to tell the worker: its tag, the contract, what it owns and how to hand off."""
+        return self._launch(self._open(id)[1], dispatch).prompt
+
+    def _launch(self, site: Site, dispatch: str, facts: Facts | None = None) -> Launch:
+        from statemachines.services.task_verbs.prompts import prompt
+
+        reserved = self._dispatch_of(site.task.id, dispatch).data
+        with self._project.journal.reading() as reader:
+            earlier = [reader.get(DISPATCH, a.id).data for a in site.task.attempts if a.id != dispatch]
+        text = prompt(site, reserved, earlier, facts or site.facts())
+        return Launch(dispatch, reserved.agent, text, site.task.contract.route)
+
+
+def reservation(site: Site, request: "Request", facts: Facts | None = None) -> Callable[[Ledger], str]:
+    """Gathers the facts, and gives the command to run on them."""
+    refuse_unmeasurable(request.limits, "request")
+    task = site.task
+    cited = site.adopt([request.evidence] if isinstance(request.evidence, Evidence) else request.evidence or ())
+    seen = facts or site.facts(cited=cited)
+    paths = _resolved(site, request.write_paths)
+    packet = request.work_packet
+    files = _resolved(site, packet.files if packet else ())
+    repair = request.purpose is Purpose.REPAIR
+    unmet = list(_repair_bounded(site, paths, files)) if repair else []
+    id = f"{task.id}-{len(task.attempts) + 1}-{nonce()}"
+    new = Dispatch(
+        id,
+        task.id,
+        request.kind,
+        request.purpose,
+        request.agent or role_for(request.kind, request.purpose, task.contract.risk),
+        request.reason,
+        files if repair and request.kind is Kind.IMPLEMENTATION else paths,
+        packet.checks if packet else task.contract.required_checks,
+        cited,
+        f"{EVIDENCE}/handoffs/{id}.md",
+        site.checkout_id,
+        task.contract.hash,
+        seen.snapshot,
+    )
+    (site.home / new.handoff_path).parent.mkdir(parents=True, exist_ok=True)
+    case_blind = seen.snapshot is not None and ignores_case(site.checkout)
+    return lambda ledger: commands.reserve(
+        ledger,
+        new,
+        seen,
+        key=request.request_key,
+        request=codec.digest(documents.dump(request)) if request.request_key else "",
+        limits=request.limits,
+        now_ms=now_ms(),
+        ignores_case=case_blind,
+        unmet=unmet,
+    )
+
+
+def usual_request(site: Site, kind: Kind | None, purpose: Purpose) -> "Request":
+    from statemachines.tasks.requests import Request, WorkPacket
+
+    task = site.task
+    kind = kind or (Kind.ANALYSIS if purpose is Purpose.QA else task.work_kind)
+    if purpose is Purpose.REPAIR:
+        files = _files_to_repair(site) if kind is Kind.IMPLEMENTATION else task.contract.intake.analysis_artifacts
+        return Request(kind, purpose=purpose, work_packet=WorkPacket(files, task.contract.required_checks))
+    return Request(kind, purpose=purpose, write_paths=task.write_paths if kind is Kind.IMPLEMENTATION else ())
+
+
+def _resolved(site: Site, paths: tuple[str, ...]) -> tuple[str, ...]:
+    """Relative to the checkout. One that leads outside it starts with `../`, for the guard to refuse."""
+    return tuple(dict.fromkeys(inside(site.checkout, path) or f"../{path}" for path in paths))
+
+
+def _repair_bounded(site: Site, write_paths: tuple[str, ...], files: tuple[str, ...]) -> Iterator[Reason]:
+    """A repair has a work packet that names exact files, and may write nothing else."""
+    fix = f"name the files in workPacket.files, or run: {task_command(site.task.id, 'reserve', '--purpose', 'repair')}"
+    if not files:
+        fix = task_command(site.task.id, "reserve", "--purpose", "repair", "--write", "FILE")
+        yield Reason("repair-unbounded", "the repair has no workPacket with files", fix)
+        return
+    for file in files:
+        path = site.checkout / file
+        if path.is_dir() or (re.search("[*?]", file) and not path.exists()):
+            yield Reason("repair-unbounded", f"{file} is not one exact file", fix)
+    for owned in write_paths:
+        if not any(covers(owned, file) for file in files):
+            yield Reason("repair-unbounded", f"{owned} is not among the work packet's files", fix)
+
+
+def _files_to_repair(site: Site) -> tuple[str, ...]:
+    """Within the task's paths: the files that it was given or has changed, and those that the feedback mentions."""
+    from statemachines.workspace.jobs import log_tail
+
+    task = site.task
+    snapshot = site.snapshot()
+    review = task.review.assessment if task.review else None
+    feedback = [f"{finding.file or ''} {finding.description}" for finding in review.findings] if review else []
+    feedback += (condition.description for condition in (review.conditions if review else ()))
+    for check in task.contract.required_checks:
+        if (run := task.deciding_run(check, snapshot)) and failures(run.job):
+            feedback.append("".join(log_tail(site.home / run.job.folder, 200)))
+    words = dict.fromkeys(
+        word.rstrip(".") for word in re.findall(r"[\w./\\-]{1,200}", " ".join(feedback)) if "." in word
+    )
+    mentioned = (name for word in words if (name := inside(site.checkout, word)) and (site.checkout / name).is_file())
+    candidates = dict.fromkeys([*task.write_paths, *site.changed(task.baseline, snapshot), *mentioned])
+    return tuple(
+        path
+        for path in candidates
+        if any(covers(owned, path) for owned in task.write_paths)
+        and not (site.checkout / path).is_dir()
+        and not (site.checkout / path).is_symlink()
+        and not any(covers(path, other) for other in candidates if other != path)
+        and ".statemachines" not in path.split("/")
+    )

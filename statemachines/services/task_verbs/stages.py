@@ -1,0 +1,179 @@
+"""Recording stages, reporting, and ending a task."""
+
+import os
+from typing import Literal
+
+from statemachines.kernel import documents
+from statemachines.kernel.documents import Text
+from statemachines.kernel.errors import InvalidInput, Reason, Refused
+from statemachines.services.task_verbs.base import Document
+from statemachines.services.task_verbs.outside import Outside
+from statemachines.services.task_verbs.site import EVIDENCE, Site, named_by_content, task_folder
+from statemachines.services.task_verbs.views import TaskView
+from statemachines.tasks import commands, events
+from statemachines.tasks.advice import task_command
+from statemachines.tasks.dispatch import DISPATCH, Dispatch, Kind
+from statemachines.tasks.evidence import Evidence, Facts
+from statemachines.tasks.model import Comparison, Outcome, Report, TaskState
+from statemachines.tasks.task import TASK
+from statemachines.workspace import evidence
+from statemachines.workspace.paths import inside
+
+StageName = Literal["implementation", "analysis", "review", "report", "acceptance"]
+
+
+class Stages(Outside):
+    def record(
+        self, id: str, stage: StageName, evidence: Document | None = None, *, dispatch: str | None = None
+    ) -> TaskView:
+        """Record a stage, from a payload or from what the journal knows of `dispatch`. The guards are the same."""
+        documents.load(StageName, stage, "stage")
+        if (evidence is None) == (dispatch is None) or (stage == "acceptance" and evidence is None):
+            ways = "evidence" if stage == "acceptance" else "either evidence or dispatch"
+            raise InvalidInput.of(f"the {stage} stage takes {ways}")
+        state, site = self._open(id)
+        if stage == "acceptance":
+            self._record_acceptance(site, evidence or {})
+        elif stage == "report":
+            self._record_report(state, site, evidence or {})
+        elif dispatch is not None:
+            self._record_dispatch(site, Kind(stage), dispatch)
+        else:
+            self._record_payload(site, Kind(stage), evidence or {})
+        return self._view(id)
+
+    def report(self, id: str, outcome: Outcome | str, summary: str) -> Evidence:
+        """Write a Markdown report. Only a success report can be refused, and then no file is written."""
+        state, site = self._open(id)
+        said = documents.load(Outcome, outcome, "outcome"), documents.load(Text, summary, "summary")
+        file = self._report(state, site, site.facts(), *said)
+        return Evidence(site.shown(file.path), file.sha256)
+
+    def design_compare(self, id: str, baseline: str | os.PathLike[str], file: str | os.PathLike[str]) -> Evidence:
+        """Keep a comparison of a plan with the pinned source that it revises, for the reviewer to read."""
+        from statemachines.workspace.patch import difference
+
+        _, site = self._open(id)
+        contract = site.task.contract
+        old, new = inside(site.home, os.fspath(baseline)), inside(site.checkout, os.fspath(file))
+        baselines = [contract.intake.revises] if contract.intake.revises else [pin.path for pin in contract.sources]
+        facts = site.facts()
+        faults = {
+            f"baseline: {baseline} is not the pinned source that the plan revises": old not in baselines,
+            f"file: {file} is not among the analysisArtifacts": new not in contract.intake.analysis_artifacts,
+            f"file: {file} does not exist": new in contract.intake.analysis_artifacts and new not in facts.artifacts,
+        }
+        if old is None or new is None or any(faults.values()):
+            raise InvalidInput.of(*(fault for fault, found in faults.items() if found))
+        patch = difference(old, evidence.read(site.home, old) or b"", new, evidence.read(site.checkout, new) or b"")
+        heading = f"contract {contract.hash}\n{old} {site.sha256(old)}\n{new} {facts.artifacts[new]}\n\n"
+        receipt = named_by_content(f"{task_folder(id)}/comparison", ".diff", heading + patch)
+        event = events.Compare(facts, Comparison(Evidence(new, facts.artifacts[new]), receipt[0]))
+        self._commit(lambda ledger: commands.send(ledger, id, event), site, receipt)
+        return Evidence(site.shown(receipt[0].path), receipt[0].sha256)
+
+    def checkpoint(self, id: str, reason: str) -> TaskView:
+        """Note where work stands, for `resume` to show."""
+        event = events.Checkpoint(documents.load(Text, reason, "reason"))
+        self._commit(lambda ledger: commands.send(ledger, id, event))
+        return self._view(id)
+
+    def check(self, id: str) -> None:
+        """Raise what `close` would raise, and change nothing."""
+        event = events.Close(self._open(id)[1].facts())
+        self._rehearse(lambda ledger: commands.end(ledger, id, event))
+
+    def close(self, id: str) -> TaskView:
+        """The only way to DONE. Every gate is checked afresh."""
+        _, site = self._open(id)
+        facts = site.facts()
+        self._close(site, facts)
+        return self._view(id, facts)
+
+    def cancel(self, id: str, reason: str) -> TaskView:
+        """For an operator. It needs only that every dispatch is settled, and ends any running check."""
+        from statemachines.services.task_verbs.jobs import collect
+
+        event = events.Cancel(documents.load(Text, reason, "reason"))
+        _, site = self._open(id)
+        self._rehearse(lambda ledger: commands.end(ledger, id, event))
+        collect(self._project.journal, site, stop=True)
+        self._commit(lambda ledger: commands.end(ledger, id, event))
+        self._outlive_worktree(site)
+        return self._view(id)
+
+    def _close(self, site: Site, facts: Facts) -> None:
+        task, left = site.task, None
+        if task.ancestors:
+            parent = Site(self._project.workspace, self._project.journal.get(TASK, task.ancestors[0]).data)
+            left = (
+                site.hashes(site.changed(task.baseline, facts.snapshot)) if parent.checkout != site.checkout else None
+            )
+        self._commit(lambda ledger: commands.end(ledger, task.id, events.Close(facts), left))
+        self._outlive_worktree(site)
+
+    def _outlive_worktree(self, site: Site) -> None:
+        """Removing a worktree deletes its ignored files, so an ended task's evidence is copied to the main one."""
+        main = self._project.workspace.main_root
+        if site.home != main:
+            handoffs = (site.home / EVIDENCE / "handoffs" / f"{attempt.id}.md" for attempt in site.task.attempts)
+            for file in (*(site.home / task_folder(site.task.id)).rglob("*"), *handoffs):
+                if original := evidence.open_inside(site.home, file):
+                    with original, evidence.writing(main / file.relative_to(site.home)) as copy:
+                        copy.writelines(iter(lambda: original.read(2**20), b""))
+
+    def _record_dispatch(self, site: Site, stage: Kind, id: str, snapshot: str | None = None) -> None:
+        dispatch = self._project.journal.get(DISPATCH, id).data
+        facts = site.facts(dispatch=dispatch, snapshot=snapshot)
+        assessment = dispatch.review.assessment if dispatch.review and stage is Kind.REVIEW else None
+        event = events.Record(facts, stage, dispatch, facts.snapshot, (), assessment)
+        self._commit(lambda ledger: commands.record(ledger, site.task.id, event))
+
+    def _record_payload(self, site: Site, stage: Kind, given: Document) -> None:
+        from statemachines.tasks.payloads import ReviewPayload, WorkPayload
+
+        payload = documents.load(ReviewPayload if stage is Kind.REVIEW else WorkPayload, given, "evidence")
+        dispatch: Dispatch = self._project.journal.get(DISPATCH, payload.dispatch_id).data
+        cited = site.adopt(payload.cited)
+        facts = site.facts(dispatch=dispatch, cited=cited, since=[payload.snapshot])
+        assessment = payload.assessment if isinstance(payload, ReviewPayload) else None
+        handoff = payload.evidence.sha256 if payload.evidence and assessment else None
+        event = events.Record(facts, stage, dispatch, payload.snapshot, cited, assessment, handoff)
+        self._commit(lambda ledger: commands.record(ledger, site.task.id, event))
+
+    def _record_report(self, state: TaskState, site: Site, given: Document) -> None:
+        """A stage, receipt or decision is for the source as it is now."""
+        from statemachines.tasks.payloads import ReportPayload
+
+        payload = documents.load(ReportPayload, given, "evidence")
+        cited = site.adopt(filter(None, (payload.evidence, *payload.artifacts)))
+        facts = site.facts(cited=cited, since=[payload.snapshot])
+        if payload.outcome is Outcome.SUCCESS and payload.snapshot not in (None, facts.snapshot):
+            message = f"{facts.changes(payload.snapshot)} changed after the snapshot that this report names"
+            raise Refused(Reason("stale-snapshot", message, task_command(site.task.id, "inspect")))
+        self._report(state, site, facts, payload.outcome, payload.summary or site.task.contract.intake.objective, cited)
+
+    def _report(
+        self,
+        state: TaskState,
+        site: Site,
+        facts: Facts,
+        outcome: Outcome,
+        summary: str,
+        cited: tuple[Evidence, ...] = (),
+    ) -> Evidence:
+        from statemachines.services.task_verbs.reports import markdown
+
+        task = site.task
+        with self._project.journal.reading() as reader:
+            text = markdown(reader, state, site, facts, outcome, summary)
+        file = named_by_content(f"{task_folder(task.id)}/report-{outcome}", ".md", text)
+        if state in TASK.final and outcome is not Outcome.SUCCESS:
+            site.write(*file)  # nothing changes a task that has ended, but bad news can always be written
+            return file[0]
+        required = task.contract.intake.required_artifacts if outcome is Outcome.SUCCESS else ()
+        pinned = (*cited, *(Evidence(path, facts.artifacts[path]) for path in required if path in facts.artifacts))
+        kind = events.ReportSuccess if outcome is Outcome.SUCCESS else events.ReportProblem
+        event = kind(facts, Report(outcome, summary, task.subject(facts), file[0], pinned))
+        self._commit(lambda ledger: commands.send(ledger, task.id, event), site, file)
+        return file[0]

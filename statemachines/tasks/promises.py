@@ -1,0 +1,98 @@
+"""What the task protocol promises. Each is judged from the dispatches' and jobs' own records, never by a gate."""
+
+from collections import Counter
+from itertools import combinations
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, TypeAlias
+
+from statemachines.kernel.world import World
+from statemachines.tasks.budget import BUDGET
+from statemachines.tasks.dispatch import COMPLETED, DISPATCH, IN_FLIGHT, Dispatch, Kind, Purpose
+from statemachines.tasks.job import JOB, Status
+from statemachines.tasks.review import Verdict
+from statemachines.tasks.task import DONE, TASK
+
+if TYPE_CHECKING:
+    from statemachines.tasks.exploration import Outside
+
+Run: TypeAlias = World["Outside"]
+
+_KEPT_SLOTS = {Kind.REVIEW: 2, Purpose.REPAIR: 1, Purpose.QA: 1}
+
+
+def done_is_checked(before: Run, after: Run) -> bool:
+    """A task becomes DONE only if the last check to start on the current source passed, and no later one runs."""
+    source = after.outside.source
+    for task in _closed(before, after):
+        jobs = [job for _, (_, job) in sorted(after.all(JOB).items()) if job.task == task]
+        ends = [job.end for job in jobs if job.snapshot == source or job.end is None]
+        if not ends or (last := ends[-1]) is None:
+            return False
+        if (last.exit_code, last.snapshot, {m.status for m in last.measured.values()}) != (0, source, {Status.PASS}):
+            return False
+    return True
+
+
+def done_is_reviewed(before: Run, after: Run) -> bool:
+    """A task becomes DONE only after completed work and a clean, independent PASS, the last word on its source."""
+    for task in _closed(before, after):
+        own = [instance for _, instance in sorted(after.all(DISPATCH).items()) if instance.data.task == task]
+        workers = {d.agent_id for _, d in own if d.kind is not Kind.REVIEW}
+        verdicts = [
+            (d.review.assessment.verdict, d.agent_id in workers)
+            for _, d in own
+            if d.review and d.review.assessment and d.snapshot == after.outside.source
+            if d.review.assessment.verdict is not Verdict.PASS or not d.review.assessment.findings
+        ]
+        delivered = any(state is COMPLETED and d.kind is Kind.IMPLEMENTATION for state, d in own)
+        counted = [verdict for verdict, is_worker in verdicts if not (is_worker and verdict is Verdict.PASS)]
+        if not delivered or counted[-1:] != [Verdict.PASS]:
+            return False
+    return True
+
+
+def budgets_hold(run: Run) -> bool:
+    """A budget counts every dispatch in its tree, and no limit or protected slot is overrun."""
+    tasks, dispatches = run.all(TASK), [instance.data for instance in run.all(DISPATCH).values()]
+    for id, (_, budget) in run.all(BUDGET).items():
+        tree = [d for d in dispatches if id in tasks[d.task].data.lineage]
+        own = Counter(d.kind if d.kind is Kind.REVIEW else d.purpose for d in tree if d.task == id)
+        still_kept = sum(max(0, slots - own[use]) for use, slots in _KEPT_SLOTS.items())
+        if not len(tree) == budget.spent <= budget.limit - still_kept or own[Kind.REVIEW] > budget.review_limit:
+            return False
+    return True
+
+
+def nothing_is_refunded(before: Run, after: Run) -> bool:
+    """No outcome gives back a slot or a review round."""
+    for id, (_, old) in before.all(BUDGET).items():
+        new = after.get(BUDGET, id).data
+        if new.spent < old.spent or new.reviews_spent < old.reviews_spent:
+            return False
+    return True
+
+
+def no_path_is_shared(run: Run) -> bool:
+    """Writers in flight share no path, are within the policy's number, and never run beside a reader."""
+    active = [dispatch for state, dispatch in run.all(DISPATCH).values() if state in IN_FLIGHT]
+    writers = [dispatch for dispatch in active if dispatch.kind is Kind.IMPLEMENTATION]
+    if not writers:
+        return True
+    most = run.get(TASK, writers[0].task).data.contract.policy.max_parallel_workers
+    return len(active) == len(writers) <= most and not any(_overlap(*pair) for pair in combinations(writers, 2))
+
+
+def can_end(run: Run) -> bool:
+    """Every task, dispatch and job can always be brought to a final state."""
+    return all(state in m.final for m in (TASK, DISPATCH, JOB) for state, _ in run.all(m).values())
+
+
+def _closed(before: Run, after: Run) -> list[str]:
+    return [
+        id for id, (state, _) in after.all(TASK).items() if state is DONE and before.get(TASK, id).state is not DONE
+    ]
+
+
+def _overlap(a: Dispatch, b: Dispatch) -> bool:
+    pairs = [(PurePosixPath(one), PurePosixPath(other)) for one in a.write_paths for other in b.write_paths]
+    return any(one.is_relative_to(other) or other.is_relative_to(one) for one, other in pairs)
