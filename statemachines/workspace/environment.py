@@ -1,0 +1,34 @@
+"""What a check finds when it starts: the project's own tools, and no compiled copy of older source."""
+
+import os
+import sysconfig
+from contextlib import suppress
+from pathlib import Path
+
+from statemachines.workspace.listing import names_in
+
+
+def check_environment(checkout: Path) -> dict[str, str]:
+    """Ours, with a longer PATH: the checkout's virtualenv first unless one is active, and our own scripts last."""
+    unused = () if os.environ.get("VIRTUAL_ENV") else (checkout / ".venv", checkout / "venv")
+    first = [str(venv / "bin") for venv in unused if os.path.isfile(venv / "pyvenv.cfg")][:1]
+    return {**os.environ, "PATH": os.pathsep.join([*first, *os.get_exec_path(), sysconfig.get_path("scripts")])}
+
+
+def drop_stale_bytecode(checkout: Path) -> None:
+    """Python and pytest trust bytecode whose source has the same size and second, and so would run the old code."""
+    if not checkout.is_dir():
+        return
+    top, sources = os.fsencode(checkout) + b"/", set(names_in(checkout))
+    for package in {name[: name.rfind(b"/") + 1] for name in sources if name.endswith(b".py")}:
+        cache = package + b"__pycache__/"
+        with suppress(OSError):
+            for name in os.listdir(top + cache):
+                if name.endswith(b".pyc") and cache + name not in sources:
+                    _drop_if_older(top + cache + name, top + package + name.partition(b".")[0] + b".py")
+
+
+def _drop_if_older(bytecode: bytes, source: bytes) -> None:
+    with suppress(OSError):
+        if os.lstat(bytecode).st_mtime_ns <= os.stat(source).st_ctime_ns:
+            os.unlink(bytecode)

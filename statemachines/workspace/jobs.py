@@ -1,0 +1,217 @@
+"""Check jobs: commands that run under a detached supervisor, so that they outlive their caller and never a limit.
+
+A job is its folder. The supervisor holds a lock there for as long as it lives, and leaves one result, which never
+changes. So any process can tell a running job from a finished one and from one whose supervisor was killed.
+"""
+
+import marshal
+import os
+import platform
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Literal
+
+from attrs import Factory, asdict, frozen
+
+from statemachines.kernel import codec
+from statemachines.kernel.errors import Reason, Unavailable
+from statemachines.workspace import evidence, supervisor
+from statemachines.workspace.environment import check_environment, drop_stale_bytecode
+from statemachines.workspace.outcome import RESULT, publish
+from statemachines.workspace.root import Workspace
+from statemachines.workspace.supervisor import LOG, PID, STOP, Order
+
+Ending = Literal["exited", "timed-out", "not-started", "stopped", "lost"]
+
+STOP_SECONDS = 10.0
+"""How long `stop` waits for the supervisor before it ends the job without it."""
+
+_JOB, _LOCK, _OWN_LOG = "job.json", "lock", "supervisor.log"
+_OVERDUE_SECONDS = 900  # past its timeout, after which a job on another host cannot be alive
+_TAIL_BYTES = 2**16
+
+
+@frozen
+class JobSpec:
+    command: tuple[str, ...]
+    checkout: Path
+    timeout_ms: int
+    exclude: tuple[str, ...] = ()
+    """What the snapshot after the run leaves out."""
+    measurements: dict[str, Path] = Factory(dict)
+    afterwards: tuple[str, ...] = ()
+    """A command for the supervisor to run in the project's root once the result is on disk."""
+
+
+@frozen
+class JobResult:
+    ending: Ending
+    exit_code: int | None
+    detail: str
+    duration_ms: int
+    log: Path
+    log_sha256: str
+    snapshot_after: str | None
+    captured: dict[str, Path]
+    """Copies of those measurement files that this run wrote."""
+
+
+@frozen
+class PreparedJob:
+    _orders: IO[bytes]
+    _order: Order
+
+    def start(self) -> None:
+        with suppress(BrokenPipeError), self._orders:  # a dead supervisor reads as a lost job
+            self._orders.write(marshal.dumps(self._order))
+
+
+@frozen
+class _Job:
+    host: str
+    marker: str
+    prepared_at: float
+    timeout_ms: int
+
+
+@contextmanager
+def prepare(folder: Path, spec: JobSpec, workspace: Workspace) -> Iterator[PreparedJob]:
+    """Checks run on a POSIX system.
+
+    The job reads as running from here on. Record it, then `start` it: otherwise it ends as not started.
+    """
+    if sys.platform == "win32":
+        raise Unavailable(Reason("platform-unsupported", "checks cannot run on Windows itself", "use WSL"))
+    import fcntl
+
+    folder, checkout = folder.absolute(), spec.checkout.absolute()
+    marker = f"STATEMACHINES_JOB_{os.urandom(8).hex()}"
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / _LOCK).open("xb") as lock, (folder / _OWN_LOG).open("wb") as own_log:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        (folder / LOG).touch()
+        launcher = subprocess.Popen(
+            [sys.executable, "-I", "-S", supervisor.__file__, folder, str(lock.fileno()), *_import_path()],
+            stdin=subprocess.PIPE,
+            stdout=own_log,
+            stderr=own_log,
+            pass_fds=[lock.fileno()],
+            start_new_session=True,
+        )
+    with launcher:  # what follows overlaps with the supervisor's start-up
+        assert launcher.stdin is not None
+        evidence.write(folder / _JOB, codec.dumps(asdict(_Job(platform.node(), marker, time.time(), spec.timeout_ms))))
+        drop_stale_bytecode(checkout)
+        order = Order(
+            command=list(spec.command),
+            environment={**check_environment(checkout), marker: "1"},
+            marker=marker,
+            checkout=str(checkout),
+            timeout_ms=spec.timeout_ms,
+            exclude=list(spec.exclude),
+            measurements={name: str(checkout / path) for name, path in spec.measurements.items()},
+            root=str(workspace.root),
+            state_dir=str(workspace.state_dir),
+            afterwards=list(spec.afterwards),
+        )
+        yield PreparedJob(launcher.stdin, order)
+
+
+def poll(folder: Path) -> JobResult | None:
+    """The job's result, or None while it runs."""
+    if result := _result(folder):
+        return result
+    job = _job(folder)
+    if job and _may_be_alive(folder, job):
+        return None
+    return _result(folder) or _end(folder, "lost", "its supervisor ended without a result")
+
+
+def wait(
+    folder: Path, timeout_ms: int | None = None, on_progress: Callable[[float, str], object] | None = None
+) -> JobResult | None:
+    """The result, or None if `timeout_ms` passes first. Each second, `on_progress(seconds, last log line)`."""
+    began, reported = time.monotonic(), 0
+    while (result := poll(folder)) is None:
+        elapsed = time.monotonic() - began
+        if timeout_ms is not None and elapsed * 1000 >= timeout_ms:
+            break
+        if on_progress and int(elapsed) > reported:
+            reported = int(elapsed)
+            on_progress(elapsed, log_tail(folder, 1))
+        time.sleep(min(0.002 + elapsed / 100, 0.05))
+    return result
+
+
+def stop(folder: Path) -> JobResult:
+    """End the job and all its processes. A job that has already ended keeps its result."""
+    if result := poll(folder):
+        return result
+    (folder / STOP).touch()
+    return wait(folder, int(STOP_SECONDS * 1000)) or _end(folder, "stopped", "its supervisor did not answer")
+
+
+def log_tail(folder: Path, lines: int) -> str:
+    """The log's last lines, however long it is."""
+    if lines <= 0 or (log := evidence.open_regular(folder / LOG)) is None:
+        return ""
+    with log:
+        log.seek(max(0, log.seek(0, os.SEEK_END) - _TAIL_BYTES))
+        return "\n".join(log.read(_TAIL_BYTES).decode(errors="replace").rstrip().splitlines()[-lines:])
+
+
+def _import_path() -> list[str]:
+    """The supervisor skips `site`, to start sooner, and finds what it needs where we did."""
+    return [*(os.path.abspath(entry) for entry in sys.path if entry), str(Path(__file__).parents[2])]
+
+
+def _job(folder: Path) -> _Job | None:
+    try:
+        return _Job(**codec.loads((folder / _JOB).read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        return None
+
+
+def _result(folder: Path) -> JobResult | None:
+    try:
+        stored = codec.loads((folder / RESULT).read_bytes())
+        captured = {name: folder / file for name, file in stored.pop("captured").items()}
+        return JobResult(**stored, log=folder / LOG, captured=captured)
+    except FileNotFoundError:
+        return None
+    except (ValueError, TypeError, KeyError, AttributeError):
+        return _bare_result(folder, "lost", "its result is damaged")
+
+
+def _bare_result(folder: Path, ending: Ending, detail: str) -> JobResult:
+    return JobResult(ending, None, detail, 0, folder / LOG, evidence.sha256_of(folder, LOG) or "", None, {})
+
+
+def _may_be_alive(folder: Path, job: _Job) -> bool:
+    if job.host != platform.node():  # shared storage may not carry locks between hosts
+        return time.time() < job.prepared_at + job.timeout_ms / 1000 + _OVERDUE_SECONDS
+    import fcntl
+
+    try:
+        with (folder / _LOCK).open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except (BlockingIOError, FileNotFoundError) as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _end(folder: Path, ending: Ending, detail: str) -> JobResult:
+    """Do what the supervisor did not: end the processes and leave a result."""
+    if (job := _job(folder)) is None:
+        return _bare_result(folder, "lost", f"its records in {folder} are gone")
+    if job.host == platform.node():
+        from statemachines.workspace import processes
+
+        processes.end_all(lambda: processes.of_job(job.marker, processes.session_in(folder / PID)))
+    last_words = (evidence.read(folder, _OWN_LOG) or b"").decode(errors="replace").splitlines()[-1:]
+    publish(folder, ending, None, ": ".join([detail, *last_words]))
+    return _result(folder) or _bare_result(folder, ending, detail)

@@ -1,0 +1,39 @@
+"""Paths as people type them, compared as the file system sees them."""
+
+import os
+import platform
+from pathlib import Path, PureWindowsPath
+
+FOLDER = ".statemachines"
+
+
+def inside(root: Path, text: str | Path) -> str | None:
+    """`text` resolved, as a POSIX path relative to `root` ("." for the root itself), or None if it leads outside."""
+    typed = str(text).replace("\\", "/") if isinstance(text, str) else str(text)
+    if "\0" in typed or (os.name != "nt" and PureWindowsPath(typed).drive.endswith(":")):
+        return None
+    base = Path(os.path.realpath(root))
+    target = Path(os.path.realpath(base / typed))
+    return target.relative_to(base).as_posix() if target.is_relative_to(base) else None
+
+
+def ignores_case(root: Path) -> bool:
+    """Whether names that differ only in letter case are one file in `root`. Found without writing anything."""
+    folder = Path(os.path.realpath(root))
+    with os.scandir(folder) as entries:
+        probe = next((Path(entry) for entry in entries if entry.name.isascii() and _has_case(entry.name)), None)
+    if probe is None:
+        return folder != folder.parent and ignores_case(folder.parent)
+    try:
+        return os.path.samestat(probe.lstat(), probe.with_name(probe.name.swapcase()).lstat())
+    except FileNotFoundError:
+        return False
+
+
+def checkout_id(path: Path) -> str:
+    """A checkout's name among all the hosts that share a journal."""
+    return f"{platform.node()}:{Path(os.path.realpath(path)).as_posix()}"
+
+
+def _has_case(name: str) -> bool:
+    return name != name.swapcase()

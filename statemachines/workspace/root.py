@@ -1,0 +1,113 @@
+"""Where a project lies on disk, and what its settings say. Nothing here writes."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from statemachines.kernel import documents
+from statemachines.kernel.errors import InvalidInput
+from statemachines.workspace.paths import FOLDER
+from statemachines.workspace.repository import repository_around, repository_at
+from statemachines.workspace.settings import EXECUTION, PROJECT, SettingsFiles, label
+
+if TYPE_CHECKING:
+    from statemachines.tasks.policy import Policy, Settings
+    from statemachines.workspace.snapshot import Snapshots
+
+JOURNAL = "journal.db"
+
+
+class Workspace:
+    def __init__(self, root: Path) -> None:
+        self.root = self.main_root = Path(os.path.realpath(root))
+        self.folder = self.root / FOLDER
+        self._git_state_dir: Path | None = None
+        if repository := repository_around(self.root):
+            within = self.root.relative_to(repository.top)
+            self.main_root = repository.in_main_worktree(self.root)
+            subproject = ("projects", *within.parts, FOLDER) if within.parts else ()
+            self._git_state_dir = repository.common_dir.joinpath("statemachines", *subproject)
+
+    @classmethod
+    def find(cls, path: str | os.PathLike[str] = ".") -> Self:
+        """The nearest project around `path`; or else the one that first use would make, at the repository's top."""
+        if not os.path.isdir(path):
+            raise InvalidInput.of(f"{path}: is not a folder")
+        start = Path(os.path.realpath(path))
+        repository = repository_around(start)
+        for folder in (start, *start.parents):
+            twin = repository.in_main_worktree(folder) if repository else folder
+            if os.path.isdir(folder / FOLDER) or os.path.isdir(twin / FOLDER):
+                return cls(folder)
+            if (boundary := repository_at(folder)) and not boundary.is_submodule:
+                break
+        return cls(repository.top if repository else start)
+
+    @cached_property
+    def state_dir(self) -> Path:
+        """Where the journal and the snapshots lie. A journal from before `git init` stays where it is."""
+        plain, in_git = self.main_root / FOLDER, self._git_state_dir
+        if in_git is None or ((plain / JOURNAL).exists() and not (in_git / JOURNAL).exists()):
+            return plain
+        return in_git
+
+    @property
+    def settings_files(self) -> SettingsFiles:
+        """This worktree's own, or the main worktree's if it has none."""
+        own = SettingsFiles(self.folder)
+        return own if own.exist() else SettingsFiles(self.main_root / FOLDER)
+
+    @property
+    def set_up_marker(self) -> Path:
+        """Written last by first use. It outlives the settings, so that losing them never relaxes the policy."""
+        return self.state_dir / "set-up"
+
+    @property
+    def is_new(self) -> bool:
+        return not (self.set_up_marker.exists() or self.settings_files.exist())
+
+    @property
+    def is_laid_out(self) -> bool:
+        return self.set_up_marker.exists() and (self.folder / ".gitignore").exists()
+
+    @property
+    def has_journal(self) -> bool:
+        """Whether there should be one, so that its absence is an error and not an empty history."""
+        return not self.is_new or self.named_store is not None or (self.state_dir / JOURNAL).exists()
+
+    @property
+    def named_store(self) -> str | None:
+        return os.environ.get("STATEMACHINES_STORE") or self.settings_files.store()
+
+    @property
+    def store(self) -> str:
+        """The journal's URL or path. A relative path starts at the main worktree, so that all folders agree on it."""
+        if (named := self.named_store) is None:
+            return str(self.state_dir / JOURNAL)
+        if "://" in named or named == ":memory:":
+            return named
+        return str(self.main_root / os.path.expanduser(named.replace("\\", "/")))
+
+    def policy(self) -> "Policy":
+        from statemachines.tasks.policy import COMPATIBILITY, STANDALONE, Policy
+
+        was_new = self.is_new  # asked first, in case another process is setting the project up just now
+        try:
+            return documents.load(Policy, self.settings_files.parse(EXECUTION), label(EXECUTION))
+        except FileNotFoundError:
+            return STANDALONE if was_new else COMPATIBILITY
+
+    def settings(self) -> "Settings":
+        from statemachines.tasks.policy import Settings
+
+        try:
+            return documents.load(Settings, self.settings_files.parse(PROJECT), label(PROJECT))
+        except FileNotFoundError:
+            return Settings()
+
+    @cached_property
+    def snapshots(self) -> "Snapshots":
+        from statemachines.workspace.snapshot import Snapshots
+
+        return Snapshots(self.state_dir)

@@ -1,0 +1,125 @@
+"""The two settings files, read and changed as a pair.
+
+A change is first written whole as one pending record, which readers lay over the files. So a process killed
+between the two files leaves the change made, not half made.
+"""
+
+import os
+import re
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from statemachines.kernel import codec, documents
+from statemachines.kernel.errors import InvalidInput
+from statemachines.workspace import evidence
+from statemachines.workspace.paths import FOLDER
+
+EXECUTION = "execution.json"
+PROJECT = "project.json"
+
+Contents = dict[str, bytes | None]
+"""What each settings file holds; None where there is no such file."""
+
+_PASSWORD = re.compile(r'://[^:/@"]*:(?!\d+/)[^"]*@|password\s*=', re.IGNORECASE)
+
+
+class SettingsFiles:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._pending = folder / "pending.json"
+
+    def exist(self) -> bool:
+        return any(os.path.lexists(self.folder / name) for name in (EXECUTION, PROJECT))
+
+    def read(self, name: str) -> bytes | None:
+        change = self._pending_changes().get(name)
+        content = self._on_disk(name)
+        if change and change["replaces"] == digest(content):  # otherwise it is done, or someone has edited since
+            return None if change["hex"] is None else bytes.fromhex(change["hex"])
+        return content
+
+    def parse(self, name: str) -> Any:
+        """The file as plain values. Raises `FileNotFoundError` if there is none."""
+        if (content := self.read(name)) is None:
+            raise FileNotFoundError(self.folder / name)
+        try:
+            document = documents.parse(content, label(name))
+        except InvalidInput:
+            _refuse_password(_rough_text(content).partition('"store"')[2])  # a syntax error quotes what is near it
+            raise
+        if isinstance(document, dict):
+            _refuse_password(str(document.get("store")))
+        return document
+
+    def store(self) -> str | None:
+        """The journal that `project.json` names. A fault elsewhere in the file does not hide it."""
+        try:
+            document = self.parse(PROJECT)
+        except FileNotFoundError:
+            return None
+        except InvalidInput:
+            if "store" in _rough_text(self.read(PROJECT) or b"").lower():
+                raise
+            return None
+        store = document.get("store") if isinstance(document, dict) else None
+        return None if store is None else documents.load(documents.Text, store, f"{label(PROJECT)}: store")
+
+    def replace(self, contents: Contents) -> None:
+        """Change all of `contents`, or none."""
+        self.finish()
+        changes = {
+            name: {"replaces": digest(self._on_disk(name)), "hex": None if content is None else content.hex()}
+            for name, content in contents.items()
+        }
+        evidence.write(self._pending, codec.dumps(changes))
+        self.finish()
+
+    def finish(self) -> None:
+        """Bring the files up to a pending change."""
+        if not self._pending.exists():
+            return
+        for name in (EXECUTION, PROJECT):
+            if (content := self.read(name)) is None:
+                (self.folder / name).unlink(missing_ok=True)
+            elif content != self._on_disk(name):
+                evidence.write(self.folder / name, content)
+        evidence.sync_folder(self.folder)
+        self._pending.unlink(missing_ok=True)
+
+    def _pending_changes(self) -> dict[str, Any]:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return dict(codec.loads(self._pending.read_bytes()))
+        return {}
+
+    def _on_disk(self, name: str) -> bytes | None:
+        if not os.path.lexists(path := self.folder / name):
+            return None
+        if not path.is_file():
+            raise InvalidInput.of(f"{label(name)}: is not a regular file")
+        with path.open("rb") as file:
+            return file.read(documents.MAX_BYTES + 1)
+
+
+def label(name: str) -> str:
+    return f"{FOLDER}/{name}"
+
+
+def digest(content: bytes | None) -> str | None:
+    return None if content is None else sha256(content).hexdigest()
+
+
+def render(document: object) -> bytes:
+    return (codec.pretty(documents.dump(document)) + "\n").encode()
+
+
+def _rough_text(content: bytes) -> str:
+    """The ASCII in a file of any encoding, however broken."""
+    return content.replace(b"\0", b"").decode("ascii", "ignore")
+
+
+def _refuse_password(store: str) -> None:
+    if _PASSWORD.search(store):
+        fix = "take the password out, and give it in PGPASSWORD, ~/.pgpass or STATEMACHINES_STORE"
+        raise InvalidInput.of(f"{label(PROJECT)}: store holds a password, and this file is tracked", fix=fix) from None
