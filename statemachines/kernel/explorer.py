@@ -178,6 +178,8 @@ class _Search(Generic[X]):
                     Violation("crash", f"the last move raised {error!r}", self.trace(state, position))
                 )
                 return
+            if not after.sent and after.outside is before.outside:
+                continue  # a repeat that changed nothing
             for promise in self.scenario.step_invariants:
                 if not promise(before, after):
                     self.report(promise, "The last move breaks this", self.trace(state, position))

@@ -9,6 +9,7 @@ from statemachines.kernel.world import World
 from statemachines.tasks.budget import BUDGET
 from statemachines.tasks.dispatch import COMPLETED, DISPATCH, IN_FLIGHT, Dispatch, Kind, Purpose
 from statemachines.tasks.job import JOB, Status
+from statemachines.tasks.model import Task
 from statemachines.tasks.review import Verdict
 from statemachines.tasks.task import DONE, TASK
 
@@ -21,34 +22,13 @@ _KEPT_SLOTS = {Kind.REVIEW: 2, Purpose.REPAIR: 1, Purpose.QA: 1}
 
 
 def done_is_checked(before: Run, after: Run) -> bool:
-    """A task becomes DONE only if the last check to start on the current source passed, and no later one runs."""
-    source = after.outside.source
-    for task in _closed(before, after):
-        jobs = [job for _, (_, job) in sorted(after.all(JOB).items()) if job.task == task]
-        ends = [job.end for job in jobs if job.snapshot == source or job.end is None]
-        if not ends or (last := ends[-1]) is None:
-            return False
-        if (last.exit_code, last.snapshot, {m.status for m in last.measured.values()}) != (0, source, {Status.PASS}):
-            return False
-    return True
+    """A task becomes DONE only if the last check to start on its source and contract has passed."""
+    return all(_checked(after, task) for task in _closed(before, after))
 
 
 def done_is_reviewed(before: Run, after: Run) -> bool:
-    """A task becomes DONE only after completed work and a clean, independent PASS, the last word on its source."""
-    for task in _closed(before, after):
-        own = [instance for _, instance in sorted(after.all(DISPATCH).items()) if instance.data.task == task]
-        workers = {d.agent_id for _, d in own if d.kind is not Kind.REVIEW}
-        verdicts = [
-            (d.review.assessment.verdict, d.agent_id in workers)
-            for _, d in own
-            if d.review and d.review.assessment and d.snapshot == after.outside.source
-            if d.review.assessment.verdict is not Verdict.PASS or not d.review.assessment.findings
-        ]
-        delivered = any(state is COMPLETED and d.kind is Kind.IMPLEMENTATION for state, d in own)
-        counted = [verdict for verdict, is_worker in verdicts if not (is_worker and verdict is Verdict.PASS)]
-        if not delivered or counted[-1:] != [Verdict.PASS]:
-            return False
-    return True
+    """A task becomes DONE only with completed work, and a clean, independent PASS as the last word on its source."""
+    return all(_reviewed(after, task) for task in _closed(before, after))
 
 
 def budgets_hold(run: Run) -> bool:
@@ -87,10 +67,31 @@ def can_end(run: Run) -> bool:
     return all(state in m.final for m in (TASK, DISPATCH, JOB) for state, _ in run.all(m).values())
 
 
-def _closed(before: Run, after: Run) -> list[str]:
-    return [
-        id for id, (state, _) in after.all(TASK).items() if state is DONE and before.get(TASK, id).state is not DONE
-    ]
+def _closed(before: Run, after: Run) -> list[Task]:
+    done = (task for state, task in after.all(TASK).values() if state is DONE)
+    return [task for task in done if before.get(TASK, task.id).state is not DONE]
+
+
+def _checked(run: Run, task: Task) -> bool:
+    source = run.outside.source
+    jobs = [job for _, job in run.all(JOB).values() if (job.task, job.contract_hash) == (task.id, task.contract.hash)]
+    last = max((job for job in jobs if job.snapshot == source), key=lambda job: job.id, default=None)
+    if last is None or last.end is None:
+        return False
+    criteria_met = all(measured.status is Status.PASS for measured in last.end.measured.values())
+    return (last.end.exit_code, last.end.snapshot) == (0, source) and criteria_met
+
+
+def _reviewed(run: Run, task: Task) -> bool:
+    own = [instance for _, instance in sorted(run.all(DISPATCH).items()) if instance.data.task == task.id]
+    workers = {d.agent_id for _, d in own if d.kind is not Kind.REVIEW}
+    delivered = passed = False
+    for d in (d for state, d in own if state is COMPLETED and d.contract_hash == task.contract.hash):
+        delivered |= d.kind is Kind.IMPLEMENTATION
+        if d.review and (said := d.review.assessment) and d.snapshot == run.outside.source:
+            clean = not said.findings and d.agent_id not in workers
+            passed = said.verdict is Verdict.PASS and (clean or passed)  # a worthless PASS changes nothing
+    return delivered and passed
 
 
 def _overlap(a: Dispatch, b: Dispatch) -> bool:

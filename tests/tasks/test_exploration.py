@@ -1,0 +1,61 @@
+import pytest
+from attrs import evolve
+
+from statemachines.tasks import budget, checkout, gates, recording
+from statemachines.tasks.exploration import scenarios
+
+
+def scenario(name):
+    return next(scenario for scenario in scenarios() if scenario.name == name)
+
+
+def test_the_default_run_is_complete_and_keeps_every_promise(cli):
+    ran = cli("explore", "tasks", "--json")
+    assert (ran.exit_code, ran.json["violations"], ran.json["complete"]) == (0, [], True)
+    assert ran.json["states"] >= 10_000
+    reached = {run["name"]: run["reached"] for run in ran.json["scenarios"]}
+    assert all("DONE" in reached[name]["task"] for name in ("checks", "criteria", "edits", "reviews", "contracts"))
+    assert {"WRITING", "READING"} <= set(reached["paths"]["checkout"])
+
+
+@pytest.mark.parametrize(
+    ("guard", "name", "rule"),
+    [
+        (gates.checks_pass, "checks", "done_is_checked"),
+        (gates.criteria_met, "criteria", "done_is_checked"),
+        (gates.review_passed, "criteria", "done_is_reviewed"),
+        (recording.pass_earned, "reviews", "done_is_reviewed"),
+        (recording.repeats_the_reviewer, "reviews", "done_is_reviewed"),
+        (recording.dispatch_fit, "reviews", "done_is_reviewed"),
+        (recording.names_current_source, "edits", "done_is_reviewed"),
+        (budget.slot_available, "budgets", "budgets_hold"),
+        (budget.review_round_left, "reviews", "budgets_hold"),
+        (budget.raises_the_true_limit, "budgets", "budgets_hold"),
+        (checkout.paths_are_free, "paths", "no_path_is_shared"),
+        (checkout.room_for_a_writer, "paths", "no_path_is_shared"),
+        (gates.dispatches_settled, "criteria", "can_end"),
+    ],
+)
+def test_a_promise_breaks_without_its_guard(guard, name, rule):
+    (violation,) = scenario(name).explore(without=[guard]).violations
+    assert violation.rule == rule
+    assert violation.trace
+
+
+def test_a_worker_passes_its_own_work_without_the_rule_of_independence(monkeypatch):
+    monkeypatch.setattr(gates, "independent", lambda *_: ())  # recording a review and closing both ask it
+    (violation,) = scenario("reviews").explore().violations
+    assert violation.rule == "done_is_reviewed"
+    assert "the worker ends t-02 with PASS" in [step.move for step in violation.trace]
+
+
+def test_a_refund_is_noticed(monkeypatch):
+    step = budget.BUDGET.step
+
+    def refunding(current, event):
+        moved = step(current, event)
+        refund = isinstance(event, budget.Account)
+        return moved._replace(data=evolve(moved.data, spent=moved.data.spent - refund))
+
+    monkeypatch.setattr(budget.BUDGET, "step", refunding)
+    assert "nothing_is_refunded" in [violation.rule for violation in scenario("budgets").explore().violations]
