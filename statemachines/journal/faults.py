@@ -42,6 +42,10 @@ def unreachable(where: str, detail: object) -> Unavailable:
     return Unavailable(Reason("journal-unreachable", f"cannot reach {where}: {detail}", fix, retryable=True))
 
 
+class Closed(RuntimeError):
+    """A journal was used after `close`."""
+
+
 class Deadlock(Unavailable):
     """The server undid this transaction so that another could go on."""
 

@@ -4,15 +4,19 @@ import builtins
 import os
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
-from typing import Self, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 
-from statemachines.journal.faults import Deadlock
+from statemachines.journal.faults import Closed, Deadlock
 from statemachines.journal.rows import Entry
 from statemachines.journal.store import Mode, Store, store_at
 from statemachines.journal.transaction import Transaction, View
 from statemachines.kernel.lifecycle import Instance, Lifecycle
+
+if TYPE_CHECKING:
+    from statemachines.journal.audit import Audit
+    from statemachines.journal.transfer import Transfer
 
 S = TypeVar("S", bound=Hashable)
 D = TypeVar("D")
@@ -46,6 +50,14 @@ class Journal:
             store.create()
         with store.session("query"):
             return cls(store)
+
+    @staticmethod
+    def restore(location: str | os.PathLike[str], file: IO[bytes]) -> "Transfer":
+        """Make a journal at `location` from what `export` wrote, all or nothing. An empty one may be there."""
+        from statemachines.journal import transfer
+
+        with closing(store_at(location, TIMEOUT)) as store:
+            return transfer.restore(store, file, str(getattr(file, "name", "the file")))
 
     def close(self) -> None:
         self.store.close()
@@ -93,25 +105,16 @@ class Journal:
                 if self._open.transaction:
                     raise
 
-    @contextmanager
-    def reading(self, mode: Mode = "read") -> Iterator[View]:
+    def reading(self) -> AbstractContextManager[View]:
         """The journal as it is at the first read, whatever commits meanwhile. It makes no writer wait."""
-        if self._open.transaction:
-            yield self._open.transaction
-            return
-        with self.store.session(mode) as session:
-            view = View(session)
-            try:
-                yield view
-            finally:
-                view.end()
+        return self._view("read")
 
     def find(self, machine: Lifecycle[S, D, E], id: str) -> Instance[S, D] | None:
-        with self.reading("query") as view:
+        with self._view("query") as view:
             return view.find(machine, id)
 
     def get(self, machine: Lifecycle[S, D, E], id: str) -> Instance[S, D]:
-        with self.reading("query") as view:
+        with self._view("query") as view:
             return view.get(machine, id)
 
     def list(self, machine: Lifecycle[S, D, E], state: S | None = None) -> dict[str, Instance[S, D]]:
@@ -144,11 +147,48 @@ class Journal:
         with self.store.session("query") as session:
             return [Entry.of(row) for row in session.events(after, limit)]
 
+    def latest(self, count: int, machine: str | None = None, id: str | None = None) -> builtins.list[Entry]:
+        """The last `count` events, oldest first: of all, or of those with this machine's name or this id."""
+        with self.store.session("read") as session:
+            return [Entry.of(row) for row in session.latest(count, machine, id)]
+
     def watch(self, after: int = 0) -> Iterator[Entry]:
         """Each event above `after`, once and in order, from any process, until this journal is closed."""
         while not self.store.closed:
-            if entries := self.entries(after, PAGE):
+            if entries := self.entries_while_open(after):
                 yield from entries
                 after = entries[-1].seq
             else:
                 time.sleep(POLL_SECONDS)
+
+    def entries_while_open(self, after: int) -> builtins.list[Entry]:
+        """A watcher's next page, which is empty if another thread has just closed the journal."""
+        try:
+            return self.entries(after, PAGE)
+        except Closed:
+            return []
+
+    def verify(self, machines: Iterable[Lifecycle[Any, Any, Any]] = ()) -> "Audit":
+        """Check every chain and every stored state, and replay the instances of `machines`."""
+        from statemachines.journal import audit
+
+        with self.store.session("read") as session:
+            return audit.verify(session, machines)
+
+    def export(self, file: IO[bytes]) -> "Transfer":
+        """Write the whole journal, as it is at one moment, for `restore`."""
+        from statemachines.journal import transfer
+
+        return transfer.export(self.store, file)
+
+    @contextmanager
+    def _view(self, mode: Mode) -> Iterator[View]:
+        if self._open.transaction:
+            yield self._open.transaction
+            return
+        with self.store.session(mode) as session:
+            view = View(session)
+            try:
+                yield view
+            finally:
+                view.end()

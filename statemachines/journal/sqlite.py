@@ -3,11 +3,12 @@
 import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from statemachines.journal import faults
+from statemachines.journal.files import drafted
 from statemachines.journal.rows import FORMAT
 from statemachines.journal.store import INSERT, SCHEMA, Mode, Rows, Session, Store
 from statemachines.journal.turns import Turn
@@ -69,7 +70,8 @@ class SqliteSession(Session):
 
     def stream(self, sql: str) -> Iterator[tuple[Any, ...]]:
         try:
-            yield from self._db.execute(sql)
+            for row in self._db.execute(sql):  # noqa: UP028 (`yield from` would close the cursor after its connection)
+                yield row
         except sqlite3.Error as error:
             raise self._fault(error) from None
 
@@ -78,6 +80,10 @@ class SqliteSession(Session):
             self._db.executemany(INSERT[table], rows)
         except sqlite3.Error as error:
             raise self._fault(error) from None
+
+    def check_structure(self) -> None:
+        if (verdict := self.run("PRAGMA integrity_check(1)")[0][0]) != "ok":
+            raise faults.damaged(self._path, verdict.splitlines()[-1])
 
     def next_seqs(self, count: int) -> Sequence[int]:
         first = self.head() + 1
@@ -107,19 +113,21 @@ class SqliteStore(Store):
         super().__init__(os.path.realpath(os.path.expanduser(path)), timeout)
 
     def connect(self) -> Session:
-        self._check_size()
-        session = SqliteSession(self.where, self)
-        try:
-            if session.run("PRAGMA application_id")[0][0] != _APPLICATION_ID:
-                raise faults.damaged(self.where, "it is some other database")
-            if (found := session.run("PRAGMA user_version")[0][0]) > FORMAT:
-                raise faults.too_new(self.where, found)
-            session.run(f"PRAGMA synchronous = {self.synchronous}")
-            session.run("PRAGMA fullfsync = ON")  # without it, macOS syncs only as far as the drive's cache
-        except BaseException:
-            session.close()
-            raise
-        return session
+        size = _stat(self.where).st_size
+        if os.path.isdir(self.where):
+            raise faults.damaged(self.where, "it is a folder")
+        # SQLite would take an empty file for a new database, and pad a cut page with zeros.
+        if not size or (size % _PAGE and not os.path.exists(f"{self.where}-wal")):
+            raise faults.damaged(self.where, f"it ends early, after {size:,} bytes")
+        return SqliteSession(self.where, self)
+
+    def prepare(self, session: Session) -> None:
+        if session.run("PRAGMA application_id")[0][0] != _APPLICATION_ID:
+            raise faults.damaged(self.where, "it is some other database")
+        if (found := session.run("PRAGMA user_version")[0][0]) > FORMAT:
+            raise faults.too_new(self.where, found)
+        session.run(f"PRAGMA synchronous = {self.synchronous}")
+        session.run("PRAGMA fullfsync = ON")  # without it, macOS syncs only as far as the drive's cache
 
     def create(self, fill: Callable[[Session], object] | None = None) -> bool:
         if os.path.exists(self.where):
@@ -137,37 +145,19 @@ class SqliteStore(Store):
 
     def _build(self, fill: Callable[[Session], object] | None) -> None:
         """Under another name until it is whole, so that an empty file always means a loss."""
-        draft = Path(f"{self.where}-new")
-        try:
-            draft.write_bytes(b"")
-            with closing(SqliteSession(str(draft), self)) as session:
-                settings = f"page_size = {_PAGE}", f"application_id = {_APPLICATION_ID}", f"user_version = {FORMAT}"
-                for setting in ("journal_mode = OFF", "synchronous = OFF", *settings):
-                    session.run(f"PRAGMA {setting}")
-                session.run("BEGIN")
-                schema = SCHEMA.format(seq="INTEGER", name="TEXT", bytes="BLOB", clustered="WITHOUT ROWID")
-                for statement in schema.split(";"):
-                    session.run(statement)
-                if fill:
-                    fill(session)
-                session.commit()
-                session.run("PRAGMA journal_mode = WAL")
-            _sync(draft, os.O_RDWR)
+        with drafted(Path(self.where), "-new") as draft, closing(SqliteSession(str(draft), self)) as session:
+            marks = f"application_id = {_APPLICATION_ID}", f"user_version = {FORMAT}"
+            for setting in ("journal_mode = MEMORY", "synchronous = OFF", f"page_size = {_PAGE}", *marks):
+                session.run(f"PRAGMA {setting}")
+            schema = SCHEMA.format(seq="INTEGER", name="TEXT", bytes="BLOB", clustered="WITHOUT ROWID")
+            for statement in ("BEGIN", *schema.split(";")):
+                session.run(statement)
+            if fill:
+                fill(session)
+            session.commit()
+            session.run("PRAGMA journal_mode = WAL")
             for leftover in ("-wal", "-shm"):  # of a lost journal, which SQLite would replay into this one
                 Path(self.where + leftover).unlink(missing_ok=True)
-            draft.rename(self.where)
-        finally:
-            draft.unlink(missing_ok=True)
-        with suppress(PermissionError):  # Windows cannot open a folder
-            _sync(draft.parent, os.O_RDONLY)
-
-    def _check_size(self) -> None:
-        """SQLite takes an empty file for a new database, and pads a cut page with zeros."""
-        size = _stat(self.where).st_size
-        if os.path.isdir(self.where):
-            raise faults.damaged(self.where, "it is a folder")
-        if not size or (size % _PAGE and not os.path.exists(f"{self.where}-wal")):
-            raise faults.damaged(self.where, f"it ends early, after {size:,} bytes")
 
 
 class ThrowAwayStore(SqliteStore):
@@ -194,11 +184,3 @@ def _stat(path: str) -> os.stat_result:
         raise faults.missing(path) from None
     except OSError as error:
         raise faults.unwritable(path, error.strerror) from None
-
-
-def _sync(path: Path, flags: int) -> None:
-    file = os.open(path, flags)
-    try:
-        os.fsync(file)
-    finally:
-        os.close(file)

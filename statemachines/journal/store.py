@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, ClassVar, Literal
 
+from statemachines.journal import faults
 from statemachines.journal.rows import TABLES, EventRow, InstanceRow
 from statemachines.kernel.errors import Unavailable
 
@@ -73,6 +74,13 @@ class Session(ABC):
     @abstractmethod
     def next_seqs(self, count: int) -> Sequence[int]: ...
 
+    def check_structure(self) -> None:  # noqa: B027
+        """Raise if the database's own pages or indexes are damaged, where the store can tell."""
+
+    def is_empty(self) -> bool:
+        """Whether the journal holds nothing, which stays so until this transaction ends."""
+        return not any(self.run(f"SELECT 1 FROM {table} LIMIT 1") for table in TABLES)
+
     def head(self) -> int:
         """The last seq, such that no event can still appear before it."""
         return self.run("SELECT max(seq) FROM journal_events")[0][0] or 0
@@ -105,10 +113,15 @@ class Session(ABC):
         sql = "SELECT * FROM journal_events WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?"
         return list(map(EventRow._make, self.run(sql, after, self.head(), _ALL if limit is None else limit)))
 
-    def latest(self, machine: str | None, last: int | None) -> list[EventRow]:
-        where, names = ("", ()) if machine is None else ("WHERE machine = ?", (machine,))
-        sql = f"SELECT * FROM journal_events {where} ORDER BY seq DESC LIMIT ?"
-        return list(map(EventRow._make, reversed(self.run(sql, *names, _ALL if last is None else last))))
+    def latest(self, count: int, machine: str | None, id: str | None) -> list[EventRow]:
+        if machine is None and id is None:
+            rows = self.run("SELECT * FROM journal_events ORDER BY seq DESC LIMIT ?", count)
+            return list(map(EventRow._make, reversed(rows)))
+        # By way of the instances that moved last, because no index finds one machine's events among the rest.
+        names = self.machines() if machine is None else [machine]
+        sql = "SELECT machine, id FROM journal_instances WHERE machine = ? ORDER BY seq DESC LIMIT ?"
+        chains = self.run(sql, machine, count) if id is None else [(name, id) for name in names]
+        return sorted(event for name, each in chains for event in self.history(name, each, count))[-count:]
 
     def append(self, events: Rows, created: Sequence[InstanceRow], moved: Sequence[InstanceRow]) -> None:
         """Commit new events, with the instances that they created or moved."""
@@ -135,8 +148,11 @@ class Store(ABC):
         self._pid = os.getpid()
 
     @abstractmethod
-    def connect(self) -> Session:
-        """A new connection to a journal that exists and has a format that we read."""
+    def connect(self) -> Session: ...
+
+    @abstractmethod
+    def prepare(self, session: Session) -> None:
+        """Set a new connection up, and check that it leads to a journal whose format we read."""
 
     @abstractmethod
     def create(self, fill: Callable[[Session], object] | None = None) -> bool:
@@ -158,7 +174,7 @@ class Store(ABC):
 
     def _begin(self, mode: Mode) -> Session:
         if self.closed:
-            raise RuntimeError("this journal is closed")
+            raise faults.Closed("this journal is closed")
         if self._pid != os.getpid():
             raise RuntimeError("this journal was opened before a fork; open it again in each process")
         while True:
@@ -167,6 +183,8 @@ class Store(ABC):
             except IndexError:
                 session, fresh = self.connect(), True
             try:
+                if fresh:
+                    self.prepare(session)
                 session.begin(mode)
             except BaseException as error:
                 session.close()
@@ -190,7 +208,7 @@ class Store(ABC):
 def store_at(location: str | os.PathLike[str], timeout: float) -> Store:
     """The store that a path or a URL names. Nothing is opened yet."""
     text = os.fspath(location)
-    if "://" in text:
+    if "://" in text or "password=" in text or text.startswith(("postgres:", "postgresql:")):
         from statemachines.journal.postgres import PostgresStore
 
         return PostgresStore(text, timeout)

@@ -11,7 +11,6 @@ from statemachines.journal import values
 from statemachines.journal.rows import CREATED, Entry, InstanceRow, digest_of, link
 from statemachines.journal.store import Session
 from statemachines.journal.versions import revive
-from statemachines.kernel import codec
 from statemachines.kernel.errors import InvalidInput
 from statemachines.kernel.ledger import already_exists, key_conflict, not_found
 from statemachines.kernel.lifecycle import Instance, Lifecycle
@@ -52,8 +51,8 @@ class View:
     def ids(self, machine: Lifecycle[S, D, E], state: S | None = None) -> builtins.list[str]:
         """The keys of `list`, without the cost of reading the data."""
         name = _known_state(machine, state)
-        versions = dict(self._session.instances("id, version", machine.name, machine.version, name))
-        versions |= dict.fromkeys(self._unsaved(machine.name))
+        rows = self._session.instances("id, version", machine.name, machine.version, name)
+        versions = {row[0]: row[1] for row in rows} | dict.fromkeys(self._unsaved(machine.name))
         return [
             id
             for id, version in sorted(versions.items())
@@ -190,7 +189,7 @@ class Transaction(View):
             result = event.version, event.state, event.result or event.body
         else:
             return None
-        if first != command or codec.digest(codec.loads(first_body)) != codec.digest(codec.loads(body)):
+        if first != command or not values.same(first_body, body):
             raise key_conflict(key)
         return revive(machine, command[1], *result)
 

@@ -1,0 +1,96 @@
+"""`statemachines journal`: read, audit, export and import the history."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+import click
+
+from statemachines.cli.output import Group, operator_only, show, show_unmet, wants_json
+from statemachines.journal.rows import Entry
+from statemachines.kernel import codec
+from statemachines.services.history import History
+from statemachines.services.project import Project
+
+_BODY_WIDTH = 70
+
+
+@click.group(cls=Group)
+def journal() -> None:
+    """Read, audit, export and import the history."""
+
+
+@contextmanager
+def _history() -> Iterator[History]:
+    with Project.open() as project:
+        yield History(project)
+
+
+@journal.command()
+@click.option("--machine", metavar="MACHINE", help="Only this machine's events, such as task.")
+@click.option("--id", metavar="ID", help="Only the events of instances with this id.")
+@click.option("--last", type=click.IntRange(1, 10**6), default=50, metavar="N", help="How many; 50 by default.")
+def log(machine: str | None, id: str | None, last: int) -> None:
+    """Show the latest events, oldest first. With --json, each has its whole body."""
+    with _history() as history:
+        entries = history.log(last + 1, machine, id)
+    shown, more = entries[-last:], len(entries) > last
+    heading = f"The last {_count(last, 'event')}; --last N shows more.\n" if more else ""
+    show({"entries": shown, "more": more}, lambda: heading + _table(shown) if shown else "No events yet.")
+
+
+@journal.command()
+@click.option("--machine", "machines", multiple=True, metavar="MACHINE", help="Also replay this machine of your own.")
+def verify(machines: tuple[str, ...]) -> None:
+    """Name any event that was altered, removed or reordered, and any state that differs from its history."""
+    with _history() as history:
+        audit = history.verify(machines)
+    result = {"events": audit.events, "instances": audit.instances, "replayed": audit.replayed}
+    checked = f"{_count(audit.events, 'event')} of {_count(audit.instances, 'instance')}, {audit.replayed:,} replayed"
+    if audit.problems:
+        show_unmet(result, f"The journal fails its audit ({checked}):", audit.problems)
+    show(result, f"The journal is intact: {checked}.")
+
+
+@journal.command()
+@click.option("--out", required=True, metavar="FILE", help="Where to write it; - for standard output.")
+def export(out: str) -> None:
+    """Write the whole journal to a file, as a backup or to move it to another store."""
+    if out == "-":
+        if wants_json():
+            raise click.UsageError("--out - and --json both want standard output")
+        with Project.open() as project:
+            project.open_journal(create=False).export(sys.stdout.buffer)
+        return
+    with _history() as history:
+        moved = history.export(out)
+    result = {"path": out, "events": moved.events, "instances": moved.instances}
+    show(result, f"Exported {_count(moved.events, 'event')} of {_count(moved.instances, 'instance')} to {out}.")
+
+
+@journal.command("import")
+@click.option("--file", required=True, type=click.File("rb"), metavar="FILE", help="An export; - for standard input.")
+def import_(file: IO[bytes]) -> None:
+    """Restore a missing or empty journal from an export, all or nothing. For operators."""
+    operator_only("journal import")
+    with _history() as history:
+        moved = history.restore(file)
+    show(moved, f"Imported {_count(moved.events, 'event')} of {_count(moved.instances, 'instance')}.")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _table(entries: list[Entry]) -> str:
+    rows = [("SEQ", "TIME (UTC)", "MACHINE", "ID", "EVENT", "STATE", ""), *map(_cells, entries)]
+    widths = [min(40, max(map(len, column))) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _cells(entry: Entry) -> tuple[str, ...]:
+    body = codec.dumps(entry.body).decode() if entry.body != {} else ""
+    names = (name.replace("\n", "\\n") for name in (entry.machine, entry.id, entry.event, entry.state))
+    gist = body if len(body) <= _BODY_WIDTH else body[: _BODY_WIDTH - 3] + "..."
+    return str(entry.seq), entry.at[:19].replace("T", " "), *names, gist

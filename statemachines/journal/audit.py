@@ -1,0 +1,170 @@
+"""Checks every instance's chain of events, and its current state against that chain and against a replay."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
+
+from attrs import frozen
+
+from statemachines.journal import values
+from statemachines.journal.rows import EventRow, InstanceRow, digest_of, link
+from statemachines.journal.store import Session
+from statemachines.journal.versions import revive
+from statemachines.kernel import codec
+from statemachines.kernel.errors import Reason, Unavailable
+from statemachines.kernel.lifecycle import Instance, Lifecycle
+from statemachines.kernel.table import state_name
+
+Machine = Lifecycle[Any, Any, Any]
+
+MAX_PROBLEMS = 100
+_RESTORE = "an operator moves the journal aside, then restores it: statemachines journal import --file BACKUP"
+_ERASED = """
+SELECT seq, machine, id FROM journal_register r WHERE NOT EXISTS (
+    SELECT 1 FROM journal_events e WHERE e.seq = r.seq AND e.machine = r.machine AND e.id = r.id)
+"""
+_UNCHAINED = """
+SELECT seq, machine, id FROM journal_instances i WHERE NOT EXISTS (
+    SELECT 1 FROM journal_events e WHERE e.seq = i.seq AND e.machine = i.machine AND e.id = i.id)
+"""
+
+
+@frozen
+class Audit:
+    events: int
+    instances: int
+    replayed: int
+    """The instances whose definition was at hand. The others were checked against their chain alone."""
+    problems: tuple[Reason, ...]
+    """The first in each instance that has one, up to `MAX_PROBLEMS`."""
+
+
+def verify(session: Session, machines: Iterable[Machine]) -> Audit:
+    """Reads the events once, sorted by the store, so memory stays flat however long the history is."""
+    session.check_structure()
+    known = {machine.name: machine for machine in machines}
+    events = instances = replayed = 0
+    problems: dict[tuple[str, str], Reason] = {}
+
+    def note(machine: str, id: str, problem: Reason | None) -> None:
+        if problem and len(problems) < MAX_PROBLEMS:
+            problems.setdefault((machine, id), problem)
+
+    rows = map(EventRow._make, session.stream("SELECT * FROM journal_events ORDER BY machine, id, seq"))
+    for (machine, id), chain in groupby(rows, attrgetter("machine", "id")):
+        trail = _Trail(session, known.get(machine))
+        note(machine, id, trail.problem(chain))
+        events += trail.length
+        instances += 1
+        replayed += machine in known
+    for query in (_ERASED, _UNCHAINED):
+        for seq, machine, id in session.stream(query):
+            note(machine, id, _removed(seq, machine, id))
+    return Audit(events, instances, replayed, tuple(problems.values()))
+
+
+class _Trail:
+    """One instance's events, followed from the first."""
+
+    def __init__(self, session: Session, machine: Machine | None) -> None:
+        self.length = 0
+        self._session, self._machine = session, machine
+        self._replayed: Instance[Any, Any] | None = None
+
+    def problem(self, chain: Iterator[EventRow]) -> Reason | None:
+        last = None
+        for event in chain:
+            self.length += 1
+            if problem := self._misplaced(last, event) or _altered(last, event) or self._replay(event):
+                self.length += sum(1 for _ in chain)
+                return problem
+            last = event
+        assert last is not None
+        current = self._session.instance(last.machine, last.id)
+        if current and current.seq != last.seq and not self._exists(current.seq):
+            return _removed(current.seq, last.machine, last.id)
+        return _unchained(last, current) or (current and self._ends_at(last, current))
+
+    def _exists(self, seq: int) -> bool:
+        return bool(self._session.run("SELECT 1 FROM journal_events WHERE seq = ?", seq))
+
+    def _misplaced(self, last: EventRow | None, event: EventRow) -> Reason | None:
+        """An instance's events stand in the order in which they happened."""
+        if event.previous == (last.seq if last else 0):
+            return None
+        if event.previous and not self._exists(event.previous):
+            return _removed(event.previous, event.machine, event.id)
+        return Reason("event-reordered", f"{_named(event)} is out of order", _RESTORE)
+
+    def _replay(self, event: EventRow) -> Reason | None:
+        """Older versions' rules are gone, so replay starts at an instance's first event under today's."""
+        if (machine := self._machine) is None or event.version != machine.version:
+            return None
+        try:
+            if not event.previous:
+                self._replayed = machine.start(values.decode(machine.data_type, codec.loads(event.body)))
+            elif self._replayed is None:
+                self._replayed = revive(machine, event.id, event.version, event.state, event.result or "")
+            else:
+                sent: object = values.decode(machine.event_by_name[event.event], codec.loads(event.body))
+                self._replayed = machine.step(self._replayed, sent)
+        except Exception as error:
+            return _diverged(event, f"fails: {values.describe(error)}")
+        state = state_name(self._replayed.state)
+        return None if state == event.state else _diverged(event, f"gives {state}, not {event.state}")
+
+    def _ends_at(self, last: EventRow, current: InstanceRow) -> Reason | None:
+        if (machine := self._machine) is None:
+            return None
+        try:
+            stored = revive(machine, current.id, current.version, current.state, current.data)
+        except Unavailable as misfit:
+            return misfit.reasons[0]
+        if self._replayed is None or self._replayed == stored:
+            return None
+        texts = (values.encode(machine.data_type, value.data)[0] for value in (self._replayed, stored))
+        return None if values.same(*texts) else _diverged(last, "gives other data than is stored")
+
+
+def _named(event: EventRow) -> str:
+    return f"event {event.seq} ({event.event}) of {event.machine} {event.id}"
+
+
+def _altered(last: EventRow | None, event: EventRow) -> Reason | None:
+    """Each event still has the hash that it was given."""
+    try:
+        if link(last.hash if last else b"", event[:-2], event.digest) == event.hash:
+            return None
+    except TypeError:
+        pass  # SQLite lets a column hold a value of any type
+    return Reason("event-altered", f"{_named(event)} was altered or moved", _RESTORE)
+
+
+def _removed(seq: int, machine: str, id: str) -> Reason:
+    """Every event is still there."""
+    return Reason("event-removed", f"event {seq} of {machine} {id} was removed", _RESTORE)
+
+
+def _unchained(last: EventRow, current: InstanceRow | None) -> Reason | None:
+    """An instance's stored state and data are those that its last event left."""
+    if current is None:
+        problem = "is gone"
+    elif current.state != last.state:
+        problem = f"is {current.state}, but event {last.seq} left it in {last.state}"
+    elif (current.version, current.seq, current.hash, digest_of(str(current.data))) != (
+        last.version,
+        last.seq,
+        last.hash,
+        last.digest,
+    ):
+        problem = f"is not what event {last.seq} left"
+    else:
+        return None
+    return Reason("state-altered", f"the stored state of {last.machine} {last.id} {problem}", _RESTORE)
+
+
+def _diverged(event: EventRow, outcome: str) -> Reason:
+    """Replaying an instance's events gives its stored state and data."""
+    fix = f"if the machine's rules have changed, raise its version; otherwise {_RESTORE}"
+    return Reason("replay-differs", f"replaying up to {_named(event)} {outcome}", fix)

@@ -1,0 +1,29 @@
+"""Files that appear whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+
+@contextmanager
+def drafted(path: Path, suffix: str) -> Iterator[Path]:
+    """An empty file beside `path`, which durably takes its place if the block ends well."""
+    draft = path.with_name(path.name + suffix)
+    draft.write_bytes(b"")
+    try:
+        yield draft
+        _sync(draft, os.O_RDWR)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    with suppress(PermissionError):  # Windows cannot open a folder
+        _sync(path.parent, os.O_RDONLY)
+
+
+def _sync(path: Path, flags: int) -> None:
+    file = os.open(path, flags)
+    try:
+        os.fsync(file)
+    finally:
+        os.close(file)

@@ -1,0 +1,227 @@
+"""A journal on PostgreSQL. A transaction locks only what it reads, so unrelated instances never wait for each other."""
+
+import math
+import re
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any, get_args
+
+from statemachines.journal import faults
+from statemachines.journal.rows import FORMAT, EventRow, InstanceRow
+from statemachines.journal.store import SCHEMA, SELECT_INSTANCE, Mode, Rows, Session, Store
+from statemachines.kernel import codec
+from statemachines.kernel.errors import InvalidInput, Unavailable, missing_extra
+
+try:
+    import psycopg
+    from psycopg.conninfo import conninfo_to_dict
+except ImportError:
+    raise missing_extra("postgres") from None
+
+CONNECTIONS = 16
+"""At most, for each mode of use."""
+
+_SCHEMA = f"""
+{SCHEMA.format(seq="BIGINT", name='TEXT COLLATE "C"', bytes="BYTEA", clustered="WITH (fillfactor = 80)")};
+CREATE SEQUENCE journal_seq OWNED BY journal_events.seq;
+CREATE UNLOGGED TABLE journal_claims (name TEXT COLLATE "C" PRIMARY KEY);
+CREATE TABLE journal_format AS SELECT {FORMAT} AS format
+"""
+_BEGIN = {"query": "", "read": "BEGIN ISOLATION LEVEL REPEATABLE READ", "write": "BEGIN ISOLATION LEVEL READ COMMITTED"}
+_SETTINGS = """
+SELECT set_config('lock_timeout', ?, false), set_config('tcp_keepalives_idle', '30', false),
+    set_config('tcp_keepalives_interval', '5', false),
+    set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false)
+"""
+_EXISTS = "SELECT FROM pg_class WHERE relname = 'journal_format' AND pg_table_is_visible(oid)"
+# Watchers wait for whoever has drawn a number, so a client that stalls from here on is cut off.
+_DRAW = """
+SELECT nextval('journal_seq'), set_config('idle_in_transaction_session_timeout', '20s', true)
+FROM generate_series(1, ?::int)
+"""
+_DRAWERS = """
+SELECT virtualtransaction FROM pg_locks WHERE relation = 'journal_seq'::regclass AND mode = 'RowExclusiveLock'
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+"""
+_URL = re.compile(r"postgres(ql)?://([^@/?]*@)?[^@]*")
+
+
+class PostgresSession(Session):
+    def __init__(self, options: dict[str, Any], store: Store) -> None:
+        self._store = store
+        self._locking = False
+        self._claims: list[str] = []
+        try:
+            self._db = psycopg.connect(**options, autocommit=True)
+        except psycopg.Error as error:
+            raise self._fault(error) from None
+        self._cursor = self._db.cursor()
+
+    def begin(self, mode: Mode) -> None:
+        self._locking, self._claims = mode == "write", []
+        self.run(_BEGIN[mode])  # even an empty statement shows whether the server is still there
+
+    def commit(self, writes: Iterable[tuple[str, Rows]] = ()) -> None:
+        for sql, rows in writes:
+            if len(rows) == 1:
+                self.run(sql, *rows[0])
+                continue
+            with self._explained():
+                self._cursor.executemany(sql.replace("?", "%s"), rows)
+        if self._claims:
+            self.run("DELETE FROM journal_claims WHERE name = ANY(?)", self._claims)
+        self.run("COMMIT")
+
+    def reset(self) -> None:
+        if self._db.info.transaction_status != psycopg.pq.TransactionStatus.IDLE:
+            # Sent past psycopg, which would forget its prepared statements at every ROLLBACK.
+            with self._explained():
+                if self._db.pgconn.exec_(b"ROLLBACK").status != psycopg.pq.ExecStatus.COMMAND_OK:
+                    raise psycopg.OperationalError("the connection was lost")
+
+    def close(self) -> None:
+        self._db.close()
+
+    def run(self, sql: str, *parameters: object) -> Rows:
+        try:
+            self._cursor.execute(sql.replace("?", "%s"), parameters or None)
+            return [] if self._cursor.rownumber is None else self._cursor.fetchall()
+        except psycopg.Error as error:
+            raise self._fault(error) from None
+
+    def stream(self, sql: str) -> Iterator[tuple[Any, ...]]:
+        self.run(f"DECLARE scan NO SCROLL CURSOR FOR {sql}")
+        while True:
+            with self._explained():
+                page = self._cursor.execute("FETCH 500 FROM scan", prepare=False).fetchall()
+            if not page:
+                break
+            yield from page
+        self.run("CLOSE scan")
+
+    def load(self, table: str, rows: Iterable[tuple[Any, ...]]) -> None:
+        with self._explained(), self._cursor.copy(f"COPY {table} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+        self.run("SELECT setval('journal_seq', max(seq)) FROM journal_events")
+
+    def is_empty(self) -> bool:
+        self.run("LOCK TABLE journal_events, journal_instances IN EXCLUSIVE MODE")
+        return super().is_empty()
+
+    def next_seqs(self, count: int) -> Sequence[int]:
+        return [seq for seq, _ in self.run(_DRAW, count)]
+
+    def head(self) -> int:
+        """Transactions commit in any order, so wait for those that drew a number before the highest one was seen."""
+        head, drawers = self.run(f"SELECT max(seq), ARRAY({_DRAWERS}) FROM journal_events")[0]
+        deadline = time.monotonic() + self._store.timeout
+        while drawers and self.run(f"{_DRAWERS} AND virtualtransaction = ANY(?)", drawers):
+            if time.monotonic() > deadline:
+                raise faults.busy(self._store.where)
+            time.sleep(0.002)
+        return head or 0
+
+    def instance(self, machine: str, id: str) -> InstanceRow | None:
+        if not self._locking:
+            return super().instance(machine, id)
+        if not (found := self.run(f"{SELECT_INSTANCE} FOR UPDATE", machine, id)):
+            self._claim(machine, id)
+            found = self.run(f"{SELECT_INSTANCE} FOR UPDATE", machine, id)
+        return InstanceRow._make(found[0]) if found else None
+
+    def keyed(self, key: str) -> EventRow | None:
+        self._claim(key)
+        return super().keyed(key)
+
+    def _claim(self, *names: str) -> None:
+        """Lock something that has no row: whoever inserts the same claim waits until this transaction ends.
+
+        Advisory locks would do, but the server has room for only a few thousand.
+        """
+        self._claims.append(claim := codec.digest(names))
+        self.run("INSERT INTO journal_claims VALUES (?) ON CONFLICT DO NOTHING", claim)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            raise self._fault(error) from None
+
+    def _fault(self, error: psycopg.Error) -> Unavailable:
+        where, code = self._store.where, error.sqlstate or ""
+        detail = str(error).partition("\n")[0]
+        if code == "40P01":
+            return faults.deadlock(where)
+        if code == "55P03":
+            return faults.busy(where)
+        if code in ("53100", "25006", "42501", "3F000"):  # disk full, read-only, no privilege, no schema
+            return faults.unwritable(where, detail)
+        if code.startswith(("23", "42", "XX")):  # a broken constraint, a lost table, corruption
+            return faults.damaged(where, detail)
+        return faults.unreachable(where, detail)
+
+
+class PostgresStore(Store):
+    one_writer = False
+
+    def __init__(self, url: str, timeout: float) -> None:
+        given = _parse(url)
+        user, port = given.get("user"), given.get("port")
+        server = f"{f'{user}@' if user else ''}{given.get('host', '')}{f':{port}' if port else ''}"
+        super().__init__(f"postgresql://{server}/{given.get('dbname', '')}", timeout)
+        patience = {"connect_timeout": math.ceil(min(timeout, 10)), "keepalives_idle": 30, "keepalives_interval": 5}
+        self._options = {**patience, "application_name": "statemachines", **given, "client_encoding": "utf8"}
+        self._room = {mode: threading.Semaphore(CONNECTIONS) for mode in get_args(Mode)}
+
+    @contextmanager
+    def session(self, mode: Mode) -> Iterator[Session]:
+        if not self._room[mode].acquire(timeout=self.timeout):
+            raise faults.busy(self.where)
+        try:
+            with super().session(mode) as session:
+                yield session
+        finally:
+            self._room[mode].release()
+
+    def connect(self) -> Session:
+        return PostgresSession(self._options, self)
+
+    def prepare(self, session: Session) -> None:
+        session.run(_SETTINGS, f"{math.ceil(self.timeout * 1000)}ms")
+        if not session.run(_EXISTS):
+            raise faults.missing(self.where)
+        if (found := session.run("SELECT max(format) FROM journal_format")[0][0]) is None:
+            raise faults.damaged(self.where, "its tables have been emptied")
+        if found > FORMAT:
+            raise faults.too_new(self.where, found)
+
+    def create(self, fill: Callable[[Session], object] | None = None) -> bool:
+        with closing(self.connect()) as session:
+            if session.run(_EXISTS):
+                return False
+            session.begin("write")
+            session.run("SELECT pg_advisory_xact_lock(hashtext('statemachines'))")
+            if session.run(_EXISTS):
+                return False
+            session.run(_SCHEMA)
+            if fill:
+                fill(session)
+            session.commit()
+            return True
+
+
+def _parse(url: str) -> dict[str, Any]:
+    """No message repeats any of a URL that is not well formed, because a piece of its password could be anywhere."""
+    try:
+        if _URL.fullmatch(url):
+            return conninfo_to_dict(url)
+    except (psycopg.Error, UnicodeError):
+        pass
+    raise InvalidInput.of(
+        "store: is neither a file's path nor a URL like postgresql://USER@HOST:PORT/DATABASE",
+        fix="percent-encode any @ / ? & or % in its parts, or give the password in PGPASSWORD or ~/.pgpass",
+    )

@@ -1,0 +1,71 @@
+"""A throw-away PostgreSQL server on loopback, for tests and benchmarks."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+PASSWORD = "made-up-s3cret"
+
+
+class Server:
+    def __init__(self, folder):
+        found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [shutil.which("initdb")]
+        assert found[-1], "PostgreSQL is not installed: apt-get install postgresql"
+        self._programs = Path(found[-1]).parent
+        self._folder = folder
+        self._numbers = count(1)
+        self._user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+
+    @classmethod
+    @contextmanager
+    def started(cls, *, durable=False):
+        """Unless `durable`, it never syncs, which only a power cut could tell."""
+        with tempfile.TemporaryDirectory(prefix="postgres-") as folder:
+            server = cls(Path(folder))
+            server._initialise(durable)
+            server.start()
+            try:
+                yield server
+            finally:
+                server.stop()
+
+    def start(self):
+        self._run("pg_ctl", "start", "--wait", "-D", "data", "--log", "log")
+
+    def stop(self):
+        """As in a crash: the next start recovers from the log."""
+        self._run("pg_ctl", "stop", "--wait", "-D", "data", "--mode", "immediate")
+
+    def url(self, database):
+        return f"postgresql://tester:{PASSWORD}@127.0.0.1:{self.port}/{database}"
+
+    def new_database(self):
+        import psycopg
+
+        name = f"journal{next(self._numbers)}"
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def _initialise(self, durable):
+        (self._folder / "password").write_text(PASSWORD)
+        if self._user:
+            for path in (self._folder, self._folder / "password"):
+                shutil.chown(path, self._user)
+        account = "--username=tester", "--pwfile=password", "--auth=md5"
+        self._run("initdb", "-D", "data", "--no-sync", "--encoding=UTF8", "--no-locale", *account)
+        with (self._folder / "data/postgresql.conf").open("a") as settings:
+            print(f"port = {self.port}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''", file=settings)
+            print(f"fsync = {'on' if durable else 'off'}", file=settings)
+
+    def _run(self, program, *arguments):
+        command = [self._programs / program, *arguments]
+        done = subprocess.run(command, cwd=self._folder, user=self._user, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
