@@ -23,14 +23,14 @@ from statemachines.workspace import evidence, supervisor
 from statemachines.workspace.environment import check_environment, drop_stale_bytecode
 from statemachines.workspace.outcome import RESULT, publish
 from statemachines.workspace.root import Workspace
-from statemachines.workspace.supervisor import LOG, PID, STOP, Order
+from statemachines.workspace.supervisor import LOCK, LOG, PID, STOP, Order
 
 Ending = Literal["exited", "timed-out", "not-started", "stopped", "lost"]
 
 STOP_SECONDS = 10.0
 """How long `stop` waits for the supervisor before it ends the job without it."""
 
-_JOB, _LOCK, _OWN_LOG = "job.json", "lock", "supervisor.log"
+_JOB, _OWN_LOG = "job.json", "supervisor.log"
 _OVERDUE_SECONDS = 900  # past its timeout, after which a job on another host cannot be alive
 _TAIL_BYTES = 2**16
 
@@ -67,7 +67,7 @@ class PreparedJob:
 
     def start(self) -> None:
         with suppress(BrokenPipeError), self._orders:  # a dead supervisor reads as a lost job
-            self._orders.write(marshal.dumps(self._order))
+            self._orders.write(marshal.dumps({**self._order}))
 
 
 @frozen
@@ -91,7 +91,7 @@ def prepare(folder: Path, spec: JobSpec, workspace: Workspace) -> Iterator[Prepa
     folder, checkout = folder.absolute(), spec.checkout.absolute()
     marker = f"STATEMACHINES_JOB_{os.urandom(8).hex()}"
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / _LOCK).open("xb") as lock, (folder / _OWN_LOG).open("wb") as own_log:
+    with (folder / LOCK).open("xb") as lock, (folder / _OWN_LOG).open("wb") as own_log:
         fcntl.flock(lock, fcntl.LOCK_EX)
         (folder / LOG).touch()
         launcher = subprocess.Popen(
@@ -197,7 +197,7 @@ def _may_be_alive(folder: Path, job: _Job) -> bool:
     import fcntl
 
     try:
-        with (folder / _LOCK).open("rb") as lock:
+        with (folder / LOCK).open("rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except (BlockingIOError, FileNotFoundError) as error:
         return isinstance(error, BlockingIOError)

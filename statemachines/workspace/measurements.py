@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from statemachines.workspace import evidence
 from statemachines.workspace.scan import settles_at
+from statemachines.workspace.supervisor import LOCK
 
 
 class Version(NamedTuple):
@@ -52,7 +53,8 @@ def capture(measurements: dict[str, str], left_over: LeftOver, roots: list[Path]
 
 def _touched_since_start(status: os.stat_result, folder: Path) -> bool:
     """False for an old file that the run only pointed a link at, or whose folder it moved into place."""
-    return settles_at(status) > (folder / "lock").stat().st_mtime_ns
+    counts_seconds = status.st_ctime_ns % 10**9 == 0
+    return (settles_at(status) if counts_seconds else status.st_ctime_ns) >= (folder / LOCK).stat().st_mtime_ns
 
 
 def _version(status: os.stat_result) -> Version:

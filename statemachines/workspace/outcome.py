@@ -3,21 +3,18 @@
 import json
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from statemachines.workspace import evidence
 from statemachines.workspace.measurements import LeftOver, capture
 from statemachines.workspace.snapshot import Snapshots
-
-if TYPE_CHECKING:
-    from statemachines.workspace.supervisor import Order
+from statemachines.workspace.supervisor import LOG, Order
 
 RESULT = "result.json"
 
 
 def conclude(
     folder: str,
-    order: "Order",
+    order: Order,
     left_over: LeftOver,
     ending: str,
     exit_code: int | None,
@@ -50,7 +47,7 @@ def publish(folder: str | Path, ending: str, exit_code: int | None, detail: str,
         "exit_code": exit_code,
         "detail": detail.encode(errors="backslashreplace").decode(),
         "duration_ms": 0,
-        "log_sha256": known.get("log_sha256") or evidence.sha256_of(Path(folder), "log.txt") or "",
+        "log_sha256": known.get("log_sha256") or evidence.sha256_of(Path(folder), LOG) or "",
         "snapshot_after": None,
         "captured": {},
         **known,

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from statemachines.kernel import codec, documents
-from statemachines.kernel.errors import InvalidInput
+from statemachines.kernel.errors import InvalidInput, Reason, Unavailable
 from statemachines.workspace import evidence
 from statemachines.workspace.paths import FOLDER
 
@@ -66,22 +66,33 @@ class SettingsFiles:
         store = document.get("store") if isinstance(document, dict) else None
         return None if store is None else documents.load(documents.Text, store, f"{label(PROJECT)}: store")
 
-    def replace(self, contents: Contents) -> None:
-        """Change all of `contents`, or none."""
+    def contents(self) -> Contents:
+        return {name: self.read(name) for name in (EXECUTION, PROJECT)}
+
+    def replace(self, before: Contents, after: Contents) -> None:
+        """The settings change together, and nothing else changes them meanwhile."""
         self.finish()
         changes = {
-            name: {"replaces": digest(self._on_disk(name)), "hex": None if content is None else content.hex()}
-            for name, content in contents.items()
+            name: {"replaces": digest(before[name]), "hex": None if content is None else content.hex()}
+            for name, content in after.items()
         }
-        evidence.write(self._pending, codec.dumps(changes))
-        self.finish()
+        with suppress(FileExistsError):
+            evidence.write(self._pending, codec.dumps(changes), overwrite=False)
+        try:
+            self.finish()
+        except OSError as error:
+            message = f"the change is in force, but the files do not show it yet: {error}"
+            raise Unavailable(Reason("settings-pending", message, "mend that, then: statemachines init")) from None
+        if self.contents() != after:
+            message = "something else changed the settings at the same time"
+            raise Unavailable(Reason("settings-busy", message, "look at them, then repeat the command", retryable=True))
 
     def finish(self) -> None:
         """Bring the files up to a pending change."""
         if not self._pending.exists():
             return
-        for name in (EXECUTION, PROJECT):
-            if (content := self.read(name)) is None:
+        for name, content in self.contents().items():
+            if content is None:
                 (self.folder / name).unlink(missing_ok=True)
             elif content != self._on_disk(name):
                 evidence.write(self.folder / name, content)
@@ -89,7 +100,7 @@ class SettingsFiles:
         self._pending.unlink(missing_ok=True)
 
     def _pending_changes(self) -> dict[str, Any]:
-        with suppress(FileNotFoundError, NotADirectoryError):
+        with suppress(FileNotFoundError, NotADirectoryError, ValueError):
             return dict(codec.loads(self._pending.read_bytes()))
         return {}
 

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, TypedDict
 if TYPE_CHECKING:
     from psutil import Process
 
-LOG, PID, STOP = "log.txt", "pid", "stop"
+LOCK, LOG, PID, STOP = "lock", "log.txt", "pid", "stop"
 
 _PR_SET_CHILD_SUBREAPER = 36
 _TICK_SECONDS = 0.05

@@ -1,0 +1,80 @@
+"""`init` and `migrate-execution`."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from statemachines.cli.output import Command, operator_only, show
+from statemachines.kernel import codec
+from statemachines.kernel.errors import InvalidInput
+from statemachines.services.project import Project
+from statemachines.services.setup import Migration, ProjectView
+from statemachines.workspace.root import Workspace
+
+
+@click.command(cls=Command)
+@click.option("--here", is_flag=True, help="Make this folder the root, not the top of its repository.")
+def init(here: bool) -> None:
+    """Set up this project, or give a fresh clone its journal.
+
+    Makes only what is missing, so it is safe to repeat. For operators.
+    """
+    operator_only("init")
+    with Project(Workspace(Path.cwd())) if here else Project.open() as project:
+        view = project.setup.init()
+    show(view, _describe_project(view))
+
+
+@click.command("migrate-execution", cls=Command)
+@click.option("--to", type=click.Choice(["standalone", "compatibility"]), help="The policy to move to.")
+@click.option("--model-profile", metavar="NAME", help="With --to, also reset the models: claude-standalone.")
+@click.option("--rollback", metavar="ID", help="Restore the settings from before that migration.")
+@click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
+def migrate_execution(to: str | None, model_profile: str | None, rollback: str | None, dry_run: bool) -> None:
+    """Change the policy, keeping a backup of the settings. For operators.
+
+    Open tasks keep the policy that they began with, and do not advance while it differs.
+    """
+    operator_only("migrate-execution")
+    with Project.open() as project:
+        if to and rollback is None:
+            migration = project.setup.migrate(to, model_profile=model_profile, dry_run=dry_run)
+        elif rollback is not None and to is None and model_profile is None:
+            migration = project.setup.rollback(rollback, dry_run=dry_run)
+        else:
+            raise InvalidInput.of(
+                "give either --to POLICY [--model-profile NAME] or --rollback ID",
+                fix="statemachines migrate-execution --to standalone --dry-run",
+            )
+    show(migration, _describe_migration(migration))
+
+
+def _describe_project(view: ProjectView) -> str:
+    policy = view.policy
+    if policy == "compatibility":
+        policy += (
+            ": every task needs an external review and the Product Owner's acceptance"
+            "\n            to change that: statemachines migrate-execution --to standalone"
+        )
+    checks = [f"{name} runs: {shlex.join(command)}" for name, command in view.checks.items()]
+    rows = [
+        ("journal", view.journal + (" (new, with no history)" if view.journal_created else "")),
+        ("settings", view.settings),
+        ("policy", policy),
+        *(("check", check) for check in checks or ['none is pinned; add one under "checks" in project.json']),
+    ]
+    heading = "Set up" if view.created or view.journal_created else "Already set up:"
+    return "\n".join([f"{heading} {view.root}", *(f"  {name:10}{text}" for name, text in rows)])
+
+
+def _describe_migration(migration: Migration) -> str:
+    if not migration.changed:
+        return f"The policy is already {migration.policy}. Nothing to change."
+    lines = [f"{'Would change' if migration.dry_run else 'Changed'} {' and '.join(migration.changed)}:"]
+    for change in migration.changes:
+        lines.append(f"  {change.key}: {codec.dumps(change.before).decode()} -> {codec.dumps(change.after).decode()}")
+    lines.append("Open tasks keep the policy that they began with, and do not advance while it differs.")
+    if migration.backup:
+        lines.append(f"To undo it: statemachines migrate-execution --rollback {migration.backup}")
+    return "\n".join(lines)
