@@ -51,7 +51,7 @@ def dispatches_settled(task: Task, event: object) -> Iterator[Reason]:
 
 
 def checks_pass(task: Task, event: Observed) -> Iterator[Reason]:
-    """Each required check has passed on the current source, and no job of it has started since."""
+    """Each required check has passed on the current source, and none of its jobs is running."""
     for check in task.contract.required_checks:
         run = task.deciding_run(check, event.facts.snapshot)
         if run is None:

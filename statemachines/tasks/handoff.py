@@ -17,8 +17,8 @@ MAX_BYTES = 2 * 2**20
 REVIEW_FENCE = "nccgs-review"
 
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})([^`]*)")
-_MARKUP = re.compile(r"</?\w{1,8}>|\[[ xX]\]|[*_`]")
-_STATUS = re.compile(r"(?:\W|\d)*+status\s*+[:|]\W*+(.*)", re.IGNORECASE)
+_MARKUP = re.compile(r"</?\w{1,8}>|\[[xX]\]|[*_`]")
+_STATUS = re.compile(r"(?:[^\w~<\[]|\d)*+status\s*+[:|]\W*+(.*)", re.IGNORECASE)
 _BARE_HEADING = re.compile(r"\W*+status\W*+", re.IGNORECASE)
 _COMPLETE = re.compile(r"completed?\s*+([^\w\s?/].*)?", re.IGNORECASE)
 _PARTIAL = re.compile(r"(complete\W++(or\W++)?)?partial\b", re.IGNORECASE)

@@ -187,14 +187,10 @@ class Task:
         return next((run for run in reversed(self.runs) if run.job.check == check), None)
 
     def deciding_run(self, check: str | None, snapshot: str | None) -> Run | None:
-        """The job that started last on this source under this contract, or a later one that is still running."""
-        for run in reversed(self.runs):
-            job = run.job
-            if (job.check, job.contract_hash) == (check, self.contract.hash) and (
-                job.snapshot == snapshot or not job.end
-            ):
-                return run
-        return None
+        """A job that is still running, or else the one that started last on this source under this contract."""
+        runs = [run for run in self.runs if (run.job.check, run.job.contract_hash) == (check, self.contract.hash)]
+        candidates = [run for run in runs if not run.job.end] or [run for run in runs if run.job.snapshot == snapshot]
+        return candidates[-1] if candidates else None
 
     def last_verdict(self, subject: str) -> Attempt | None:
         """The last review of `subject` that gave a valid verdict, recorded or not."""

@@ -136,8 +136,7 @@ def pinned_command_runs(task: Task, event: StartCheck) -> Reason | None:
 
 def report_evidence_intact(task: Task, event: FileReport) -> Iterator[Reason]:
     """What a report cites has the hash that it gives."""
-    cited = (event.report.file, *event.report.artifacts)
-    return gates.intact(cited, event.facts, "take a new reference with statemachines task ref")
+    return gates.intact(event.report.artifacts, event.facts, "take a new reference with statemachines task ref")
 
 
 def same_mode(task: Task, event: Revise) -> Reason | None:

@@ -8,6 +8,7 @@ from statemachines.kernel import codec, documents
 from statemachines.kernel.documents import Name
 from statemachines.kernel.errors import InvalidInput, Reason, Refused
 from statemachines.kernel.ledger import Reader, key_conflict, not_found
+from statemachines.services.cancellation import Cancelled, stop_if_cancelled
 from statemachines.services.task_verbs.base import Reading
 from statemachines.services.task_verbs.describing import job_view
 from statemachines.services.task_verbs.site import Site, nonce, now_ms, task_folder
@@ -56,9 +57,14 @@ class Checks(Reading):
 
         _, site = self._open(id)
         found = self._job(id, job)
+
+        def each_second(seconds: float, line: str) -> None:
+            stop_if_cancelled()
+            if on_progress:
+                on_progress(found.check, seconds, line)
+
         if found.end is None:
-            report = (lambda seconds, line: on_progress(found.check, seconds, line)) if on_progress else None
-            jobs.wait(site.home / found.folder, timeout_ms, report)
+            jobs.wait(site.home / found.folder, timeout_ms, each_second)
         return self.job_status(id, job)
 
     def _see_through(self, id: str, job: str, on_progress: Progress | None) -> JobView:
@@ -67,7 +73,7 @@ class Checks(Reading):
 
         try:
             return self.job_wait(id, job, None, on_progress)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, Cancelled):
             jobs.stop(self._open(id)[1].home / self._job(id, job).folder)
             self._open(id)
             raise

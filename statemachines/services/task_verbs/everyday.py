@@ -13,6 +13,7 @@ from statemachines.kernel.documents import Name, Text
 from statemachines.kernel.errors import Refused
 from statemachines.kernel.ledger import Ledger
 from statemachines.kernel.lifecycle import Instance
+from statemachines.services.cancellation import stop_if_cancelled
 from statemachines.services.task_verbs.checks import Checks, Progress
 from statemachines.services.task_verbs.contracts import Contracts
 from statemachines.services.task_verbs.reservations import Reservations, reservation, usual_request
@@ -84,6 +85,7 @@ class Everyday(Contracts, Reservations, Checks, Stages):
         taken: list[Step] = []
         done: list[str] = []
         while True:
+            stop_if_cancelled()
             state, site = self._open(id)
             facts = site.facts()
             step = next_step(Instance(state, site.task), facts, taken)

@@ -155,7 +155,7 @@ def _files_to_repair(site: Site) -> tuple[str, ...]:
     feedback += (condition.description for condition in (review.conditions if review else ()))
     for check in task.contract.required_checks:
         if (run := task.deciding_run(check, snapshot)) and failures(run.job):
-            feedback.append("".join(log_tail(site.home / run.job.folder, 200)))
+            feedback.append(log_tail(site.home / run.job.folder, 200))
     words = dict.fromkeys(
         word.rstrip(".") for word in re.findall(r"[\w./\\-]{1,200}", " ".join(feedback)) if "." in word
     )

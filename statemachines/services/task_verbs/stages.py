@@ -18,6 +18,7 @@ from statemachines.tasks.model import Comparison, Outcome, Report, TaskState
 from statemachines.tasks.task import TASK
 from statemachines.workspace import evidence
 from statemachines.workspace.paths import inside
+from statemachines.workspace.snapshot import ANYTHING
 
 StageName = Literal["implementation", "analysis", "review", "report", "acceptance"]
 
@@ -106,9 +107,10 @@ class Stages(Outside):
         task, left = site.task, None
         if task.ancestors:
             parent = Site(self._project.workspace, self._project.journal.get(TASK, task.ancestors[0]).data)
-            left = (
-                site.hashes(site.changed(task.baseline, facts.snapshot)) if parent.checkout != site.checkout else None
-            )
+            if parent.checkout != site.checkout:
+                changed = site.changed(task.baseline, facts.snapshot)
+                # With no record of what it changed, nothing can show that it was merged.
+                left = dict.fromkeys(changed, "unknown") if changed == ANYTHING else site.hashes(changed)
         self._commit(lambda ledger: commands.end(ledger, task.id, events.Close(facts), left))
         self._outlive_worktree(site)
 

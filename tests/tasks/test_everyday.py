@@ -1,0 +1,122 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from statemachines import Refused
+from tests.tasks.team import BAD, GOOD, HIGH, TESTS, python
+
+
+@pytest.fixture
+def started(team):
+    return team.tasks.start("Answer correctly", ["src"], id="t", fast=True).launch
+
+
+def test_a_fix_with_a_failed_check_and_a_repair(team, started):
+    assert (started.agent, started.prompt.splitlines()[0]) == (
+        "nccgs-fast-implementer",
+        f"[NCCGS-DISPATCH:{started.dispatch}]",
+    )
+    team.run(started.dispatch, {"src/app.py": "answer = 43\n"})
+    view = team.tasks.advance("t")
+    assert view.steps == ("ran tests: FAIL", "reserved a repair")
+    assert view.dispatches[-1].write_paths == ("src/app.py",)
+    assert "tests exited 1" in view.launch.prompt
+    team.run(view.launch.dispatch, {"src/app.py": GOOD})
+    launch = team.tasks.advance("t").launch
+    assert launch.agent == "nccgs-adversarial-reviewer"
+    template = launch.prompt[launch.prompt.index("```nccgs-review") :]
+    team.run(
+        launch.dispatch, handoff="Status: COMPLETE\n" + template.replace('"BLOCKED"', '"PASS"').replace("false", "true")
+    )
+    done = team.tasks.advance("t")
+    assert (done.state, done.launch, done.next, done.budget.spent) == ("DONE", None, (), 3)
+    assert "+answer = 42" in team.tasks.diff("t").patch
+
+
+def test_a_repair_gets_the_files_that_the_review_names_within_the_tasks_paths(team):
+    team.write("src/other.py", "")
+    team.run(team.tasks.start("Answer correctly", ["src"], id="t").launch.dispatch, {"src/app.py": GOOD})
+    findings = [HIGH | {"description": "See src/other.py:3 and docs/design.md."}]
+    team.review(verdict="CHANGES_REQUIRED", findings=findings, dispatch=team.tasks.advance("t").launch.dispatch)
+    view = team.tasks.advance("t")
+    assert view.dispatches[-1].write_paths == ("src/app.py", "src/other.py")
+    assert "See src/other.py:3" in view.launch.prompt
+
+
+def test_start_is_all_or_nothing_and_names_the_task(team, started):
+    with team.refused("path-overlap"):
+        team.tasks.start("Écrire the docs", ["src/app.py"])
+    assert [team.tasks.start("Écrire the docs", ["docs"]).id, *(task.id for task in team.tasks.list("WORK"))][:2] == [
+        "ecrire-the-docs"
+    ] * 2
+
+
+def test_advance_repeats_itself_while_a_worker_is_needed_or_running(team, started):
+    assert team.tasks.advance("t").launch == started
+    team.claim(started.dispatch)
+    view = team.tasks.advance("t")
+    assert (view.launch, view.steps, view.budget.spent) == (None, (), 1)
+
+
+def test_callers_who_advance_at_once_get_one_dispatch(team, started):
+    team.run(started.dispatch, {"src/app.py": GOOD})
+    with ThreadPoolExecutor(4) as pool:
+        launches = {view.launch.dispatch for view in pool.map(team.tasks.advance, ["t"] * 4)}
+    assert (len(launches), team.tasks.inspect("t").budget.spent) == (1, 2)
+
+
+def test_a_failed_worker_is_followed_by_another_until_the_budget_says_no(team, started):
+    team.run(started.dispatch, handoff="Status: PARTIAL")
+    team.run(team.tasks.advance("t").launch.dispatch, handoff="Status: PARTIAL")
+    with team.refused("slot-protected"):
+        team.tasks.advance("t")
+    assert team.tasks.inspect("t").next == ("statemachines task extend-dispatch --id t --to 7 --reason approved",)
+
+
+def test_a_check_that_cannot_start_spends_no_repair(team):
+    team.settings(checks={"tests": {"command": ["../not-installed"]}})
+    team.run(team.tasks.start("Answer correctly", ["src"], id="t").launch.dispatch)
+    with pytest.raises(Refused, match="check-failed"):
+        team.tasks.advance("t")
+    team.write("../not-installed", "#!/bin/sh\n").chmod(0o755)
+    assert team.tasks.advance("t").steps[0] == "ran tests: PASS"
+
+
+def test_a_check_is_run_again_after_a_repair_that_mended_only_the_environment(team):
+    team.settings(checks={"tests": {"command": python("open('../installed')")}})
+    team.run(team.tasks.start("Answer correctly", ["src"], id="t").launch.dispatch, {"src/app.py": GOOD})
+    team.run(team.tasks.advance("t").launch.dispatch, {"../installed": ""})
+    assert team.tasks.advance("t").state == "REVIEW"
+
+
+def test_a_check_with_no_command_is_asked_for_once(team):
+    team.run(
+        team.tasks.start("Answer correctly", ["src"], id="t", checks=["unit"]).launch.dispatch,
+        {"src/app.py": BAD + "#"},
+    )
+    assert team.tasks.advance("t").next == ("statemachines task verify --id t --name unit -- COMMAND",)
+    team.tasks.verify("t", "unit", TESTS)
+    team.run(team.tasks.advance("t").launch.dispatch, {"src/app.py": GOOD})
+    assert team.tasks.advance("t").state == "REVIEW"
+
+
+def test_an_edit_after_review_and_a_blocked_review_are_for_a_person(team, started):
+    team.run(started.dispatch, {"src/app.py": GOOD})
+    conditions = [{"id": "C", "description": "Show the benchmark"}]
+    team.review(verdict="BLOCKED", conditions=conditions, dispatch=team.tasks.advance("t").launch.dispatch)
+    team.write("docs/design.md", "edited")
+    with team.refused("stale-snapshot"):
+        team.tasks.advance("t")
+    team.write("docs/design.md", "# Design\n")
+    view = team.tasks.advance("t")
+    assert view.launch is None
+    assert "Show the benchmark" in view.waiting[0].message
+
+
+def test_advance_takes_a_plan_from_init_to_done(team):
+    team.init_audit(mode="plan", revises="docs/design.md")
+    team.run(team.tasks.advance("t").launch.dispatch, {"out.md": "Draft"})
+    team.review(verdict="CHANGES_REQUIRED", dispatch=team.tasks.advance("t").launch.dispatch)
+    team.run(team.tasks.advance("t").launch.dispatch, {"out.md": "Better"})
+    team.review(dispatch=team.tasks.advance("t").launch.dispatch)
+    assert team.tasks.advance("t").state == "DONE"
