@@ -85,7 +85,7 @@ def check(reference: str) -> None:
 
     found = stored(catalogue.lifecycle(reference))
     result = {"machine": found.name, "states": len(found.states), "transitions": len(found.transitions)}
-    if faults := analysis.check(found):
+    if faults := analysis.check(found, catalogue.RESTING.get(found.name, ())):
         show_unmet(result, f"{found.name} has faults:", faults)
     show(result, f"{found.name} is sound: {len(found.states):,} states, {len(found.transitions):,} transitions")
 

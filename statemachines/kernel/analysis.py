@@ -11,10 +11,11 @@ from statemachines.kernel.table import ANY, SAME, state_name
 N = TypeVar("N", bound=Hashable)
 
 
-def check(machine: Lifecycle[Any, Any, Any]) -> tuple[Reason, ...]:
-    """Every unreachable state, dead end and shadowed transition."""
+def check(machine: Lifecycle[Any, Any, Any], resting: Iterable[str] = ()) -> tuple[Reason, ...]:
+    """Every unreachable state, dead end and shadowed transition. `resting` names ends that still take events."""
     ways, shadowed = _live_ways(machine)
-    return (*_unreachable_states(machine, ways), *_dead_ends(machine, ways), *shadowed)
+    ends = [*machine.final, *(machine.state_by_name[name] for name in resting)]
+    return (*_unreachable_states(machine, ways), *_dead_ends(machine, ways, ends), *shadowed)
 
 
 def reachable(starts: Iterable[N], ways: Iterable[tuple[N, N]]) -> set[N]:
@@ -38,10 +39,10 @@ def _unreachable_states(machine: Lifecycle[Any, Any, Any], ways: set[tuple[Any, 
             yield Reason("unreachable-state", fact, "add a transition to it, or remove it")
 
 
-def _dead_ends(machine: Lifecycle[Any, Any, Any], ways: set[tuple[Any, Any]]) -> Iterator[Reason]:
+def _dead_ends(machine: Lifecycle[Any, Any, Any], ways: set[tuple[Any, Any]], ends: list[Any]) -> Iterator[Reason]:
     """Every state leads to a final one or, in a machine that never ends, takes some event."""
-    if machine.final:
-        sound, lack = reachable(machine.final, ((dest, source) for source, dest in ways)), "no final state"
+    if ends:
+        sound, lack = reachable(ends, ((dest, source) for source, dest in ways)), "no final state"
     else:
         sound, lack = {source for source, _ in ways}, "nothing"
     for state in machine.states:

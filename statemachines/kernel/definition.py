@@ -22,15 +22,15 @@ Word = Annotated[
 ]
 
 
-@frozen
-class Trigger:
-    """The base of a file's events: each trigger is a subclass with its name."""
+class Trigger(dict[str, Any]):
+    """A file's event, which is its own data. Each trigger is a subclass with its name."""
 
-    data: dict[str, Any] = field(factory=dict)
+    def __repr__(self) -> str:
+        return f"{type(self).__name__} {super().__repr__()}"
 
 
 def trigger_type(name: str) -> type[Trigger]:
-    return type(name, (Trigger,), {"__slots__": ()})
+    return type(name, (Trigger,), {})
 
 
 @frozen
@@ -43,7 +43,7 @@ class When:
 
     def __call__(self, _: object, event: Trigger) -> Reason | None:
         """The event's data meets each assertion of the transition's `when`."""
-        if (fact := mismatch(event.data, self.pointer, self.op, self.value)) is None:
+        if (fact := mismatch(event, self.pointer, self.op, self.value)) is None:
             return None
         return Reason("guard-failed", fact, f"send it with --data in which {self.__name__}")
 

@@ -20,7 +20,6 @@ from statemachines.kernel.world import Sent, Weakened, World
 
 S = TypeVar("S", bound=Hashable)
 D = TypeVar("D")
-E = TypeVar("E")
 X = TypeVar("X")
 
 Move: TypeAlias = tuple[str, Callable[[World[X]], object]]
@@ -100,9 +99,9 @@ class Scenario(Generic[X]):
 
 
 def explore(
-    machine: Lifecycle[S, D, E],
+    machine: Lifecycle[S, D, Any],
     data: D,
-    events: Iterable[E],
+    events: Iterable[object],
     *,
     invariants: Sequence[Callable[[Instance[S, D]], object]] = (),
     step_invariants: Sequence[Callable[[Instance[S, D], Instance[S, D]], object]] = (),
@@ -120,6 +119,9 @@ def explore(
     def on_worlds(promises: Iterable[Callable[..., object]]) -> list[Callable[..., object]]:
         return [wraps(p)(partial(lambda p, *worlds: p(*(w.get(machine, "") for w in worlds)), p)) for p in promises]
 
+    events = list(events)
+    if foreign := [event for event in events if type(event) not in machine.event_by_name.values()]:
+        raise TypeError(f"{foreign[0]!r} is not an event of {machine.name}")
     start = World(None)
     start.create(machine, "", data)
     moves: list[Move[None]] = [(repr(e), partial(World.send, machine=machine, id="", event=e)) for e in events]

@@ -16,6 +16,9 @@ _NAMES = ("task", "dispatch", "budget", "checkout", "batch", "delivery", "operat
 _HELPERS = ("task-job", "task-session", "cer-thread", "cer-root")
 _ADAPTERS = "statemachines."
 
+RESTING = {"batch": ["SUPERSEDED"]}
+"""Ends that cannot be final, because they still take an event."""
+
 
 def builtin_machines() -> dict[str, Lifecycle[Any, Any, Any]]:
     """Both protocols' machines, by name. Their tables load on first use."""

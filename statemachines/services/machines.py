@@ -93,24 +93,25 @@ def _typed(kind: type[T], plain: object) -> T:
     plain = {} if plain is None and kind is not NoneType else plain
     is_record = attrs.has(kind) or dataclasses.is_dataclass(kind)
     if is_record or (get_origin(kind) or kind) is dict:
-        documents.load(dict[str, Any], plain, "data")
+        given = documents.load(dict[str, Any], plain, "data")
+        if is_record and (problems := list(_field_problems(kind, given))):
+            raise InvalidInput.of(*problems)
     try:
         return values.decode(kind, plain)
     except Exception as error:
-        problems = list(_field_problems(kind, plain)) if is_record else []
-        raise InvalidInput.of(*problems or [f"data: {values.describe(error)}"]) from None
+        raise InvalidInput.of(f"data: {values.describe(error)}") from None
 
 
-def _field_problems(kind: type, given: Any) -> Iterator[str]:
+def _field_problems(kind: type, given: dict[str, Any]) -> Iterator[str]:
     fields, types = inspect.signature(kind).parameters, get_type_hints(kind)
-    for name in given:
+    for name, value in given.items():
         if name not in fields:
             yield f"data: {name} is not a field of {kind.__name__}, which has {', '.join(fields) or 'none'}"
-    for name, field in fields.items():
-        if name in given:
+        elif isinstance(value, bool) and types.get(name) is int:
+            yield f"data: {name}: {value} is not int"
+        else:
             try:
-                values.decode(types.get(name, Any), given[name])
+                values.decode(types.get(name, Any), value)
             except Exception as error:
                 yield f"data: {name}: {values.describe(error)}"
-        elif field.default is field.empty:
-            yield f"data: {name} is required"
+    yield from (f"data: {name} is required" for name, f in fields.items() if f.default is f.empty and name not in given)

@@ -150,7 +150,7 @@ class Freedoms:
                 work = events.Record(facts, d.kind, d, facts.snapshot)
                 yield f"record {d.id}", partial(commands.record, id=id, event=work)
             if d.kind is Kind.REVIEW and state is REVIEW:
-                for said in dict.fromkeys([PASS.assessment, d.review and d.review.assessment or PASS.assessment]):
+                for said in dict.fromkeys([PASS.assessment, (d.review and d.review.assessment) or PASS.assessment]):
                     review = events.Record(facts, d.kind, d, facts.snapshot, (), said)
                     yield f"record {d.id} as {_named(said)}", partial(commands.record, id=id, event=review)
         if state is REVIEW:
@@ -229,8 +229,8 @@ def scenarios(bound: int = 1) -> list[Scenario[Outside]]:
             answers=(PASS, CHANGES, UNEARNED_PASS, OWN_PASS), failing_workers=True,
         ),
         "contracts": Freedoms(
-            parents=alone, opening=(*worked, *checked), requests={DELIVER: 2, JUDGE: 2}, dispatches=4, jobs=2 + more,
-            revisions=1,
+            parents=alone, opening=(*worked, *checked), requests={DELIVER: 2, JUDGE: 1 + more}, dispatches=3 + more,
+            jobs=2 + more, revisions=1,
         ),
         "budgets": Freedoms(
             parents={"parent": None, "child": "parent"}, requests={DELIVER: 4 + more}, dispatches=4 + more,

@@ -1,0 +1,165 @@
+from dataclasses import dataclass
+from functools import partial
+
+import pytest
+from attrs import evolve, frozen
+
+from statemachines import Lifecycle, Reason, explore, on
+from statemachines.kernel.explorer import Scenario
+from statemachines.kernel.world import Sent, World
+from tests.kernel.samples import ARTICLE, Article, Edit, Phase, Publish, long_enough
+
+EVENTS = [Edit(0), Edit(300), Publish("desk")]
+
+
+@frozen
+class Add:
+    key: str
+
+
+@frozen
+class End:
+    pass
+
+
+def below_three(counts, event):
+    return Reason("full", "") if counts[event.key] >= 3 else None
+
+
+def add(counts, event):
+    return {**counts, event.key: counts[event.key] + 1}
+
+
+def counter(*, guards=(below_three,), apply=add, end_guards=()):
+    rows = [on(Add, "open", None, guards=guards, apply=apply), on(End, "open", "ended", guards=end_guards)]
+    return Lifecycle("counter", dict, initial="open", final=["ended"], transitions=rows)
+
+
+def count(machine, **options):
+    return explore(machine, {"a": 0, "b": 0}, [Add("a"), Add("b"), End()], **options)
+
+
+def moves(result):
+    (violation,) = result.violations
+    return [step.move for step in violation.trace]
+
+
+def published_is_long(now):
+    """Nothing short is published."""
+    return now.state is Phase.DRAFT or now.data.words >= 300
+
+
+def test_a_kept_promise_is_proved():
+    result = explore(ARTICLE, Article(0), EVENTS, invariants=[published_is_long])
+    assert (result.proved, result.states, result.reached) == (True, 3, {"article": ("DRAFT", "PUBLISHED")})
+
+
+def test_without_its_guard_it_breaks_and_the_machine_is_left_as_it_was():
+    result = explore(ARTICLE, Article(0), EVENTS, invariants=[published_is_long], without=[long_enough])
+    assert not result.proved
+    assert result.violations[0].trace[0].sent == (Sent("article", "", "Publish", "PUBLISHED"),)
+    assert "published_is_long: This does not hold: Nothing short is published.\n   1. Publish(by='desk')" in str(result)
+    assert ARTICLE.why_not(ARTICLE.start(Article(0)), Publish("desk"))
+
+
+def test_equal_states_are_counted_once_although_they_cannot_be_hashed():
+    result = count(counter())
+    assert (result.states, result.moves, result.depth, result.complete) == (32, 40, 7, True)
+
+
+def test_the_trace_is_a_shortest_one():
+    result = count(counter(), invariants=[lambda now: now.data["a"] < 3 and now.data["b"] < 2])
+    assert moves(result) == ["Add(key='b')"] * 2
+
+
+def test_a_foreign_event_proves_nothing():
+    with pytest.raises(TypeError, match="is not an event of article"):
+        explore(ARTICLE, Article(0), [Edit])
+
+
+def test_the_start_is_checked_too():
+    assert moves(count(counter(), invariants=[lambda now: False])) == []
+
+
+def test_a_step_invariant_sees_a_move_to_a_state_that_is_already_known():
+    result = explore(ARTICLE, Article(0), EVENTS, step_invariants=[lambda old, new: new.data.words >= old.data.words])
+    assert moves(result) == ["Edit(words=300)", "Edit(words=0)"]
+
+
+def test_a_trap_is_found_although_moves_remain_in_it():
+    result = count(counter(end_guards=[lambda counts, _: Reason("late", "") if counts["b"] else None]))
+    assert (result.violations[0].rule, moves(result)) == ("can_finish", ["Add(key='b')"])
+
+
+@pytest.mark.parametrize("limit", [{"max_states": 50}, {"max_depth": 4}])
+def test_a_limit_is_reported_and_makes_no_trap_of_the_states_at_its_edge(limit):
+    result = count(counter(guards=[]), **limit)
+    assert (result.complete, result.proved, result.violations) == (False, False, ())
+    assert "a limit cut the search short" in str(result)
+
+
+def test_a_crash_comes_with_its_trace():
+    result = count(counter(apply=lambda counts, event: add(counts, event) | {"c": 1 / (1 - counts["b"])}))
+    assert (result.violations[0].rule, moves(result)) == ("crash", ["Add(key='b')", "Add(key='a')"])
+    assert "ZeroDivisionError" in result.violations[0].message
+
+
+def test_a_reducer_that_changes_its_data_in_place_proves_nothing():
+    with pytest.raises(TypeError, match="changed in place"):
+        count(counter(apply=lambda counts, event: counts.update(add(counts, event)) or counts))
+
+
+@dataclass
+class Put:
+    value: object
+
+
+def test_states_that_a_rule_could_tell_apart_are_kept_apart():
+    box = Lifecycle("box", object, initial="s", transitions=[on(Put, "s", None, apply=lambda _, event: event.value)])
+    apart = [1, True, 1.0, [1], [True], (1,), {"a": 1, "b": 2}, {"b": 2, "a": 1}, {1, 9}, Put([1])]
+    assert explore(box, None, map(Put, [*apart, [1], {9, 1}, Put([1])])).states == 1 + len(apart)
+
+
+def test_a_refused_command_leaves_nothing_behind_in_a_world_of_several_machines():
+    start = World(0)
+    start.create(ARTICLE, "a", Article(0))
+    start.create(ARTICLE, "b", Article(0))
+
+    def publish_both(world):
+        world.outside += 1
+        for id in "ab":
+            world.send(ARTICLE, id, Publish("desk"))
+
+    def possible(world):
+        yield from ((f"edit {id}", partial(World.send, machine=ARTICLE, id=id, event=Edit(300))) for id in "ab")
+        yield "publish", publish_both
+        yield "try to publish", lambda world: world.attempt(publish_both)
+
+    def together(world):
+        return {(state is Phase.PUBLISHED) for state, _ in world.all(ARTICLE).values()} == {bool(world.outside)}
+
+    scenario = Scenario(name="pair", start=start, moves=possible, invariants=[together])
+    assert (scenario.explore().proved, scenario.explore().states) == (True, 5)
+    assert moves(evolve(scenario, invariants=[lambda w: not w.outside]).explore()) == ["edit a", "edit b", "publish"]
+
+
+def test_the_command_prints_and_draws_a_violation(cli, monkeypatch, tmp_path):
+    start = World(None)
+    start.create(ARTICLE, "a", Article(300))
+    publish = [("go", partial(World.send, machine=ARTICLE, id="a", event=Publish("desk")))]
+
+    def stays_a_draft(world):
+        return world.get(ARTICLE, "a").state is Phase.DRAFT
+
+    broken = Scenario(name="broken", start=start, moves=lambda _: publish, invariants=[stays_a_draft])
+    monkeypatch.setattr("statemachines.tasks.exploration.scenarios", lambda bound: [broken])
+    ran = cli("explore", "tasks", "--json", "--out", tmp_path / "trace.mmd")
+    assert (ran.exit_code, ran.codes) == (1, ["promise-broken"])
+    assert [step["move"] for step in ran.json["violations"][0]["trace"]] == ["go"]
+    assert "p0->>p1: Publish" in (tmp_path / "trace.mmd").read_text()
+    assert "1. go" in cli("explore", "tasks").out
+
+
+def test_the_command_says_when_a_limit_cut_it_short(cli):
+    assert cli("explore", "tasks", "--max-states", 20, "--json").json["complete"] is False
+    assert cli("explore", "tasks", "--max-states", 20).out.endswith("cut the search short\n")
