@@ -1,0 +1,142 @@
+"""Calls on statemachines itself, from a shell or through our MCP tools, and which of them agents may make."""
+
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterator, Mapping
+from enum import Enum, auto
+from itertools import dropwhile, takewhile
+from pathlib import Path
+from typing import Any
+
+from attrs import frozen
+
+from statemachines.cli.main import COMMANDS
+from statemachines_claude import shell
+from statemachines_claude.events import Event, text_at
+
+PROGRAM = SERVER = "statemachines"
+TOOL_PREFIX = f"mcp__{SERVER}__"
+
+
+class Effect(Enum):
+    READS = auto()
+    MOVES = auto()
+    OPERATES = auto()
+
+
+def _named(group: str, verbs: str) -> set[str]:
+    return {f"{group} {verb}" for verb in verbs.split()}
+
+
+READING = {
+    *_named("task", "acceptance-status check diff dispatch-prompt dispatch-status inspect job-status job-wait"),
+    *_named("task", "list ref telemetry"),
+    *_named("journal", "export log verify"),
+    *_named("machine", "check show"),
+    *_named("batch", "seal show"),
+    *("claude doctor", "cycle status", "diagram", "explore"),
+}
+MOVING = {
+    *_named("task", "advance bind checkpoint close design-compare export-external init reclassify record"),
+    *_named("task", "refresh-inputs report reserve resume start verify"),
+}
+_GROUPS = {"batch", "claude", "codex", "cycle", "dispatch", "journal", "machine", "task"}
+_SHELL_TOOLS = {"Bash", "Monitor", "PowerShell"}
+_KEYWORDS = {"!", "{", "do", "elif", "else", "if", "then", "until", "while"}
+_LAUNCHERS = {"command", "conda", "env", "eval", "exec", "hatch", "nice", "nohup", "pdm", "pipenv", "pipx", "poetry"}
+_LAUNCHERS |= {"setsid", "sudo", "time", "timeout", "uv", "uvx", "watch", "xargs"}
+_PYTHON = re.compile(r"py(thon[\d.]*)?")
+
+
+@frozen
+class Call:
+    arguments: tuple[str, ...]
+    """What follows the program's name, up to any `--`."""
+
+    @property
+    def name(self) -> str:
+        """Such as `task start`; empty when no command is named."""
+        words = [word for word in self.arguments if word != "--json"]
+        path = list(takewhile(lambda word: not word.startswith("-"), words))
+        return " ".join(path[: 2 if path and path[0] in _GROUPS else 1])
+
+    @property
+    def effect(self) -> Effect:
+        rest = set(self.arguments) - {*self.name.split(), "--json"}
+        asks_for_help = rest <= {"-h", "--help", "--version"} and (rest or self.name in {"", *_GROUPS})
+        if asks_for_help or self.name in READING:
+            return Effect.READS
+        accepts = self.name == "task record" and "acceptance" in map(str.lower, self.values("--stage"))
+        return Effect.MOVES if self.name in MOVING and not accepts else Effect.OPERATES
+
+    @property
+    def creates(self) -> bool:
+        return self.name in ("task init", "task start")
+
+    def __str__(self) -> str:
+        return shlex.join([PROGRAM, *self.arguments])
+
+    def values(self, option: str) -> list[str]:
+        """All that could be read as a value of `option`."""
+        following = zip(self.arguments, self.arguments[1:], strict=False)
+        joined = [word.partition("=")[2] for word in self.arguments if word.startswith(f"{option}=")]
+        return [value for word, value in following if word == option] + joined
+
+
+def calls_in(event: Event) -> list[Call]:
+    """Every call that a tool use makes, as far as can be seen."""
+    if event.tool_name.startswith(TOOL_PREFIX):
+        return list(_of_tool(event.tool_name.removeprefix(TOOL_PREFIX), event.tool_input))
+    line = event.argument("command")
+    if event.tool_name not in _SHELL_TOOLS or PROGRAM not in re.sub(r"""['"\\]""", "", line).lower():
+        return []
+    return [call for words in shell.commands(line) for call in _of_command(words)]
+
+
+def is_plain_call(event: Event) -> bool:
+    """Whether the tool use is one call on our own program, and nothing else."""
+    if event.tool_name != "Bash":
+        return event.tool_name.startswith(TOOL_PREFIX)
+    first, *rest = shell.plain(event.argument("command")) or [""]
+    if _is_ours(first, PROGRAM):
+        return True
+    as_module = rest[:2] == ["-m", PROGRAM] or rest[:3] == ["-P", "-m", PROGRAM]
+    return as_module and (first == sys.executable or any(_is_ours(first, name) for name in ("python", "python3")))
+
+
+def _is_ours(word: str, name: str) -> bool:
+    return word == name or (os.path.isabs(word) and Path(word).with_suffix("") == Path(sys.executable).with_name(name))
+
+
+def _of_tool(tool: str, arguments: Mapping[str, Any]) -> Iterator[Call]:
+    """The command that the tool stands for: `task_job_wait` is `task job-wait`."""
+    options = [f"--{key}={text_at(arguments, key)}" for key in ("id", "parent", "stage", "out") if arguments.get(key)]
+    group, _, verb = tool.partition("_")
+    yield Call((group, verb.replace("_", "-"), *options))
+    if isinstance(command := arguments.get("command"), list):
+        yield from _of_command([str(word) for word in command])
+
+
+def _of_command(words: list[str]) -> Iterator[Call]:
+    """The call that a simple command makes, then any that it hands to `task verify` after `--`."""
+    while arguments := _our_arguments(words):
+        # The root and the groups take `--` too, before the command's name.
+        named = list(takewhile(lambda word: word in {"--", "--json", *_GROUPS}, arguments))
+        own = list(takewhile(lambda word: word != "--", arguments[len(named) :]))
+        yield Call((*(word for word in named if word != "--"), *own))
+        words = arguments[len(named) + len(own) + 1 :]
+
+
+def _our_arguments(words: list[str]) -> list[str]:
+    words = list(dropwhile(lambda word: word in _KEYWORDS or re.match(r"\w+=", word), words))
+    first = shell.program(words[0]) if words else ""
+    if first == PROGRAM:
+        return words[1:]
+    if first in _LAUNCHERS or _PYTHON.fullmatch(first):
+        for index, word in enumerate(words[:-1], 1):
+            # After a launcher our name may be a mere folder, as in `uv run pytest statemachines tests`.
+            if shell.program(word).removeprefix("-m") == PROGRAM and words[index] in {"--json", *COMMANDS, *_GROUPS}:
+                return words[index:]
+    return []

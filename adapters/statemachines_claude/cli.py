@@ -1,0 +1,95 @@
+"""`statemachines claude`"""
+
+import os
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from statemachines.cli.output import Group, say, show, show_unmet
+from statemachines.workspace.root import Workspace
+
+if TYPE_CHECKING:
+    from statemachines_claude.setup.installer import Plan
+
+DRY_RUN = click.option("--dry-run", is_flag=True, help="List the files that would change, and change none.")
+
+
+@click.group(cls=Group)
+def claude() -> None:
+    """Enforce the task protocol on Claude Code."""
+
+
+@claude.command()
+@click.option(
+    "--transport",
+    type=click.Choice(["mcp", "command"]),
+    default="mcp",
+    help="How hooks reach the guard: a running MCP server (the default, and faster), or a new process each time.",
+)
+@click.option("--shared", is_flag=True, help="Write files to commit. They block teammates who lack statemachines.")
+@DRY_RUN
+def install(transport: str, shared: bool, dry_run: bool) -> None:
+    """Add the hooks, server, roles and skill to this project."""
+    from statemachines_claude.setup import entries, installer
+
+    workspace = Workspace.find()
+    plan = installer.install(workspace, entries.Transport(transport), shared)
+    _carry_out(plan, workspace, dry_run, "Start a new Claude Code session here, and ask for a fix.")
+
+
+@claude.command()
+@DRY_RUN
+def uninstall(dry_run: bool) -> None:
+    """Remove what `install` added. Tasks and their history stay."""
+    from statemachines_claude.setup import installer
+
+    workspace = Workspace.find()
+    _carry_out(installer.uninstall(workspace), workspace, dry_run, "Sessions started from now on are not guarded.")
+
+
+@claude.command()
+def doctor() -> None:
+    """Run the installed hook, and name whatever would keep it from acting."""
+    from statemachines_claude.setup import client
+    from statemachines_claude.setup.doctor import problems
+
+    workspace = Workspace.find()
+    version = client.version()
+    result = {"root": str(workspace.root), "clientVersion": version}
+    if found := problems(workspace, version):
+        show_unmet(result, "The guard cannot be relied on:", found)
+    about_client = f"Claude Code is {version}." if version else "There is no `claude` on PATH to check."
+    show(result, f"The guard works in {workspace.root}. {about_client}")
+
+
+@claude.command()
+def hook() -> None:
+    """Answer one hook event on standard input. Exit 2 denies, with the reasons on standard error."""
+    from statemachines_claude import events
+    from statemachines_claude.handler import Handler
+
+    with Handler(os.environ.get("CLAUDE_PROJECT_DIR")) as handler:
+        name, answer = handler.answer(lambda: events.decode(sys.stdin.buffer.read()))
+    # When a session ends, only a failed hook's words reach the user.
+    if complaint := answer.objection or (answer.to_user if name == "SessionEnd" else ""):
+        say(complaint, err=True)
+        raise click.exceptions.Exit(2)
+    if output := answer.as_json(name):
+        click.echo(output)
+
+
+def _carry_out(plan: "Plan", workspace: Workspace, dry_run: bool, afterwards: str) -> None:
+    if not dry_run:
+        plan.apply()
+    changes = [
+        {
+            "path": os.path.relpath(change.path, workspace.root),
+            "action": "remove" if change.content is None else "write",
+        }
+        for change in plan.changes
+    ]
+    lines = [f"  {change['action']:6}  {change['path']}" for change in changes]
+    heading = "Nothing to change." if not changes else "Would change:" if dry_run else "Changed:"
+    text = "\n".join([heading, *lines, *plan.notes, *([afterwards] if changes and not dry_run else [])])
+    show({"dryRun": dry_run, "changes": changes, "notes": plan.notes}, text)

@@ -1,0 +1,152 @@
+"""How a worker ended, and what it used. The client says "completed" of a worker that it cut off, too."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
+from typing import Any
+
+from attrs import frozen
+
+from statemachines_claude.events import at, text_at
+from statemachines_claude.records import Records
+
+TURN_LIMIT = "it reached its turn limit"
+API_ERROR = "an API error ended it"
+WITHHELD = "it delivered no report"
+UNRECOGNISED = "Claude Code gave a notice that this version does not know; an operator should read the transcript"
+
+_NOTICES = {
+    r"NOTE: this agent stopped at its \d+-turn limit": TURN_LIMIT,
+    r"Agent terminated early due to an API error": API_ERROR,
+    r"The subagent ended without delivering a report": WITHHELD,
+    r"\W*This agent switched to ": None,
+    r"This agent's report was delivered to you ": None,
+    r"\[harness: subagent output matched instruction-shaped ": None,
+    r"Note: \S+ \(the safety classifier\) was unavailable": None,
+}
+_TOKEN_KINDS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
+
+
+@frozen
+class Ending:
+    """What the client reported of a worker's end. The worker's own words are kept only as a hash."""
+
+    agent_id: str
+    cut_off: str | None
+    response_sha256: str
+    duration_ms: int | None = None
+    tool_calls: int | None = None
+    last_tokens: int | None = None
+    """Of the last request alone, though the client calls it the total."""
+
+
+def still_running(response: object) -> bool:
+    return at(response, "isAsync") is True or text_at(response, "status").endswith("_launched")
+
+
+def of_response(response: object) -> Ending:
+    """From the result of an Agent call that ran in the foreground."""
+    counts = (_count(at(response, key)) for key in ("totalDurationMs", "totalToolUseCount", "totalTokens"))
+    return Ending(text_at(response, "agentId"), _joined(_faults(response)), _hash(response), *counts)
+
+
+def of_error(error: str) -> str:
+    """The diagnosis of an Agent call that failed outright."""
+    return API_ERROR if _diagnosis(error) == API_ERROR else "Claude Code refused the launch, or it failed"
+
+
+def on_record(records: Records, tool_use: str) -> Ending | None:
+    """From the session's transcript, where the client marks its own notifications apart from typed text."""
+    for row in records.rows_about(tool_use):
+        note = at(row, "attachment") or row
+        text = text_at(note, "prompt") or text_at(note, "message", "content")
+        if at(note, "origin", "kind") == "task-notification" and _tag(text, "tool-use-id") == tool_use:
+            return _of_notification(text, note["origin"])
+        blocks, response = at(row, "message", "content"), at(row, "toolUseResult")
+        answers_it = isinstance(blocks, list) and any(at(block, "tool_use_id") == tool_use for block in blocks)
+        if answers_it and at(response, "status") == "completed":
+            return of_response(response)
+    return None
+
+
+def usage(ending: Ending, records: Records) -> dict[str, object]:
+    """A usage document. Model and effort are those on the last reply, never those that were asked for."""
+    replies = records.awaited(lambda: _whole(records.replies(ending.agent_id), ending))
+    by_request = {text_at(reply, "message", "id"): _tokens(reply) for reply in replies}
+    counts = [count for count in by_request.values() if count is not None]
+    last = replies[-1] if replies else None
+    measured = {
+        "durationMs": ending.duration_ms,
+        "toolCalls": ending.tool_calls,
+        "tokens": sum(counts) if counts and len(counts) == len(by_request) else None,
+        "model": text_at(last, "message", "model") or None,
+        "effort": text_at(last, "effort") or None,
+    }
+    return {key: value for key, value in measured.items() if value is not None}
+
+
+def _whole(replies: list[Any], ending: Ending) -> list[Any]:
+    """The replies if they reach the worker's end, since the sum of a part would pass for the total."""
+    blocks = [block for reply in replies if isinstance(part := at(reply, "message", "content"), list) for block in part]
+    calls = sum(at(block, "type") == "tool_use" for block in blocks)
+    reach_the_end = replies and _tokens(replies[-1]) == ending.last_tokens and calls >= (ending.tool_calls or 0)
+    return replies if reach_the_end else []
+
+
+def _faults(response: object) -> Iterator[str | None]:
+    yield from _marked(response)
+    if at(response, "status") != "completed" or at(response, "handback") not in (None, "send", "withheld"):
+        yield UNRECOGNISED
+    # Only these blocks are the client's. In the others, a worker may quote anything.
+    content = at(response, "content") or []
+    head, tail = (_count(at(response, key) or 0) for key in ("harnessNoteCount", "harnessTailCount"))
+    if not isinstance(content, list) or head is None or tail is None or head + tail > len(content):
+        yield UNRECOGNISED
+    else:
+        yield from (_diagnosis(text_at(block, "text")) for block in content[:head] + content[len(content) - tail :])
+
+
+def _marked(fields: object) -> Iterator[str]:
+    if at(fields, "turnLimit") is not None:
+        yield TURN_LIMIT
+    if at(fields, "noReportNote") is not None or at(fields, "handback") == "withheld":
+        yield WITHHELD
+
+
+def _of_notification(text: str, origin: object) -> Ending:
+    faults = list(_marked(origin))
+    if (status := _tag(text, "status")) != "completed":
+        faults.append({"failed": API_ERROR, "killed": "it was stopped"}.get(status, UNRECOGNISED))
+    elif not faults and not _tag(text, "summary").endswith('" finished'):
+        faults.append(UNRECOGNISED)
+    figures = (_tag(text, name) for name in ("duration_ms", "tool_uses", "subagent_tokens"))
+    counts = (int(figure) if figure.isdecimal() else None for figure in figures)
+    return Ending(_tag(text, "task-id"), _joined(faults), _hash(text), *counts)
+
+
+def _diagnosis(notice: str) -> str | None:
+    return next((meaning for opening, meaning in _NOTICES.items() if re.match(opening, notice)), UNRECOGNISED)
+
+
+def _joined(faults: Iterable[str | None]) -> str | None:
+    return "; ".join(dict.fromkeys(filter(None, faults))) or None
+
+
+def _tag(notification: str, name: str) -> str:
+    """The client escapes what the worker wrote, so every tag is its own."""
+    found = re.search(f"<{name}>([^<]*)</{name}>", notification)
+    return found[1] if found else ""
+
+
+def _tokens(reply: object) -> int | None:
+    counts = [_count(at(reply, "message", "usage", kind)) for kind in _TOKEN_KINDS]
+    return None if counts[0] is None else sum(filter(None, counts))
+
+
+def _count(value: object) -> int | None:
+    return value if type(value) is int and 0 <= value < 2**53 else None
+
+
+def _hash(value: object) -> str:
+    return sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

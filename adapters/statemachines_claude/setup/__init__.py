@@ -1,0 +1,1 @@
+"""Putting the guard into a project, taking it out, and checking that it works."""

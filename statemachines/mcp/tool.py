@@ -1,0 +1,38 @@
+"""What the server serves. An adapter's entry point in `statemachines.tools` is a function that gives some of these."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from attrs import frozen
+
+if TYPE_CHECKING:
+    from statemachines.services.project import Project
+
+A = TypeVar("A")
+
+
+@frozen
+class Tool(Generic[A]):
+    """A tool for the model. It is served only when its set is asked for, with `--tools SET`.
+
+    The record `takes` gives its schema and checks its arguments. `run` gives a record or a dict, or raises a `Failure`.
+    """
+
+    name: str
+    description: str
+    takes: type[A]
+    run: Callable[["Project", A], object]
+    read_only: bool = False
+
+
+@frozen
+class Unlisted:
+    """A tool for the client itself. It is always served and never listed, so no model can call it."""
+
+    name: str
+    answer: Callable[[Mapping[str, Any]], str]
+
+
+def described(text: str) -> dict[str, str]:
+    """Field metadata that tells the model what an argument is for."""
+    return {"description": text}
