@@ -8,7 +8,7 @@ from statemachines.kernel.errors import Reason
 from statemachines.kernel.lifecycle import Instance
 from statemachines.tasks import gates, recording, reserving
 from statemachines.tasks.advice import task_command
-from statemachines.tasks.dispatch import COMPLETED, RESERVED, Kind, Purpose
+from statemachines.tasks.dispatch import RESERVED, Kind, Purpose
 from statemachines.tasks.events import Observed
 from statemachines.tasks.evidence import Facts
 from statemachines.tasks.intake import Mode
@@ -123,8 +123,11 @@ def _review(state: TaskState, task: Task, facts: Facts) -> Step | None:
         results = task.contract.intake.analysis_artifacts
         return Step(Action.COMPARE, results[0]) if len(results) == 1 else Step(Action.ASK, reasons=uncompared)
     latest = task.last_verdict(task.subject(facts))
-    if latest and latest.state is COMPLETED and not latest.consumed and state is TaskState.REVIEW:
-        return Step(Action.RECORD_REVIEW, latest.id)
+    if latest and not latest.consumed:
+        doubted = any(recording.unfitness(task, latest, Kind.REVIEW)) or any(gates.independent(task, latest.agent_id))
+        if state is TaskState.REVIEW and not doubted:
+            return Step(Action.RECORD_REVIEW, latest.id)
+        return Step(Action.REVIEW) if latest.verdict is Verdict.PASS else _more_work(task, facts, repair=True)
     if latest is None or latest.verdict is Verdict.PASS:
         return Step(Action.REVIEW) if state is not TaskState.REVIEW or any(gates.review_passed(task, now)) else None
     if latest.verdict is Verdict.CHANGES_REQUIRED:

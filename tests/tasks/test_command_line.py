@@ -43,7 +43,8 @@ HUD_REQUEST = {
 }
 MEASURE = python(
     "import json, os; os.makedirs('.nccgs/evidence', exist_ok=True);"
-    "json.dump({'offsetMatches': '16' in open('Assets/PauseButton.cs').read()}, open('.nccgs/evidence/layout.json', 'w'))"
+    "matches = '16' in open('Assets/PauseButton.cs').read();"
+    "json.dump({'offsetMatches': matches}, open('.nccgs/evidence/layout.json', 'w'))"
 )
 
 

@@ -1,0 +1,53 @@
+import json
+import re
+import subprocess
+import sys
+
+from statemachines import Project
+from statemachines.tasks.handoff import read_review
+from tests.docs.blocks import ROOT, blocks, run_shell
+from tests.tasks.team import Team
+
+EXAMPLES = ROOT / "docs/examples"
+
+
+def test_the_bug_fix_reaches_done(tmp_path):
+    page = (ROOT / "docs/tasks.md").read_text(encoding="utf-8")
+    script = "".join(body for _, body in re.findall(r"^(`{3,})sh\n(.*?)^\1$", page, re.MULTILINE | re.DOTALL))
+    assert "Task total is DONE" in run_shell(script, tmp_path)
+
+
+def test_the_protocols_documents_are_accepted(repo):
+    team = Team(repo)
+    intake, request = map(json.loads, blocks("docs/task-protocol.md", "json"))
+    assert team.tasks.init("search", intake).risk == "FAST"
+    assert team.tasks.reserve("search", request).state == "RESERVED"
+    (block,) = blocks("docs/task-protocol.md", "nccgs-review")
+    review = read_review(f"```nccgs-review\n{block}```".encode(), "search", "CONTRACT", "SNAPSHOT")
+    assert review.assessment.verdict == "CHANGES_REQUIRED"
+
+
+def test_the_embedding_page_runs(repo, capsys):
+    for block in blocks("docs/embedding.md", "python"):
+        exec(block, {})
+    assert "dispatch-prompt" in capsys.readouterr().out
+
+
+def test_the_orchestrator_is_killed_and_resumes(tmp_path):
+    command = [sys.executable, EXAMPLES / "orchestrator.py", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as first:
+        for _ in range(5):
+            assert "DONE" in first.stdout.readline()
+        first.kill()
+    resumed = subprocess.run(command, capture_output=True, text=True)
+    assert resumed.returncode == 0, resumed.stderr
+    assert 0 < resumed.stdout.count("DONE") <= 15
+    with Project.open(tmp_path / "project") as project:
+        assert [task.state for task in project.tasks.list()] == ["DONE"] * 20
+
+
+def test_the_langgraph_example_repairs_and_ends_done(tmp_path):
+    ran = subprocess.run([sys.executable, EXAMPLES / "langgraph_gate.py", tmp_path], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    assert "ran tests: FAIL, reserved a repair" in ran.stdout
+    assert ran.stdout.endswith("\nDONE\n")
