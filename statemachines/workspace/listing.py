@@ -1,15 +1,18 @@
-"""Which names in a folder are source. Git is only asked for names, so none of its settings can hide an edit."""
+"""Which names in a folder are source. Git is never asked about contents, so no filter of its can hide an edit."""
 
 import os
+import re
 import shutil
 import subprocess
+import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from statemachines.workspace.paths import FOLDER
-from statemachines.workspace.repository import repository_around
+from statemachines.workspace.repository import Repository, repository_around
+from statemachines.workspace.stamps import UNTRUSTED, trusted_stamp
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -34,56 +37,88 @@ TOOL_CACHES = (
 # Inside a git hook these point at the hook's repository, whatever folder we ask about.
 _REDIRECTIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_CEILING_DIRECTORIES")
 
+_UNLISTED = [f"--exclude={pattern}" for pattern in (*TOOL_CACHES, FOLDER)]
+_STRICT = ["-c", "core.fsmonitor=", "-c", "core.trustctime=true", "-c", "core.checkStat=default"]
+# Any tag but H: untracked, unmerged, assumed unchanged or outside a sparse checkout. Git does not watch those.
+_UNWATCHED = re.compile(rb"\0[^H] ([^\0]*)")
+
+LARGE_INDEX_BYTES = 100_000
+"""About a thousand files. Below that, one more git process costs more than it saves."""
+
+
+class Listing(NamedTuple):
+    """A name may repeat, or be of a deleted file. A repository inside the folder is one name."""
+
+    names: list[bytes]
+    index_stamp: int
+    """The stamp of git's index, if each file's status matches its entry there, but for the `doubtful`."""
+    doubtful: set[bytes]
+
 
 @contextmanager
-def listing(folder: Path, *, ask_git: bool = True) -> Iterator[Callable[[], list[bytes]]]:
-    """Start to list `folder`, and give the function that waits for the names, so that other work can overlap.
-
-    A name may repeat, or be of a deleted file. A repository inside the folder is one name.
-    """
-    if not (ask_git and _git_knows(folder)):
-        yield lambda: list(_walk(folder, "", [("", _patterns([*TOOL_CACHES, FOLDER, ".git"]))]))
+def list_folder(folder: Path, *, vouch: bool) -> Iterator[Callable[[], Listing]]:
+    """Start to list `folder`, and give the function that waits for the end, so that other work can overlap."""
+    if (repository := _repository_of(folder)) is None:
+        yield lambda: Listing(walk(folder), UNTRUSTED, set())
         return
-    unlisted = [f"--exclude={pattern}" for pattern in (*TOOL_CACHES, FOLDER)]
-    with _git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard", *unlisted) as git:
-        yield lambda: _without_settings(_output(git, folder).replace(b"/\0", b"\0"))
+    index = _large_index_stamp(repository) if vouch else UNTRUSTED
+    with ExitStack() as running:
+        files = running.enter_context(_git(folder, "ls-files", "-zvco", "--exclude-standard", *_UNLISTED))
+        if index:
+            arguments = "diff-files", "-z", "--name-only", "--relative", "--ignore-submodules"
+            mismatches = running.enter_context(_git(folder, *arguments))
+
+        def finish() -> Listing:
+            tagged = b"\0" + _output(files, folder).replace(b"/\0", b"\0")
+            names = _UNWATCHED.sub(b"\0H \\1", tagged)[:-1].split(b"\0H ")[1:]
+            if index:
+                doubtful = {*_UNWATCHED.findall(tagged), *mismatches.communicate()[0].split(b"\0")}
+                if mismatches.returncode == 0 and _large_index_stamp(repository) == index:
+                    return Listing(names, index, doubtful)
+            return Listing(names, UNTRUSTED, set())
+
+        yield finish
 
 
-def names_in(folder: Path, *, ask_git: bool = True) -> list[bytes]:
-    with listing(folder, ask_git=ask_git) as names:
-        return names()
+def names_in(folder: Path) -> list[bytes]:
+    with list_folder(folder, vouch=False) as finish:
+        return finish().names
+
+
+def walk(folder: Path) -> list[bytes]:
+    """What git would list, were `folder` a new repository."""
+    return list(_walk(folder, "", [("", _patterns([*TOOL_CACHES, FOLDER, ".git"]))]))
 
 
 def tracked_names(folder: Path) -> list[bytes]:
-    if not _git_knows(folder):
+    if _repository_of(folder) is None:
         return []
     with _git(folder, "ls-files", "-z", "--recurse-submodules") as git:
         return _output(git, folder).split(b"\0")[:-1]
 
 
-def _without_settings(output: bytes) -> list[bytes]:
-    names, ours = output.split(b"\0")[:-1], f"/{FOLDER}/".encode()
-    if ours in output:
-        return [name for name in names if ours not in b"/" + name]
-    return names if ours[1:] not in output else [name for name in names if not name.startswith(ours[1:])]
-
-
-def _git_knows(folder: Path) -> bool:
-    """False also in a folder that the repository around it ignores, where git would list nothing."""
+def _repository_of(folder: Path) -> Repository | None:
+    """None also in a folder that the repository around it ignores, where git would list nothing."""
     if (repository := repository_around(folder)) is None or not shutil.which("git"):
-        return False
+        return None
     if repository.top == folder:
-        return True
-    with _git(
-        repository.top, "check-ignore", "--quiet", "--no-index", f"./{folder.relative_to(repository.top)}"
-    ) as git:
+        return repository
+    with _git(repository.top, "check-ignore", "-q", "--no-index", f"./{folder.relative_to(repository.top)}") as git:
         git.communicate()
-        return git.returncode != 0
+        return repository if git.returncode else None
+
+
+def _large_index_stamp(repository: Repository) -> int:
+    with suppress(OSError):
+        now, status = time.time_ns(), (repository.git_dir / "index").stat()
+        if status.st_size >= LARGE_INDEX_BYTES:
+            return trusted_stamp(status, now)
+    return UNTRUSTED
 
 
 def _git(folder: Path, *arguments: str) -> "subprocess.Popen[bytes]":
     return subprocess.Popen(
-        ["git", "-C", folder, "-c", "core.fsmonitor=", *arguments],
+        ["git", "-C", folder, *_STRICT, *arguments],
         env={name: value for name, value in os.environ.items() if name not in _REDIRECTIONS},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
@@ -104,7 +139,7 @@ def _output(git: "subprocess.Popen[bytes]", folder: Path) -> bytes:
 
 
 def _walk(top: Path, prefix: str, rules: "list[tuple[str, GitIgnoreSpec]]") -> Iterator[bytes]:
-    """What git would list. `rules` pairs each folder that has patterns with them, the one that decides first."""
+    """`rules` pairs each folder that has patterns with them, the one that decides first."""
     if os.path.isfile(ignore_file := top / prefix / ".gitignore"):
         lines = ignore_file.read_text("utf-8-sig", "surrogateescape").splitlines()
         rules = [rules[0], (prefix, _patterns(lines)), *rules[1:]]

@@ -28,7 +28,7 @@ class Manifests:
     def add(self, files: Scan) -> str:
         ends = [end for end, crc in enumerate(map(zlib.crc32, files.names), 1) if not crc % _NAMES_PER_PAGE]
         pages = [
-            b"\0".join(files.names[start:end]) + b"\0\0" + b"".join(files.marks[start:end])
+            b"\0".join(files.names[start:end]) + b"\0\0" + files.marks[start * MARK_SIZE : end * MARK_SIZE]
             for start, end in pairwise([0, *ends, len(files.names)])
             if start < end
         ]

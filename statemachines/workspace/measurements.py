@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from statemachines.workspace import evidence
-from statemachines.workspace.scan import settles_at
+from statemachines.workspace.stamps import SECOND, settles_at
 from statemachines.workspace.supervisor import LOCK
 
 
@@ -30,7 +30,7 @@ def note_left_over(measurements: dict[str, str]) -> LeftOver:
             status = os.stat(path)
             found[name] = _version(status)
             # A write within the same tick of the file system's clock would not show.
-            time.sleep(min(max(0, settles_at(status) - time.time_ns()) / 1e9, 2.1))
+            time.sleep(min(max(0, settles_at(status) - time.time_ns()) / SECOND, 2.1))
     return found
 
 
@@ -53,7 +53,7 @@ def capture(measurements: dict[str, str], left_over: LeftOver, roots: list[Path]
 
 def _touched_since_start(status: os.stat_result, folder: Path) -> bool:
     """False for an old file that the run only pointed a link at, or whose folder it moved into place."""
-    counts_seconds = status.st_ctime_ns % 10**9 == 0
+    counts_seconds = status.st_ctime_ns % SECOND == 0
     return (settles_at(status) if counts_seconds else status.st_ctime_ns) >= (folder / LOCK).stat().st_mtime_ns
 
 

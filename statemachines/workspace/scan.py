@@ -1,134 +1,177 @@
-"""What each source file holds now, reading only those that the file system says were touched since the last scan."""
+"""What each source file holds now, reading only those that may have been written since the last scan."""
 
+import errno
 import hashlib
 import marshal
 import os
 import stat
 import time
 import zlib
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import compress
-from operator import attrgetter, ne
+from operator import not_
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 from statemachines.workspace import evidence
-from statemachines.workspace.listing import listing, names_in
+from statemachines.workspace.listing import Listing, list_folder, names_in, walk
+from statemachines.workspace.paths import FOLDER
 from statemachines.workspace.repository import repository_at
+from statemachines.workspace.stamps import SECOND, UNTRUSTED, stamp_of, trusted_stamp
 
 # A file's mark is one of these letters, then a SHA-256.
 PLAIN, EXECUTABLE, LINK, UNREADABLE = b"f", b"x", b"l", b"?"
 MARK_SIZE = 33
 _FOLDER = b"d"
 
-# Programs can set a file's mtime, but not its ctime. Windows has no such time, so there every file is read.
-_identity = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
-_UNTRUSTED, _GONE = 0, 1
+_CACHE_FORMAT = 1
+_OURS = f"/{FOLDER}/".encode()
 
 
-class Scan(NamedTuple):
-    """Parallel lists in the order of `names`, which load and compare far faster than a record per file."""
+class Scan:
+    """Files in the order of their names, as flat arrays, which load and save far faster than a record for each."""
 
-    names: list[bytes]
-    marks: list[bytes]
-    stamps: list[int]
+    def __init__(self, names: bytes = b"", marks: bytes = b"", stamps: bytes = b"", index: int = UNTRUSTED) -> None:
+        self.names = names.split(b"\0") if names else []
+        self.marks = bytearray(marks)
+        self.stamps = array("q", stamps)
+        self.index_stamp = index
+        self.doubtful: set[bytes] = set()
+        self.is_saved = True
 
     @classmethod
     def load(cls, cache: Path) -> Self:
         with suppress(OSError, ValueError, EOFError, TypeError):
             content = memoryview(cache.read_bytes())
-            if content[:4] == zlib.crc32(content[4:]).to_bytes(4):
-                return cls(*marshal.loads(content[4:]))
-        return cls([], [], [])
+            if content[:4] == _checksum(content[4:]):
+                *arrays, doubtful = marshal.loads(content[4:])
+                loaded = cls(*arrays)
+                loaded.doubtful = doubtful
+                return loaded
+        return cls()
 
     def save(self, cache: Path) -> None:
-        content = marshal.dumps(tuple(self), 2)  # the last version that spends no time on shared objects
-        with suppress(OSError):
-            evidence.write(cache, zlib.crc32(content).to_bytes(4) + content, durable=False)
+        content = marshal.dumps((b"\0".join(self.names), self.marks, self.stamps, self.index_stamp, self.doubtful))
+        with suppress(OSError), evidence.writing(cache, durable=False) as file:
+            file.writelines([_checksum(content), content])
+
+    def put(self, name: bytes, mark: bytes, stamp: int) -> None:
+        self._splice(self.place_of(name), [name], mark, [stamp])
+
+    def drop(self, place: range) -> None:
+        if place:
+            self._splice(place, [], b"", [])
+
+    def place_of(self, name: bytes) -> range:
+        """Where `name` is; or an empty range where it would go."""
+        start = bisect_left(self.names, name)
+        return range(start, start + (self.names[start : start + 1] == [name]))
+
+    def beneath(self, folder: bytes) -> range:
+        return range(bisect_left(self.names, folder + b"/"), bisect_left(self.names, folder + b"0"))  # "/" + 1
+
+    def links(self) -> list[bytes]:
+        kinds = self.marks[::MARK_SIZE]
+        return list(compress(self.names, map(LINK[0].__eq__, kinds))) if LINK in kinds else []
+
+    def _splice(self, place: range, names: list[bytes], marks: bytes, stamps: list[int]) -> None:
+        self.names[place.start : place.stop] = names
+        self.marks[place.start * MARK_SIZE : place.stop * MARK_SIZE] = marks
+        self.stamps[place.start : place.stop] = array("q", stamps)
+        self.is_saved = False
 
 
-def settles_at(status: os.stat_result) -> int:
-    """Until this time in ns, a file can be written again without its times moving, because their clock is coarse."""
-    return status.st_ctime_ns + (30_000_000 if status.st_ctime_ns % 10**9 else 2_030_000_000)
+def _checksum(content: bytes | memoryview) -> bytes:
+    return zlib.crc32(content, _CACHE_FORMAT).to_bytes(4)
 
 
 def scan(checkout: Path, exclude: list[bytes], cache: Path) -> Scan:
     top = os.fsencode(checkout) + b"/"
-    with listing(checkout) as listed:
-        last = Scan.load(cache)
-        touched = list(compress(last.names, map(ne, last.stamps, _stamps(top, last.names))))
-        names = listed()
-    marks = dict(zip(last.names, last.marks, strict=True))
-    stamps = dict(zip(last.names, last.stamps, strict=True))
-    for name in touched:
-        del marks[name]
+    with list_folder(checkout, vouch=True) as finish_listing:
+        files = Scan.load(cache)
+        for path in exclude:
+            files.drop(files.place_of(path))
+            files.drop(files.beneath(path))
+        known = set(files.names)
+        listing = finish_listing()
 
-    sources: set[bytes] = set()
-    while names:
-        batch = set(_outside(names, exclude))
-        sources |= batch
-        names = []
-        for name in batch.difference(marks):
-            mark, stamps[name] = _examine(top + name)
-            if mark == _FOLDER:
-                names += [name + b"/" + inner for inner in _names_within(top, name, batch)]
-            if mark in (None, _FOLDER):
-                sources.remove(name)
-            else:
-                marks[name] = mark
+    listed = set(listing.names)
+    known.difference_update(touched := list(_touched(top, files, listing)))
+    unread = _outside(listed - known, exclude)
+    while unread:
+        name = unread.pop()
+        mark, stamp = _examine(top + name)
+        if mark == _FOLDER:
+            inner = {name + b"/" + other for other in _names_within(top, name, listed)}
+            listed |= inner
+            listing.doubtful.update(inner)
+            unread += _outside(inner - known, exclude)
+        if mark is None or mark == _FOLDER:
+            files.drop(files.place_of(name))
+        else:
+            files.put(name, mark, stamp)
+    known.update(touched)
+    for name in sorted(known - listed, reverse=True):
+        files.drop(files.place_of(name))
+    for link in files.links():  # git lists the files of a folder that a link has replaced, until that is staged
+        files.drop(files.beneath(link))
 
-    ordered = last.names if len(sources) == len(last.names) and sources.issuperset(last.names) else sorted(sources)
-    # Git still lists the files of a folder that a link has replaced, until that is staged.
-    links = {name for name, mark in marks.items() if mark[0] == LINK[0]}
-    if replaced := tuple(link + b"/" for link in links if os.path.isdir(top + link)):
-        ordered = [name for name in ordered if not name.startswith(replaced)]
-    now = Scan(ordered, list(map(marks.__getitem__, ordered)), list(map(stamps.__getitem__, ordered)))
-    if now != last:
-        now.save(cache)
-    return now
-
-
-def _outside(names: list[bytes], exclude: list[bytes]) -> list[bytes]:
-    if not exclude:
-        return names
-    files, folders = set(exclude), tuple(path + b"/" for path in exclude)
-    return [name for name in names if name not in files and not name.startswith(folders)]
+    if not files.is_saved or (files.index_stamp, files.doubtful) != (listing.index_stamp, listing.doubtful):
+        files.index_stamp, files.doubtful = listing.index_stamp, listing.doubtful
+        files.save(cache)
+    return files
 
 
-def _names_within(top: bytes, name: bytes, listed: set[bytes]) -> list[bytes]:
+def _touched(top: bytes, files: Scan, listing: Listing) -> Iterator[bytes]:
+    """The known files that no longer match their stamps.
+
+    Asking for each file's status is most of a scan's cost, and git does it faster. A file that matched an entry of
+    git's index last time, and matches the same entry now, has the same ctime to the second. Its stamp was taken
+    after that second, so it has not been written since.
+    """
+    places: Iterable[int] = range(len(files.names))
+    if listing.index_stamp == files.index_stamp != UNTRUSTED:
+        doubted = (place for name in listing.doubtful | files.doubtful for place in files.place_of(name))
+        places = {*doubted, *compress(places, map(not_, files.stamps))}
+    for place in places:
+        name = files.names[place]
+        try:
+            if stamp_of(os.lstat(top + name)) != files.stamps[place]:
+                yield name
+        except OSError:
+            yield name
+
+
+def _outside(names: set[bytes], exclude: list[bytes]) -> list[bytes]:
+    """Last first, so that popping them appends to the arrays."""
+    folders = tuple(path + b"/" for path in exclude)
+    kept = (name for name in names.difference(exclude) if not name.startswith(folders) and _OURS not in b"/" + name)
+    return sorted(kept, reverse=True)
+
+
+def _names_within(top: bytes, name: bytes, listed: set[bytes]) -> Iterable[bytes]:
     """The files of a submodule or a nested repository are source. Those of a nested worktree are not."""
     folder = Path(os.fsdecode(top + name))
     if repository := repository_at(folder):
         return [] if repository.is_linked_worktree else names_in(folder)
-    if any(other.startswith(name + b"/") for other in listed):  # a tracked file that has become a folder
-        return []
-    return names_in(folder, ask_git=False)
-
-
-def _stamps(top: bytes, names: list[bytes]) -> list[int]:
-    if os.name == "nt":
-        return [_GONE] * len(names)
-    stamps: list[int] = []
-    lstat, folder = os.lstat, os.open(top, os.O_RDONLY)
-    try:
-        for name in names:
-            try:
-                stamps.append(hash(_identity(lstat(name, dir_fd=folder))))
-            except OSError:
-                stamps.append(_GONE)
-    finally:
-        os.close(folder)
-    return stamps
+    prefix = name + b"/"
+    was_a_file = any(other.startswith(prefix) for other in listed)
+    return [] if was_a_file else walk(folder)  # a submodule that is not checked out, where git does not look
 
 
 def _examine(path: bytes) -> tuple[bytes | None, int]:
     """A file's mark, and the stamp under which the mark may be used again."""
-    began = time.time_ns()
+    this_second = time.time_ns() // SECOND * SECOND
     try:
         status = os.lstat(path)
-        return _mark(path, status), hash(_identity(status)) if settles_at(status) < began else _UNTRUSTED
-    except (FileNotFoundError, NotADirectoryError):
-        return None, _UNTRUSTED
+        return _mark(path, status), trusted_stamp(status, this_second)
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            return None, UNTRUSTED
+        raise
 
 
 def _mark(path: bytes, status: os.stat_result) -> bytes | None:
@@ -139,11 +182,11 @@ def _mark(path: bytes, status: os.stat_result) -> bytes | None:
     try:
         file = evidence.open_regular(path) if stat.S_ISREG(status.st_mode) else None
     except PermissionError:
-        return UNREADABLE + hashlib.sha256(repr(_identity(status)).encode()).digest()
+        return UNREADABLE + hashlib.sha256(b"%d" % stamp_of(status)).digest()
     if file is None:
         return None
     with file:
         digest = hashlib.sha256()
-        while block := file.read1(2**16):
+        while block := file.read1(2**16):  # `file_digest` clears a buffer that is larger than most files
             digest.update(block)
     return (EXECUTABLE if status.st_mode & stat.S_IXUSR else PLAIN) + digest.digest()

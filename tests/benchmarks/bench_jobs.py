@@ -12,7 +12,11 @@ from statemachines.workspace.root import Workspace
 from tests.benchmarks.harness import Row, interleave, timed
 
 # The supervisor's peak resident memory outlasts the `exec` of the command that it runs afterwards.
-PEAK_KB = "import resource as r, os; open('kb', 'w').write(str(r.getrusage(r.RUSAGE_SELF).ru_maxrss)); os.rename('kb', 'peak')"
+PEAK_KB = """
+import os, pathlib, resource
+pathlib.Path("draft").write_text(str(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))
+os.rename("draft", "peak")
+"""
 
 
 def measure(quick):
