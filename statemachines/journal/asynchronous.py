@@ -86,6 +86,10 @@ class AsyncJournal(AsyncView):
         """Like `Journal.open`. Await the result, or use it in `async with`."""
         return Opening(lambda: cls(Journal.open(location, create=create, timeout=timeout)))
 
+    @staticmethod
+    async def restore(location: str | os.PathLike[str], file: IO[bytes]) -> "Transfer":
+        return await asyncio.to_thread(Journal.restore, location, file)
+
     async def close(self) -> None:
         """Waits for the commands that are under way."""
         if self._group:
@@ -136,6 +140,9 @@ class AsyncJournal(AsyncView):
 
     async def machines(self) -> builtins.list[str]:
         return await self._run(self._view.machines)
+
+    async def tips(self, machine: str) -> builtins.list[tuple[str, str, int]]:
+        return await self._run(lambda: self._view.tips(machine))
 
     async def head(self) -> int:
         return await self._run(self._view.head)

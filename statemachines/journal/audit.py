@@ -25,7 +25,7 @@ SELECT seq, machine, id FROM journal_register r WHERE NOT EXISTS (
     SELECT 1 FROM journal_events e WHERE e.seq = r.seq AND e.machine = r.machine AND e.id = r.id)
 """
 _UNCHAINED = """
-SELECT seq, machine, id FROM journal_instances i WHERE NOT EXISTS (
+SELECT machine, id FROM journal_instances i WHERE NOT EXISTS (
     SELECT 1 FROM journal_events e WHERE e.seq = i.seq AND e.machine = i.machine AND e.id = i.id)
 """
 
@@ -58,9 +58,10 @@ def verify(session: Session, machines: Iterable[Machine]) -> Audit:
         events += trail.length
         instances += 1
         replayed += machine in known
-    for query in (_ERASED, _UNCHAINED):
-        for seq, machine, id in session.stream(query):
-            note(machine, id, _removed(seq, machine, id))
+    for seq, machine, id in session.stream(_ERASED):
+        note(machine, id, _removed(seq, machine, id))
+    for machine, id in session.stream(_UNCHAINED):
+        note(machine, id, _state_altered(machine, id, "has no event behind it"))
     return Audit(events, instances, replayed, tuple(problems.values()))
 
 
@@ -81,10 +82,11 @@ class _Trail:
                 return problem
             last = event
         assert last is not None
-        current = self._session.instance(last.machine, last.id)
-        if current and current.seq != last.seq and not self._exists(current.seq):
+        if (current := self._session.instance(last.machine, last.id)) is None:
+            return _state_altered(last.machine, last.id, "is gone")
+        if current.seq != last.seq and not self._exists(current.seq):
             return _removed(current.seq, last.machine, last.id)
-        return _unchained(last, current) or (current and self._ends_at(last, current))
+        return _unchained(last, current) or self._ends_at(last, current)
 
     def _exists(self, seq: int) -> bool:
         return bool(self._session.run("SELECT 1 FROM journal_events WHERE seq = ?", seq))
@@ -146,22 +148,20 @@ def _removed(seq: int, machine: str, id: str) -> Reason:
     return Reason("event-removed", f"event {seq} of {machine} {id} was removed", _RESTORE)
 
 
-def _unchained(last: EventRow, current: InstanceRow | None) -> Reason | None:
+def _unchained(last: EventRow, current: InstanceRow) -> Reason | None:
+    stored = current.version, current.seq, current.hash, digest_of(str(current.data))
+    if current.state != last.state:
+        return _state_altered(
+            last.machine, last.id, f"is {current.state}, but event {last.seq} left it in {last.state}"
+        )
+    if stored != (last.version, last.seq, last.hash, last.digest):
+        return _state_altered(last.machine, last.id, f"is not what event {last.seq} left")
+    return None
+
+
+def _state_altered(machine: str, id: str, problem: str) -> Reason:
     """An instance's stored state and data are those that its last event left."""
-    if current is None:
-        problem = "is gone"
-    elif current.state != last.state:
-        problem = f"is {current.state}, but event {last.seq} left it in {last.state}"
-    elif (current.version, current.seq, current.hash, digest_of(str(current.data))) != (
-        last.version,
-        last.seq,
-        last.hash,
-        last.digest,
-    ):
-        problem = f"is not what event {last.seq} left"
-    else:
-        return None
-    return Reason("state-altered", f"the stored state of {last.machine} {last.id} {problem}", _RESTORE)
+    return Reason("state-altered", f"the stored state of {machine} {id} {problem}", _RESTORE)
 
 
 def _diverged(event: EventRow, outcome: str) -> Reason:

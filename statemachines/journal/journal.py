@@ -137,6 +137,11 @@ class Journal:
         with self.store.session("read") as session:
             return session.machines()
 
+    def tips(self, machine: str) -> builtins.list[tuple[str, str, int]]:
+        """Each instance's id, stored state's name and last seq, for a reader that has no definition."""
+        with self.store.session("query") as session:
+            return [*session.instances("id, state, seq", machine)]
+
     def head(self) -> int:
         """The seq of the last event; 0 if there is none."""
         with self.store.session("query") as session:

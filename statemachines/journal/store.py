@@ -93,7 +93,7 @@ class Session(ABC):
         found = self.run("SELECT * FROM journal_events WHERE key = ?", key)
         return EventRow._make(found[0]) if found else None
 
-    def instances(self, columns: str, machine: str, version: int, state: str | None) -> Rows:
+    def instances(self, columns: str, machine: str, version: int = 0, state: str | None = None) -> Rows:
         """A machine's instances by id: all, or those that are in `state` or may be once upgraded."""
         sql = f"SELECT {columns} FROM journal_instances WHERE machine = ?"
         if state is None:

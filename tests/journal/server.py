@@ -46,13 +46,19 @@ class Server:
     def url(self, database):
         return f"postgresql://tester:{PASSWORD}@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
+    @contextmanager
+    def database(self):
+        """The URL of a new, empty database."""
+        name = f"journal{next(self._numbers)}"
+        self._administer(f"CREATE DATABASE {name}")
+        yield self.url(name)
+        self._administer(f"DROP DATABASE {name} WITH (FORCE)")
+
+    def _administer(self, statement):
         import psycopg
 
-        name = f"journal{next(self._numbers)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self.url(name)
+            connection.execute(statement)
 
     def _initialise(self, durable):
         (self._folder / "password").write_text(PASSWORD)

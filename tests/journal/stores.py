@@ -18,8 +18,10 @@ def postgres():
 def store(request, tmp_path):
     """Where a journal can be made: a path, and then a URL."""
     if request.param == "sqlite":
-        return str(tmp_path / "journal.db")
-    return request.getfixturevalue("postgres").new_database()
+        yield str(tmp_path / "journal.db")
+    else:
+        with request.getfixturevalue("postgres").database() as url:
+            yield url
 
 
 def run_sql(store, *statements):

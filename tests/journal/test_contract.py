@@ -47,6 +47,7 @@ def test_lists_are_in_the_order_of_ids(journal):
     assert journal.ids(ACCOUNT, Phase.OPEN) == ["B", "a", "é"]
     assert journal.list(ACCOUNT, state=Phase.CLOSED) == {"b": Instance(Phase.CLOSED, Account())}
     assert journal.machines() == ["account", "savings"]
+    assert journal.tips("savings") == [("s", "OPEN", 5)]
     with pytest.raises(InvalidInput, match="no state SHUT"):
         journal.list(ACCOUNT, "SHUT")
 
