@@ -58,14 +58,14 @@ def save(picture: bytes, path: Path) -> None:
 
 def _draw_instance(reference: str, id: str, format: Format, *, sequence: bool, guards: bool) -> bytes:
     from statemachines.kernel.table import state_name
-    from statemachines.services import histories
+    from statemachines.services import stories
     from statemachines.services.machines import stored
     from statemachines.services.project import Project
 
     machine = stored(catalogue.lifecycle(reference))
     with Project.open() as project, project.journal.reading() as view:
         current = state_name(view.get(machine, id).state)
-        events = histories.story(view, machine, id, parts=sequence)
+        events = stories.story(view, machine, id, parts=sequence)
     if sequence:
         return draw_sequence(f"{machine.name} {id}", events, format)
     return draw(machine, format, guards=guards, history=[(e.event, e.state) for e in events], current=current)

@@ -39,7 +39,8 @@ class _StateDiagram:
         return _source(self.chart.name, _attributes("statemachine", **layout), lines)
 
     def id(self, name: str) -> str:
-        return f"s{self.position[name]}"
+        """The name itself where that needs no escaping, so that the source reads like the table."""
+        return f'"{name}"' if name.isidentifier() else f'"state {self.position[name]}"'
 
     def place(self, name: str, above: float = 0) -> dict[str, str]:
         """On the grid, rows run to and fro, so that neighbours in the table stay neighbours."""
@@ -56,7 +57,7 @@ class _StateDiagram:
             node = f"{id} {_box(box, group=group, **self.place(name))}"
             if box.children and self.layered:
                 frame = _attributes("group", style="rounded", color=_MUTED.line, margin=14, tooltip=" ")
-                yield f"subgraph cluster_{id} {{"
+                yield f"subgraph cluster_{self.position[name]} {{"
                 yield from (f"    {line}" for line in (f"graph {frame}", node, *self.boxes(box.children)))
                 yield "}"
             else:
@@ -65,8 +66,9 @@ class _StateDiagram:
                 dot = _attributes(
                     "start", shape="point", width=0.14, color=_MAIN.line, group=group, **self.place(name, 1.5 * _LINE)
                 )
-                yield f"start_{id} {dot}"
-                yield f"start_{id} -> {id} {_attributes('start', color=_MAIN.line, penwidth=2, weight=100)}"
+                start = f'"start {self.position[name]}"'
+                yield f"{start} {dot}"
+                yield f"{start} -> {id} {_attributes('start', color=_MAIN.line, penwidth=2, weight=100)}"
             for child in box.children:
                 if child.state.initial:
                     entry = _attributes("start", dir="both", arrowtail="dot", color=_PLAIN.line)

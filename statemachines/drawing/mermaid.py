@@ -15,7 +15,7 @@ _OWN_ID = re.compile(
     r"[a-z][a-z0-9]*(_[a-z0-9]+)*",
     re.IGNORECASE | re.ASCII,
 )
-_SYNTAX = re.compile(r"[^\w /,]|(?<![^\W_])_|_(?![^\W_])|(?<=direction) |^ | $|\ufb02", re.IGNORECASE)
+_SYNTAX = re.compile(r"[^\w /,-]|(?<![^\W_])[_-]|[_-](?![^\W_])|(?<=direction) |^ | $|\ufb02", re.IGNORECASE)
 _STYLES = {
     "main": (TONES[Tone.MAIN], "stroke-width:2px"),
     "plain": (TONES[Tone.PLAIN], "stroke-width:1px"),
@@ -78,7 +78,7 @@ def _text(labels: Iterable[Label]) -> str:
     lines = []
     for label in labels:
         lines.append(_escaped(label.event) + (" ✓" if label.taken else ""))
-        lines += [_escaped(f"[{guard}]") for guard in label.guards]
+        lines += [f"[{_escaped(guard)}]" for guard in label.guards]
     return "<br>".join(lines)
 
 

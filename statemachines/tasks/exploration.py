@@ -221,11 +221,11 @@ def scenarios(bound: int = 1) -> list[Scenario[Outside]]:
         ),
         "edits": Freedoms(
             parents=alone, opening=(*worked, *checked, "record t-01"), requests={DELIVER: 2, JUDGE: 1 + more},
-            dispatches=3 + more, jobs=2, edits=True,
+            dispatches=3 + more, jobs=2 + more, edits=True,
         ),
         "reviews": Freedoms(
             parents=alone, opening=checked, requests={DELIVER: 1, JUDGE: 3, REPAIR: 1, QA: 1},
-            dispatches=5 + more, jobs=1,
+            dispatches=5 + more, jobs=1 + more,
             answers=(PASS, CHANGES, UNEARNED_PASS, OWN_PASS), failing_workers=True,
         ),
         "contracts": Freedoms(

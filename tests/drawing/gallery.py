@@ -1,0 +1,31 @@
+"""Writes diagrams/ from the built-in tables: python -m tests.drawing.gallery"""
+
+from pathlib import Path
+
+from statemachines.drawing.diagram import draw
+from statemachines.services.catalogue import builtin_machines
+
+FOLDER = Path(__file__).parents[2] / "diagrams"
+INTRODUCTION = """\
+# The built-in machines
+
+`python -m tests.drawing.gallery` generates this folder from the tables.
+[The manual](../docs/diagrams.md) explains how to read the pictures.
+"""
+
+
+def files():
+    found, page = {}, [INTRODUCTION]
+    for name, machine in builtin_machines().items():
+        found[f"{name}.mmd"], found[f"{name}.svg"] = draw(machine), draw(machine, "svg")
+        page.append(f"## {name}\n\n![The {name} machine]({name}.svg)\n\n[Mermaid source]({name}.mmd)\n")
+    return found | {"README.md": "\n".join(page).encode()}
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    fresh = files()
+    for old in FOLDER.iterdir():
+        old.unlink()
+    for name, content in fresh.items():
+        (FOLDER / name).write_bytes(content)
