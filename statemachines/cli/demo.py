@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from statemachines.services.task_verbs.views import TaskView
 
 TASK = "split-bill"
+LEAD_IN_SECONDS, PAUSE_SECONDS = 15, 2
 BUGGY = "def split(cents, people):\n    return [cents // people] * people\n"
 FIRST_TRY = """def split(cents, people):
     share, left = divmod(cents, people)
@@ -78,6 +79,7 @@ class Story:
         return self.advance(project)
 
     def advance(self, project: Project) -> "TaskView":
+        time.sleep(self.pause)
         view = project.tasks.advance(TASK)
         self.note(f"  advance {', '.join(view.steps)} -> {view.state}")
         return view
@@ -103,6 +105,7 @@ class Story:
         except Refused as refusal:
             self.refusals += refusal.codes
             self.note(format_reasons(refusal.reasons))
+            time.sleep(self.pause)
         else:
             raise RuntimeError("the task closed when it should have been refused")
 
@@ -128,7 +131,8 @@ def lay_out(root: Path) -> None:
 
 
 @click.command(cls=Command)
-def demo() -> None:
+@click.option("--board", is_flag=True, help="Follow it on the live board, at a pace that can be watched.")
+def demo(board: bool) -> None:
     """Watch a small real task go to DONE, with refusals on the way.
 
     It runs in a temporary git repository, with scripted workers and no network.
@@ -138,11 +142,27 @@ def demo() -> None:
     with tempfile.TemporaryDirectory(prefix="statemachines-demo-") as folder:
         root = Path(folder).resolve()
         lay_out(root)
-        story = Story(root, pause=0)
         with Project.open(root) as project:
-            view = story.run(project)
-    spent = f"{view.budget.spent} of {view.budget.limit} dispatches"
-    show(
-        {"id": view.id, "state": view.state, "refusals": story.refusals},
-        f"\n{view.id} is {view.state}, with {spent} spent.",
-    )
+            (_on_the_board if board else _at_once)(root, project)
+
+
+def _at_once(root: Path, project: Project) -> None:
+    story = Story(root, pause=0)
+    view = story.run(project)
+    show({"id": view.id, "state": view.state, "refusals": story.refusals}, _ending(view))
+
+
+def _on_the_board(root: Path, project: Project) -> None:
+    from statemachines.cli.board import serve_until_stopped
+
+    story = Story(root, PAUSE_SECONDS)
+    with serve_until_stopped(root) as board:
+        start = f"Open that address. The story starts when you do, or in {LEAD_IN_SECONDS} seconds."
+        show({"url": board.url}, f"{board.url}\n{start}")
+        board.opened.wait(LEAD_IN_SECONDS)
+        story.note(_ending(story.run(project)))
+        story.note("Click the task to see how it got there. Ctrl-C stops the board.")
+
+
+def _ending(view: "TaskView") -> str:
+    return f"\n{view.id} is {view.state}, with {view.budget.spent} of {view.budget.limit} dispatches spent."

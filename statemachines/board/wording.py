@@ -1,0 +1,94 @@
+"""Values as the templates show them. Each function gives plain text, which the templates escape."""
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from markupsafe import Markup
+
+from statemachines.drawing.chart import printable
+from statemachines.services.watching.details import Span
+
+_COMMAND = re.compile(r"(?:^|(?<=: ))statemachines [a-z-]+\b.*")
+_HASH = re.compile("[0-9a-f]{64}")
+_UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
+_HIDDEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def visible(value: object) -> object:
+    """Characters that hide or reorder text are spelt out, so that a command is what it looks like."""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return _HIDDEN.sub(lambda found: printable(found[0]), value)
+    return value
+
+
+def words_and_commands(fix: str) -> Iterator[tuple[str, str]]:
+    """Each line of a way forward: its words, and the command that it ends in, if any."""
+    for line in fix.splitlines():
+        command = _COMMAND.search(line)
+        yield (line[: command.start()], command[0]) if command else (line, "")
+
+
+def duration(seconds: float) -> str:
+    for unit, size in _UNITS:
+        if seconds >= 2 * size:
+            return f"{seconds // size:,.0f} {unit}"
+    return f"{seconds:.0f} s" if seconds >= 10 else f"{round(seconds, 1):g} s"
+
+
+def ago(at: str) -> str:
+    seconds = _seconds(None) - _seconds(at)
+    return f"{duration(seconds)} ago" if seconds >= 10 else "just now"
+
+
+def clock(at: str) -> str:
+    """In local time, which is the reader's, since the board serves only this machine."""
+    moment = datetime.fromisoformat(at).astimezone()
+    return f"{moment:%H:%M:%S}" if moment.date() == datetime.now().date() else f"{moment:%Y-%m-%d %H:%M:%S}"
+
+
+def number(value: float) -> str:
+    return f"{value:,}"
+
+
+def dollars(value: float) -> str:
+    return f"${value:,.2f}" if value == 0 or value >= 0.01 else f"${value:.4f}"
+
+
+def gist(body: object) -> str:
+    """An event's first few words: its own texts, less hashes, and the ids of what it holds."""
+    values = list(body.values()) if isinstance(body, dict) else [body]
+    values += (value["id"] for value in tuple(values) if isinstance(value, dict) and "id" in value)
+    texts = [value[:80] for value in values if isinstance(value, str) and value and not _HASH.fullmatch(value)]
+    return " ".join(texts[:2])
+
+
+class Bar(NamedTuple):
+    """A span on its timeline, in percent of the width."""
+
+    queued_at: float
+    started_at: float
+    ended_at: float
+    seconds: float | None
+    """How long it ran. None if it never started."""
+
+
+class Timeline:
+    def __init__(self, spans: Iterable[Span]) -> None:
+        every, self._now = list(spans), _seconds(None)
+        self.began = min(span.created for span in every)
+        self.ended = None if any(span.ended is None for span in every) else max(span.ended or "" for span in every)
+
+    def bar(self, span: Span) -> Bar:
+        first, last = _seconds(self.began), self._or_now(self.ended)
+        queued, started, ended = map(self._or_now, (span.created, span.started or span.ended, span.ended))
+        a, b, c = (round(100 * (at - first) / max(last - first, 0.001), 2) for at in (queued, started, ended))
+        return Bar(a, b, c, max(0, ended - started) if span.started else None)
+
+    def _or_now(self, at: str | None) -> float:
+        return _seconds(at) if at else self._now
+
+
+def _seconds(at: str | None) -> float:
+    return (datetime.fromisoformat(at) if at else datetime.now(UTC)).timestamp()

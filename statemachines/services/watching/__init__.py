@@ -1,0 +1,1 @@
+"""What a process that keeps watching a project reads. Nothing here commits."""

@@ -1,0 +1,107 @@
+"""An instance in a few lines."""
+
+from typing import NamedTuple
+
+from attrs import frozen
+
+from statemachines.journal.transaction import View
+from statemachines.kernel.errors import Reason
+from statemachines.services.project import Project
+from statemachines.services.task_verbs import describing
+from statemachines.services.task_verbs.site import Site
+from statemachines.services.task_verbs.views import Gate, TaskView
+from statemachines.services.watching.index import Key, Row, Standing
+from statemachines.services.watching.sites import Sites
+from statemachines.tasks.dispatch import CLAIMED, IN_FLIGHT
+from statemachines.tasks.evidence import Facts
+from statemachines.tasks.model import Outcome, Report, TaskState
+from statemachines.tasks.task import TASK
+
+SUPERVISED = (TASK,)
+"""The machines whose instances have a standing."""
+
+
+class Worker(NamedTuple):
+    name: str
+    started: bool
+
+
+class Spend(NamedTuple):
+    spent: int
+    limit: int
+    of: str
+
+
+@frozen
+class Card:
+    machine: str
+    id: str
+    state: str
+    moved_at: str
+    title: str = ""
+    standing: Standing | None = None
+    spend: Spend | None = None
+    workers: tuple[Worker, ...] = ()
+    gate: Gate | None = None
+    """The first that is unmet."""
+    problem: Report | None = None
+    """The latest report, unless it is of success."""
+    waiting: tuple[Reason, ...] = ()
+
+
+def card(project: Project, reader: View, sites: Sites, row: Row) -> Card:
+    if row.machine == TASK.name:
+        state, task = reader.get(TASK, row.id)
+        site = sites.of(task)
+        return task_card(reader, site, task_view(reader, state, site)[0])
+    last = reader.history(row.machine, row.id, 1)[0]
+    return Card(row.machine, row.id, last.state, last.at)
+
+
+def unreadable(reader: View, row: Row, reasons: tuple[Reason, ...]) -> Card:
+    at = moved_at(reader, row.machine, row.id)
+    return Card(row.machine, row.id, row.state, at, standing=Standing.WAITING, waiting=reasons)
+
+
+def title(reader: View, key: Key) -> str:
+    """That of its card, for a fraction of the cost."""
+    return reader.get(TASK, key[1]).data.contract.intake.objective
+
+
+def moved_at(reader: View, machine: str, id: str) -> str:
+    return reader.history(machine, id, 1)[0].at
+
+
+def task_view(reader: View, state: TaskState, site: Site) -> tuple[TaskView, Facts]:
+    """As `inspect` gives it, but without recording jobs that have ended. No source matters to an ended task."""
+    facts = Facts(site.task.work.snapshot if site.task.work else None) if state in TASK.final else site.facts()
+    return describing.task_view(reader, state, site, facts), facts
+
+
+def task_card(reader: View, site: Site, view: TaskView) -> Card:
+    report = site.task.report
+    workers = (
+        *(Worker(d.agent, d.state is CLAIMED) for d in view.dispatches if d.state in IN_FLIGHT),
+        *(Worker(f"check {job.check}", started=True) for job in site.task.running),
+    )
+    return Card(
+        TASK.name,
+        view.id,
+        view.state,
+        moved_at(reader, TASK.name, view.id),
+        view.objective,
+        _standing(ended=view.state in TASK.final, waiting=view.waiting, workers=workers),
+        Spend(view.budget.spent, view.budget.limit, "dispatches"),
+        workers,
+        next((gate for gate in view.gates if not gate.met), None),
+        report if report and report.outcome is not Outcome.SUCCESS else None,
+        view.waiting,
+    )
+
+
+def _standing(*, ended: bool, waiting: tuple[Reason, ...], workers: tuple[Worker, ...]) -> Standing:
+    if ended:
+        return Standing.ENDED
+    if waiting:
+        return Standing.WAITING
+    return Standing.RUNNING if any(worker.started for worker in workers) else Standing.IDLE
