@@ -1,0 +1,1 @@
+"""The benchmarks' common work, written for each of the other libraries."""
