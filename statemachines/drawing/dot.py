@@ -10,8 +10,8 @@ from statemachines.drawing.sequence import Message, Sequence
 
 _FONT = "Helvetica,Arial,sans-serif"
 _MAIN, _PLAIN, _MUTED = TONES[Tone.MAIN], TONES[Tone.PLAIN], TONES[Tone.FAILURE]
-_MAX_LAYERED = 300
-"""States plus arrows. A layered layout's time grows with about the cube of this, so larger charts go on a grid."""
+_MAX_STATES, _MAX_SPAN = 200, 1800
+"""Larger charts go on a grid. A layered layout's time grows with the cube of how many states its arrows pass."""
 _PINNED = {"layout": "nop2", "splines": "line", "outputorder": "edgesfirst"}
 _COLUMN_LINES = 7
 _GAP = '<td width="6"></td>'
@@ -30,7 +30,8 @@ class _StateDiagram:
     def __init__(self, chart: Chart) -> None:
         self.chart = chart
         self.position = {name: position for position, name in enumerate(chart.boxes)}
-        self.layered = len(chart.boxes) + len(chart.arrows) <= _MAX_LAYERED
+        span = sum(abs(self.position[arrow.source] - self.position[arrow.dest]) for arrow in chart.arrows)
+        self.layered = len(chart.boxes) <= _MAX_STATES and span <= _MAX_SPAN
         self.cell = 90 + _CHARACTER * max((len(box.state.title) for box in chart.boxes.values()), default=0)
 
     def source(self) -> str:
@@ -85,7 +86,7 @@ class _StateDiagram:
             color=colours.line,
             penwidth=2 if main or arrow.taken else None,
             style="dashed" if arrow.tone is Tone.FAILURE else None,
-            **({"weight": 100, "tailport": "s", "headport": "n"} if main and self.layered else {}),
+            weight=100 if main else None,
             tooltip=f"{arrow.source} → {arrow.dest}",
         )
         return f"{self.id(arrow.source)} -> {self.id(arrow.dest)} {attributes}"

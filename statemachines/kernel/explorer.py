@@ -180,7 +180,7 @@ class _Search(Generic[X]):
                     Violation("crash", f"the last move raised {error!r}", self.trace(state, position))
                 )
                 return
-            if not after.sent and after.outside is before.outside:
+            if not after.sent and after.outside is before.outside and after.instances == before.instances:
                 continue  # a repeat that changed nothing
             for promise in self.scenario.step_invariants:
                 if not promise(before, after):

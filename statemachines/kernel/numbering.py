@@ -49,8 +49,12 @@ class Numbering:
         return [
             value
             for number, value in enumerate(tuple(self.values))
-            if type(value).__hash__ is None and self._by_shape.get(self._shape(value)[0]) != number
+            if _may_change(type(value)) and self._by_shape.get(self._shape(value)[0]) != number
         ]
+
+
+def _may_change(cls: type[object]) -> bool:
+    return cls.__hash__ in (None, object.__hash__)
 
 
 @cache
@@ -63,6 +67,8 @@ def _splitter(cls: type) -> Callable[[Any], Iterable[Any]] | None:
         names = [field.name for field in attrs.fields(cls)]
     elif dataclasses.is_dataclass(cls):
         names = [field.name for field in dataclasses.fields(cls)]
+    elif _may_change(cls) and cls.__dictoffset__ and not issubclass(cls, Callable):  # type: ignore[arg-type]
+        return lambda ordinary: chain.from_iterable(vars(ordinary).items())
     else:
         return None
     return attrgetter(*names) if len(names) > 1 else lambda record: [getattr(record, name) for name in names]

@@ -109,6 +109,19 @@ def test_a_reducer_that_changes_its_data_in_place_proves_nothing():
         count(counter(apply=lambda counts, event: counts.update(add(counts, event)) or counts))
 
 
+def test_ordinary_objects_are_compared_by_their_attributes():
+    class Lamp:
+        def __init__(self, lit):
+            self.lit = lit
+
+    def lamp(switch):
+        return Lifecycle("lamp", Lamp, initial="s", transitions=[on(End, "s", None, apply=switch)])
+
+    assert explore(lamp(lambda old, _: Lamp(not old.lit)), Lamp(False), [End()]).states == 2
+    with pytest.raises(TypeError, match="changed in place"):
+        explore(lamp(lambda old, _: setattr(old, "lit", True) or old), Lamp(False), [End()])
+
+
 @dataclass
 class Put:
     value: object
