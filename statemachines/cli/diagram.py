@@ -23,9 +23,16 @@ OUT = click.Path(dir_okay=False, path_type=Path)
 @click.option("--id", metavar="ID", help="Mark this instance's current state and the path that it took.")
 @click.option("--sequence", is_flag=True, help="Draw the instance's history as a sequence diagram.")
 @click.option("--guards", is_flag=True, help="Show each transition's guards.")
+@click.option("--overview", is_flag=True, help="Show only the transitions that change the state, from left to right.")
 @click.option("--out", type=OUT, help="Write to this file, not to standard output.")
 def diagram(
-    reference: str, format: Format | None, id: str | None, sequence: bool, guards: bool, out: Path | None
+    reference: str,
+    format: Format | None,
+    id: str | None,
+    sequence: bool,
+    guards: bool,
+    overview: bool,
+    out: Path | None,
 ) -> None:
     """Draw a machine or an instance's history.
 
@@ -36,11 +43,11 @@ def diagram(
     if format is Format.PNG and out is None and (wants_json() or sys.stdout.isatty()):
         raise InvalidInput.of("--out: is required for a PNG", fix="add --out FILE.png")
     if id is not None:
-        picture = _draw_instance(reference, id, format, sequence=sequence, guards=guards)
+        picture = _draw_instance(reference, id, format, sequence=sequence, guards=guards, overview=overview)
     elif sequence:
         raise InvalidInput.of("--id: is required with --sequence")
     else:
-        picture = draw(catalogue.find(reference), format, guards=guards)
+        picture = draw(catalogue.find(reference), format, guards=guards, overview=overview)
 
     if out is not None:
         save(picture, out)
@@ -56,7 +63,7 @@ def save(picture: bytes, path: Path) -> None:
     path.write_bytes(picture)
 
 
-def _draw_instance(reference: str, id: str, format: Format, *, sequence: bool, guards: bool) -> bytes:
+def _draw_instance(reference: str, id: str, format: Format, *, sequence: bool, **options: bool) -> bytes:
     from statemachines.kernel.table import state_name
     from statemachines.services import stories
     from statemachines.services.machines import stored
@@ -68,4 +75,4 @@ def _draw_instance(reference: str, id: str, format: Format, *, sequence: bool, g
         events = stories.story(view, machine, id, parts=sequence)
     if sequence:
         return draw_sequence(f"{machine.name} {id}", events, format)
-    return draw(machine, format, guards=guards, history=[(e.event, e.state) for e in events], current=current)
+    return draw(machine, format, history=[(e.event, e.state) for e in events], current=current, **options)

@@ -84,6 +84,7 @@ class Chart:
     boxes: dict[str, Box]
     """By name, at every level."""
     arrows: tuple[Arrow, ...]
+    left_to_right: bool
 
     @property
     def top(self) -> list[Box]:
@@ -105,7 +106,9 @@ def name_of(function: object) -> str:
     return getattr(getattr(function, "func", function), "__name__", type(function).__name__)  # never an address
 
 
-def chart(topology: Topology, *, guards: bool, history: Sequence[tuple[str, str]], current: str | None) -> Chart:
+def chart(
+    topology: Topology, *, guards: bool, overview: bool, history: Sequence[tuple[str, str]], current: str | None
+) -> Chart:
     """`history` holds each event's name with the state that it led to."""
     escapes = _escapes(topology.rows)
     path = _main_path(topology, escapes)
@@ -116,6 +119,8 @@ def chart(topology: Topology, *, guards: bool, history: Sequence[tuple[str, str]
 
     labels: dict[tuple[str, str | None], dict[Label, None]] = defaultdict(dict)
     for row in topology.rows:
+        if overview and row.source == row.dest:
+            continue
         label = Label(row.event, row.guards if guards else (), (row.source, row.event, row.dest) in taken)
         labels[row.source, None if row.internal else row.dest][label] = None
 
@@ -134,7 +139,7 @@ def chart(topology: Topology, *, guards: bool, history: Sequence[tuple[str, str]
         if dest is not None
     ]
     arrows.sort(key=lambda arrow: list(Tone).index(arrow.tone))  # layouts favour what they meet first
-    return Chart(topology.name, dict(reversed(boxes.items())), tuple(arrows))
+    return Chart(topology.name, dict(reversed(boxes.items())), tuple(arrows), left_to_right=overview)
 
 
 def printable(text: str) -> str:

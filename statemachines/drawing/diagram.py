@@ -39,10 +39,14 @@ def draw(
     format: str = Format.MERMAID,
     *,
     guards: bool = False,
+    overview: bool = False,
     history: Sequence[tuple[str, str]] = (),
     current: str | None = None,
 ) -> bytes:
-    """A state diagram. `history` marks a path: each event's name, with the name of the state that it led to."""
+    """A state diagram. An `overview` has only the edges that change the state, from left to right.
+
+    `history` marks a path: each event's name, with the name of the state that it led to.
+    """
     if isinstance(machine, Lifecycle):
         topology = chart.topology_of(machine)
     else:
@@ -50,7 +54,7 @@ def draw(
 
         topology = foreign.topology_of(machine)
     current = history[-1][1] if history and current is None else current
-    drawn = chart.chart(topology, guards=guards, history=history, current=current)
+    drawn = chart.chart(topology, guards=guards, overview=overview, history=history, current=current)
     if Format(format) is Format.MERMAID:
         return mermaid.state_diagram(drawn).encode()
     return _render(dot.state_diagram(drawn), format)

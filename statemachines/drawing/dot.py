@@ -35,7 +35,8 @@ class _StateDiagram:
         self.cell = 90 + _CHARACTER * max((len(box.state.title) for box in chart.boxes.values()), default=0)
 
     def source(self) -> str:
-        layout = {"nodesep": 0.4, "ranksep": 0.4} if self.layered else _PINNED
+        direction = "LR" if self.chart.left_to_right else "TB"
+        layout = {"rankdir": direction, "nodesep": 0.4, "ranksep": 0.4} if self.layered else _PINNED
         lines = [*self.boxes(self.chart.top), *map(self.arrow, self.chart.arrows)]
         return _source(self.chart.name, _attributes("statemachine", **layout), lines)
 

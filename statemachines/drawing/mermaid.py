@@ -28,7 +28,8 @@ _EMPHASIS = {Tone.MAIN: "<b>{}</b>", Tone.PLAIN: "{}", Tone.FAILURE: "<i>{}</i>"
 
 def state_diagram(chart: Chart) -> str:
     ids = {name: name if _OWN_ID.fullmatch(name) else f"s{n}" for n, name in enumerate(chart.boxes)}
-    lines = list(_states(chart.top, ids))
+    lines = ["direction LR"] if chart.left_to_right else []
+    lines += _states(chart.top, ids)
     for arrow in chart.arrows:
         lines.append(f"{ids[arrow.source]} --> {ids[arrow.dest]}: {_EMPHASIS[arrow.tone].format(_text(arrow.labels))}")
     lines += _ends(chart.top, ids)

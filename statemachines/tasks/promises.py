@@ -22,7 +22,7 @@ _KEPT_SLOTS = {Kind.REVIEW: 2, Purpose.REPAIR: 1, Purpose.QA: 1}
 
 
 def done_is_checked(before: Run, after: Run) -> bool:
-    """A task becomes DONE only if the last check to start on its source and contract has passed."""
+    """A task becomes DONE only if the last check to start on its source and contract has passed, and none runs."""
     return all(_checked(after, task) for task in _closed(before, after))
 
 
@@ -76,7 +76,7 @@ def _checked(run: Run, task: Task) -> bool:
     source = run.outside.source
     jobs = [job for _, job in run.all(JOB).values() if (job.task, job.contract_hash) == (task.id, task.contract.hash)]
     last = max((job for job in jobs if job.snapshot == source), key=lambda job: job.id, default=None)
-    if last is None or last.end is None:
+    if last is None or last.end is None or any(job.end is None for job in jobs):
         return False
     criteria_met = all(measured.status is Status.PASS for measured in last.end.measured.values())
     return (last.end.exit_code, last.end.snapshot) == (0, source) and criteria_met

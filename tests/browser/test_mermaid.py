@@ -13,7 +13,8 @@ pytestmark = pytest.mark.browser
 
 STATES, EDGES = "g.node, .cluster, .statediagram-cluster", "g.edgeLabel"
 SHOWN = sorted(map(printable, HOSTILE))
-LINES = """all => all.flatMap(e => [...e.querySelectorAll("foreignObject > div, text"), ...e.matches("text") ? [e] : []])
+LINES = """all => all
+    .flatMap(e => [...e.querySelectorAll("foreignObject > div, text"), ...e.matches("text") ? [e] : []])
     .map(e => e.innerText ?? [...e.childNodes]
         .map(n => (n.hasAttribute?.("x") ? "\\n" : "") + n.textContent).join(""))
 """

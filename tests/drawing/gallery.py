@@ -19,6 +19,7 @@ def files():
     for name, machine in builtin_machines().items():
         found[f"{name}.mmd"], found[f"{name}.svg"] = draw(machine), draw(machine, "svg")
         page.append(f"## {name}\n\n![The {name} machine]({name}.svg)\n\n[Mermaid source]({name}.mmd)\n")
+    found["task-overview.mmd"] = draw(builtin_machines()["task"], overview=True)
     return found | {"README.md": "\n".join(page).encode()}
 
 

@@ -72,6 +72,11 @@ def test_the_main_path_follows_the_table_past_escapes_and_shortcuts():
     assert {"a->c", "blocked->c"} <= titles(svg, "plain")
 
 
+def test_an_overview_leaves_out_only_what_keeps_the_state():
+    assert arrows(ORDER, overview=True) == {title: texts for title, texts in arrows(ORDER).items() if title != "b->b"}
+    assert b"ping" not in draw(ORDER, overview=True)
+
+
 def test_guards_are_shown_only_on_request():
     assert arrows(ARTICLE)["DRAFT->PUBLISHED"] == ["Publish"]
     assert arrows(ARTICLE, guards=True)["DRAFT->PUBLISHED"] == ["Publish", "[long_enough]"]
