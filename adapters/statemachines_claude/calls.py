@@ -75,6 +75,10 @@ class Call:
     def creates(self) -> bool:
         return self.name in ("task init", "task start")
 
+    @property
+    def outputs(self) -> list[str]:
+        return [path for path in self.values("--out") if path != "-"]
+
     def __str__(self) -> str:
         return shlex.join([PROGRAM, *self.arguments])
 
@@ -104,6 +108,10 @@ def is_plain_call(event: Event) -> bool:
         return True
     as_module = rest[:2] == ["-m", PROGRAM] or rest[:3] == ["-P", "-m", PROGRAM]
     return as_module and (first == sys.executable or any(_is_ours(first, name) for name in ("python", "python3")))
+
+
+def only_reads(event: Event) -> bool:
+    return is_plain_call(event) and all(call.effect is Effect.READS and not call.outputs for call in calls_in(event))
 
 
 def _is_ours(word: str, name: str) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 import click
@@ -69,7 +70,7 @@ def hook() -> None:
     from statemachines_claude import events
     from statemachines_claude.handler import Handler
 
-    with Handler(os.environ.get("CLAUDE_PROJECT_DIR")) as handler:
+    with closing(Handler(os.environ.get("CLAUDE_PROJECT_DIR"))) as handler:
         name, answer = handler.answer(lambda: events.decode(sys.stdin.buffer.read()))
     # When a session ends, only a failed hook's words reach the user.
     if complaint := answer.objection or (answer.to_user if name == "SessionEnd" else ""):

@@ -32,6 +32,7 @@ class Event:
     error: str = ""
     is_interrupt: bool = False
     stop_hook_active: bool = False
+    background_tasks: list[Any] = Factory(list)
     source: str = ""
 
     @property

@@ -9,15 +9,17 @@ from statemachines.kernel.errors import InvalidInput, Reason
 from statemachines.tasks import advice
 from statemachines.workspace.paths import FOLDER, ignores_case, inside
 from statemachines.workspace.root import Workspace
-from statemachines_claude import layout, places
-from statemachines_claude.calls import Call, Effect, calls_in, is_plain_call
+from statemachines_claude import layout
+from statemachines_claude.calls import Call, Effect, calls_in, is_plain_call, only_reads
 from statemachines_claude.events import Event
+from statemachines_claude.places import Places, Target, is_clients_note
 
 if TYPE_CHECKING:
     from statemachines.services.project import Project
     from statemachines.services.sessions import InFlight, Scene
     from statemachines.tasks.model import Task
 
+_EDIT_TOOLS = {"Edit": "file_path", "MultiEdit": "file_path", "NotebookEdit": "notebook_path", "Write": "file_path"}
 _OTHER_ROUTES = {"EnterWorktree", "RemoteTrigger", "SendMessage", "Skill", "TeamCreate", "Workflow"}
 
 
@@ -26,22 +28,17 @@ class Use(NamedTuple):
 
     event: Event
     calls: list[Call]
-    writes: list[Path]
-    """Absolute, with links unresolved."""
-
-    @property
-    def only_reads(self) -> bool:
-        return is_plain_call(self.event) and not self.writes and all(c.effect is Effect.READS for c in self.calls)
+    writes: list[Target]
 
 
-def use_of(event: Event) -> Use:
+def use_of(event: Event, places: Places) -> Use:
     calls = calls_in(event)
-    paths = [path for call in calls for path in call.values("--out") if path != "-"]
-    if key := places.EDIT_TOOLS.get(event.tool_name):
+    paths = [path for call in calls for path in call.outputs]
+    if key := _EDIT_TOOLS.get(event.tool_name):
         paths.append(event.argument(key))
     if not all(path and "\0" not in path for path in paths):
         raise InvalidInput.of(f"the hook event: {event.tool_name} does not name the file that it writes")
-    return Use(event, calls, [Path(event.cwd, path).absolute() for path in paths])
+    return Use(event, calls, [places.target(os.path.join(event.cwd, os.path.expanduser(path))) for path in paths])
 
 
 class Actor(NamedTuple):
@@ -80,12 +77,12 @@ def commands_are_for_agents(_: Actor, use: Use) -> Iterator[Reason]:
 
 def paths_are_not_protected(actor: Actor, use: Use) -> Iterator[Reason]:
     """No agent edits the journal, the settings, captured evidence, another's handoff or the guard's configuration."""
-    for path in use.writes:
-        if (what := places.protected_as(actor.project.workspace, path)) and not _is_own_evidence(actor, use, path):
+    for target in use.writes:
+        if target.protected_as and not _is_own_evidence(actor, use, target):
             fix = f"leave it to the user; the coordinator's own files go in {FOLDER}/evidence/intake/ and requests/"
             if actor.worker:
                 fix = f"leave it alone; your own handoff is {actor.worker.handoff}"
-            yield Reason("protected-path", f"{path} is {what}", fix)
+            yield Reason("protected-path", f"{target} is {target.protected_as}", fix)
 
 
 def task_starts_where_the_session_is(actor: Actor, use: Use) -> Reason | None:
@@ -101,7 +98,7 @@ def task_starts_where_the_session_is(actor: Actor, use: Use) -> Reason | None:
 
 def worker_is_known(actor: Actor, use: Use) -> Reason | None:
     """A subagent does more than read only while the client's records tie it to a claimed dispatch."""
-    if use.event.agent_id and actor.worker is None and not use.only_reads:
+    if use.event.agent_id and actor.worker is None and not only_reads(use.event):
         message = f"agent {use.event.agent_id} is not the worker of any dispatch in flight for {actor.task.id}"
         return Reason("worker-unknown", message, f"stop; the coordinator goes on with: {advice.advance(actor.task.id)}")
     return None
@@ -120,25 +117,23 @@ def starts_no_other_worker(actor: Actor, use: Use) -> Reason | None:
 
 def paths_are_owned(actor: Actor, use: Use) -> Iterator[Reason]:
     """A worker writes only its paths, its handoff and its declared artifacts. The coordinator edits no source."""
-    for path in use.writes:
-        target = places.resolved(path)
-        if _is_own_evidence(actor, use, path) or places.protected_as(actor.project.workspace, path):
+    for target in use.writes:
+        if target.protected_as:
             continue
-        shown = f"{path}, which leads to {target}," if target != path else path
-        if actor.worker and not _owns(actor.worker, target):
+        if actor.worker and not _owns(actor.worker, target.path):
             dispatch = actor.worker.dispatch
             own = ", ".join(map(str, [*dispatch.write_paths, *actor.worker.artifacts, actor.worker.handoff]))
             fix = f"keep to {own}; if the work needs more, say so in your handoff"
-            yield Reason("path-not-owned", f"{shown} is not owned by {dispatch.id}", fix)
-        elif not use.event.agent_id and not places.is_clients_note(target, use.event):
-            message = f"{shown} is not the coordinator's to edit while {actor.task.id} is open"
+            yield Reason("path-not-owned", f"{target} is not owned by {dispatch.id}", fix)
+        elif not use.event.agent_id and not is_clients_note(target.path, use.event.transcript_path):
+            message = f"{target} is not the coordinator's to edit while {actor.task.id} is open"
             yield Reason("path-not-owned", message, f"have a worker do it: {advice.advance(actor.task.id)}")
 
 
 def tool_suits_the_role(actor: Actor, use: Use) -> Reason | None:
     """Only an implementation worker has a free shell and tools that the guard does not know."""
     tool = use.event.tool_name
-    is_judged_elsewhere = use.event.is_launch or tool in places.EDIT_TOOLS or tool in _OTHER_ROUTES
+    is_judged_elsewhere = use.event.is_launch or tool in _EDIT_TOOLS or tool in _OTHER_ROUTES
     if actor.implements or is_judged_elsewhere or is_plain_call(use.event):
         return None
     if tool == "Bash":
@@ -189,14 +184,13 @@ IN_A_BOUND_SESSION = (
 )
 
 
-def _is_own_evidence(actor: Actor, use: Use, path: Path) -> bool:
-    target, workspace = places.resolved(path), actor.project.workspace
-    if worker := actor.worker:
-        return target in (worker.handoff, *worker.artifacts) and places.is_evidence(target, workspace, "")
-    if use.event.agent_id and actor.scene:
+def _is_own_evidence(actor: Actor, use: Use, target: Target) -> bool:
+    if target.evidence is None:
         return False
+    if use.event.agent_id and actor.scene:
+        return actor.worker is not None and target.path in (actor.worker.handoff, *actor.worker.artifacts)
     exports = any(call.name == "task export-external" for call in use.calls)  # which never overwrites
-    return places.is_evidence(target, workspace, "intake/", "requests/", *(["external/"] if exports else []))
+    return target.evidence.startswith(("intake/", "requests/", *(["external/"] if exports else [])))
 
 
 def _owns(worker: "InFlight", target: Path) -> bool:

@@ -1,19 +1,23 @@
 """One hook event in, one answer out, whichever way it arrived."""
 
+import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple
 
 from statemachines.cli.output import format_reasons
 from statemachines.kernel.errors import Failure, InvalidInput, Reason, Refused, Unavailable, as_failure, require
 from statemachines.kernel.table import objections
 from statemachines.services.project import Project
 from statemachines.services.sessions import Scene, Sessions
+from statemachines.workspace.paths import FOLDER
 from statemachines.workspace.root import Workspace
+from statemachines.workspace.settings import PROJECT
 from statemachines_claude import briefing, events, guard, layout
-from statemachines_claude.calls import Effect, calls_in
+from statemachines_claude.calls import Effect, calls_in, only_reads
 from statemachines_claude.events import PASS, PRE_TOOL_USE, Answer, Event, text_at
+from statemachines_claude.places import Places
 
 if TYPE_CHECKING:
     from statemachines_claude.workers import Workers
@@ -24,19 +28,24 @@ _TAKES_UP = {"task advance", "task init", "task reserve", "task resume", "task s
 _NEW_ID = re.compile(r'^(?:\{"id": ?"|Task )([\w.-]+)', re.MULTILINE)
 
 
+class Ground(NamedTuple):
+    """What can be kept from one event to the next, while the project's settings stay as they are."""
+
+    project: Project
+    places: Places
+    stamps: list[tuple[int, ...]]
+
+
 class Handler:
-    """Keeps the project's journal open between events. Threads can share it."""
+    """Threads can share one."""
 
     def __init__(self, folder: str | None) -> None:
         self._folder = folder
-        self._kept: tuple[str, Project] | None = None
+        self._kept: Ground | None = None
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         if self._kept:
-            self._kept[1].close()
+            self._kept.project.close()
 
     def answer(self, decode: Callable[[], object]) -> tuple[str, Answer]:
         """The event's name and the answer. It never raises: whatever goes wrong denies a tool use."""
@@ -44,9 +53,7 @@ class Handler:
         try:
             payload = decode()
             name = text_at(payload, "hook_event_name") or name
-            if name not in _REACTIONS:
-                return name, PASS
-            return name, self._react(events.read(payload))
+            return name, self._react(events.read(payload)) if name == PRE_TOOL_USE or name in _REACTIONS else PASS
         except Exception as error:
             heading, reasons = ("refused", error.reasons) if isinstance(error, Refused) else _undecided(error)
             text = f"statemachines {heading}:\n{format_reasons(reasons)}"
@@ -57,25 +64,29 @@ class Handler:
     def _react(self, event: Event) -> Answer:
         if not _concerns_us(event):
             return PASS
+        is_tool_use = event.hook_event_name == PRE_TOOL_USE
         try:
-            project = self._project(event)
+            project, places, _ = self._ground(event)
+            if is_tool_use:
+                return before_tool(project, _scene(project, event), guard.use_of(event, places))
             return _REACTIONS[event.hook_event_name](project, _scene(project, event), event)
         except (InvalidInput, Unavailable, OSError):
             self._kept = None  # an operator may be putting another journal in its place
-            if event.hook_event_name == PRE_TOOL_USE and guard.use_of(event).only_reads:
+            if is_tool_use and only_reads(event):
                 return PASS  # so that the agent can still find out what is wrong
             raise
 
-    def _project(self, event: Event) -> Project:
-        workspace = Workspace.find(self._folder or event.cwd or ".")
-        kept, key = self._kept, f"{workspace.root}\n{workspace.store}"
-        if kept is None or kept[0] != key:
-            self._kept = kept = key, Project(workspace, timeout=LOCK_WAIT_SECONDS)
-        return kept[1]
+    def _ground(self, event: Event) -> Ground:
+        kept = self._kept
+        if kept is None or not kept.stamps or kept.stamps != _stamps(kept.project.workspace):
+            project = Project.open(self._folder or event.cwd or ".", timeout=LOCK_WAIT_SECONDS)
+            stamps = _stamps(project.workspace)
+            self._kept = kept = Ground(project, Places(project.workspace), stamps)
+        return kept
 
 
-def before_tool(project: Project, scene: Scene | None, event: Event) -> Answer:
-    use = guard.use_of(event)
+def before_tool(project: Project, scene: Scene | None, use: guard.Use) -> Answer:
+    event = use.event
     if scene is None and event.tag and not event.agent_id and (task := _reserved_for(project, event.tag)):
         # Launching a task's worker takes the task up. Otherwise the worker would run with nobody holding it.
         Sessions(project).bind(task, event.session_id)
@@ -134,7 +145,6 @@ def between_turns(project: Project, scene: Scene | None, event: Event) -> Answer
 
 
 _REACTIONS: dict[str, Callable[[Project, Scene | None, Event], Answer]] = {
-    PRE_TOOL_USE: before_tool,
     "PostToolUse": after_tool,
     "PostToolUseFailure": after_failure,
     "PostToolBatch": after_batch,
@@ -152,6 +162,13 @@ def _concerns_us(event: Event) -> bool:
         case "PostToolBatch":
             return any(text_at(call, "tool_name") in events.LAUNCH_TOOLS for call in event.tool_calls)
     return not event.agent_id
+
+
+def _stamps(workspace: Workspace) -> list[tuple[int, ...]]:
+    """Of the files that can name the journal."""
+    files = {f"{root}/{FOLDER}/{PROJECT}" for root in (workspace.root, workspace.main_root)}
+    found = (os.stat(file) for file in sorted(files) if os.path.exists(file))
+    return [(stat.st_ino, stat.st_size, stat.st_ctime_ns) for stat in found]
 
 
 def _scene(project: Project, event: Event) -> Scene | None:

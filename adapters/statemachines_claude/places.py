@@ -2,63 +2,62 @@
 
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from statemachines.workspace.paths import FOLDER
 from statemachines.workspace.root import Workspace
 from statemachines_claude import layout
-from statemachines_claude.events import Event
-
-EDIT_TOOLS = {"Edit": "file_path", "MultiEdit": "file_path", "NotebookEdit": "notebook_path", "Write": "file_path"}
 
 _SETTINGS = (layout.LOCAL_SETTINGS, layout.SHARED_SETTINGS, layout.SERVERS)
-_CONFIGURATION = re.compile(
-    "|".join(f"/{re.escape(name)}$" for name in (*_SETTINGS, layout.RECEIPT, layout.SKILL))
-    + r"|/\.claude/agents/nccgs-[^/]*$",
-    re.IGNORECASE,
-)
+_CONFIGURATION = tuple(f"/{name}".lower() for name in (*_SETTINGS, layout.RECEIPT, layout.SKILL))
 
 
-def resolved(path: str | Path) -> Path:
-    return Path(os.path.realpath(path))
+class Target(NamedTuple):
+    typed: str
+    path: Path
+    """With links resolved."""
+    protected_as: str | None
+    evidence: str | None
+    """Its path under `evidence/`, if it lies there."""
+
+    def __str__(self) -> str:
+        return self.typed if self.typed == str(self.path) else f"{self.typed}, which leads to {self.path},"
 
 
-def protected_as(workspace: Workspace, typed: Path) -> str | None:
-    """What the file is, if it is one of ours. That goes by its name in any worktree, and by where links lead."""
-    target = resolved(typed)
-    names = [target.as_posix(), Path(os.path.normpath(typed)).as_posix()]
-    if any(map(_CONFIGURATION.search, names)) or target in _linked_settings(workspace):
-        return "part of the guard's own configuration"
-    store = resolved(workspace.store).as_posix()
-    if re.fullmatch(rf"{re.escape(store)}(-\w+)?", names[0], re.IGNORECASE):
-        return "part of the journal"
-    ours = (resolved(workspace.folder), resolved(workspace.state_dir))
-    if f"/{FOLDER}/" in f"{names[0].lower()}/" or any(is_under(target, folder) for folder in ours):
-        return "kept by statemachines"
-    return None
+class Places:
+    """A file is ours by its name, in any worktree and any letter case, or by where our links lead."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._settings = [str(workspace.root / name) for name in _SETTINGS]
+        self._store, self._folder, self._state = map(_real, (workspace.store, workspace.folder, workspace.state_dir))
+
+    def target(self, typed: str) -> Target:
+        real = _real(typed)
+        own_evidence = real.removeprefix(f"{self._folder}/evidence/")
+        evidence = own_evidence if own_evidence != real else real.partition(f"/{FOLDER}/evidence/")[2] or None
+        return Target(typed, Path(real), self._protected_as(typed, real.lower()), evidence)
+
+    def _protected_as(self, typed: str, real: str) -> str | None:
+        names = (real, os.path.normpath(typed).replace(os.sep, "/").lower())
+        is_named = any(name.endswith(_CONFIGURATION) or "/.claude/agents/nccgs-" in name for name in names)
+        if is_named or any(real == _real(file).lower() for file in self._settings):
+            return "part of the guard's own configuration"
+        if re.sub("-(wal|shm|lock|journal)$", "", real) == self._store.lower():
+            return "part of the journal"
+        if f"/{FOLDER}/" in f"{real}/" or f"{real}/".startswith(
+            (f"{self._folder}/".lower(), f"{self._state}/".lower())
+        ):
+            return "kept by statemachines"
+        return None
 
 
-def is_evidence(target: Path, workspace: Workspace, *folders: str) -> bool:
-    """Whether a resolved path lies in `evidence/FOLDER`, in this worktree or another."""
-    return any(
-        f"/{FOLDER}/evidence/{folder}" in target.as_posix()
-        or target.is_relative_to(resolved(workspace.folder) / "evidence" / folder)
-        for folder in folders
-    )
-
-
-def is_clients_note(target: Path, event: Event) -> bool:
+def is_clients_note(path: Path, transcript_path: str) -> bool:
     """Claude Code has the session write its plans and memories with the ordinary edit tools."""
-    project = resolved(event.transcript_path).parent
-    is_usual = bool(event.transcript_path) and project.parent.name == "projects"
-    return is_usual and any(map(target.is_relative_to, (project / "memory", project.parents[1] / "plans")))
+    project = Path(_real(transcript_path)).parent
+    is_usual = bool(transcript_path) and project.parent.name == "projects"
+    return is_usual and any(map(path.is_relative_to, (project / "memory", project.parents[1] / "plans")))
 
 
-def is_under(path: Path, folder: Path) -> bool:
-    """In any letter case, which errs towards protecting."""
-    return f"{path.as_posix().lower()}/".startswith(f"{folder.as_posix().lower()}/")
-
-
-def _linked_settings(workspace: Workspace) -> Iterator[Path]:
-    return (resolved(workspace.root / name) for name in _SETTINGS)
+def _real(path: str | Path) -> str:
+    return os.path.realpath(path).replace(os.sep, "/")

@@ -34,9 +34,6 @@ class Records:
     def in_background(self, agent_id: str) -> bool:
         return text_at(self._meta(agent_id), "requestShape") == "background"
 
-    def has_finished(self, agent_id: str) -> bool:
-        return at(self._meta(agent_id), "finished") is True
-
     def rows_about(self, tool_use: str) -> Iterator[Any]:
         """The rows of the session's transcript that mention a tool use."""
         return _rows(self._transcript, tool_use)

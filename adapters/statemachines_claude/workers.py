@@ -10,14 +10,13 @@ from statemachines.tasks import advice
 from statemachines.tasks.dispatch import CLAIMED, DISPATCH, RESERVED
 from statemachines.workspace.paths import inside
 from statemachines_claude import endings
-from statemachines_claude.events import Event, at, text_at
+from statemachines_claude.events import PRE_TOOL_USE, Event, at, text_at
 from statemachines_claude.records import Records
 
 if TYPE_CHECKING:
     from statemachines.services.project import Project
     from statemachines.services.sessions import InFlight, Scene
     from statemachines.services.task_verbs.views import DispatchView
-
 
 
 class Workers:
@@ -92,15 +91,21 @@ class Workers:
         """Asked between turns, when only a worker in the background can still be running."""
         is_over = self._event.hook_event_name == "SessionEnd" or self._event.source in ("startup", "resume")
         claimed = self._claimed.values()
-        return [f for f in claimed if is_over or not self._records.in_background(f.dispatch.agent_id or "")]
+        return [f for f in claimed if is_over or not (self._in_background(f) or self._listed_as_running(f))]
+
+    def _in_background(self, flight: "InFlight") -> bool:
+        return self._records.in_background(flight.dispatch.agent_id or "")
+
+    def _listed_as_running(self, flight: "InFlight") -> bool:
+        return any(text_at(task, "id") == flight.dispatch.agent_id for task in self._event.background_tasks)
 
     def _recorded_end(self, flight: "InFlight") -> endings.Ending | None:
         def read() -> endings.Ending | None:
             return endings.on_record(self._records, flight.dispatch.tool_use or "")
 
-        agent_id = flight.dispatch.agent_id or ""
-        is_due = self._records.in_background(agent_id) and self._records.has_finished(agent_id)
-        return self._records.awaited(read) if is_due else read()
+        # A notification is written only after its own prompt's hook, so it is worth waiting for on later events.
+        may_be_due = self._event.hook_event_name in (PRE_TOOL_USE, "Stop") and not self._listed_as_running(flight)
+        return self._records.awaited(read) if may_be_due and self._in_background(flight) else read()
 
     def _settle(self, flight: "InFlight", ending: endings.Ending) -> "DispatchView":
         dispatches, id = self._project.dispatches, flight.dispatch.id

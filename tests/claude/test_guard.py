@@ -1,0 +1,229 @@
+"""Which tools and paths each agent may use."""
+
+import subprocess
+import sys
+
+import pytest
+
+from statemachines.cli.main import COMMANDS
+from statemachines.cli.task import task as task_commands
+from statemachines_claude.calls import MOVING, READING
+from tests.claude import shop
+from tests.claude.hooks import PASSES, Agent
+
+AUDIT = {
+    "schemaVersion": 1,
+    "objective": "Look it over",
+    "mode": "audit",
+    "analysisArtifacts": [".statemachines/evidence/analysis/found.md", "found.md"],
+    "acceptance": [{"id": "read", "description": "All is read"}],
+}
+PROTECTED = [
+    ".statemachines/execution.json",
+    ".statemachines/project.json",
+    ".statemachines/evidence/tasks/fix/report.md",
+    ".statemachines/evidence/handoffs/another.md",
+    ".statemachines/evidence/intake/../../project.json",
+    ".STATEMACHINES/project.json",
+    ".git/statemachines/journal.db",
+    ".git/statemachines/journal.db-wal",
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".claude/agents/nccgs-adversarial-reviewer.md",
+    ".claude/skills/statemachines/SKILL.md",
+    ".mcp.json",
+    "../another-worktree/.statemachines/project.json",
+]
+
+
+@pytest.fixture
+def implementer(coordinator, launch):
+    return coordinator.starts(launch)
+
+
+@pytest.fixture
+def reviewer(project, root, coordinator, implementer):
+    (root / "src/total.py").write_text(shop.FIXED)
+    implementer.returns()
+    return coordinator.starts(project.tasks.advance("fix").launch, "reviewer")
+
+
+@pytest.fixture
+def analyst(project, coordinator):
+    project.tasks.init("look", AUDIT)
+    return coordinator.starts(project.tasks.advance("look").launch)
+
+
+def verdicts(ask, cases):
+    return {case: ask(case).codes for case in cases}
+
+
+def each(cases, *codes):
+    return {case: list(codes) for case in cases}
+
+
+def test_a_free_session_works_as_usual(coordinator, project):
+    project.tasks.start("Another session's task", ["src"])
+    head = project.journal.head()
+    for agent in (coordinator, coordinator.subagent("helper")):
+        assert agent.writes("src/total.py") == agent.writes(".claude/agents/mine.md") == PASSES
+        assert agent.runs("make | tee log") == agent.uses("mcp__db__drop") == agent.uses("SendMessage") == PASSES
+        assert agent.uses("Agent", prompt="Help.") == PASSES
+    assert coordinator.event("SessionStart") == coordinator.event("Stop") == PASSES
+    assert project.journal.head() == head
+
+
+@pytest.mark.parametrize("transport", ["mcp", "command"])
+def test_no_agent_edits_what_is_protected(coordinator, project):
+    assert verdicts(coordinator.writes, PROTECTED) == each(PROTECTED, "protected-path")
+    owns_everything = coordinator.starts(project.tasks.start("Anything", ["."]).launch)
+    assert verdicts(coordinator.writes, PROTECTED) == each(PROTECTED, "protected-path")
+    assert verdicts(owns_everything.writes, PROTECTED) == each(PROTECTED, "protected-path")
+    assert owns_everything.writes("docs/guide.md") == PASSES
+    assert owns_everything.writes(".git/config").codes == ["path-not-owned"]
+
+
+def test_links_lead_nowhere_protected(coordinator, root, tmp_path):
+    (root / "shortcut").symlink_to(".statemachines")
+    (root / ".statemachines/evidence/intake").symlink_to("..")
+    (root / ".mcp.json").symlink_to(tmp_path / "dotfile.json")
+    paths = ["shortcut/project.json", ".statemachines/evidence/intake/project.json", tmp_path / "dotfile.json"]
+    assert verdicts(coordinator.writes, paths) == each(paths, "protected-path")
+
+
+def test_a_journal_that_is_kept_elsewhere_is_protected(coordinator, root, cli):
+    assert coordinator.writes("data/tasks.db") == PASSES
+    (root / ".statemachines/project.json").write_text('{"store": "data/tasks.db"}')
+    cli("init")
+    assert coordinator.writes("data/tasks.db").codes == ["protected-path"]
+    assert coordinator.writes("data/other.db") == PASSES
+
+
+def test_the_coordinator_writes_its_own_files_and_no_source(coordinator, launch, implementer):
+    own = [".statemachines/evidence/intake/a.json", ".statemachines/evidence/requests/a.json"]
+    notes = [coordinator.home / "plans/plan.md", coordinator.home / "projects/shop/memory/MEMORY.md"]
+    assert verdicts(coordinator.writes, own + notes) == each(own + notes)
+    assert verdicts(implementer.writes, own) == each(own, "protected-path")
+    others = ["src/total.py", "../elsewhere.txt", implementer.file("meta.json")]
+    assert verdicts(coordinator.writes, others) == each(others, "path-not-owned")
+    assert coordinator.writes(shop.handoff_of(launch.prompt)[0]).codes == ["protected-path"]
+
+
+@pytest.mark.parametrize("transport", ["mcp", "command"])
+def test_each_edit_tool_is_held_to_the_workers_paths(implementer, root):
+    keys = {"Write": "file_path", "Edit": "file_path", "MultiEdit": "file_path", "NotebookEdit": "notebook_path"}
+    owned = ["src/total.py", "src/new/deep é.py", "docs/../src/a"]
+    foreign = ["src2/a", "SRC/a", "docs/guide.md", "src/link/guide.md", "src/../docs/a", "src\\a", "../src/a"]
+    for tool, key in keys.items():
+        said = verdicts(lambda path: implementer.uses(tool, **{key: str(root / path)}), owned + foreign)  # noqa: B023
+        assert said == each(owned) | each(foreign, "path-not-owned")
+
+
+def test_a_handoff_that_is_a_link_opens_no_door(implementer, launch, root):
+    handoff = root / shop.handoff_of(launch.prompt)[0]
+    assert implementer.writes(handoff) == PASSES
+    handoff.parent.mkdir(exist_ok=True)
+    handoff.symlink_to(root / "docs/guide.md")
+    assert implementer.writes(handoff).codes == ["path-not-owned"]
+
+
+def test_a_reviewer_writes_only_its_handoff(reviewer, launch):
+    assert reviewer.writes("src/total.py").codes == ["path-not-owned"]
+    assert reviewer.writes(shop.handoff_of(launch.prompt)[0]).codes == ["protected-path"]
+    reviewer.hands_off()
+
+
+def test_an_analyst_writes_only_what_is_declared(analyst, coordinator):
+    declared = AUDIT["analysisArtifacts"]
+    assert verdicts(analyst.writes, declared) == each(declared)
+    assert [coordinator.writes(path).codes for path in declared] == [["protected-path"], ["path-not-owned"]]
+    assert analyst.writes("src/total.py").codes == ["path-not-owned"]
+
+
+def test_a_worker_is_held_to_its_own_worktree(project, coordinator, launch, tmp_path):
+    subprocess.run(["git", "worktree", "add", "-q", tmp_path / "side"], check=True)
+    child = project.tasks.start("On the side", ["src"], parent="fix", checkout=tmp_path / "side")
+    worker = coordinator.starts(child.launch)
+    assert worker.writes(tmp_path / "side/src/total.py") == PASSES
+    assert worker.writes("src/total.py").codes == ["path-not-owned"]
+    worker.hands_off()
+
+
+def test_the_servers_tools_start_no_task_for_a_session_that_has_moved(coordinator, root, tmp_path):
+    subprocess.run(["git", "worktree", "add", "-q", tmp_path / "side"], check=True)
+    starting = {"tool_name": "mcp__statemachines__task_start", "tool_input": {}}
+    assert coordinator.event("PreToolUse", **starting, cwd=str(root / "src")) == PASSES
+    assert coordinator.event("PreToolUse", **starting, cwd=str(tmp_path / "side")).codes == ["tool-not-allowed"]
+
+
+def test_an_implementer_has_a_free_shell_and_unknown_tools(implementer):
+    assert implementer.runs("make | tee log") == implementer.uses("mcp__db__query") == PASSES
+    assert implementer.runs("statemachines task verify --id fix --name tests | tail") == PASSES
+    assert implementer.runs("make && statemachines task advance --id fix").codes == ["tool-not-allowed"]
+    assert implementer.uses("mcp__statemachines__task_advance", id="fix").codes == ["tool-not-allowed"]
+
+
+@pytest.mark.parametrize("role", ["coordinator", "reviewer", "analyst"])
+def test_everyone_else_reads_plans_and_runs_one_plain_command(request, role):
+    if role == "coordinator":
+        request.getfixturevalue("launch")
+    agent = request.getfixturevalue(role)
+    harmless = ["Read", "Grep", "TodoWrite", "ToolSearch", "SubagentHandback", "mcp__statemachines__task_diff"]
+    unknown = ["mcp__db__query", "Monitor", "PowerShell", "ToolOfALaterRelease"]
+    assert verdicts(agent.uses, harmless + unknown) == each(harmless) | each(unknown, "tool-not-allowed")
+    composed = ["ls", "statemachines task list | head", "cd . && statemachines task list"]
+    assert verdicts(agent.runs, composed) == each(composed, "tool-not-allowed")
+    assert agent.runs("statemachines task list --json") == PASSES
+
+
+def test_an_output_path_is_an_edit(coordinator, launch):
+    exporting = "statemachines task export-external --id fix --out"
+    assert coordinator.runs(f"{exporting} .statemachines/evidence/external/requests/a.json") == PASSES
+    assert coordinator.runs(f"{exporting}=src/a.json").codes == ["path-not-owned"]
+    assert coordinator.runs("statemachines diagram task --out src/total.py").codes == ["path-not-owned"]
+    assert coordinator.runs("statemachines journal export --out .mcp.json").codes == ["protected-path"]
+
+
+def test_checks_are_run_by_no_reviewer(reviewer, coordinator):
+    verifying = "statemachines task verify --id fix --name tests -- pytest"
+    assert reviewer.runs(verifying).codes == ["tool-not-allowed"]
+    assert coordinator.runs(verifying) == PASSES
+
+
+def test_nobody_runs_checks_on_an_audit(analyst, coordinator):
+    for agent in (analyst, coordinator):
+        assert agent.runs("statemachines task verify --id look --name x -- ls").codes == ["tool-not-allowed"]
+        assert agent.uses("mcp__statemachines__task_verify", id="look").codes == ["tool-not-allowed"]
+
+
+def test_operators_commands_are_denied_to_everyone(coordinator, implementer):
+    free = Agent(coordinator.send, coordinator.root, coordinator.home, "free")
+    verbs = [name for name, command in task_commands.commands.items() if command.help.startswith("(operator)")]
+    assert {f"task {name}" for name in task_commands.commands if name not in verbs} <= READING | MOVING
+    others = ["init", "dispatch claim", "journal import", "claude uninstall", "claude hook", "codex run", "mcp"]
+    commands = [f"statemachines {words} --id fix" for words in [*others, *(f"task {verb}" for verb in verbs)]]
+    for agent in (coordinator, implementer, free):
+        assert verdicts(agent.runs, commands) == each(commands, "operator-only")
+        assert agent.uses("mcp__statemachines__claude_hook").codes == ["operator-only"]
+    smuggled = [sys.executable, "-m", "statemachines", "task", "cancel"]
+    assert coordinator.uses("mcp__statemachines__task_verify", id="fix", command=smuggled).codes == ["operator-only"]
+    assert {name.split()[0] for name in READING | MOVING} <= {*COMMANDS, "claude"}
+
+
+def test_no_other_route_starts_or_revives_a_worker(coordinator, implementer, launch):
+    routes = ["SendMessage", "Skill", "Workflow", "EnterWorktree"]
+    for agent in (coordinator, implementer):
+        assert verdicts(agent.uses, routes) == each(routes, "dispatch-required")
+    assert implementer.uses("Agent", prompt=launch.prompt, subagent_type=launch.agent).codes == ["dispatch-required"]
+    assert coordinator.uses("Skill", skill="statemachines") == PASSES
+
+
+def test_a_session_moves_only_tasks_of_its_own_tree(project, coordinator, launch):
+    project.tasks.start("Part of it", ["docs"], id="child", parent="fix")
+    project.tasks.start("Unrelated", ["other"], id="other")
+    within = ["advance --id child", "start More --write x --parent child", "inspect --id other", "advance --id typo"]
+    beyond = ["advance --id other", "resume --id=other", "start More --write x", "init --id x --parent other"]
+    said = verdicts(lambda words: coordinator.runs(f"statemachines task {words}"), within + beyond)
+    assert said == each(within) | each(beyond, "session-bound")
+    project.tasks.unbind("fix")
+    assert coordinator.runs("statemachines task advance --id other") == coordinator.writes("src/a") == PASSES

@@ -1,0 +1,135 @@
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from statemachines_claude import shell
+from statemachines_claude.calls import Effect, calls_in, is_plain_call
+from statemachines_claude.events import Event
+
+PIECES = [*" \t\n'\"\\$`;&|()<>#*?[]{}~!=-,é\r", "a", "b c", "$(", "<<", "EOF", "\\\n", "statemachines", "sh", "--"]
+LINES = st.lists(st.sampled_from(PIECES), max_size=14).map("".join)
+QUOTED_LINES = st.lists(
+    st.tuples(st.sampled_from(["{}", " '{}'", ' "{}"', '"{}"', "\\{}"]), LINES.map(lambda text: text[:4])), max_size=3
+).map(lambda parts: "".join(form.format(text) for form, text in parts))
+
+
+def bash(line):
+    return Event("PreToolUse", tool_name="Bash", tool_input={"command": line})
+
+
+def effects(line):
+    return [call.effect for call in calls_in(bash(line))]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "statemachines task list",
+        "  statemachines task list --json\n",
+        "statemachines task start 'a | b; $(c) > `d`' --write src/é.py",
+        'statemachines task start "it\'s \\"50%\\" & \\$5" --write=src',
+        "statemachines task start 'two\nlines' \\\n  --write my\\ folder",
+        f"{sys.executable} -P -m statemachines task list",
+        f"{sys.executable.rpartition('/')[0]}/statemachines task list",
+        "python -m statemachines task list",
+    ],
+)
+def test_one_plain_command(line):
+    assert is_plain_call(bash(line))
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        *("| cat", "> out", "2>&1", "< in", "; ls", "&& ls", "|| ls", "&", "\nls", "# note", "'open", "\\", "\0"),
+        *("$(ls)", "`ls`", '"$(ls)"', '"`ls`"', "$HOME", '"$HOME"', "<(ls)", "*.py", "~/x", "{a,b}", "$'\\n'"),
+    ],
+)
+def test_what_the_shell_would_act_on_is_not_plain(ending):
+    assert not is_plain_call(bash(f"statemachines task list {ending}"))
+
+
+@pytest.mark.parametrize(
+    "start",
+    ["cd x && statemachines", "A=1 statemachines", "env statemachines", "./statemachines", "/x/statemachines", "ls"],
+)
+def test_only_our_own_program_is_plain(start):
+    assert not is_plain_call(bash(f"{start} task list"))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "statemachines --json task cancel --id t",
+        "statemachines -- task -- cancel --id t",
+        "statemachines task cancel --id t --reason --help",
+        "statemachines task record --id t --stage=acceptance",
+        "statemachines task record --id t --stage review --stage acceptance",
+        "statemachines task a-verb-of-a-later-release",
+        "statemachines task verify --id t --name x -- statemachines task cancel",
+        "cd x && state'machines' init",
+        "ls\nCLAUDECODE= /venv/bin/statemachines journal import --file f",
+        "env -u CLAUDECODE statemachines dispatch complete",
+        "python3 -m statemachines claude uninstall",
+        "uv run statemachines codex status",
+        "if true; then 2>/dev/null statemachines task unbind; fi",
+        'echo "$(statemachines task recover)"',
+        "echo `statemachines migrate-execution`",
+        "echo '{}' | statemachines claude hook",
+        "bash -c 'statemachines task extend-review'",
+        "sh <<'END'\nstatemachines task import-external\nEND",
+        "cat <<END\nit's text\nEND\nstatemachines init",
+        "'C:\\venv\\Scripts\\statemachines.exe' init",
+    ],
+)
+def test_an_operators_command_is_found_however_it_is_wrapped(line):
+    assert Effect.OPERATES in effects(line)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "grep -r statemachines init",
+        "cd statemachines && ls",
+        "echo statemachines task cancel",
+        "echo '$(statemachines init)'",
+        "git commit -m 'statemachines init is faster'",
+        "git commit -m \"$(cat <<'END'\nstatemachines init is faster\nEND\n)\"",
+        "cat > notes.md <<END\nstatemachines task cancel\nEND",
+        "uv run pytest statemachines tests",
+        "ls # statemachines init",
+    ],
+)
+def test_a_mention_is_not_a_call(line):
+    assert effects(line) == []
+
+
+@pytest.mark.parametrize("arguments", ["--help", "--version", "task", "task cancel --help", "journal log", "diagram x"])
+def test_help_and_reading_only_read(arguments):
+    assert effects(f"statemachines {arguments}") == [Effect.READS]
+
+
+@settings(max_examples=400)
+@given(LINES | QUOTED_LINES)
+def test_the_words_of_a_plain_line_are_those_that_bash_sees(tmp_path, rest):
+    line = f"printf '%s\\0' first {rest}"
+    if (words := shell.plain(line)) is not None:
+        seen = subprocess.run(["bash", "--norc", "-c", line], cwd=tmp_path, capture_output=True, check=True)
+        assert seen.stdout.decode().split("\0")[:-1] == words[2:]
+        assert next(shell.commands(line)) == words
+        assert not list(tmp_path.iterdir())
+
+
+@settings(max_examples=400)
+@given(LINES | st.text(max_size=30))
+def test_no_later_text_hides_a_call(rest):
+    assert effects(f"statemachines init\n{rest}")[0] is Effect.OPERATES
+
+
+@pytest.mark.parametrize("piece", ["a ", "'", '"', '\\"', '"$(', "<<a\n", "sh ", "1", "\\\n", "eval "])
+def test_a_huge_line_is_read_to_its_end(piece):
+    assert effects("statemachines init\n" + piece * 20_000)[0] is Effect.OPERATES
+    assert shell.plain(piece * 20_000 + ";") is None

@@ -1,0 +1,192 @@
+"""`statemachines mcp` as a process, spoken to in JSON-RPC."""
+
+import itertools
+import json
+import subprocess
+import sys
+from enum import StrEnum
+from typing import Any, Literal
+
+import pytest
+from attrs import field, frozen
+from jsonschema import Draft202012Validator
+
+from statemachines import Project
+from statemachines.kernel.documents import Name, spelt
+from statemachines.mcp.schema import schema_of
+from statemachines.mcp.tool import described
+from statemachines_claude.calls import MOVING, READING
+from tests.claude import shop
+
+WAIT_FOR_FILE = (
+    "import os, sys, time\nopen(sys.argv[1] + '.waiting', 'w')\nwhile not os.path.exists(sys.argv[1]): time.sleep(.02)"
+)
+
+
+class Server:
+    def __init__(self, root, *arguments):
+        command = [sys.executable, "-m", "statemachines", "mcp", *arguments]
+        self.process = subprocess.Popen(command, cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.root, self.ids, self.replies = root, itertools.count(1), {}
+        hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+        self.result(self.ask("initialize", **hello))
+        self.write(b'{"jsonrpc": "2.0", "method": "notifications/initialized"}')
+
+    def write(self, line):
+        self.process.stdin.write(line + b"\n")
+        self.process.stdin.flush()
+
+    def ask(self, method, **params):
+        self.write(
+            json.dumps({"jsonrpc": "2.0", "id": (id := next(self.ids)), "method": method, "params": params}).encode()
+        )
+        return id
+
+    def result(self, id):
+        while id not in self.replies:
+            reply = json.loads(self.process.stdout.readline())
+            self.replies[reply.get("id")] = reply
+        return self.replies[id]["result"]
+
+    def begin(self, tool, /, **arguments):
+        return self.ask("tools/call", name=tool, arguments=arguments)
+
+    def call(self, tool, /, **arguments):
+        result = self.result(self.begin(tool, **arguments))
+        answer = json.loads(result["content"][0]["text"] or "{}")
+        assert result["isError"] == bool(answer.keys() == {"reasons"})
+        return answer
+
+    def tools(self):
+        return self.result(self.ask("tools/list"))["tools"]
+
+    def hook(self, path):
+        edit = json.dumps({"file_path": str(self.root / path)})
+        event = {"hook_event_name": "PreToolUse", "session_id": "s", "tool_name": "Write", "tool_input": edit}
+        return json.dumps(self.call("claude_hook", **event))
+
+    def close(self):
+        self.process.communicate(timeout=120)
+        assert self.process.returncode == 0
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    root = tmp_path_factory.mktemp("served") / "shop"
+    shop.make(root)
+    running = Server(root)
+    yield running
+    running.close()
+
+
+def codes(answer):
+    return [reason["code"] for reason in answer["reasons"]]
+
+
+def create(server, id):
+    intake = {"schemaVersion": 1, "objective": "Fix it", "mode": "implement", "requiredChecks": ["tests"]}
+    assert server.call("task_init", id=id, intake=intake)["state"] == "INIT"
+
+
+def test_it_lists_a_few_typed_tools_and_only_verbs_that_agents_may_use(server):
+    tools = server.tools()
+    assert 0 < len(tools) <= 10
+    for tool in tools:
+        Draft202012Validator.check_schema(tool["inputSchema"])
+        assert tool["name"].replace("_", " ") in (READING if tool["annotations"]["readOnlyHint"] else MOVING)
+    assert codes(server.call("task_cancel", id="fix")) == ["invalid-input"]
+
+
+def test_a_task_goes_to_done_through_the_tools(server):
+    view = server.call("task_start", objective="Fix the total", write=["src"], fast=True, id="fix")
+    assert (view["state"], view["risk"]) == ("WORK", "FAST")
+    (server.root / "src/total.py").write_text(shop.FIXED)
+    with Project.open(server.root) as project:
+        while launch := view["launch"]:
+            project.dispatches.claim(launch["dispatch"], "s", launch["dispatch"])
+            path, text = shop.handoff_of(launch["prompt"])
+            (server.root / path).parent.mkdir(exist_ok=True)
+            (server.root / path).write_text(text)
+            project.dispatches.complete(launch["dispatch"], launch["agent"])
+            assert server.call("task_diff", id="fix")["files"] == ["src/total.py"]
+            view = server.call("task_advance", id="fix")
+    assert view["state"] == server.call("task_inspect", id="fix")["state"] == "DONE"
+    assert [task["id"] for task in server.call("task_list", state="DONE")["tasks"]] == ["fix"]
+
+
+def test_it_gives_the_command_lines_results_and_reasons(server, cli, monkeypatch):
+    monkeypatch.chdir(server.root)
+    create(server, "same")
+    assert server.call("task_resume", id="same") == cli("task", "resume", "--id", "same", "--json").json
+    refused = cli("task", "report", "--id", "same", "--outcome", "success", "--summary", "x", "--json")
+    assert refused.exit_code == 1
+    assert server.call("task_report", id="same", outcome="success", summary="x") == refused.json
+    reserved = server.call("task_reserve", id="same", write=["docs"])
+    assert reserved["prompt"].startswith(f"[NCCGS-DISPATCH:{reserved['id']}]")
+    assert cli("dispatch", "cancel", "--dispatch", reserved["id"], "--reason", "enough").exit_code == 0
+
+
+def test_bad_arguments_are_all_named_at_once(server):
+    reasons = server.call("task_start", write="src", fast=1, objectiv="x")["reasons"]
+    assert sorted(reason["message"].split()[1] for reason in reasons) == ["fast", "objectiv", "objective", "write"]
+
+
+def test_no_bad_message_or_event_ends_the_server(server):
+    for line in (b"", b"not JSON", b"\xff\xfe", b"[" * 10_000, b'{"jsonrpc": "2.0", "id": "x", "method": "unknown"}'):
+        server.write(line)
+    assert "guard-undecided" in json.dumps(server.call("claude_hook", tool_input=[1], session_id={}))
+    assert server.hook("src/total.py") == "{}"
+    assert "protected-path" in server.hook(".mcp.json")
+
+
+def test_a_running_check_delays_no_hook(server, tmp_path):
+    create(server, "slow")
+    command = [sys.executable, "-c", WAIT_FOR_FILE, str(tmp_path / "go")]
+    check = server.begin("task_verify", id="slow", name="waits", command=command)
+    while not (tmp_path / "go.waiting").exists():
+        assert server.hook("src/total.py") == "{}"
+    assert "protected-path" in server.hook(".mcp.json")
+    assert check not in server.replies
+    (tmp_path / "go").touch()
+    assert json.loads(server.result(check)["content"][0]["text"])["status"] == "PASS"
+
+
+def test_an_adapters_tools_are_offered_only_when_asked_for(server):
+    other = Server(server.root, "--tools", "codex")
+    offered = {tool["name"] for tool in other.tools()}
+    assert codes(other.call("task_list")) == ["invalid-input"]
+    other.close()
+    assert offered
+    assert not offered.intersection(tool["name"] for tool in server.tools())
+
+
+def test_an_unknown_set_or_a_missing_extra_is_one_line(cli, monkeypatch):
+    assert cli("mcp", "--tools", "nonsense", "--json").codes == ["invalid-input"]
+    monkeypatch.setattr("statemachines.cli.mcp.find_spec", lambda name: None)
+    assert cli("mcp", "--json").codes == ["extra-missing"]
+
+
+def test_a_schema_follows_its_record():
+    class Size(StrEnum):
+        SMALL = "s"
+
+    @frozen
+    class Order:
+        order_id: Name = field(metadata=described("Which"))
+        size: Size | None = field(default=None, metadata=spelt("SIZE"))
+        notes: str | tuple[int, ...] = ""
+        extras: dict[str, Any] = field(factory=dict)
+        version: Literal[1] = 1
+
+    assert schema_of(Order) == {
+        "type": "object",
+        "properties": {
+            "orderId": {"type": "string", "description": "Which"},
+            "SIZE": {"enum": ["s"]},
+            "notes": {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "integer"}}]},
+            "extras": {"type": "object", "additionalProperties": {}},
+            "version": {"enum": [1]},
+        },
+        "required": ["orderId"],
+        "additionalProperties": False,
+    }
