@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 from collections.abc import Iterator
 from types import NoneType
-from typing import TYPE_CHECKING, Any, TypeVar, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, get_origin, get_type_hints
 
 import attrs
 from attrs import frozen
@@ -20,7 +20,6 @@ from statemachines.services import catalogue
 if TYPE_CHECKING:
     from statemachines.services.project import Project
 
-T = TypeVar("T")
 AnyMachine = Lifecycle[Any, Any, Any]
 
 
@@ -88,7 +87,7 @@ def _view(machine: AnyMachine, id: str, instance: Instance[Any, Any]) -> Instanc
     return InstanceView(machine.name, id, state_name(state), state in machine.final, events, plain)
 
 
-def _typed(kind: type[T], plain: object) -> T:
+def _typed(kind: Any, plain: object) -> Any:
     """Plain values, spelt as the journal stores them, as a `kind`. Nothing given is an empty object."""
     plain = {} if plain is None and kind is not NoneType else plain
     is_record = attrs.has(kind) or dataclasses.is_dataclass(kind)

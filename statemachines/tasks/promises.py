@@ -3,8 +3,9 @@
 from collections import Counter
 from itertools import combinations
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.world import World
 from statemachines.tasks.budget import BUDGET
 from statemachines.tasks.dispatch import COMPLETED, DISPATCH, IN_FLIGHT, Dispatch, Kind, Purpose
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
 
 Run: TypeAlias = World["Outside"]
 
-_KEPT_SLOTS = {Kind.REVIEW: 2, Purpose.REPAIR: 1, Purpose.QA: 1}
+_ENDING: tuple[Lifecycle[Any, Any, Any], ...] = (TASK, DISPATCH, JOB)
+_KEPT_SLOTS: dict[str, int] = {Kind.REVIEW: 2, Purpose.REPAIR: 1, Purpose.QA: 1}
 
 
 def done_is_checked(before: Run, after: Run) -> bool:
@@ -36,7 +38,7 @@ def budgets_hold(run: Run) -> bool:
     tasks, dispatches = run.all(TASK), [instance.data for instance in run.all(DISPATCH).values()]
     for id, (_, budget) in run.all(BUDGET).items():
         tree = [d for d in dispatches if id in tasks[d.task].data.lineage]
-        own = Counter(d.kind if d.kind is Kind.REVIEW else d.purpose for d in tree if d.task == id)
+        own = Counter[str](d.kind if d.kind is Kind.REVIEW else d.purpose for d in tree if d.task == id)
         still_kept = sum(max(0, slots - own[use]) for use, slots in _KEPT_SLOTS.items())
         if not len(tree) == budget.spent <= budget.limit - still_kept or own[Kind.REVIEW] > budget.review_limit:
             return False
@@ -64,7 +66,7 @@ def no_path_is_shared(run: Run) -> bool:
 
 def can_end(run: Run) -> bool:
     """Every task, dispatch and job can always be brought to a final state."""
-    return all(state in m.final for m in (TASK, DISPATCH, JOB) for state, _ in run.all(m).values())
+    return all(state in machine.final for machine in _ENDING for state, _ in run.all(machine).values())
 
 
 def _closed(before: Run, after: Run) -> list[Task]:

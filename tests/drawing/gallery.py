@@ -19,7 +19,8 @@ def files():
     for name, machine in builtin_machines().items():
         found[f"{name}.mmd"], found[f"{name}.svg"] = draw(machine), draw(machine, "svg")
         page.append(f"## {name}\n\n![The {name} machine]({name}.svg)\n\n[Mermaid source]({name}.mmd)\n")
-    found["task-overview.mmd"] = draw(builtin_machines()["task"], overview=True)
+    for suffix, format in {"mmd": "mermaid", "svg": "svg"}.items():
+        found[f"task-overview.{suffix}"] = draw(builtin_machines()["task"], format, overview=True)
     return found | {"README.md": "\n".join(page).encode()}
 
 
