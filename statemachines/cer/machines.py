@@ -1,0 +1,10 @@
+"""Every machine of the CER protocol."""
+
+from typing import Any
+
+from statemachines.cer.batch import BATCH
+from statemachines.cer.root import ROOT
+from statemachines.cer.thread import THREAD
+from statemachines.kernel.lifecycle import Lifecycle
+
+MACHINES: tuple[Lifecycle[Any, Any, Any], ...] = (BATCH, THREAD, ROOT)
