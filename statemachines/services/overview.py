@@ -12,7 +12,7 @@ from statemachines.services.watching import details, recorded
 from statemachines.services.watching.cards import Card
 from statemachines.services.watching.details import TaskDetail
 from statemachines.services.watching.follower import Follower
-from statemachines.services.watching.index import Index, Key, Selection, Standing
+from statemachines.services.watching.index import Key, Selection, Shelves, Standing
 from statemachines.services.watching.recorded import Tail
 from statemachines.tasks.task import TASK
 
@@ -65,14 +65,14 @@ class Overview:
     def summary(self, search: str = "", size: int = 5) -> Summary:
         """Counts, and the latest `size` of each group."""
 
-        def build(index: Index, read: Read) -> Summary:
+        def build(shelves: Shelves, read: Read) -> Summary:
             return Summary(
-                _standings(index),
-                _group(index, read, Selection(standing=Standing.WAITING), size),
-                tuple(_group(index, read, Selection(TASK.name, state), size) for state in TASK.state_by_name),
+                _standings(shelves),
+                _group(shelves, read, Selection(standing=Standing.WAITING), size),
+                tuple(_group(shelves, read, Selection(TASK.name, state), size) for state in TASK.state_by_name),
                 {
-                    name: Machine(states, _group(index, read, Selection(name), size))
-                    for name, states in index.states().items()
+                    name: Machine(states, _group(shelves, read, Selection(name), size))
+                    for name, states in shelves.states().items()
                     if name != TASK.name
                 },
             )
@@ -80,7 +80,7 @@ class Overview:
         return self._afresh(search, build)
 
     def group(self, selection: Selection, search: str = "", size: int = 30, skip: int = 0) -> Group:
-        return self._afresh(search, lambda index, read: _group(index, read, selection, size, skip))
+        return self._afresh(search, lambda shelves, read: _group(shelves, read, selection, size, skip))
 
     def task(self, id: str) -> TaskDetail:
         self._follower.follow()
@@ -96,7 +96,7 @@ class Overview:
     def history(self, machine: str, id: str, last: int) -> list[Entry]:
         return self._project.journal.history(machine, id, last)
 
-    def _afresh(self, search: str, build: Callable[[Index, Read], T]) -> T:
+    def _afresh(self, search: str, build: Callable[[Shelves, Read], T]) -> T:
         """Reading a card may move it to another group. So one pass reads what is likely to be shown, and one counts."""
         self._follower.follow()
         read = cache(self._follower.card)
@@ -104,11 +104,11 @@ class Overview:
         return build(self._follower.matching(search), read)
 
 
-def _standings(index: Index) -> dict[Standing, int]:
-    return {standing: index.count(Selection(standing=standing)) for standing in Standing}
+def _standings(shelves: Shelves) -> dict[Standing, int]:
+    return {standing: shelves.count(Selection(standing=standing)) for standing in Standing}
 
 
-def _group(index: Index, read: Read, selection: Selection, size: int, skip: int = 0) -> Group:
-    cards = [read(row.key) for row in index.latest(selection, size, skip)]
+def _group(shelves: Shelves, read: Read, selection: Selection, size: int, skip: int = 0) -> Group:
+    cards = [read(row.key) for row in shelves.latest(selection, size, skip)]
     still = tuple(card for card in cards if selection.standing in (None, card.standing))
-    return Group(selection, index.count(selection), still)
+    return Group(selection, shelves.count(selection), still)

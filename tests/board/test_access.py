@@ -8,6 +8,7 @@ import pytest
 from statemachines.board.access import token_for
 from statemachines.board.server import serving
 from tests.board.running import Client, launched
+from tests.docs.blocks import blocks
 
 PAGES = ["/", "/list", "/show", "/evidence", "/static/board.js"]
 
@@ -97,3 +98,10 @@ def test_the_command_serves_an_empty_folder_and_leaves_it_empty(tmp_path):
     with launched(root, "board", "--port", 0, config=tmp_path) as board:
         assert "statemachines task start" in board.get().text
     assert not list(root.iterdir())
+
+
+def test_the_manuals_command_serves_the_board(repo, tmp_path):
+    (command,) = blocks("docs/board.md", "sh")
+    with launched(repo, *command.split()[1:], config=tmp_path) as board:
+        assert board.get().status == 200
+    assert list(tmp_path.rglob("statemachines/board.key"))

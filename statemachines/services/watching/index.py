@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from enum import StrEnum
 from heapq import merge
 from itertools import islice
@@ -46,19 +46,14 @@ class Selection(NamedTuple):
     standing: Standing | None = None
 
 
-class Index:
-    def __init__(self, rows: Iterable[Row] = ()) -> None:
-        self.rows: dict[Key, Row] = {}
-        self._shelves: dict[Selection, list[Row]] = defaultdict(list)
-        for row in sorted(rows):
-            self.put(row)
+class Shelves:
+    """Each shelf holds the rows of one machine, state and standing, in the order of their last events."""
 
-    def put(self, row: Row) -> None:
-        if old := self.rows.get(row.key):
-            shelf = self._shelf_of(old)
-            del shelf[bisect_left(shelf, old)]
-        self.rows[row.key] = row
-        insort(self._shelf_of(row), row)
+    def __init__(self, shelves: dict[Selection, list[Row]]) -> None:
+        self._shelves = shelves
+
+    def where(self, holds: Callable[[Row], bool]) -> "Shelves":
+        return Shelves({label: [*filter(holds, shelf)] for label, shelf in self._shelves.items()})
 
     def count(self, selection: Selection) -> int:
         return sum(map(len, self._shelves_in(selection)))
@@ -73,10 +68,23 @@ class Index:
             counts[shelf[0].machine][shelf[0].state] += len(shelf)
         return dict(sorted(counts.items()))
 
-    def _shelf_of(self, row: Row) -> list[Row]:
-        return self._shelves[Selection(row.machine, row.state, row.standing)]
-
     def _shelves_in(self, selection: Selection) -> Iterator[list[Row]]:
         for label, shelf in self._shelves.items():
             if all(wanted in (None, actual) for wanted, actual in zip(selection, label, strict=True)):
                 yield shelf
+
+
+class Index(Shelves):
+    def __init__(self) -> None:
+        super().__init__({})
+        self.rows: dict[Key, Row] = {}
+
+    def put(self, row: Row) -> None:
+        if old := self.rows.get(row.key):
+            shelf = self._shelf_of(old)
+            del shelf[bisect_left(shelf, old)]
+        self.rows[row.key] = row
+        insort(self._shelf_of(row), row)
+
+    def _shelf_of(self, row: Row) -> list[Row]:
+        return self._shelves.setdefault(Selection(row.machine, row.state, row.standing), [])
