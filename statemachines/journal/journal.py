@@ -86,24 +86,28 @@ class Journal:
             with outer.savepoint():
                 yield outer
             return
-        with self.store.session("write") as session:
-            self._open.transaction = transaction = Transaction(session)
-            try:
-                yield transaction
-                transaction.commit()
-            finally:
-                self._open.transaction = None
-                transaction.end()
+        transaction = self._begin()
+        try:
+            yield transaction
+            transaction.commit()
+        finally:
+            self._end(transaction)
 
     def atomically(self, command: Callable[[Transaction], T]) -> T:
         """Run `command` in one transaction, and again if PostgreSQL undid that to end a deadlock."""
+        if outer := self._open.transaction:
+            with outer.savepoint():
+                return command(outer)
         while True:
+            transaction = self._begin()  # not `with`, which would add a tenth to the CPU time of a send
             try:
-                with self.transaction() as transaction:
-                    return command(transaction)
+                result = command(transaction)
+                transaction.commit()
+                return result
             except Deadlock:
-                if self._open.transaction:
-                    raise
+                continue
+            finally:
+                self._end(transaction)
 
     def reading(self) -> AbstractContextManager[View]:
         """The journal as it is at the first read, whatever commits meanwhile. It makes no writer wait."""
@@ -185,6 +189,14 @@ class Journal:
         from statemachines.journal import transfer
 
         return transfer.export(self.store, file)
+
+    def _begin(self) -> Transaction:
+        self._open.transaction = transaction = Transaction(self.store.begin("write"))
+        return transaction
+
+    def _end(self, transaction: Transaction) -> None:
+        self._open.transaction = None
+        self.store.end(transaction.end(), "write")
 
     @contextmanager
     def _view(self, mode: Mode) -> Iterator[View]:

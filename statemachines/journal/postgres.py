@@ -10,7 +10,7 @@ from typing import Any, get_args
 
 from statemachines.journal import faults
 from statemachines.journal.rows import FORMAT, EventRow, InstanceRow
-from statemachines.journal.store import SCHEMA, SELECT_INSTANCE, Mode, Rows, Session, Store
+from statemachines.journal.store import SCHEMA, SELECT_INSTANCE, Mode, Rows, Session, Store, Writes
 from statemachines.kernel import codec
 from statemachines.kernel.errors import InvalidInput, Unavailable, missing_extra
 
@@ -29,7 +29,12 @@ CREATE SEQUENCE journal_seq OWNED BY journal_events.seq;
 CREATE UNLOGGED TABLE journal_claims (name TEXT COLLATE "C" PRIMARY KEY);
 CREATE TABLE journal_format AS SELECT {FORMAT} AS format
 """
-_BEGIN = {"query": "", "read": "BEGIN ISOLATION LEVEL REPEATABLE READ", "write": "BEGIN ISOLATION LEVEL READ COMMITTED"}
+_BEGIN = {
+    "query": b"",
+    "read": b"BEGIN ISOLATION LEVEL REPEATABLE READ",
+    "write": b"BEGIN ISOLATION LEVEL READ COMMITTED",
+}
+_RELEASE = "DELETE FROM journal_claims WHERE name = ANY(string_to_array(?, ' '))"
 _SETTINGS = """
 SELECT set_config('lock_timeout', ?, false), set_config('tcp_keepalives_idle', '30', false),
     set_config('tcp_keepalives_interval', '5', false),
@@ -61,25 +66,24 @@ class PostgresSession(Session):
 
     def begin(self, mode: Mode) -> None:
         self._locking, self._claims = mode == "write", []
-        self.run(_BEGIN[mode])  # even an empty statement shows whether the server is still there
+        self._control(_BEGIN[mode])  # even an empty statement shows whether the server is still there
 
-    def commit(self, writes: Iterable[tuple[str, Rows]] = ()) -> None:
-        for sql, rows in writes:
-            if len(rows) == 1:
-                self.run(sql, *rows[0])
-                continue
-            with self._explained():
-                self._cursor.executemany(sql.replace("?", "%s"), rows)
+    def commit(self, writes: Writes = ()) -> None:
         if self._claims:
-            self.run("DELETE FROM journal_claims WHERE name = ANY(?)", self._claims)
-        self.run("COMMIT")
+            writes = [*writes, (_RELEASE, [(" ".join(self._claims),)])]
+        for sql, rows in writes:
+            if len(rows) > 1:
+                with self._explained():
+                    self._cursor.executemany(sql.replace("?", "%s"), rows)
+        if single := [(sql, rows[0]) for sql, rows in writes if len(rows) == 1]:  # these share one round trip
+            steps = ", ".join(f"step{number} AS ({sql})" for number, (sql, _) in enumerate(single))
+            self.run(f"WITH {steps} SELECT", *(value for _, row in single for value in row))
+        with self._explained():
+            self._db.commit()
 
     def reset(self) -> None:
-        if self._db.info.transaction_status != psycopg.pq.TransactionStatus.IDLE:
-            # Sent past psycopg, which would forget its prepared statements at every ROLLBACK.
-            with self._explained():
-                if self._db.pgconn.exec_(b"ROLLBACK").status != psycopg.pq.ExecStatus.COMMAND_OK:
-                    raise psycopg.OperationalError("the connection was lost")
+        if self._db.pgconn.transaction_status != psycopg.pq.TransactionStatus.IDLE:
+            self._control(b"ROLLBACK")
 
     def close(self) -> None:
         self._db.close()
@@ -144,6 +148,12 @@ class PostgresSession(Session):
         self._claims.append(claim := codec.digest(names))
         self.run("INSERT INTO journal_claims VALUES (?) ON CONFLICT DO NOTHING", claim)
 
+    def _control(self, statement: bytes) -> None:
+        """Sent past psycopg, which would take thrice as long, and forget its prepared statements at a ROLLBACK."""
+        with self._explained():
+            if self._db.pgconn.exec_(statement).status == psycopg.pq.ExecStatus.FATAL_ERROR:
+                raise psycopg.OperationalError("the connection was lost")
+
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
@@ -177,13 +187,18 @@ class PostgresStore(Store):
         self._options = {**patience, "application_name": "statemachines", **given, "client_encoding": "utf8"}
         self._room = {mode: threading.Semaphore(CONNECTIONS) for mode in get_args(Mode)}
 
-    @contextmanager
-    def session(self, mode: Mode) -> Iterator[Session]:
+    def begin(self, mode: Mode) -> Session:
         if not self._room[mode].acquire(timeout=self.timeout):
             raise faults.busy(self.where)
         try:
-            with super().session(mode) as session:
-                yield session
+            return super().begin(mode)
+        except BaseException:
+            self._room[mode].release()
+            raise
+
+    def end(self, session: Session, mode: Mode) -> None:
+        try:
+            super().end(session, mode)
         finally:
             self._room[mode].release()
 

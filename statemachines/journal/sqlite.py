@@ -10,7 +10,7 @@ from typing import Any
 from statemachines.journal import faults
 from statemachines.journal.files import drafted
 from statemachines.journal.rows import FORMAT
-from statemachines.journal.store import INSERT, SCHEMA, Mode, Rows, Session, Store
+from statemachines.journal.store import INSERT, SCHEMA, Mode, Rows, Session, Store, Writes
 from statemachines.journal.turns import Turn
 from statemachines.kernel.errors import Unavailable
 
@@ -30,6 +30,7 @@ class SqliteSession(Session):
             self._db = sqlite3.connect(uri, store.timeout, isolation_level=None, check_same_thread=False, uri=True)
         except sqlite3.Error as error:
             raise self._fault(error) from None
+        self._cursor = self._db.cursor()
 
     def begin(self, mode: Mode) -> None:
         if mode == "write":
@@ -42,11 +43,11 @@ class SqliteSession(Session):
         elif mode == "read":
             self.run("BEGIN")
 
-    def commit(self, writes: Iterable[tuple[str, Rows]] = ()) -> None:
+    def commit(self, writes: Writes = ()) -> None:
         try:
             for sql, rows in writes:
-                self._db.executemany(sql, rows)
-            self._db.execute("COMMIT")
+                self._cursor.executemany(sql, rows)
+            self._cursor.execute("COMMIT")
         except sqlite3.Error as error:
             raise self._fault(error) from None
 
@@ -64,7 +65,7 @@ class SqliteSession(Session):
 
     def run(self, sql: str, *parameters: object) -> Rows:
         try:
-            return self._db.execute(sql, parameters).fetchall()
+            return self._cursor.execute(sql, parameters).fetchall()
         except sqlite3.Error as error:
             raise self._fault(error) from None
 

@@ -41,6 +41,7 @@ SELECT * FROM chain ORDER BY seq
 _ALL = 2**63 - 1
 
 Rows = Sequence[tuple[Any, ...]]
+Writes = Sequence[tuple[str, Rows]]
 
 
 class Session(ABC):
@@ -50,7 +51,7 @@ class Session(ABC):
     def begin(self, mode: Mode) -> None: ...
 
     @abstractmethod
-    def commit(self, writes: Iterable[tuple[str, Rows]] = ()) -> None:
+    def commit(self, writes: Writes = ()) -> None:
         """Run each statement for each of its rows, and make all of it durable."""
 
     @abstractmethod
@@ -123,15 +124,15 @@ class Session(ABC):
         chains = self.run(sql, machine, count) if id is None else [(name, id) for name in names]
         return sorted(event for name, each in chains for event in self.history(name, each, count))[-count:]
 
-    def append(self, events: Rows, created: Sequence[InstanceRow], moved: Sequence[InstanceRow]) -> None:
-        """Commit new events, with the instances that they created or moved."""
-        writes = [
-            (INSERT["journal_events"], events),
-            (_UPDATE, [row[2:] + row[:2] for row in moved]),
-            (INSERT["journal_instances"], created),
-            (INSERT["journal_register"], [(event[0], *event[2:4]) for event in events if not event[1]]),
-        ]
-        self.commit(write for write in writes if write[1])
+    def append(self, events: Rows, moved: Rows, created: Rows) -> None:
+        """Commit new events, with the instances that they moved or created."""
+        writes = [(INSERT["journal_events"], events)]
+        if moved:
+            writes.append((_UPDATE, [row[2:] + row[:2] for row in moved]))
+        if created:
+            registered = [(seq, machine, id) for seq, previous, machine, id, *_ in events if not previous]
+            writes += (INSERT["journal_instances"], created), (INSERT["journal_register"], registered)
+        self.commit(writes)
 
 
 class Store(ABC):
@@ -160,11 +161,11 @@ class Store(ABC):
 
     @contextmanager
     def session(self, mode: Mode) -> Iterator[Session]:
-        session = self._begin(mode)
+        session = self.begin(mode)
         try:
             yield session
         finally:
-            self._put_back(session)
+            self.end(session, mode)
 
     def close(self) -> None:
         self.closed = True
@@ -172,7 +173,8 @@ class Store(ABC):
             while True:
                 self._idle.pop().close()
 
-    def _begin(self, mode: Mode) -> Session:
+    def begin(self, mode: Mode) -> Session:
+        """A connection that is the caller's until `end`."""
         if self.closed:
             raise faults.Closed("this journal is closed")
         if self._pid != os.getpid():
@@ -194,7 +196,7 @@ class Store(ABC):
             else:
                 return session
 
-    def _put_back(self, session: Session) -> None:
+    def end(self, session: Session, mode: Mode) -> None:
         try:
             session.reset()
         except Unavailable:

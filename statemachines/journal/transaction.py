@@ -66,9 +66,10 @@ class View:
             raise not_found(name, id)
         return [Entry.of(row) for row in self._session.history(name, id, last)]
 
-    def end(self) -> None:
-        """The connection goes to its next user."""
-        self._open_session = None
+    def end(self) -> Session:
+        """Give the connection up, for its next user."""
+        session, self._open_session = self._session, None
+        return session
 
     @property
     def _session(self) -> Session:
@@ -141,31 +142,33 @@ class Transaction(View):
         """Number the changes, chain each to its instance's last, and write them."""
         if not self._changes:
             return
-        at = time.time_ns() // 1000
-        events = []
-        tips: dict[tuple[str, str], InstanceRow] = {}
-        for seq, change in zip(self._session.next_seqs(len(self._changes)), self._changes, strict=True):
+        session, at = self._session, time.time_ns() // 1000
+        events, new = [], []
+        tips: dict[tuple[str, str], tuple[Any, ...]] = {}  # each instance's row, as far as the changes have taken it
+        for seq, change in zip(session.next_seqs(len(self._changes)), self._changes, strict=True):
             before, after, event, body, key = change
             machine, id, version, state, _, _, data = after
-            tip = tips.get((machine, id), after)
+            previous, previous_hash = tips.get((machine, id), after)[4:6]
             result = data if before and (key is not None or before.version != version) else None
-            fields = (seq, tip.seq, machine, id, version, event, body, state, at, key, result)
+            fields = (seq, previous, machine, id, version, event, body, state, at, key, result)
             digest = digest_of(data)
-            hash = link(tip.hash, fields, digest)
+            hash = link(previous_hash, fields, digest)
             events.append((*fields, digest, hash))
-            tips[machine, id] = InstanceRow(machine, id, version, state, seq, hash, data)
-        created = [tips.pop(change.after[:2]) for change in self._changes if change.before is None]
-        self._session.append(events, created, [*tips.values()])
+            tips[machine, id] = (machine, id, version, state, seq, hash, data)
+            if before is None:
+                new.append((machine, id))
+        created = [*map(tips.pop, new)]
+        session.append(events, [*tips.values()], created)
 
     def _row(self, machine: str, id: str) -> InstanceRow | None:
         if (machine, id) not in self._rows:
-            self._rows[machine, id] = super()._row(machine, id)
+            self._rows[machine, id] = self._session.instance(machine, _checked("id", id))
         return self._rows[machine, id]
 
-    def end(self) -> None:
-        super().end()
-        self._rows.clear()
+    def end(self) -> Session:
+        self._rows.clear()  # so that any later use needs the connection, and fails
         self._keys.clear()
+        return super().end()
 
     def _unsaved(self, machine: str) -> builtins.list[str]:
         return [change.after.id for change in self._changes if change.after.machine == machine]
