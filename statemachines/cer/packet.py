@@ -18,7 +18,7 @@ MISSING_EVIDENCE_REPLY = "BATCH_BLOCKED_MISSING_PRE_DISPATCH_EVIDENCE"
 
 ROLE = re.compile(r"[ER][1-9][0-9]{0,5}")
 _PLACEHOLDER = re.compile(r"\s*<[^<>]*>\s*")
-_ABSOLUTE = re.compile(r"/|\\\\|[A-Za-z]:[\\/]")
+ABSOLUTE = re.compile(r"/|\\\\|[A-Za-z]:[\\/]")
 _RELATIVE = re.compile(r"(^|\s)(the|same|above|below|previous|earlier|last|next|current|this|that|tbd)(\s|$)", re.I)
 
 
@@ -209,7 +209,7 @@ def _unreal_coordinates(draft: Draft) -> Iterator[tuple[str, str]]:
             yield key, f"is relative wording ({value!r})"
     if not ROLE.fullmatch(draft.role):
         yield "role", f"is {draft.role[:40]!r}, not a role such as E1 or R1"
-    if not _ABSOLUTE.match(draft.target_root) or "\0" in draft.target_root:
+    if not ABSOLUTE.match(draft.target_root) or "\0" in draft.target_root:
         yield "targetRoot", f"is not an absolute path ({draft.target_root[:80]!r})"
 
 

@@ -11,6 +11,7 @@ from statemachines.cer.batch import BatchEvent, BatchState, HeldBatch, Readback
 from statemachines.cer.packet import Draft, Ordinal, Packet, seal, unsealed
 from statemachines.cer.receiving import REPLIES, Reply
 from statemachines.cer.support import command
+from statemachines.cer.thread import THREAD
 from statemachines.kernel import documents
 from statemachines.kernel.documents import Text
 from statemachines.kernel.ledger import Ledger
@@ -96,7 +97,17 @@ class Batches:
 
 
 def _run(journal: "Journal", thread: str, change: Callable[[Ledger], HeldBatch]) -> HeldBatch:
-    return journal.atomically(change)
+    """A thread that serves a cycle in this journal may have blocked or unblocked it."""
+
+    def run(ledger: Ledger) -> HeldBatch:
+        changed = change(ledger)
+        if (serving := ledger.find(THREAD, thread)) and serving.data.cycle_id:
+            from statemachines.cer.steering import settle
+
+            settle(ledger, serving.data.cycle_id)
+        return changed
+
+    return journal.atomically(run)
 
 
 def _view(held: HeldBatch, reply: Reply | None = None) -> BatchView:
