@@ -111,7 +111,7 @@ def chart(
 ) -> Chart:
     """`history` holds each event's name with the state that it led to."""
     escapes = _escapes(topology.rows)
-    path = _main_path(topology, escapes)
+    path = _main_path(topology, avoiding=escapes - {*topology.final[:1]}) or _main_path(topology, avoiding=set())
     main_steps, on_path = set(pairwise(path)), set(path)
     failures = _failures(topology, escapes) - on_path
     taken = {(source, event, dest) for (_, source), (event, dest) in pairwise(history)}
@@ -134,7 +134,12 @@ def chart(
         children[state.parent].append(boxes[name])
 
     arrows = [
-        Arrow(source, dest, _tone(main=(source, dest) in main_steps, failure=dest in failures), tuple(found))
+        Arrow(
+            source,
+            dest,
+            _tone(main=(source, dest) in main_steps, failure=bool({source, dest} & failures)),
+            tuple(found),
+        )
         for (source, dest), found in labels.items()
         if dest is not None
     ]
@@ -166,13 +171,13 @@ def _failures(topology: Topology, escapes: set[str]) -> set[str]:
     return escapes | {state.name for state in topology.states if state.name not in hopeful}
 
 
-def _main_path(topology: Topology, escapes: set[str]) -> list[str]:
+def _main_path(topology: Topology, avoiding: set[str]) -> list[str]:
     """From the initial state to the first final one, or as far as it goes, by the earliest rows that lead there."""
     onward: dict[str, list[str]] = defaultdict(list)
-    for row in sorted(topology.rows, key=lambda row: row.dest in escapes):
+    for row in topology.rows:
         onward[row.source].append(row.dest)
     path = [state.name for state in topology.states if state.initial and state.parent is None][:1]
-    seen = set(path)
+    seen = {*path, *avoiding}
     while path and path[-1] not in topology.final[:1]:
         if (step := next((dest for dest in onward[path[-1]] if dest not in seen), None)) is not None:
             seen.add(step)

@@ -1,5 +1,6 @@
 """Draws machines, histories and counterexamples."""
 
+import re
 import threading
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from statemachines.kernel.explorer import Violation
 
 _PNG_DPI, _PNG_MAX_INCHES = 144, 28
+_SIDES = re.compile(rb"(<title>[^<:]*):w([^<:]*):w")  # Graphviz writes a loop's side into its title
 _graphviz = threading.Lock()  # it keeps its state in globals
 
 
@@ -88,4 +90,4 @@ def _render(source: str, format: str) -> bytes:
             graph.graph_attr.update(dpi=_PNG_DPI, size=_PNG_MAX_INCHES)
         graph.has_layout = bool(graph.graph_attr.get("layout"))  # we placed the nodes ourselves
         picture: bytes = graph.draw(format=str(format), prog=None if graph.has_layout else "dot")
-    return picture
+    return _SIDES.sub(rb"\1\2", picture) if format == Format.SVG else picture

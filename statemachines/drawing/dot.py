@@ -81,6 +81,8 @@ class _StateDiagram:
         rows = "".join(
             f"<tr>{_GAP}{_cell(label, TONES[arrow.tone], bold=main)}{_GAP * 3}</tr>" for label in arrow.labels
         )
+        # Other arrows leave the main path to its right, so its loops go on the left.
+        side = "w" if arrow.source == arrow.dest and self.chart.boxes[arrow.source].tone is Tone.MAIN else None
         attributes = _attributes(
             _classes("transition", arrow.tone, taken=arrow.taken),
             label=_Html(f'<table border="0" cellspacing="0" cellpadding="1">{rows}</table>'),
@@ -88,6 +90,8 @@ class _StateDiagram:
             penwidth=2 if main or arrow.taken else None,
             style="dashed" if arrow.tone is Tone.FAILURE else None,
             weight=100 if main else None,
+            tailport=side,
+            headport=side,
             tooltip=f"{arrow.source} → {arrow.dest}",
         )
         return f"{self.id(arrow.source)} -> {self.id(arrow.dest)} {attributes}"

@@ -68,8 +68,17 @@ def test_mermaid_reads_like_the_table():
 def test_the_main_path_follows_the_table_past_escapes_and_shortcuts():
     svg = draw(ORDER, "svg")
     assert titles(svg, "main") == {"a", "a->b", "b", "b->c", "c", "c->done", "done"}
-    assert {"dropped", "a->dropped", "blocked", "a->blocked"} <= titles(svg, "failure")
-    assert {"a->c", "blocked->c"} <= titles(svg, "plain")
+    assert {"dropped", "a->dropped", "blocked", "a->blocked", "blocked->c"} <= titles(svg, "failure")
+    assert titles(svg, "plain") == {"a->c", "b->b"}
+
+
+def test_the_main_path_goes_through_an_escape_only_if_it_must():
+    def path(*more):
+        rows = [on(go, "a", "b"), on(go, "b", "c"), on(block, ANY, "blocked"), on(resume, "blocked", "done"), *more]
+        return titles(draw(Lifecycle("m", object, initial="a", final=["done"], transitions=rows), "svg"), "main")
+
+    assert "blocked" in path()
+    assert path(on(skip, "a", "done")) == {"a", "a->done", "done"}
 
 
 def test_an_overview_leaves_out_only_what_keeps_the_state():
