@@ -6,7 +6,7 @@ import os
 from collections.abc import AsyncIterator, Callable, Generator, Hashable, Iterable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
-from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
+from typing import IO, TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
 
 from statemachines.journal.grouping import GroupCommit
 from statemachines.journal.journal import POLL_SECONDS, TIMEOUT, Journal
@@ -24,6 +24,13 @@ E = TypeVar("E")
 T = TypeVar("T")
 
 THREADS = 16
+
+
+class _Closable(Protocol):
+    async def close(self) -> None: ...
+
+
+C = TypeVar("C", bound=_Closable)
 
 
 class AsyncView:
@@ -82,7 +89,9 @@ class AsyncJournal(AsyncView):
         self._open: dict[asyncio.Task[Any] | None, Executor] = {}
 
     @classmethod
-    def open(cls, location: str | os.PathLike[str], *, create: bool = True, timeout: float = TIMEOUT) -> "Opening":
+    def open(
+        cls, location: str | os.PathLike[str], *, create: bool = True, timeout: float = TIMEOUT
+    ) -> "Opening[Self]":
         """Like `Journal.open`. Await the result, or use it in `async with`."""
         return Opening(lambda: cls(Journal.open(location, create=create, timeout=timeout)))
 
@@ -179,21 +188,21 @@ class AsyncJournal(AsyncView):
         self._view.close()
 
 
-class Opening:
-    """What `AsyncJournal.open` gives."""
+class Opening(Generic[C]):
+    """Something that is opened on a thread: await it, or use it in `async with`."""
 
-    def __init__(self, open: Callable[[], AsyncJournal]) -> None:
+    def __init__(self, open: Callable[[], C]) -> None:
         self._open = open
 
-    def __await__(self) -> Generator[Any, None, AsyncJournal]:
+    def __await__(self) -> Generator[Any, None, C]:
         return asyncio.to_thread(self._open).__await__()
 
-    async def __aenter__(self) -> AsyncJournal:
-        self._journal = await self
-        return self._journal
+    async def __aenter__(self) -> C:
+        self._opened = await self
+        return self._opened
 
     async def __aexit__(self, *_: object) -> None:
-        await self._journal.close()
+        await self._opened.close()
 
 
 @asynccontextmanager

@@ -1,13 +1,11 @@
 """Data and events as stored JSON. A value is read back before it is stored, and refused unless it is the same."""
 
-import dataclasses
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cache
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, TypeVar, get_origin
 
-import attrs
-
-from statemachines.journal.converter import hooks, is_marker, is_record
+from statemachines.journal.shapes import fields_of, is_marker, is_record, shape_of
 from statemachines.kernel import codec
 from statemachines.kernel.errors import InvalidInput
 
@@ -31,7 +29,7 @@ def encode(kind: Any, value: T) -> tuple[str, T]:
 
 def decode(kind: Any, plain: object) -> Any:
     """Stored values as a `kind`. Raises whatever says that they do not fit; `describe` puts it in words."""
-    return hooks(kind)[1](plain, kind)
+    return shape_of(kind).read(plain)
 
 
 def same(one: str, other: str) -> bool:
@@ -44,18 +42,9 @@ def describe(error: Exception) -> str:
 
 
 def _round_trip(kind: Any, value: object) -> tuple[str, Any]:
-    write, read = hooks(kind)
+    write, read = shape_of(kind)
     content = codec.dumps(write(value))
-    return content.decode(), read(codec.loads(content), kind)
-
-
-def _fields(kind: Any) -> tuple[Any, ...]:
-    return tuple(attrs.fields(kind) if attrs.has(kind) else dataclasses.fields(kind))
-
-
-def _declared_types(kind: Any) -> dict[str, Any]:
-    declared = {field.name: field.type for field in _fields(kind)}
-    return get_type_hints(kind) if str in map(type, declared.values()) else declared
+    return content.decode(), read(codec.loads(content))
 
 
 @cache
@@ -63,23 +52,27 @@ def _compares_every_field(kind: Any) -> bool:
     """Whether `==` would notice a change anywhere in a `kind`."""
     seen, pending = set(), [kind]
     while pending:
-        pending += get_args(current := pending.pop())
-        if isinstance(current, type) and is_record(current) and current not in seen:
-            seen.add(current)
-            if not all(field.eq if attrs.has(current) else field.compare for field in _fields(current)):
-                return False
+        if (current := pending.pop()) in seen:
+            continue
+        seen.add(current)
+        pending += getattr(current, "__args__", ())
+        if is_record(record := get_origin(current) or current):
             try:
-                pending += _declared_types(current).values()
-            except NameError:
+                fields = fields_of(record)
+            except NameError:  # of a type that is never met
                 return False
+            if not all(field.compared for field in fields):
+                return False
+            pending += [field.kind for field in fields]
     return True
 
 
 def _differences(given: Any, read: Any, path: str) -> Iterator[str]:
     """Also sees through classes that do not compare by value."""
-    alike = type(given) is type(read)
-    if alike and is_record(type(given)):
-        for field in _fields(type(given)):
+    kind: Any = type(given)
+    alike = kind is type(read)
+    if alike and is_record(kind):
+        for field in fields_of(kind):
             yield from _differences(getattr(given, field.name), getattr(read, field.name), f"{path}.{field.name}")
     elif alike and isinstance(given, Mapping) and given.keys() == read.keys():
         for key, item in given.items():
@@ -87,7 +80,7 @@ def _differences(given: Any, read: Any, path: str) -> Iterator[str]:
     elif alike and isinstance(given, list | tuple) and len(given) == len(read):
         for index, item in enumerate(given):
             yield from _differences(item, read[index], f"{path}[{index}]")
-    elif alike and is_marker(type(given)):
+    elif alike and is_marker(kind):
         if getattr(given, "__dict__", None):
             yield f"{path}: its attributes would be lost; make it a dataclass or an attrs class"
     elif given != read:
@@ -96,13 +89,11 @@ def _differences(given: Any, read: Any, path: str) -> Iterator[str]:
 
 def _blame(kind: Any, value: object, path: str) -> str | None:
     """The innermost field of a record that cannot be stored even alone."""
-    if type(value) is not kind or not is_record(kind):
-        return None
-    for field in _fields(kind):
-        declared, item, where = Any, getattr(value, field.name, None), f"{path}.{field.name}"
-        try:
-            declared = _declared_types(kind).get(field.name) or Any
-            _round_trip(declared, item)
-        except Exception as error:
-            return _blame(declared, item, where) or f"{where}: {describe(error)}"
+    with suppress(NameError):
+        for field in fields_of(kind) if is_record(kind) and isinstance(value, kind) else ():
+            item, where = getattr(value, field.name, None), f"{path}.{field.name}"
+            try:
+                _round_trip(field.kind, item)
+            except Exception as error:
+                return _blame(field.kind, item, where) or f"{where}: {describe(error)}"
     return None

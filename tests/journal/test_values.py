@@ -1,11 +1,12 @@
 """A value comes back as it went in, or is refused."""
 
 import dataclasses
+from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
 from enum import Enum, IntEnum, StrEnum
 from pathlib import Path
-from typing import Annotated, Any, Generic, Literal, NamedTuple, TypedDict, TypeVar
+from typing import Annotated, Any, Generic, Literal, NamedTuple, NewType, TypedDict, TypeVar
 from uuid import UUID
 
 import attrs
@@ -55,6 +56,20 @@ class Unique:
 @attrs.frozen
 class Noted:
     note: Any = attrs.field(eq=False)
+
+
+@attrs.frozen
+class Chain:
+    links: tuple["Chain", ...]
+
+
+@dataclasses.dataclass
+class Sized:
+    text: str
+    length: int = dataclasses.field(init=False)
+
+    def __post_init__(self):
+        self.length = len(self.text)
 
 
 class Point(NamedTuple):
@@ -132,6 +147,13 @@ def journal():
         (Settings, {"size": Size.BIG}),
         (Any, {"b": [1, 1.0, True, None], "a": "1"}),
         (dict, {"a": [1]}),
+        (list, [1, "a"]),
+        (Sequence[Size], (Size.BIG,)),
+        (Mapping[str, Level], {"a": Level.HIGH}),
+        (tuple[Size, bytes, Cat | Dog], (Size.BIG, b"a", Cat("a"))),
+        (NewType("Id", UUID), UUID(int=7)),
+        (Chain, Chain((Chain(()),))),
+        (Sized, Sized("abc")),
     ],
     ids=lambda value: repr(value)[:30] if not isinstance(value, Point | Colour) else "enum",
 )

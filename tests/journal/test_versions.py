@@ -70,7 +70,7 @@ def test_upgrades_run_in_turn(journal):
     ("machine", "cause"),
     [
         (redefined(names="ACTIVE CLOSED"), "it is in OPEN, which is not one of the states"),
-        (redefined(Wallet), "Wallet.*balance|cents"),
+        (redefined(Wallet), "balance"),
         (redefined(attrs.make_class("Bare", {})), "balance"),
         (redefined(attrs.make_class("Text", {"balance": attrs.field(type=str)})), "20 is not str"),
         (redefined(version=2), r"upgrades=\{1: FUNCTION\}"),
@@ -78,7 +78,7 @@ def test_upgrades_run_in_turn(journal):
     ],
 )
 def test_an_instance_that_no_longer_fits_is_a_clear_error(journal, machine, cause):
-    with pytest.raises(Unavailable, match=f"account b does not fit its definition: .*({cause})") as raised:
+    with pytest.raises(Unavailable, match=f"account b does not fit its definition: .*{cause}") as raised:
         journal.get(machine, "b")
     assert raised.value.codes == ("definition-mismatch",)
 
