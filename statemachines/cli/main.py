@@ -52,10 +52,13 @@ def _adapters() -> dict[str, str]:
 
 
 def _adapter_command(name: str) -> click.Command | None:
-    from pkgutil import resolve_name
+    from importlib.util import find_spec
 
-    target = _adapters().get(name)
-    return resolve_name(target) if target else None
+    # Reading entry points costs a hook a fifth of its time, so a package that is named for its command is tried first.
+    package = f"statemachines_{name}"
+    conventional = name.isidentifier() and find_spec(package) and find_spec(f"{package}.cli")
+    module, _, attribute = (f"{package}.cli:{name}" if conventional else _adapters().get(name, "")).partition(":")
+    return getattr(import_module(module), attribute, None) if module else None
 
 
 @click.group(cls=Root, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

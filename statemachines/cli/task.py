@@ -164,7 +164,9 @@ def reserve(
     {"requestKey": "fix-1", "kind": "implementation", "writePaths": ["src/"], "reason": "One local fix"}
     """
     if click.get_current_context().get_parameter_source("request") is click.core.ParameterSource.DEFAULT:
-        request = tasks.usual_request(id, kind, purpose or "delivery", write=from_here(write), cite=from_here(cite))
+        request = tasks.usual_request(
+            id, kind, purpose or "delivery", write=write, start=Path.cwd(), cite=from_here(cite)
+        )
     elif kind or purpose or write or cite:
         raise InvalidInput.of("--request: cannot be combined with --kind, --purpose, --write or --cite")
     view = tasks.reserve(id, request)

@@ -51,6 +51,7 @@ Name = Annotated[
         re.compile(r"\w([\w.-]{0,78}[\w-])?").fullmatch,
         "must be 1 to 80 letters, digits, '.', '_' or '-', with no '.' at either end or '-' first",
     ),
+    Rule(lambda name: len(name.encode()) <= 80, "must be at most 80 bytes in UTF-8"),
 ]
 """An id that is safe as a file name and as a word in a command."""
 

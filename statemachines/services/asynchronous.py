@@ -12,6 +12,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 from statemachines.journal.asynchronous import Opening
 from statemachines.services.batches import Batches
 from statemachines.services.cancellation import CANCELLED
+from statemachines.services.cycles import Cycles
 from statemachines.services.dispatches import Dispatches
 from statemachines.services.machines import Machines
 from statemachines.services.project import Project
@@ -112,6 +113,38 @@ class AsyncBatches(Mirror[Batches]):
     supersede = awaited(Batches.supersede)
 
 
+class AsyncCycles(Mirror[Cycles]):
+    ask = awaited(Cycles.ask)
+    checkpoint = awaited(Cycles.checkpoint)
+    choose = awaited(Cycles.choose)
+    close = awaited(Cycles.close)
+    create_failed = awaited(Cycles.create_failed)
+    create_role = awaited(Cycles.create_role)
+    created = awaited(Cycles.created)
+    current = awaited(Cycles.current)
+    decide = awaited(Cycles.decide)
+    delivery = awaited(Cycles.delivery)
+    finish = awaited(Cycles.finish)
+    ids = awaited(Cycles.ids)
+    judge = awaited(Cycles.judge)
+    lose = awaited(Cycles.lose)
+    push = awaited(Cycles.push)
+    read = awaited(Cycles.read)
+    ready = awaited(Cycles.ready)
+    reconcile = awaited(Cycles.reconcile)
+    recover = awaited(Cycles.recover)
+    resend = awaited(Cycles.resend)
+    resume = awaited(Cycles.resume)
+    retire = awaited(Cycles.retire)
+    route = awaited(Cycles.route)
+    send = awaited(Cycles.send)
+    start = awaited(Cycles.start)
+    status = awaited(Cycles.status)
+    stop = awaited(Cycles.stop)
+    supersede = awaited(Cycles.supersede)
+    tidy = awaited(Cycles.tidy)
+
+
 class AsyncMachines(Mirror[Machines]):
     new = awaited(Machines.new)
     send = awaited(Machines.send)
@@ -127,6 +160,7 @@ class AsyncProject:
         self.tasks = AsyncTasks(project.tasks, self._threads)
         self.dispatches = AsyncDispatches(project.dispatches, self._threads)
         self.batches = AsyncBatches(project.batches, self._threads)
+        self.cycles = AsyncCycles(project.cycles, self._threads)
         self.machines = AsyncMachines(project.machines, self._threads)
 
     @classmethod

@@ -133,7 +133,7 @@ def settle(ledger: Ledger, task_id: str, id: str, ending: dispatch.Ending) -> No
         owned = [path for hold in place.holds if hold.dispatch == id for path in (*hold.paths, *hold.alongside)]
         ending = evolve(ending, stray_paths=tuple(path for path in ending.stray_paths if not place.covers(owned, path)))
     state, current = _move(ledger, id, ending)
-    ledger.send(TASK, task_id, events.Track(id, state, current.agent_id, _valid_verdict(current)))
+    ledger.send(TASK, task_id, events.Track(id, state, current.agent_id, *_verdict(current)))
     alone = len(ledger.get(CHECKOUT, current.checkout_id).data.holds) == 1
     ledger.send(CHECKOUT, current.checkout_id, checkout.Vacate(id) if alone else checkout.Release(id))
     measured = {Metric.DURATION.value: current.usage.duration_ms, Metric.COST.value: current.usage.cost_usd}
@@ -190,9 +190,16 @@ def end(
 ) -> None:
     """Close or cancel a task. `left` is what it changed, if it ran in another worktree than its parent."""
     task = send(ledger, id, event)
-    if task.ancestors and ledger.get(TASK, task.ancestors[0]).state not in TASK.final:
+    if heir := open_ancestor(ledger, task):
         state = TaskState.DONE if isinstance(event, events.Close) else TaskState.CANCELLED
-        ledger.send(TASK, task.ancestors[0], events.TrackChild(id, state, left or {}))
+        ledger.send(TASK, heir.id, events.TrackChild(id, state, left or {}))
+        for child in task.open_children:
+            ledger.send(TASK, heir.id, events.TrackChild(child, TaskState.INIT))
+
+
+def open_ancestor(reader: Reader, task: Task) -> Task | None:
+    """The task that waits for this one: its parent or, if that was cancelled, the nearest above that is open."""
+    return next((up.data for id in task.ancestors if (up := reader.get(TASK, id)).state not in TASK.final), None)
 
 
 def deadline_ms(reader: Reader, task: Task) -> tuple[int, str] | None:
@@ -244,8 +251,8 @@ def _repeats(settled: Dispatch, ending: dispatch.Ending) -> bool:
     return settled.diagnosis == ending.reason
 
 
-def _valid_verdict(settled: Dispatch) -> Verdict | None:
-    assessment = settled.review.assessment if settled.review else None
-    if assessment is None or (assessment.verdict is Verdict.PASS and assessment.objections):
-        return None
-    return assessment.verdict
+def _verdict(settled: Dispatch) -> tuple[Verdict | None, bool]:
+    """What its reviewer said, and whether that was a PASS which it had not earned."""
+    if (assessment := settled.review.assessment if settled.review else None) is None:
+        return None, False
+    return assessment.verdict, assessment.verdict is Verdict.PASS and bool(assessment.objections)

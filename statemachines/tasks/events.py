@@ -68,6 +68,7 @@ class Track:
     state: DispatchState
     agent_id: str | None = None
     verdict: Verdict | None = None
+    unearned: bool = False
 
 
 @frozen

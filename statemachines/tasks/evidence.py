@@ -35,7 +35,7 @@ class Facts:
     """Children from other worktrees whose changes are present in this one."""
 
     def changes(self, since: str | None) -> str:
-        return listing(self.changed_since.get(since or "", ())) or "the source"
+        return listing(self.changed_since.get(since or "", ())) or "the work"
 
 
 def listing(names: Iterable[str], most: int = 10) -> str:

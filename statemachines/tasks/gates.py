@@ -11,7 +11,7 @@ from statemachines.tasks.events import Observed
 from statemachines.tasks.evidence import Evidence, Facts, listing
 from statemachines.tasks.intake import Mode
 from statemachines.tasks.job import Status, failures
-from statemachines.tasks.model import Outcome, Task, TaskState
+from statemachines.tasks.model import Outcome, Task
 from statemachines.tasks.policy import ExternalMode
 from statemachines.tasks.review import Verdict
 
@@ -93,6 +93,8 @@ def review_passed(task: Task, event: Observed) -> Iterator[Reason]:
     latest = task.last_verdict(task.subject(event.facts))
     if latest and latest.verdict is not Verdict.PASS:
         yield Reason("review-missing", f"the latest review, {latest.id}, says {latest.verdict}", advance(task.id))
+    elif latest and latest.unearned:
+        yield Reason("review-missing", f"the latest review, {latest.id}, has open objections", advance(task.id))
     elif not (task.review and task.review.assessment and task.review.assessment.verdict is Verdict.PASS):
         yield Reason("review-missing", "no PASS review is recorded", advance(task.id))
     elif task.review.subject != task.subject(event.facts):
@@ -109,7 +111,8 @@ def external_review_met(task: Task, event: Observed) -> Iterator[Reason]:
     if task.contract.policy.external_review.mode is not ExternalMode.REQUIRED:
         return
     receipts = task.current_receipts(task.subject(event.facts))
-    ask = f"{task_command(task.id, 'export-external')}\nthen an operator runs: statemachines task import-external"
+    take_in = task_command(task.id, "import-external", "--file", "FILE")
+    ask = f"{task_command(task.id, 'export-external')}\nthen an operator runs: {take_in}"
     if not receipts:
         yield Reason("external-review-unmet", "there is no external receipt for the current work", ask)
     for receipt in receipts:
@@ -142,9 +145,8 @@ def artifacts_present(task: Task, event: Observed) -> Iterator[Reason]:
 
 def children_done(task: Task, event: Observed) -> Iterator[Reason]:
     """Each child has ended, and what it changed in another worktree is present in this one."""
-    for child, state in task.children.items():
-        if state not in (TaskState.DONE, TaskState.CANCELLED):
-            yield Reason("child-open", f"{child} has not ended", advance(child), retryable=True)
+    for child in task.open_children:
+        yield Reason("child-open", f"{child} has not ended", advance(child), retryable=True)
     for child, files in task.to_merge.items():
         if child not in event.facts.merged:
             waive = task_command(task.id, "waive-merge", "--child", child, "--reason", "merged by hand")

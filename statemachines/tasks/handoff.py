@@ -20,8 +20,10 @@ _FENCE = re.compile(r"\s*(`{3,}|~{3,})([^`]*)")
 _MARKUP = re.compile(r"</?\w{1,8}>|\[[xX]\]|[*_`]")
 _STATUS = re.compile(r"(?:[^\w~<\[]|\d)*+status\s*+[:|]\W*+(.*)", re.IGNORECASE)
 _BARE_HEADING = re.compile(r"\W*+status\W*+", re.IGNORECASE)
+_WORD = re.compile(r"(COMPLETE|PARTIAL|INCOMPLETE|BLOCKED|FAILED)\b")
 _COMPLETE = re.compile(r"completed?\s*+([^\w\s?/].*)?", re.IGNORECASE)
-_PARTIAL = re.compile(r"(complete\W++(or\W++)?)?partial\b", re.IGNORECASE)
+_QUALIFIED = re.compile(r"\b(partial(ly)?|partly|mostly|almost|except|not yet|incomplete)\b", re.IGNORECASE)
+_PARTIAL = re.compile(r"partial\b", re.IGNORECASE)
 
 
 @frozen
@@ -44,8 +46,13 @@ class Fence(NamedTuple):
 def read_handoff(file: Evidence, content: bytes) -> Handoff:
     prose, fences = _split(content)
     # A fence that holds one line dresses it up; a longer one quotes something.
-    statuses = _statuses([*prose, *(fence.lines[0] for fence in fences if len(fence.lines) == 1)])
-    return Handoff(file, "PARTIAL" if "PARTIAL" in statuses else "COMPLETE" if statuses else None)
+    said = _statuses([*prose, *(fence.lines[0] for fence in fences if len(fence.lines) == 1)])
+    # Findings have statuses too, so lines in the protocol's own capitals come first.
+    said = [status for status in said if _WORD.match(status)] or said
+    if any(_PARTIAL.match(status) for status in said):
+        return Handoff(file, "PARTIAL")
+    complete = any(_COMPLETE.fullmatch(status) and not _QUALIFIED.search(status) for status in said)
+    return Handoff(file, "COMPLETE" if complete else None)
 
 
 def read_review(content: bytes, task: str, contract_hash: str, snapshot: str | None) -> Review:
@@ -84,13 +91,10 @@ def _split(content: bytes) -> tuple[list[str], list[Fence]]:
     return prose, fences
 
 
-def _statuses(lines: list[str]) -> set[str]:
-    found, heading = set(), ""
+def _statuses(lines: list[str]) -> list[str]:
+    found, heading = [], ""
     for line in filter(None, (_MARKUP.sub("", line).strip() for line in lines)):
         if stated := _STATUS.match(heading + line):
-            if _PARTIAL.match(stated[1]):
-                found.add("PARTIAL")
-            elif _COMPLETE.fullmatch(stated[1]):
-                found.add("COMPLETE")
+            found.append(stated[1])
         heading = "status:" if _BARE_HEADING.fullmatch(line) else ""
     return found

@@ -11,6 +11,7 @@ from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.table import objections, on
 from statemachines.tasks.advice import advance, task_command
 from statemachines.tasks.evidence import Evidence, listing
+from statemachines.tasks.policy import MAX_TIMEOUT_MS
 
 
 class JobState(StrEnum):
@@ -58,6 +59,8 @@ class Job:
     folder: str
     request: str = ""
     """A digest of what the caller asked for, to tell a repeat from a reused key."""
+    capped: bool = False
+    """The timeout is the check's configured one, which no request can exceed."""
     end: End | None = None
 
 
@@ -65,10 +68,13 @@ def succeeded(job: Job, event: End) -> Iterator[Reason]:
     """The check's command ran to its end, in time, and exited 0."""
     log = f"read {event.log.path}" if event.log else "look at the command"
     if event.ending == "timed-out":
-        again = task_command(
-            job.task, "verify", "--name", job.check, "--timeout-ms", min(2 * job.timeout_ms, 7_200_000)
-        )
-        yield Reason("check-timed-out", f"{job.check} was ended after {job.timeout_ms:,} ms", f"{log}, or run: {again}")
+        if job.capped:
+            refresh = task_command(job.task, "refresh-inputs", "--reason", "the check needs longer")
+            longer = f"raise its timeoutMs in .statemachines/project.json and run: {refresh}"
+        else:
+            doubled = min(2 * job.timeout_ms, MAX_TIMEOUT_MS)
+            longer = f"run: {task_command(job.task, 'verify', '--name', job.check, '--timeout-ms', doubled)}"
+        yield Reason("check-timed-out", f"{job.check} was ended after {job.timeout_ms:,} ms", f"{log}, or {longer}")
     elif event.ending != "exited":
         again = task_command(job.task, "verify", "--name", job.check)
         yield Reason("check-failed", f"{job.check} did not run to its end: {event.detail}", f"mend that, then: {again}")

@@ -14,6 +14,9 @@ from statemachines.tasks.intake import Criterion, Mode
 from statemachines.tasks.job import Job, Measured, Status, failures
 from statemachines.tasks.review import Assessment, Decision, Receipt, Verdict
 
+NCCGS_EVIDENCE = ".nccgs/evidence"
+"""Where documents written for NCCGS itself keep their evidence."""
+
 
 class TaskState(StrEnum):
     INIT = "INIT"
@@ -60,6 +63,8 @@ class Attempt:
     agent_id: str | None = None
     settled_at: int = 0
     verdict: Verdict | None = None
+    unearned: bool = False
+    """It said PASS, but with objections. That approves nothing, and puts an earlier PASS in doubt."""
     consumed: bool = False
 
 
@@ -137,9 +142,9 @@ class Task:
     acceptance: Acceptance | None = None
     comparison: Comparison | None = None
     children: dict[str, TaskState] = Factory(dict)
-    """Each child as it was created or ended."""
+    """INIT until the child ends. The open children of a cancelled child are among them."""
     to_merge: dict[str, dict[str, str | None]] = Factory(dict)
-    """What each finished child left in another worktree: a hash per file, or None for one that it deleted."""
+    """What each finished child left in another worktree: a fingerprint per file, or None if it deleted it."""
     checkpoint: str | None = None
     cancellation: str | None = None
 
@@ -160,11 +165,15 @@ class Task:
         """What snapshots leave out. A required artifact that a worker may write is source like the rest of its work."""
         intake = self.contract.intake
         outputs = (path for path in self.contract.outputs if not any(covers(own, path) for own in self.write_paths))
-        return (*intake.measurements, *intake.analysis_artifacts, *outputs)
+        return (NCCGS_EVIDENCE, *intake.measurements, *intake.analysis_artifacts, *outputs)
 
     @property
     def in_flight(self) -> list[Attempt]:
         return [attempt for attempt in self.attempts if attempt.state in IN_FLIGHT]
+
+    @property
+    def open_children(self) -> list[str]:
+        return [child for child, state in self.children.items() if state is TaskState.INIT]
 
     @property
     def running(self) -> list[Job]:
@@ -183,6 +192,18 @@ class Task:
             return facts.snapshot or ""
         return codec.digest([facts.snapshot, *map(facts.artifacts.get, self.contract.intake.analysis_artifacts)])
 
+    def is_about_now(self, named: str, facts: Facts) -> bool:
+        """Whether an outside decision that names this hash is about the work as it stands.
+
+        An audit's source never changes, so its snapshot identifies its results only while they have had one version.
+        """
+        if named == self.subject(facts):
+            return True
+        versions = sum(attempt.consumed and attempt.kind is not Kind.REVIEW for attempt in self.attempts)
+        return (
+            named == facts.snapshot and versions == 1 and bool(self.work and self.work.subject == self.subject(facts))
+        )
+
     def last_run(self, check: str | None) -> Run | None:
         return next((run for run in reversed(self.runs) if run.job.check == check), None)
 
@@ -193,7 +214,7 @@ class Task:
         return candidates[-1] if candidates else None
 
     def last_verdict(self, subject: str) -> Attempt | None:
-        """The last review of `subject` that gave a valid verdict, recorded or not."""
+        """The last review of `subject` that gave a verdict, recorded or not."""
         judged = (a for a in reversed(self.attempts) if a.verdict and a.revision == self.contract.revision)
         return next((attempt for attempt in judged if attempt.subject == subject), None)
 

@@ -8,7 +8,7 @@ from statemachines.kernel.errors import Reason
 from statemachines.kernel.lifecycle import Instance
 from statemachines.tasks import gates, recording, reserving
 from statemachines.tasks.advice import task_command
-from statemachines.tasks.dispatch import RESERVED, Kind, Purpose
+from statemachines.tasks.dispatch import COMPLETED, RESERVED, Kind, Purpose
 from statemachines.tasks.events import Observed
 from statemachines.tasks.evidence import Facts
 from statemachines.tasks.intake import Mode
@@ -80,7 +80,7 @@ def next_step(current: Instance[TaskState, Task], facts: Facts, taken: Collectio
 
 
 def _more_work(task: Task, facts: Facts, *, repair: bool) -> Step:
-    """Implementation has write paths, inside the checkout and outside .git and .statemachines. Others have none."""
+    """Implementation has write paths, and review and analysis have none."""
     if task.mode is Mode.IMPLEMENT and not task.write_paths:
         fix = task_command(task.id, "reserve", "--write", "PATH")
         return Step(Action.ASK, reasons=(Reason("bad-write-path", "nobody has said which paths may be written", fix),))
@@ -100,7 +100,8 @@ def _checks(task: Task, facts: Facts, last_work: Attempt, taken: Collection[Step
             if run.passed and statuses <= {Status.PASS}:
                 continue
             the_works_fault = end.ending == "timed-out" or end.exit_code not in (0, None) or Status.FAIL in statuses
-            if the_works_fault and end.ending in ("exited", "timed-out") and run.started_at > last_work.settled_at:
+            really_ran = end.ending in ("exited", "timed-out") and run.started_at > last_work.settled_at
+            if the_works_fault and really_ran and task.mode is Mode.IMPLEMENT:
                 repair = True
                 continue
         latest = task.last_run(check)
@@ -110,7 +111,7 @@ def _checks(task: Task, facts: Facts, last_work: Attempt, taken: Collection[Step
         if latest is None and not task.contract.settings_of(check).command:
             return Step(Action.ASK, check, tuple(gates.checks_pass(task, Observed(facts))))
         return Step(Action.VERIFY, check)
-    if repair and task.mode is Mode.IMPLEMENT:
+    if repair:
         return _more_work(task, facts, repair=True)
     unmet = gates.unmet([gates.checks_pass, gates.criteria_met], task, facts)
     return _refuse(unmet) if unmet else None
@@ -122,10 +123,15 @@ def _review(state: TaskState, task: Task, facts: Facts) -> Step | None:
     if uncompared := tuple(reserving.design_compared(task, now)):
         results = task.contract.intake.analysis_artifacts
         return Step(Action.COMPARE, results[0]) if len(results) == 1 else Step(Action.ASK, reasons=uncompared)
+    last = task.attempts[-1]
+    unread = last.kind is Kind.REVIEW and last.state is COMPLETED and last.verdict is None
+    if unread and not task.contract.policy.review_contract_required and last.subject == task.subject(facts):
+        fix = task_command(task.id, "record", "--stage", "review", "--evidence", "FILE")
+        return Step(Action.ASK, reasons=(Reason("review-missing", f"{last.id} gave its verdict in prose", fix),))
     latest = task.last_verdict(task.subject(facts))
     if latest and not latest.consumed:
         doubted = any(recording.unfitness(task, latest, Kind.REVIEW)) or any(gates.independent(task, latest.agent_id))
-        if state is TaskState.REVIEW and not doubted:
+        if state is TaskState.REVIEW and not doubted and not latest.unearned:
             return Step(Action.RECORD_REVIEW, latest.id)
         return Step(Action.REVIEW) if latest.verdict is Verdict.PASS else _more_work(task, facts, repair=True)
     if latest is None or latest.verdict is Verdict.PASS:

@@ -8,7 +8,8 @@ from attrs import Factory, field, frozen
 from statemachines.kernel.documents import NOT_EMPTY, Name, Text, between, spelt
 
 DEFAULT_TIMEOUT_MS = 300_000
-TimeoutMs = Annotated[int, between(100, 7_200_000)]
+MAX_TIMEOUT_MS = 7_200_000
+TimeoutMs = Annotated[int, between(100, MAX_TIMEOUT_MS)]
 
 
 class Risk(StrEnum):

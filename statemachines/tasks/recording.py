@@ -56,7 +56,7 @@ def dispatch_unused(task: Task, event: Record) -> Reason | None:
 def effort_observed(task: Task, event: Record) -> Reason | None:
     """Where the policy requires it, the worker's effort was observed."""
     if task.contract.policy.require_observed_effort and event.dispatch.usage.effort is None:
-        fix = f"report effort with the next worker's usage: {task_command(task.id, 'reserve', '--kind', event.stage)}"
+        fix = f"report effort with the next worker's usage: {_redo(task, event)}"
         return Reason("effort-unobserved", f"no effort was observed for {event.dispatch.id}", fix)
     return None
 
@@ -76,7 +76,7 @@ def stage_evidence(event: Record) -> tuple[Evidence, ...]:
 
 def evidence_intact(task: Task, event: Record) -> Iterator[Reason]:
     """The handoff, and all else that a stage cites, is as it was pinned."""
-    return gates.intact(stage_evidence(event), event.facts, task_command(task.id, "reserve", "--kind", event.stage))
+    return gates.intact(stage_evidence(event), event.facts, _redo(task, event))
 
 
 def results_delivered(task: Task, event: Record) -> Iterator[Reason]:
@@ -95,7 +95,7 @@ def repeats_the_reviewer(task: Task, event: Record) -> Iterator[Reason]:
     review = event.dispatch.review or Review(None, (f"{event.dispatch.id} left no review",))
     if not task.contract.policy.review_contract_required and event.assessment:
         return
-    again = task_command(task.id, "reserve", "--kind", "review")
+    again = _redo(task, event)
     if review.assessment is None:
         yield from (Reason("review-block-invalid", problem, again) for problem in review.problems)
         return
@@ -111,7 +111,7 @@ def repeats_the_reviewer(task: Task, event: Record) -> Iterator[Reason]:
 def pass_earned(task: Task, event: Record) -> Iterator[Reason]:
     """A PASS has its criteria met, no conditions, and no BLOCKER or HIGH finding unresolved."""
     if event.assessment and event.assessment.verdict is Verdict.PASS:
-        again = task_command(task.id, "reserve", "--kind", "review")
+        again = _redo(task, event)
         yield from (Reason("pass-not-earned", objection, again) for objection in event.assessment.objections)
         yield from gates.criteria_met(task, event)
 
@@ -121,8 +121,15 @@ def impacts_stated(task: Task, event: Record) -> Iterator[Reason]:
     if task.contract.needs_comparison and event.assessment:
         for position, finding in enumerate(event.assessment.findings):
             if finding.acceptance_impact in (None, ""):
-                again = task_command(task.id, "reserve", "--kind", "review")
+                again = _redo(task, event)
                 yield Reason("design-compare-missing", f"findings[{position}] has no acceptanceImpact", again)
+
+
+def _redo(task: Task, event: Record) -> str:
+    """Another dispatch in this one's place. A negative verdict stands even if it cannot be recorded, so needs work."""
+    attempt = task.attempt(event.dispatch.id)
+    negative = attempt is not None and attempt.verdict not in (None, Verdict.PASS)
+    return task_command(task.id, "reserve", "--kind", task.work_kind if negative else event.stage)
 
 
 def pinned_command_runs(task: Task, event: StartCheck) -> Reason | None:
@@ -150,10 +157,11 @@ def same_mode(task: Task, event: Revise) -> Reason | None:
 def receipt_valid(task: Task, event: ImportReceipt) -> Iterator[Reason]:
     """An external receipt is well formed, new, and for this task, contract and snapshot."""
     receipt, known = event.receipt, [imported.receipt.id for imported in task.receipts]
+    changed = event.facts.changes(receipt.snapshot)
     faults = {
         f"it is for task {receipt.task_id}": receipt.task_id != task.id,
         "it is for another contract": receipt.contract_hash != task.contract.hash,
-        f"{event.facts.changes(receipt.snapshot)} changed after its snapshot": receipt.snapshot != event.facts.snapshot,
+        f"{changed} changed after its snapshot": not task.is_about_now(receipt.snapshot, event.facts),
         "it is already imported": receipt.id in known,
         "it supersedes without a supersessionReason": bool(receipt.supersedes) and not receipt.supersession_reason,
         **{f"it supersedes {id}, which was never imported": id not in known for id in receipt.supersedes},
@@ -172,7 +180,7 @@ def decision_current(task: Task, event: Accept) -> Iterator[Reason]:
         yield Reason("acceptance-missing", f"the decision is for task {decision.task_id}", fix)
     if decision.contract_hash != task.contract.hash:
         yield Reason("stale-snapshot", "the decision is for another contract", fix)
-    if decision.snapshot != event.facts.snapshot:
+    if not task.is_about_now(decision.snapshot, event.facts):
         yield Reason("stale-snapshot", f"{event.facts.changes(decision.snapshot)} changed after the decision", fix)
     yield from gates.intact(event.cited, event.facts, fix)
 

@@ -34,7 +34,13 @@ def track(task: Task, event: events.Track) -> Task:
         return _with_attempt(task, event.dispatch, state=event.state, started=event.state is CLAIMED)
     task = evolve(task, clock=task.clock + 1)
     return _with_attempt(
-        task, event.dispatch, state=event.state, agent_id=event.agent_id, verdict=event.verdict, settled_at=task.clock
+        task,
+        event.dispatch,
+        state=event.state,
+        agent_id=event.agent_id,
+        verdict=event.verdict,
+        unearned=event.unearned,
+        settled_at=task.clock,
     )
 
 
@@ -48,7 +54,9 @@ def record_work(task: Task, event: events.Record) -> Task:
 def record_review(task: Task, event: events.Record) -> Task:
     review = _stage(task, event, ())
     verdict = event.assessment.verdict if event.assessment else None
-    return _with_attempt(evolve(task, review=review, report=None), event.dispatch.id, consumed=True, verdict=verdict)
+    return _with_attempt(
+        evolve(task, review=review, report=None), event.dispatch.id, consumed=True, verdict=verdict, unearned=False
+    )
 
 
 def start_check(task: Task, event: events.StartCheck) -> Task:

@@ -26,7 +26,7 @@ def mode_allows(task: Task, event: Reserve) -> Reason | None:
 
 
 def write_paths_sound(task: Task, event: Reserve) -> Iterator[Reason]:
-    """Implementation has write paths, inside the checkout and outside .git and .statemachines. Others have none."""
+    """Implementation has write paths, and review and analysis have none."""
     paths = event.dispatch.write_paths
     if event.dispatch.kind is not Kind.IMPLEMENTATION:
         if paths:
@@ -35,10 +35,15 @@ def write_paths_sound(task: Task, event: Reserve) -> Iterator[Reason]:
     if not paths and event.dispatch.purpose is not Purpose.REPAIR:
         fix = task_command(task.id, "reserve", "--write", "PATH")
         yield Reason("bad-write-path", "implementation needs at least one write path", fix)
+    yield from outside_source(paths, task.place.checkout)
+
+
+def outside_source(paths: tuple[str, ...], checkout: str) -> Iterator[Reason]:
+    """A write path lies inside the checkout, and outside .git and .statemachines."""
     for path in paths:
         if covers("..", path):
             message = f"{path.removeprefix('../')} is outside the checkout"
-            yield Reason("bad-write-path", message, f"name a path inside {task.place.checkout}")
+            yield Reason("bad-write-path", message, f"name a path inside {checkout}")
         elif any(part in _PROTECTED for part in path.casefold().split("/")):
             yield Reason("bad-write-path", f"{path} is not source", "name a path outside .git and .statemachines")
 
@@ -89,7 +94,8 @@ def something_new(task: Task, event: Reserve) -> Reason | None:
     if any(file.sha256 not in latest.seen for file in event.dispatch.cited):
         return None
     cite = task_command(task.id, "reserve", "--kind", "review", "--cite", "FILE")
-    fix = f"repair it: {task_command(task.id, 'reserve', '--purpose', 'repair')}\nor bring evidence: {cite}"
+    work = task_command(task.id, "reserve", *(["--purpose", "repair"] if latest.consumed else []))
+    fix = f"have it changed: {work}\nor bring evidence: {cite}"
     return Reason("nothing-new", f"{latest.id} said {latest.verdict}, and nothing has changed since", fix)
 
 

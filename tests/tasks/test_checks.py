@@ -54,6 +54,9 @@ def test_a_timeout_is_bounded_by_request_and_settings(team):
             team.tasks.verify("t", "x", TESTS, timeout_ms=timeout)
     job = team.tasks.verify("t", "slow", WAITS, timeout_ms=60_000)
     assert (job.timeout_ms, job.reasons[0].code) == (150, "check-timed-out")
+    assert "project.json" in job.reasons[0].fix
+    team.tasks.verify("t", "once", TESTS, timeout_ms=100)
+    assert team.tasks.verify("t", "once").timeout_ms == 300_000
 
 
 def test_no_job_starts_after_the_deadline_until_it_is_lifted(team):

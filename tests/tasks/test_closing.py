@@ -216,3 +216,55 @@ def test_evidence_outlives_the_worktree_that_a_task_was_started_in(team, worktre
     assert all(
         (team.root / path).is_file() for path in (view.report, view.dispatches[1].handoff, view.checks[0].log.path)
     )
+
+
+def test_decisions_on_a_plan_are_about_its_results_too(team):
+    team.policy(externalReview={"mode": "required"}, acceptanceRequired=True)
+    team.init_audit(mode="plan")
+    with team.refused("stale-snapshot"):
+        team.tasks.record("t", "acceptance", decision(team))
+    team.tasks.record("t", "analysis", dispatch=team.run(team.reserve(kind="analysis"), {"out.md": "First"}).id)
+    team.tasks.record("t", "acceptance", decision(team))
+    for_first = receipt(team)
+    team.tasks.record("t", "analysis", dispatch=team.run(team.reserve(kind="analysis"), {"out.md": "Second"}).id)
+    with team.refused("receipt-invalid"):
+        team.tasks.import_external("t", for_first)
+    with team.refused("stale-snapshot"):
+        team.tasks.record("t", "acceptance", decision(team))
+    team.judge()
+    team.tasks.import_external("t", receipt(team))
+    assert [reason.code for reason in team.tasks.advance("t").waiting] == ["acceptance-missing"]
+    team.tasks.accept("t", "The second is right")
+    assert team.tasks.advance("t").state == "DONE"
+
+
+def test_a_task_waits_for_the_children_of_a_cancelled_child(team):
+    team.init()
+    team.init("middle", parent="t")
+    team.init("low", parent="middle")
+    team.tasks.cancel("middle", "Not needed")
+    team.to_closable()
+    with team.refused("child-open", saying="low"):
+        team.tasks.close("t")
+    team.implement("low")
+    assert team.tasks.telemetry("t").started == 3
+    team.tasks.cancel("low", "Not needed")
+    assert team.tasks.close("t").state == "DONE"
+
+
+def test_a_childs_links_and_executable_bits_must_arrive_too(team, worktree):
+    team.write("src/app.py", GOOD)
+    team.init()
+    team.init("child", parent="t", checkout=worktree)
+    changes = [lambda root: (root / "src/app.py").chmod(0o755), lambda root: (root / "link").symlink_to("src")]
+    for change in changes:
+        change(worktree)
+    team.run(team.reserve("child"), {worktree / "src/app.py": GOOD})
+    team.review("child", dispatch=team.tasks.advance("child").launch.dispatch)
+    team.tasks.advance("child")
+    merged = []
+    for change in [*changes, None]:
+        merged += [gate.met for gate in team.tasks.inspect("t").gates if gate.name == "children"]
+        if change:
+            change(team.root)
+    assert merged == [False, False, True]

@@ -139,6 +139,7 @@ def test_a_refusal_and_a_failed_check_exit_1(team, cli):
 def test_reading_creates_no_project(repo, cli):
     assert cli("task", "list", "--json").json == {"tasks": []}
     assert cli("task", "close", "--id", "t", "--json").codes == ["not-found"]
+    assert cli("task", "start", "Fix it", "--write", "../outside", "--json").codes == ["bad-write-path"]
     assert not (repo / ".statemachines").exists()
 
 

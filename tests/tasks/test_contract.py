@@ -8,7 +8,7 @@ from tests.tasks.team import GOOD, Team
 
 
 def test_an_intake_has_every_problem_named_at_once(team):
-    with team.invalid("objective is required") as _:
+    with team.invalid("objective is required"):
         team.tasks.init("t", {"schemaVersion": 1, "mode": "implement", "requiredChecks": ["tests"]})
     with team.invalid("requiredCheck is not a known key; did you mean requiredChecks?"):
         team.init(requiredCheck=["lint"])
@@ -18,7 +18,7 @@ def test_an_intake_has_every_problem_named_at_once(team):
         team.init(sources=["missing.md"])
 
 
-@pytest.mark.parametrize("id", ["../up", "a/b", "..", "", "-x", "a b", "x" * 81])
+@pytest.mark.parametrize("id", ["../up", "a/b", "..", "", "-x", "a b", "x" * 81, "語" * 27])
 def test_an_id_cannot_leave_its_folder(team, id):
     with team.invalid("id: must be"):
         team.tasks.init(id, team.intake())
@@ -211,3 +211,17 @@ def test_a_copied_project_judges_its_own_files(team, tmp_path):
     team.write("src/app.py", GOOD + "# only in the original\n")
     with Project.open(copy) as project:
         assert project.tasks.close("t").state == "DONE"
+
+
+def test_a_reclassification_does_not_hide_a_later_signal(team):
+    team.init()
+    team.tasks.reclassify("t", {"risk": "FAST", "reason": "It is small", "evidence": "one line"})
+    team.intake(objective="Migrate the answers")
+    assert team.tasks.refresh_inputs("t", "It grew").risk == "CONTROLLED"
+
+
+def test_a_refresh_brings_back_an_intake_that_was_cleaned_away(team):
+    before = team.tasks.start("Answer correctly", ["src"], id="t").contract_hash
+    shutil.rmtree(team.root / ".statemachines/evidence")
+    after = team.tasks.refresh_inputs("t", "It was deleted")
+    assert (after.contract_hash, after.gates[0].met) == (before, True)

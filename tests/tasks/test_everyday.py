@@ -36,10 +36,10 @@ def test_a_fix_with_a_failed_check_and_a_repair(team, started):
 def test_a_repair_gets_the_files_that_the_review_names_within_the_tasks_paths(team):
     team.write("src/other.py", "")
     team.run(team.tasks.start("Answer correctly", ["src"], id="t").launch.dispatch, {"src/app.py": GOOD})
-    findings = [HIGH | {"description": "See src/other.py:3 and docs/design.md."}]
+    findings = [HIGH | {"description": "See src/other.py:3 and docs/design.md."}, HIGH | {"file": "src/new.py"}]
     team.review(verdict="CHANGES_REQUIRED", findings=findings, dispatch=team.tasks.advance("t").launch.dispatch)
     view = team.tasks.advance("t")
-    assert view.dispatches[-1].write_paths == ("src/app.py", "src/other.py")
+    assert view.dispatches[-1].write_paths == ("src/app.py", "src/other.py", "src/new.py")
     assert "See src/other.py:3" in view.launch.prompt
 
 
@@ -120,3 +120,34 @@ def test_advance_takes_a_plan_from_init_to_done(team):
     team.run(team.tasks.advance("t").launch.dispatch, {"out.md": "Better"})
     team.review(dispatch=team.tasks.advance("t").launch.dispatch)
     assert team.tasks.advance("t").state == "DONE"
+
+
+def test_checks_wait_for_another_tasks_writer(team, started):
+    team.run(started.dispatch, {"src/app.py": GOOD})
+    other = team.tasks.start("Write the docs", ["docs"]).launch.dispatch
+    with team.refused("reader-writer-overlap", saying=other):
+        team.tasks.advance("t")
+    team.run(other)
+    assert team.tasks.advance("t").state == "REVIEW"
+
+
+def test_an_audits_failed_check_is_tried_again(team):
+    team.settings(requiredChecks=["env"], checks={"env": {"command": python("open('../installed')")}})
+    team.init_audit()
+    team.run(team.tasks.advance("t").launch.dispatch, {"out.md": "Risks"})
+    with pytest.raises(Refused, match="check-failed"):
+        team.tasks.advance("t")
+    team.write("../installed", "")
+    assert team.tasks.advance("t").state == "REVIEW"
+
+
+def test_a_log_full_of_odd_words_still_gives_a_repair(team):
+    team.settings(checks={"tests": {"command": python("print('語' * 150 + '.x ../a.b'); raise SystemExit(1)")}})
+    team.run(team.tasks.start("Answer correctly", ["src"], id="t").launch.dispatch, {"src/app.py": GOOD})
+    assert team.tasks.advance("t").dispatches[-1].write_paths == ("src/app.py",)
+
+
+def test_starts_at_once_get_ids_of_their_own(team):
+    team.policy(maxParallelWorkers=4)
+    with ThreadPoolExecutor(4) as pool:
+        assert len({view.id for view in pool.map(lambda path: team.tasks.start("Tidy up", [path]), "abcd")}) == 4

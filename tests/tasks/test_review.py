@@ -102,7 +102,9 @@ def test_without_the_review_contract_the_payload_alone_carries_the_verdict(team)
     team.policy(reviewContractRequired=False)
     team.init()
     team.to_review()
-    team.tasks.record("t", "review", payload(team, team.run(team.reserve(kind="review")).id))
+    review = team.run(team.reserve(kind="review")).id
+    assert "--stage review --evidence" in team.tasks.advance("t").next[0]
+    team.tasks.record("t", "review", payload(team, review))
     assert team.tasks.advance("t").state == "DONE"
 
 
@@ -196,3 +198,18 @@ def test_a_plan_that_revises_a_source_is_compared_before_review(team):
         team.tasks.record("t", "review", dispatch=review)
     team.judge(findings=[note | {"acceptanceImpact": "None"}])
     assert team.tasks.advance("t").state == "DONE"
+
+
+def test_a_later_pass_with_an_open_blocker_puts_an_earlier_one_in_doubt(ready):
+    ready.judge()
+    ready.tasks.report("t", "success", "Fixed")
+    ready.review(findings=[HIGH])
+    with ready.refused("review-missing", saying="open objections"):
+        ready.tasks.close("t")
+    assert HIGH["description"] in ready.tasks.advance("t").launch.prompt
+
+
+def test_a_negative_review_that_cannot_be_recorded_points_to_new_work(ready):
+    ready.write(ready.dispatches.show(ready.review(verdict="CHANGES_REQUIRED")).handoff, "edited")
+    with ready.refused("evidence-altered", saying="reserve --id t --kind implementation"):
+        ready.tasks.advance("t")

@@ -104,7 +104,8 @@ class Reading(Service):
             tree = [reader.get(TASK, id).data]
             supplied = reader.get(BUDGET, id).data.supplied
             for task in tree:
-                tree += (reader.get(TASK, child).data for child in task.children)
+                below = (reader.get(TASK, child).data for child in task.children)
+                tree += (child for child in below if child.ancestors[0] == task.id)
                 started = (attempt.id for attempt in task.attempts if attempt.started)
                 usages += (documents.dump(reader.get(DISPATCH, d).data.usage) | supplied.get(d, {}) for d in started)
         return Telemetry(

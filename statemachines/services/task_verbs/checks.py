@@ -18,7 +18,7 @@ from statemachines.tasks.advice import task_command
 from statemachines.tasks.evidence import Facts
 from statemachines.tasks.job import JOB, Job
 from statemachines.tasks.model import Task
-from statemachines.tasks.policy import DEFAULT_TIMEOUT_MS, TimeoutMs
+from statemachines.tasks.policy import DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS, TimeoutMs
 
 Progress: TypeAlias = Callable[[str, float, str], None]
 """Called now and then with a check's name, the seconds that it has run, and the last line of its log."""
@@ -108,9 +108,22 @@ class Checks(Reading):
             fix = task_command(task.id, "verify", "--name", name, "--", "COMMAND")
             raise InvalidInput.of(f"command: the check {name} has no command that can be run", fix=fix)
         seen = facts or site.facts()
-        timeout = _timeout_ms(journal, task, name, timeout_ms or (last.job.timeout_ms if last and not given else None))
+        configured = task.contract.settings_of(name).timeout_ms
+        usual = configured or max(DEFAULT_TIMEOUT_MS, last.job.timeout_ms if last and not given else 0)
+        timeout = _before_deadline(journal, task, min(timeout_ms or usual, configured or MAX_TIMEOUT_MS))
         folder = f"{task_folder(task.id)}/jobs/{run}"
-        job = Job(id, task.id, name, command, timeout, seen.snapshot, task.contract.hash, folder, request)
+        job = Job(
+            id,
+            task.id,
+            name,
+            command,
+            timeout,
+            seen.snapshot,
+            task.contract.hash,
+            folder,
+            request,
+            timeout == configured,
+        )
         self._rehearse(lambda ledger: commands.start_job(ledger, job, seen))
         criteria = (criterion for criterion in task.contract.measured_criteria if criterion.check == name)
         measurements = {a.artifact: site.checkout / a.artifact for c in criteria for a in c.assertions}
@@ -135,10 +148,8 @@ class Checks(Reading):
         return earlier is not None
 
 
-def _timeout_ms(reader: Reader, task: Task, name: str, requested: int | None) -> int:
+def _before_deadline(reader: Reader, task: Task, timeout: int) -> int:
     """A job starts before its task's deadline."""
-    configured = task.contract.settings_of(name).timeout_ms
-    timeout = min(filter(None, (requested, configured)), default=DEFAULT_TIMEOUT_MS)
     if (deadline := commands.deadline_ms(reader, task)) is None:
         return timeout
     if (left := deadline[0] - now_ms()) <= 0:

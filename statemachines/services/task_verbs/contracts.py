@@ -11,7 +11,6 @@ from attrs import evolve
 from statemachines.kernel import documents
 from statemachines.kernel.documents import Name, Text
 from statemachines.kernel.errors import InvalidInput
-from statemachines.kernel.ledger import Ledger
 from statemachines.services.task_verbs.base import Document, Reading
 from statemachines.services.task_verbs.site import EVIDENCE, Site, named_by_content, now_ms, reference
 from statemachines.services.task_verbs.views import TaskView
@@ -48,20 +47,25 @@ class Contracts(Reading):
 
     def refresh_inputs(self, id: str, reason: str) -> TaskView:
         """Pin the intake, its sources and the project's checks as they are now. If they differ, stages are void."""
+        from statemachines.tasks.risk import classify
+
         documents.load(Text, reason, "reason")
         _, site = self._open(id)
         old = site.task.contract
-        intake, file = _read_intake(site.home, site.home / old.intake_file.path)
-        new = _contract(Workspace(site.home), site.checkout, intake, file, old.policy, old.classification, old)
+        files = []
+        if os.path.lexists(site.home / old.intake_file.path):
+            intake, file = _read_intake(site.home, site.home / old.intake_file.path)
+        else:  # deleted, as by `git clean`; the journal has its content
+            files = [named_by_content(f"{EVIDENCE}/intake/{id}", ".json", documents.dump(old.intake))]
+            intake, file = old.intake, files[0][0]
+        # A reclassification spoke for the intake's signals as they were then.
+        classification = old.classification if classify(intake) == classify(old.intake) else None
+        new = _contract(Workspace(site.home), site.checkout, intake, file, old.policy, classification, old)
         if new.hash == old.hash:
-            facts = site.facts()
-
-            def repin(ledger: Ledger) -> None:
-                commands.send(ledger, id, events.Repin(facts, file))
-
-            self._commit(repin)
+            repin = events.Repin(site.facts(), file)
+            self._commit(lambda ledger: commands.send(ledger, id, repin), site, *files)
         else:
-            self._revise(site, new, reason)
+            self._revise(site, new, reason, *files)
         return self._view(id)
 
     def reclassify(self, id: str, classification: "Classification | Document") -> TaskView:
@@ -77,9 +81,9 @@ class Contracts(Reading):
         self._revise(site, new, change.reason)
         return self._view(id)
 
-    def _revise(self, site: Site, contract: Contract, reason: str) -> None:
+    def _revise(self, site: Site, contract: Contract, reason: str, *files: tuple[Evidence, bytes]) -> None:
         event = events.Revise(site.facts(), evolve(contract, revision=site.task.contract.revision + 1).sealed(), reason)
-        self._commit(lambda ledger: commands.revise(ledger, site.task.id, event, now_ms()))
+        self._commit(lambda ledger: commands.revise(ledger, site.task.id, event, now_ms()), site, *files)
 
     def _draft(
         self, id: str, given: Intake | Document | PathLike, parent: str | None, checkout: PathLike | None
@@ -184,7 +188,7 @@ def _contract(
 def _with_resolved_paths(home: Path, checkout: Path, intake: Intake, problems: list[str]) -> Intake:
     def artifact(key: str, path: str) -> str:
         name = inside(checkout, path)
-        if name is None or (checkout / name).is_dir() or ".git" in name.split("/"):
+        if name is None or os.path.isdir(checkout / name) or ".git" in name.split("/"):
             problems.append(f"{key} must name a file inside the checkout, not {path}")
         elif (name.startswith(".statemachines/") and not name.startswith(f"{EVIDENCE}/")) or name.startswith(_CAPTURED):
             problems.append(f"{key} names {path}, where the project keeps its own files; use {EVIDENCE}/analysis/")

@@ -5,27 +5,34 @@ import unicodedata
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from attrs import evolve
 
 from statemachines.kernel import documents
 from statemachines.kernel.documents import Name, Text
-from statemachines.kernel.errors import Refused
+from statemachines.kernel.errors import Refused, require
 from statemachines.kernel.ledger import Ledger
 from statemachines.kernel.lifecycle import Instance
 from statemachines.services.cancellation import stop_if_cancelled
+from statemachines.services.task_verbs.base import Document
 from statemachines.services.task_verbs.checks import Checks, Progress
 from statemachines.services.task_verbs.contracts import Contracts
-from statemachines.services.task_verbs.reservations import Reservations, reservation, usual_request
+from statemachines.services.task_verbs.reservations import Reservations, reservation, resolved, usual_request
 from statemachines.services.task_verbs.site import Site, now_ms
 from statemachines.services.task_verbs.stages import Stages
 from statemachines.services.task_verbs.views import TaskView
 from statemachines.tasks import commands
+from statemachines.tasks.checkout import CHECKOUT, Hold, Read, same_kind_of_use
 from statemachines.tasks.dispatch import Kind, Purpose
 from statemachines.tasks.evidence import Facts
 from statemachines.tasks.model import Outcome, TaskState
 from statemachines.tasks.planner import STOPS, Action, Step, next_step
+from statemachines.tasks.reserving import outside_source
 from statemachines.tasks.task import TASK
+
+if TYPE_CHECKING:
+    from statemachines.tasks.requests import Request
 
 DEFAULT_CHECK = "tests"
 
@@ -52,7 +59,10 @@ class Everyday(Contracts, Reservations, Checks, Stages):
         paths = [str(path) for path in write] if not isinstance(write, str | Path) else [str(write)]
         request = documents.load(Request, {"kind": "implementation", "writePaths": paths}, "request")
         required = documents.load(tuple[Name, ...], checks, "checks")
-        id = self._unused_id(objective) if id is None else documents.load(Name, id, "id")
+        if id is not None:
+            documents.load(Name, id, "id")
+        where = self._checkout(checkout)
+        require(outside_source(resolved(where, request.write_paths), str(where)))  # before anything is set up
         self._project.ensure()
         if not required and DEFAULT_CHECK in self._project.workspace.settings().checks:
             required = (DEFAULT_CHECK,)
@@ -67,15 +77,12 @@ class Everyday(Contracts, Reservations, Checks, Stages):
                 else {"acceptance": [{"id": "objective", "description": objective}]}
             ),
         }
-        site, *files = self._draft(id, intake, parent, checkout)
-        facts = Facts(site.task.baseline)
-        reserve = reservation(site, request, facts)
-
-        def create_and_reserve(ledger: Ledger) -> str:
-            commands.create(ledger, site.task, parent, now_ms())
-            return reserve(ledger)
-
-        return self._progress(id, facts, Step(Action.LAUNCH, self._commit(create_and_reserve, site, *files)), [])
+        while True:
+            try:
+                return self._create_and_reserve(id or self._unused_id(objective), intake, request, parent, checkout)
+            except Refused as refusal:
+                if id or refusal.codes != ("already-exists",):  # else another caller took the id that we chose
+                    raise
 
     def advance(self, id: str, on_progress: Progress | None = None) -> TaskView:
         """Take every step that needs no judgement, and stop when a worker or a person is needed.
@@ -101,8 +108,25 @@ class Everyday(Contracts, Reservations, Checks, Stages):
                 continue  # another caller moved the task meanwhile
             taken.append(step)
 
+    def _create_and_reserve(
+        self, id: str, intake: Document, request: "Request", parent: str | None, checkout: str | Path | None
+    ) -> TaskView:
+        site, *files = self._draft(id, intake, parent, checkout)
+        facts = Facts(site.task.baseline)
+        reserve = reservation(site, request, facts)
+
+        def both(ledger: Ledger) -> str:
+            commands.create(ledger, site.task, parent, now_ms())
+            return reserve(ledger)
+
+        return self._progress(id, facts, Step(Action.LAUNCH, self._commit(both, site, *files)), [])
+
     def _take(self, step: Step, state: TaskState, site: Site, facts: Facts, on_progress: Progress | None) -> str:
         task = site.task
+        if step.action in (Action.VERIFY, Action.RECORD_WORK) and (
+            place := self._project.journal.find(CHECKOUT, site.checkout_id)
+        ):
+            require(same_kind_of_use(place.data, Read(Hold("", task.id))))  # another task's edit may be half made
         match step.action:
             case Action.VERIFY | Action.AWAIT_JOB:
                 if step.action is Action.VERIFY:

@@ -23,7 +23,7 @@ class Outside(Reading):
         _, site = self._open(id)
         task, contract, facts, root = site.task, site.task.contract, site.facts(), self._project.workspace.root
         require(gates.unmet(gates.CONTRACT_HOLDS, task, facts))
-        about = {"schemaVersion": 1, "taskId": id, "contractHash": contract.hash, "snapshot": facts.snapshot}
+        about = {"schemaVersion": 1, "taskId": id, "contractHash": contract.hash, "snapshot": task.subject(facts)}
         blanks = dict.fromkeys(["id", "actor", "verdict", "reviewedAt", "source"], "")
         packet = {
             **about,
@@ -42,7 +42,7 @@ class Outside(Reading):
         moved = site.snapshot() != facts.snapshot
         notes = (f"{path.name} lies among the source and changes it. Move it out before going on.",) if moved else ()
         sha256 = evidence.sha256_of(Path(os.path.realpath(path.parent)), path.name) or ""
-        return Packet(inside(root, path) or str(path), sha256, id, contract.hash, facts.snapshot, notes)
+        return Packet(inside(root, path) or str(path), sha256, id, contract.hash, task.subject(facts), notes)
 
     def import_external(self, id: str, receipt: Receipt | Document) -> TaskView:
         """For an operator: take in an external reviewer's receipt."""
@@ -62,7 +62,7 @@ class Outside(Reading):
         decision = Decision(
             id,
             contract.hash,
-            facts.snapshot or "",
+            site.task.subject(facts),
             "Product Owner",
             "ACCEPTED",
             datetime.now(UTC).isoformat(timespec="seconds"),

@@ -11,6 +11,7 @@ from statemachines.tasks.evidence import Facts, listing
 from statemachines.tasks.intake import Mode
 from statemachines.tasks.job import Status, failures
 from statemachines.tasks.model import Task
+from statemachines.tasks.review import Verdict
 
 MAX_LISTED = 200
 
@@ -112,7 +113,7 @@ def _review_block(task: Task, dispatch: Dispatch) -> Iterator[str]:
     yield (
         '- Each finding: {"severity": BLOCKER|HIGH|MEDIUM|LOW|INFO, "status": OPEN|RESOLVED|ACCEPTED, "description"}, '
         + ('with "acceptanceImpact", and ' if task.contract.needs_comparison else "and ")
-        + '"file" for the file to change. No other keys.'
+        + '"file" for the file to change or create. No other keys.'
     )
     yield '- Each condition, for what must still be seen or done: {"id", "description"}.'
     yield "- PASS needs criteriaMet true, no conditions, and every BLOCKER or HIGH finding RESOLVED."
@@ -120,7 +121,9 @@ def _review_block(task: Task, dispatch: Dispatch) -> Iterator[str]:
 
 def _previous_attempt(site: Site, earlier: Sequence[Dispatch]) -> Iterator[str]:
     for last in earlier[-1:]:
-        if problem := last.diagnosis or (last.review and listing(last.review.problems)):
+        said = last.review.assessment if last.review else None
+        unearned = said.objections if said and said.verdict is Verdict.PASS else []
+        if problem := last.diagnosis or listing([*(last.review.problems if last.review else ()), *unearned]):
             left = f"; its handoff is {_quoted(site.locate(last.handoff_path))}" if last.handoff else ""
             yield f"{last.id} did not count: {_quoted(problem)}{left}"
 

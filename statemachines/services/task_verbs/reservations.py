@@ -1,7 +1,9 @@
 """Reserving dispatches."""
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from attrs import evolve
@@ -22,6 +24,7 @@ from statemachines.tasks.evidence import Evidence, Facts
 from statemachines.tasks.job import failures
 from statemachines.tasks.roles import role_for
 from statemachines.workspace.paths import ignores_case, inside
+from statemachines.workspace.root import Workspace
 
 if TYPE_CHECKING:
     from statemachines.tasks.requests import Request
@@ -45,9 +48,15 @@ class Reservations(Reading):
         *,
         write: Sequence[str] = (),
         cite: Sequence[str] = (),
+        start: Path | None = None,
     ) -> "Request":
-        """The request that `advance` would make, by default for the task's own work, on the paths it has had."""
+        """The request that `advance` would make, by default for the task's own work, on the paths it has had.
+
+        Paths in `write` begin at `start` if that lies in the task's checkout, and otherwise at the checkout's root.
+        """
         _, site = self._open(id)
+        if start and Workspace.find(start).root == site.checkout:
+            write = [os.path.join(start, path) if path.strip() else path for path in write]
         wanted = documents.load(Kind, kind, "kind") if kind else None
         request = usual_request(site, wanted, documents.load(Purpose, purpose, "purpose"))
         if write and request.work_packet:
@@ -76,9 +85,9 @@ def reservation(site: Site, request: "Request", facts: Facts | None = None) -> C
     task = site.task
     cited = site.adopt([request.evidence] if isinstance(request.evidence, Evidence) else request.evidence or ())
     seen = facts or site.facts(cited=cited)
-    paths = _resolved(site, request.write_paths)
+    paths = resolved(site.checkout, request.write_paths)
     packet = request.work_packet
-    files = _resolved(site, packet.files if packet else ())
+    files = resolved(site.checkout, packet.files if packet else ())
     repair = request.purpose is Purpose.REPAIR
     unmet = list(_repair_bounded(site, paths, files)) if repair else []
     id = f"{task.id}-{len(task.attempts) + 1}-{nonce()}"
@@ -123,9 +132,9 @@ def usual_request(site: Site, kind: Kind | None, purpose: Purpose) -> "Request":
     return Request(kind, purpose=purpose, write_paths=task.write_paths if kind is Kind.IMPLEMENTATION else ())
 
 
-def _resolved(site: Site, paths: tuple[str, ...]) -> tuple[str, ...]:
+def resolved(checkout: Path, paths: tuple[str, ...]) -> tuple[str, ...]:
     """Relative to the checkout. One that leads outside it starts with `../`, for the guard to refuse."""
-    return tuple(dict.fromkeys(inside(site.checkout, path) or f"../{path}" for path in paths))
+    return tuple(dict.fromkeys(inside(checkout, path) or f"../{path}" for path in paths))
 
 
 def _repair_bounded(site: Site, write_paths: tuple[str, ...], files: tuple[str, ...]) -> Iterator[Reason]:
@@ -137,7 +146,7 @@ def _repair_bounded(site: Site, write_paths: tuple[str, ...], files: tuple[str, 
         return
     for file in files:
         path = site.checkout / file
-        if path.is_dir() or (re.search("[*?]", file) and not path.exists()):
+        if os.path.isdir(path) or (re.search("[*?]", file) and not os.path.exists(path)):
             yield Reason("repair-unbounded", f"{file} is not one exact file", fix)
     for owned in write_paths:
         if not any(covers(owned, file) for file in files):
@@ -159,14 +168,19 @@ def _files_to_repair(site: Site) -> tuple[str, ...]:
     words = dict.fromkeys(
         word.rstrip(".") for word in re.findall(r"[\w./\\-]{1,200}", " ".join(feedback)) if "." in word
     )
-    mentioned = (name for word in words if (name := inside(site.checkout, word)) and (site.checkout / name).is_file())
-    candidates = dict.fromkeys([*task.write_paths, *site.changed(task.baseline, snapshot), *mentioned])
+    mentioned = (
+        name for word in words if (name := inside(site.checkout, word)) and os.path.isfile(site.checkout / name)
+    )
+    asked_for = (inside(site.checkout, finding.file) for finding in (review.findings if review else ()) if finding.file)
+    changed = site.changed(task.baseline, snapshot)
+    candidates = dict.fromkeys([*task.write_paths, *changed, *mentioned, *filter(None, asked_for)])
+    folders = {parent.as_posix() for path in candidates for parent in PurePosixPath(path).parents}
     return tuple(
         path
         for path in candidates
         if any(covers(owned, path) for owned in task.write_paths)
-        and not (site.checkout / path).is_dir()
-        and not (site.checkout / path).is_symlink()
-        and not any(covers(path, other) for other in candidates if other != path)
+        and not os.path.isdir(site.checkout / path)
+        and not os.path.islink(site.checkout / path)
+        and path not in folders
         and ".statemachines" not in path.split("/")
     )

@@ -126,11 +126,19 @@ class Site:
             self._policy_change(),
             tuple(file for file in relied_on if self.sha256(file.path) != file.sha256),
             {path: sha256 for path, sha256 in artifacts.items() if sha256},
-            tuple(child for child, files in task.to_merge.items() if self.hashes(files) == files),
+            tuple(child for child, files in task.to_merge.items() if self.fingerprints(files) == files),
         )
 
-    def hashes(self, paths: Iterable[str]) -> dict[str, str | None]:
-        return {path: evidence.sha256_of(self.checkout, path) for path in paths}
+    def fingerprints(self, paths: Iterable[str]) -> dict[str, str | None]:
+        """What a snapshot counts of each file: a link's target, or content and executable bit. None if it is absent."""
+        found: dict[str, str | None] = {}
+        for path in paths:
+            if os.path.islink(file := self.checkout / path):
+                found[path] = f"link {os.readlink(file)!a}"
+            else:
+                content = evidence.sha256_of(self.checkout, path)
+                found[path] = content and f"{'program' if file.stat().st_mode & 0o100 else 'file'} {content}"
+        return found
 
     @property
     def _artifacts(self) -> tuple[str, ...]:

@@ -104,13 +104,13 @@ class Stages(Outside):
         return self._view(id)
 
     def _close(self, site: Site, facts: Facts) -> None:
-        task, left = site.task, None
-        if task.ancestors:
-            parent = Site(self._project.workspace, self._project.journal.get(TASK, task.ancestors[0]).data)
-            if parent.checkout != site.checkout:
-                changed = site.changed(task.baseline, facts.snapshot)
-                # With no record of what it changed, nothing can show that it was merged.
-                left = dict.fromkeys(changed, "unknown") if changed == ANYTHING else site.hashes(changed)
+        task = site.task
+        left: dict[str, str | None] = {}
+        heir = commands.open_ancestor(self._project.journal, task)
+        if heir and Site(self._project.workspace, heir).checkout != site.checkout:
+            changed = site.changed(task.baseline, facts.snapshot)
+            # With no record of what it changed, nothing can show that it was merged.
+            left |= dict.fromkeys(changed, "unknown") if changed == ANYTHING else site.fingerprints(changed)
         self._commit(lambda ledger: commands.end(ledger, task.id, events.Close(facts), left))
         self._outlive_worktree(site)
 
