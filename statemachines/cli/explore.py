@@ -11,7 +11,7 @@ from statemachines.cli.output import Command, show, show_unmet
 from statemachines.drawing.diagram import Format, draw_violation
 from statemachines.kernel import documents
 from statemachines.kernel.errors import Reason
-from statemachines.kernel.explorer import MAX_STATES, Exploration, Scenario, Violation, sentence
+from statemachines.kernel.explorer import MAX_STATES, Scenario, Violation, sentence
 
 
 @click.command(cls=Command)
@@ -45,7 +45,7 @@ def explore(protocol: str, bound: int, max_states: int, out: Path | None) -> Non
         "violations": violations,
         "scenarios": [{"name": s.name, "bounds": s.bounds, **documents.dump(run)} for s, run in runs],
     }
-    paragraphs = [_paragraph(scenario, run) for scenario, run in runs]
+    paragraphs = [_promises(scenarios), *(f"{scenario.name}: {scenario.bounds}\n  {run}" for scenario, run in runs)]
     if violations:
         if out is not None:
             save(draw_violation(violations[0], Format.of(out)), out)
@@ -54,9 +54,13 @@ def explore(protocol: str, bound: int, max_states: int, out: Path | None) -> Non
     show(result, "\n\n".join([*paragraphs, f"{result['states']:,} states in all: {verdict}"]))
 
 
-def _paragraph(scenario: Scenario[Any], run: Exploration) -> str:
-    promises: list[Any] = [*scenario.invariants, *scenario.step_invariants, *scenario.goals]
-    return "\n".join([f"{scenario.name}: {scenario.bounds}", *(f"  - {sentence(p)}" for p in promises), f"  {run}"])
+def _promises(scenarios: list[Scenario[Any]]) -> str:
+    always: list[Any] = [promise for s in scenarios for promise in (*s.invariants, *s.step_invariants)]
+    goals = [goal for scenario in scenarios for goal in scenario.goals]
+    lines = []
+    for heading, promises in {"Always true:": always, "Always within reach:": goals}.items():
+        lines += [heading, *dict.fromkeys(f"  {sentence(promise)}" for promise in promises)]
+    return "\n".join(lines)
 
 
 def _broken(violation: Violation) -> Reason:

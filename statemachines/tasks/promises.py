@@ -65,7 +65,7 @@ def no_path_is_shared(run: Run) -> bool:
 
 
 def can_end(run: Run) -> bool:
-    """Every task, dispatch and job can always be brought to a final state."""
+    """Every task, dispatch and job is in a final state."""
     return all(state in machine.final for machine in _ENDING for state, _ in run.all(machine).values())
 
 

@@ -2,7 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.drawing.svg import titles
+from statemachines import Project
+from tests.cer.controller import Controller
+from tests.drawing.svg import elements, titles
 from tests.kernel.samples import RELEASE
 from tests.tasks.team import Team
 
@@ -71,3 +73,18 @@ def test_a_task_s_history_has_a_lifeline_for_each_dispatch(cli, tmp_path, monkey
         "Note over p2: CLAIMED",
         "Note over p2: COMPLETED",
     ]
+
+
+def test_a_cycle_s_history_has_its_deliveries_and_the_batches_that_arrived(cli, repo):
+    def lifelines():
+        svg = cli("diagram", "cycle", "--id", controller.id, "--sequence", "--format", "svg").out
+        return [head.texts[0].split()[0] for head in elements(svg, "main")]
+
+    with Project.open(repo) as project:
+        controller = Controller(project)
+        controller.start()
+        controller.staff("E1")
+        controller.order()
+        assert lifelines() == ["caller", "cycle", "delivery"]
+        project.batches.receive(controller.packet.thread_id, controller.packet)
+        assert lifelines() == ["caller", "cycle", "delivery", "batch"]
