@@ -8,6 +8,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
 from typing import IO, TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
 
+from statemachines.journal import faults
 from statemachines.journal.grouping import GroupCommit
 from statemachines.journal.journal import POLL_SECONDS, TIMEOUT, Journal
 from statemachines.journal.rows import Entry
@@ -132,7 +133,7 @@ class AsyncJournal(AsyncView):
                 yield AsyncTransaction(transaction, own)
             return
         task = asyncio.current_task()
-        async with self._room, _one_thread() as thread, _entered(self._view.transaction(), thread) as transaction:
+        async with self._admitted(), _one_thread() as thread, _entered(self._view.transaction(), thread) as transaction:
             self._open[task] = thread
             try:
                 yield AsyncTransaction(transaction, thread)
@@ -175,6 +176,19 @@ class AsyncJournal(AsyncView):
 
     async def export(self, file: IO[bytes]) -> "Transfer":
         return await self._run(lambda: self._view.export(file))
+
+    @asynccontextmanager
+    async def _admitted(self) -> AsyncIterator[None]:
+        """Each open transaction has a thread, so only so many are open at once."""
+        try:
+            async with asyncio.timeout(self._view.store.timeout):
+                await self._room.acquire()
+        except TimeoutError:
+            raise faults.busy(self._view.store.where) from None
+        try:
+            yield
+        finally:
+            self._room.release()
 
     def _own_thread(self) -> Executor | None:
         return self._open.get(asyncio.current_task()) if self._open else None

@@ -1,6 +1,5 @@
 """How a store can fail, each with its remedy. `where` is a path, or a URL without its password."""
 
-from statemachines.journal.rows import FORMAT
 from statemachines.kernel.errors import Reason, Unavailable
 
 _RESTORE = "statemachines journal import --file BACKUP"
@@ -15,12 +14,12 @@ def missing(where: str) -> Unavailable:
 def damaged(where: str, detail: object) -> Unavailable:
     """The journal is whole."""
     fix = f"an operator moves it aside, then restores it: {_RESTORE}"
-    return Unavailable(Reason("journal-damaged", f"{where} is damaged or is not a journal: {detail}", fix))
+    return Unavailable(Reason("journal-damaged", f"{where} is damaged: {detail}", fix))
 
 
 def too_new(where: str, found: int) -> Unavailable:
     """The journal's format is one that this release reads."""
-    message = f"{where} has format {found}, and this release reads up to format {FORMAT}"
+    message = f"{where} has format {found}, which is newer than this release reads"
     return Unavailable(Reason("journal-too-new", message, "upgrade agent-statemachines"))
 
 

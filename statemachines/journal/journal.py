@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
+from contextvars import ContextVar
 from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 
 from statemachines.journal.faults import Closed, Deadlock
@@ -28,8 +29,8 @@ POLL_SECONDS = 0.05
 PAGE = 500
 
 
-class _Open(threading.local):
-    transaction: Transaction | None = None
+# By context as well as by thread, so that coroutines and pooled threads never join each other's transactions.
+_BEGUN_HERE: ContextVar[tuple[Transaction, ...]] = ContextVar("transactions", default=())
 
 
 class Journal:
@@ -37,7 +38,7 @@ class Journal:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._open = _Open()
+        self._threads: dict[Transaction, int] = {}
 
     @classmethod
     def open(cls, location: str | os.PathLike[str], *, create: bool = True, timeout: float = TIMEOUT) -> Self:
@@ -82,7 +83,7 @@ class Journal:
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
         """Commits when the block ends, unless it raises. Inside another, it undoes only its own changes."""
-        if outer := self._open.transaction:
+        if outer := self._outer():
             with outer.savepoint():
                 yield outer
             return
@@ -95,7 +96,7 @@ class Journal:
 
     def atomically(self, command: Callable[[Transaction], T]) -> T:
         """Run `command` in one transaction, and again if PostgreSQL undid that to end a deadlock."""
-        if outer := self._open.transaction:
+        if outer := self._outer():
             with outer.savepoint():
                 return command(outer)
         while True:
@@ -190,18 +191,27 @@ class Journal:
 
         return transfer.export(self.store, file)
 
+    def _outer(self) -> Transaction | None:
+        for transaction in _BEGUN_HERE.get():
+            if self._threads.get(transaction) == threading.get_ident():
+                return transaction
+        return None
+
     def _begin(self) -> Transaction:
-        self._open.transaction = transaction = Transaction(self.store.begin("write"))
+        transaction = Transaction(self.store.begin("write"))
+        self._threads[transaction] = threading.get_ident()
+        _BEGUN_HERE.set((*_BEGUN_HERE.get(), transaction))
         return transaction
 
     def _end(self, transaction: Transaction) -> None:
-        self._open.transaction = None
+        del self._threads[transaction]
+        _BEGUN_HERE.set(tuple([other for other in _BEGUN_HERE.get() if other is not transaction]))
         self.store.end(transaction.end(), "write")
 
     @contextmanager
     def _view(self, mode: Mode) -> Iterator[View]:
-        if self._open.transaction:
-            yield self._open.transaction
+        if outer := self._outer():
+            yield outer
             return
         with self.store.session(mode) as session:
             view = View(session)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from attrs import frozen
 
+from statemachines.journal import faults
 from statemachines.kernel import codec
 
 FORMAT = 1
@@ -80,5 +81,9 @@ class Entry:
 
     @classmethod
     def of(cls, row: EventRow) -> "Entry":
-        at = (_EPOCH + timedelta(microseconds=row.at)).isoformat(timespec="microseconds").replace("+00:00", "Z")
-        return cls(row.seq, row.machine, row.id, row.event, codec.loads(row.body), row.state, at, row.key)
+        try:
+            body, moment = codec.loads(row.body), _EPOCH + timedelta(microseconds=row.at)
+        except (ValueError, TypeError, OverflowError):
+            raise faults.damaged("the journal", f"event {row.seq} cannot be read") from None
+        at = moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
+        return cls(row.seq, row.machine, row.id, row.event, body, row.state, at, row.key)

@@ -116,7 +116,7 @@ class SqliteStore(Store):
     def connect(self) -> Session:
         size = _stat(self.where).st_size
         if os.path.isdir(self.where):
-            raise faults.damaged(self.where, "it is a folder")
+            raise faults.damaged(self.where, "it is a folder, not a journal")
         # SQLite would take an empty file for a new database, and pad a cut page with zeros.
         if not size or (size % _PAGE and not os.path.exists(f"{self.where}-wal")):
             raise faults.damaged(self.where, f"it ends early, after {size:,} bytes")
@@ -124,7 +124,7 @@ class SqliteStore(Store):
 
     def prepare(self, session: Session) -> None:
         if session.run("PRAGMA application_id")[0][0] != _APPLICATION_ID:
-            raise faults.damaged(self.where, "it is some other database")
+            raise faults.damaged(self.where, "it is some other database, not a journal")
         if (found := session.run("PRAGMA user_version")[0][0]) > FORMAT:
             raise faults.too_new(self.where, found)
         session.run(f"PRAGMA synchronous = {self.synchronous}")

@@ -5,6 +5,8 @@ import os
 import random
 import time
 from contextlib import suppress
+from importlib import import_module
+from pkgutil import walk_packages
 
 from statemachines import Refused
 
@@ -14,8 +16,9 @@ KILLS = int(os.environ.get("STATEMACHINES_TEST_KILLS", "25"))
 def _context():
     """Children are forked from a process that has the imports, but none of this one's threads or connections."""
     context = multiprocessing.get_context("forkserver")
-    ours = "journal.postgres", "journal.sqlite", "services.project", "services.tasks", "services.dispatches"
-    context.set_forkserver_preload(["pytest", "transitions", *(f"statemachines.{name}" for name in ours)])
+    packages = [import_module(f"statemachines.{name}") for name in ("journal", "tasks", "workspace", "services")]
+    ours = [module.name for each in packages for module in walk_packages(each.__path__, f"{each.__name__}.")]
+    context.set_forkserver_preload(["pytest", "transitions", *ours])
     return context
 
 

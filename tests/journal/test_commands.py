@@ -60,6 +60,8 @@ def test_verify_passes_and_then_names_an_altered_event(cli, path):
     ran = cli("journal", "verify", "--json")
     assert (ran.exit_code, ran.codes) == (1, ["event-altered"])
     assert "event 4 (Pay) of account a" in cli("journal", "verify").out
+    run_sql(path, "UPDATE journal_events SET body = '{' WHERE seq = 4")
+    assert cli("journal", "log", "--json").codes == ["journal-damaged"]
 
 
 @pytest.mark.parametrize("command", [["log"], ["verify"], ["export", "--out", "backup"]])

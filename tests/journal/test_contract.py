@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from datetime import UTC, datetime
 from itertools import islice
 
@@ -159,6 +160,17 @@ def test_the_journals_own_methods_join_its_open_transaction(journal):
     with pytest.raises(KeyError):
         journal.atomically(work)
     assert journal.ids(ACCOUNT, Phase.OPEN) == ["b"]
+
+
+def test_another_coroutine_on_the_same_thread_never_joins_a_transaction(journal):
+    mine, other = copy_context(), copy_context()
+    block = journal.transaction()
+    mine.run(block.__enter__).create(ACCOUNT, "a", Account())
+    assert mine.run(journal.find, ACCOUNT, "a") is not None
+    assert other.run(journal.find, ACCOUNT, "a") is None
+    with ThreadPoolExecutor() as pool:  # as web frameworks do, which end a block on whichever thread is free
+        pool.submit(block.__exit__, None, None, None).result()
+    assert mine.run(journal.send, ACCOUNT, "a", Pay(1)).data == Account(1)
 
 
 def test_an_inner_transaction_undoes_only_its_own_changes(journal):
