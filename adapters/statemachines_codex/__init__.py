@@ -1,1 +1,6 @@
 """Drives a CER cycle on Codex threads."""
+
+SERVER_NAME = "statemachines"
+"""Our name in Codex: as its client, and as an MCP server in its configuration."""
+
+TESTED_VERSION = "0.177.4"

@@ -1,0 +1,212 @@
+"""A CER controller for Codex: it takes a plan to CLOSED, or to a question for the user."""
+
+import asyncio
+import secrets
+import shlex
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from hashlib import sha256
+from typing import Any
+
+from attrs import evolve, frozen
+from filelock import FileLock, Timeout
+
+from statemachines.cer.judgement import OUT_OF_REPAIRS
+from statemachines.cer.preflight import Charter
+from statemachines.cer.record import Decision
+from statemachines.kernel import documents
+from statemachines.kernel.errors import Failure, InvalidInput, Reason, Refused, Unavailable
+from statemachines.services.project import Project
+from statemachines_codex import TESTED_VERSION, briefing, driving, roles
+from statemachines_codex import run as runs
+from statemachines_codex.plan import Plan, load_plan, scope_in
+from statemachines_codex.rpc import Rejected, ServerLost
+from statemachines_codex.run import ENDED, OPEN, RUN, STOPPING, Run
+from statemachines_codex.server import Codex, Server, serve
+from statemachines_codex.session import Blocked, Progress, Session
+from statemachines_codex.status import Status, gaps, held_run, run_id, status
+
+SERVERS = 3
+"""How many servers in a row may be lost before a step is done."""
+POLL_SECONDS = 0.2
+
+
+@frozen
+class Controller:
+    """Cancelling one of its coroutines stops the writer, and leaves the cycle open to be resumed."""
+
+    project: Project
+    codex: Codex = Codex()
+    on_progress: Callable[[Progress], object] = lambda progress: None
+
+    async def run(self, plan: Plan | Mapping[str, Any], *, close: bool = True) -> Status:
+        """Start the plan or resume it. Without `close` the cycle stays READY, for a longer plan to continue."""
+        loaded = load_plan(plan, self.project.workspace.root)
+        self.codex.locate()
+        self.project.ensure()
+        async with self._alone():
+            self._adopt(loaded)
+            return await self._conduct(new_steps=True, close=close)
+
+    async def close(self) -> Status:
+        """Finish the batch in hand, begin no other, and close."""
+        held_run(self.project)
+        async with self._alone():
+            return await self._conduct(new_steps=False, close=True)
+
+    async def stop(self) -> Status:
+        """End the cycle where it is. A running controller learns of this from the journal."""
+        if held_run(self.project).state is not ENDED:
+            self._note(runs.AskToStop())
+        async with self._alone(patience=3 * self.codex.timeout):
+            return await self._conduct(new_steps=False, close=False)
+
+    def status(self) -> Status:
+        return status(self.project)
+
+    def decide(self, *answers: str, waive: bool = False, allow_create: bool = False) -> Status:
+        """Answer the open questions, in order. `waive` accepts the batch in hand with its faults."""
+        decision = documents.load(Decision, Decision(answers, waive=waive, allow_create=allow_create), "decision")
+        if not (answers or waive or allow_create):
+            raise InvalidInput.of("decision: give an answer, --waive or --allow-create")
+        held_run(self.project)
+        with self.project.journal.transaction():
+            now, run = self.status(), held_run(self.project).data
+            if now.state != "BLOCKED":
+                raise Refused(_nothing_to_decide(now))
+            if len(answers) > len(now.questions):
+                raise InvalidInput.of(f"answers: there are {len(answers)}, for {len(now.questions)} open questions")
+            if unanswered := gaps(self.project, run):
+                self._fill_in(dict(zip((question.topic for question in unanswered), answers, strict=False)))
+            else:
+                self._decide_for_cycle(run, decision, now.questions)
+        return self.status()
+
+    def _fill_in(self, answers: dict[str, str]) -> None:
+        if typed := answers.get("permissions"):
+            try:
+                paths = [path.rstrip(",") for path in shlex.split(typed.replace("\\", "/"))]
+            except ValueError as error:
+                raise InvalidInput.of(f"answer: is not a list of paths: {error}") from None
+            answers["permissions"] = "\n".join(scope_in(self.project.workspace.root, filter(None, paths), "answer:"))
+        self._note(runs.Answer(answers))
+
+    def _decide_for_cycle(self, run: Run, decision: Decision, questions: tuple[str, ...]) -> None:
+        assert run.cycle
+        answered = questions[: len(decision.answers)]
+        if decision.waive:
+            if self.project.cycles.status(run.cycle).open or not run.baseline:
+                raise InvalidInput.of("--waive: no judged batch is waiting to be accepted")
+            self._note(runs.Advance())
+        repairs = int(not decision.waive and any(question.startswith(OUT_OF_REPAIRS) for question in answered))
+        implied = ("waived",) * (len(questions) - len(answered)) if decision.waive else ()
+        self.project.cycles.decide(
+            run.cycle, evolve(decision, answers=decision.answers + implied, extra_repairs=repairs)
+        )
+        self._note(runs.Guide(tuple(map("{} {}".format, answered, decision.answers))))
+
+    def _note(self, event: runs.RunEvent) -> None:
+        self.project.journal.send(RUN, run_id(self.project), event)
+
+    def _adopt(self, plan: Plan) -> None:
+        with self.project.journal.transaction() as ledger:
+            state, run = ledger.find(RUN, id := run_id(self.project)) or ledger.create(RUN, id, Run(plan))
+            finished = runs.continues(run, plan) and run.done == len(plan.batches)
+            if (state is OPEN and plan != run.plan) or (state is ENDED and not finished):
+                ledger.send(RUN, id, runs.Adopt(plan))
+
+    @asynccontextmanager
+    async def _alone(self, patience: float = 0) -> AsyncIterator[None]:
+        """No other controller is running on this root."""
+        name = sha256(run_id(self.project).encode()).hexdigest()[:16]
+        lock = FileLock(self.project.workspace.state_dir / "codex" / f"{name}.lock", blocking=False)
+        deadline = time.monotonic() + patience
+        while not lock.is_locked:
+            try:
+                lock.acquire()
+            except Timeout:
+                if time.monotonic() >= deadline:
+                    message = f"another controller is running in {run_id(self.project)}"
+                    fix = "wait for it, or: statemachines codex stop"
+                    raise Refused(Reason("controller-not-unique", message, fix, retryable=True)) from None
+                await asyncio.sleep(POLL_SECONDS)
+        try:
+            yield
+        finally:
+            lock.release()
+
+    async def _conduct(self, *, new_steps: bool, close: bool) -> Status:
+        """Codex stays up, and answers as the version that we are tested with does.
+
+        A server that fails to is ended and replaced. That settles every request in doubt: none can arrive late.
+        """
+        losses, done = 0, held_run(self.project).data.done
+        while (held := held_run(self.project)).state is not ENDED:
+            if held.data.cycle is None and (held.state is STOPPING or not new_steps):
+                self._note(runs.End())
+            elif held.state is OPEN and self.status().questions:
+                break
+            else:
+                try:
+                    async with serve(self.codex, self.project.workspace.root) as server:
+                        await self._use(server, new_steps=new_steps, close=close)
+                    if held_run(self.project).state is not STOPPING:
+                        break
+                except (ServerLost, Rejected) as error:
+                    before, done = done, held_run(self.project).data.done
+                    if (losses := 1 if done > before else losses + 1) == SERVERS:
+                        fix = f"repeat the command; if it stays, try Codex {TESTED_VERSION}"
+                        raise Unavailable(Reason("codex-failed", f"codex app-server failed: {error}", fix)) from None
+                    self.on_progress(Progress(f"Restarting Codex: {error}", self.status().tokens))
+        return self.status()
+
+    async def _use(self, server: Server, *, new_steps: bool, close: bool) -> None:
+        state, run = held_run(self.project)
+        if state is OPEN:
+            await server.require_account()
+        session = Session(self.project, server, await self._cycle(server, run), self.codex.silence, self.on_progress)
+        work = asyncio.create_task(driving.drive(session, new_steps=new_steps, close=close))
+        try:
+            while not work.done() and held_run(self.project).state is not STOPPING:
+                await asyncio.wait([work], timeout=POLL_SECONDS)
+        except asyncio.CancelledError:
+            await _end(work)
+            with suppress(Failure, ServerLost, Rejected):  # ending the server stops the writer too
+                await driving.stand_down(session)
+            raise
+        finally:
+            await _end(work)
+        if held_run(self.project).state is STOPPING:
+            await driving.stop(session)
+        else:
+            with suppress(Blocked):
+                work.result()
+
+    async def _cycle(self, server: Server, run: Run) -> str:
+        """The run's cycle, started if need be."""
+        plan, cycles = run.answered_plan, self.project.cycles
+        if run.cycle is None:
+            charter = Charter(
+                plan.name,
+                controller=f"statemachines-{secrets.token_hex(6)}",
+                listing=await roles.listing(server),
+                anchor=briefing.anchor(plan),
+                preflight=briefing.preflight(run, server.root),
+                multi_batch=True,  # any plan may grow
+                repair_budget=plan.repair_budget,
+            )
+            with self.project.journal.transaction():
+                self._note(runs.Attach(id := cycles.start(charter).id))
+            return id
+        return run.cycle
+
+
+def _nothing_to_decide(now: Status) -> Reason:
+    """The cycle is waiting for a decision."""
+    return Reason("wrong-state", f"{now.name} is {now.state}, and nothing is asked", "statemachines codex status")
+
+
+async def _end(work: asyncio.Task[None]) -> None:
+    work.cancel()
+    await asyncio.gather(work, return_exceptions=True)

@@ -1,0 +1,238 @@
+"""What the controller remembers beside the cycle: the plan, how far it has got, and what it saw of the workspace.
+
+Each root has one instance, which its plans take in turn.
+"""
+
+from enum import Enum, auto
+from typing import TypeAlias
+
+from attrs import Factory, evolve, frozen
+
+from statemachines.kernel.errors import Reason
+from statemachines.kernel.lifecycle import Lifecycle
+from statemachines.kernel.table import on
+from statemachines_codex.plan import Plan, Step
+
+
+class RunState(Enum):
+    OPEN = auto()
+    STOPPING = auto()
+    ENDED = auto()
+
+
+OPEN, STOPPING, ENDED = RunState
+
+
+@frozen
+class Run:
+    plan: Plan
+    answers: dict[str, str] = Factory(dict)
+    """What the plan lacks, by item of the preflight."""
+    cycle: str | None = None
+    done: int = 0
+    """How many of the plan's steps are accepted."""
+    snapshot: str | None = None
+    """The workspace as it must be found, unless `writing`. None once the user has had a hand in it."""
+    writing: bool = False
+    baseline: str | None = None
+    """The workspace before the step in hand. None between steps."""
+    written: tuple[str, ...] = ()
+    """What the writable turns of that step changed."""
+    checked: tuple[str, ...] = ()
+    """What its checks last showed, for the reviewer or the repair."""
+    guidance: tuple[str, ...] = ()
+    cause: Reason | None = None
+    """Why the controller last blocked the cycle."""
+    tokens: dict[str, int] = Factory(dict)
+
+    @property
+    def answered_plan(self) -> Plan:
+        return self.plan.filled(self.answers)
+
+    @property
+    def step(self) -> Step:
+        return self.answered_plan.batches[self.done]
+
+
+@frozen
+class Adopt:
+    plan: Plan
+
+
+@frozen
+class Answer:
+    answers: dict[str, str]
+
+
+@frozen
+class Guide:
+    guidance: tuple[str, ...]
+
+
+@frozen
+class Attach:
+    cycle: str
+
+
+@frozen
+class Pin:
+    snapshot: str
+
+
+@frozen
+class Begin:
+    """A batch of the step in hand is sent."""
+
+
+@frozen
+class Write:
+    """A writable turn is about to start."""
+
+
+@frozen
+class Wrote:
+    """Its thread is proven stopped."""
+
+    snapshot: str
+    paths: tuple[str, ...]
+
+
+@frozen
+class Check:
+    shown: tuple[str, ...]
+
+
+@frozen
+class Advance:
+    pass
+
+
+@frozen
+class Explain:
+    cause: Reason | None
+
+
+@frozen
+class Spend:
+    tokens: dict[str, int]
+
+
+@frozen
+class AskToStop:
+    pass
+
+
+@frozen
+class End:
+    pass
+
+
+def continues(run: Run, plan: Plan) -> bool:
+    return plan.name == run.plan.name and plan.batches[: run.done] == run.plan.batches[: run.done]
+
+
+def no_cycle_yet(run: Run, event: Adopt) -> Reason | None:
+    """No cycle has been started for the last plan."""
+    return None if run.cycle is None else _plan_changed(run)
+
+
+def leaves_the_past_alone(run: Run, event: Adopt) -> Reason | None:
+    """The plan is the open cycle's own, changed only where the cycle has not got to."""
+    begun = run.done + (run.baseline is not None)
+    now, then = ([step.objective for step in plan.batches[:begun]] for plan in (event.plan, run.plan))
+    same = continues(run, event.plan) and now == then and event.plan.repair_budget == run.plan.repair_budget
+    return None if same else _plan_changed(run)
+
+
+def _plan_changed(run: Run) -> Reason:
+    """An open cycle keeps its plan's name and repair budget, its accepted batches, and the objective in hand."""
+    message = (
+        f"cycle {run.cycle} is open for {run.plan.name!r}: its name, its repairBudget, "
+        f"its {run.done} accepted batches and the objective in hand cannot change"
+    )
+    return Reason("plan-changed", message, "undo that change, or end the cycle first: statemachines codex stop")
+
+
+def amend(run: Run, event: Adopt) -> Run:
+    return _touched(evolve(run, plan=event.plan, answers={}))
+
+
+def start_over(run: Run, event: Adopt) -> Run:
+    """What an earlier cycle accepted of the same plan is not done again."""
+    answers = run.answers if event.plan == run.plan else {}
+    return Run(event.plan, answers, done=run.done if continues(run, event.plan) else 0)
+
+
+def answer(run: Run, event: Answer) -> Run:
+    return evolve(run, answers=run.answers | event.answers)
+
+
+def guide(run: Run, event: Guide) -> Run:
+    return _touched(evolve(run, guidance=run.guidance + event.guidance))
+
+
+def attach(run: Run, event: Attach) -> Run:
+    return evolve(run, cycle=event.cycle)
+
+
+def pin(run: Run, event: Pin) -> Run:
+    return evolve(run, snapshot=event.snapshot)
+
+
+def begin(run: Run, event: Begin) -> Run:
+    return evolve(run, baseline=run.baseline or run.snapshot)
+
+
+def write(run: Run, event: Write) -> Run:
+    return evolve(run, writing=True)
+
+
+def wrote(run: Run, event: Wrote) -> Run:
+    return evolve(run, writing=False, snapshot=event.snapshot, written=tuple(sorted({*run.written, *event.paths})))
+
+
+def check(run: Run, event: Check) -> Run:
+    return evolve(run, checked=event.shown)
+
+
+def advance(run: Run, event: Advance) -> Run:
+    return evolve(run, done=run.done + 1, baseline=None, written=(), checked=())
+
+
+def explain(run: Run, event: Explain) -> Run:
+    return evolve(run, cause=event.cause)
+
+
+def spend(run: Run, event: Spend) -> Run:
+    return evolve(run, tokens=run.tokens | event.tokens)
+
+
+def _touched(run: Run) -> Run:
+    return run if run.writing else evolve(run, snapshot=None)
+
+
+RunEvent: TypeAlias = (
+    Adopt | Answer | Guide | Attach | Pin | Begin | Write | Wrote | Check | Advance | Explain | Spend | AskToStop | End
+)
+LIVE = [OPEN, STOPPING]
+
+# fmt: off
+RUN = Lifecycle[RunState, Run, RunEvent]("statemachines.codex-run", Run, initial=OPEN, transitions=[
+    on(Adopt,     ENDED, OPEN,     apply=start_over),
+    on(Adopt,     OPEN,  None,     guards=[no_cycle_yet], apply=start_over),
+    on(Adopt,     OPEN,  None,     guards=[leaves_the_past_alone], apply=amend),
+    on(Answer,    OPEN,  None,     apply=answer),
+    on(Guide,     OPEN,  None,     apply=guide),
+    on(Attach,    LIVE,  None,     apply=attach),
+    on(Pin,       LIVE,  None,     apply=pin),
+    on(Begin,     LIVE,  None,     apply=begin),
+    on(Write,     LIVE,  None,     apply=write),
+    on(Wrote,     LIVE,  None,     apply=wrote),
+    on(Check,     LIVE,  None,     apply=check),
+    on(Advance,   LIVE,  None,     apply=advance),
+    on(Explain,   LIVE,  None,     apply=explain),
+    on(Spend,     LIVE,  None,     apply=spend),
+    on(AskToStop, LIVE,  STOPPING),
+    on(End,       LIVE,  ENDED),
+])
+# fmt: on

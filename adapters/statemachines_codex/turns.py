@@ -1,0 +1,169 @@
+"""One turn at a time: a message goes to an idle thread, and we listen until the thread has stopped again.
+
+A turn that we did not start, or that a second message joins, is interrupted on sight.
+"""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from attrs import define, frozen
+
+from statemachines.kernel.errors import Failure, Reason, Unavailable
+from statemachines_codex.rpc import Incoming, Rejected
+from statemachines_codex.server import Server
+
+READ_ONLY = {"type": "readOnly"}
+WRITABLE = {"type": "workspaceWrite", "writableRoots": [], "networkAccess": False}
+
+OnPush: TypeAlias = Callable[[str, object], str]
+"""Takes a tool's name and arguments, and gives the reply, or raises a `Failure` for the model to read."""
+
+
+@frozen
+class Turn:
+    thread: str
+    message_id: str
+    text: str
+    on_push: OnPush
+    writable: bool = False
+
+
+@define
+class Ending:
+    delivered: bool = False
+    pushed: bool = False
+    how: str = "it ended"
+    fault: Reason | None = None
+    """Why the model gave no answer."""
+
+    def require_model(self) -> None:
+        if self.fault and not self.pushed:
+            raise Unavailable(self.fault)
+
+
+class Turns:
+    def __init__(self, server: Server, silence: float) -> None:
+        self.tokens: dict[str, int] = {}
+        """Each thread's total, which Codex carries across restarts."""
+        self._server = server
+        self._connection = server.connection
+        self._silence = silence
+        self._inbox: asyncio.Queue[Incoming | None] | None = None
+        self._idle: set[str] = set()
+        self._connection.listener = self._hear
+
+    async def take(self, turn: Turn, show: Callable[[str], object]) -> Ending:
+        """Returns once the thread is proven stopped."""
+        if turn.thread not in self._idle:  # a message to an active thread would join that turn, in that turn's sandbox
+            await self._server.halt(turn.thread)
+        ending = Ending()
+        inbox = self._inbox = asyncio.Queue()
+        try:
+            started = await self._connection.request(
+                "turn/start",
+                threadId=turn.thread,
+                input=[{"type": "text", "text": turn.text}],
+                clientUserMessageId=turn.message_id,
+                sandboxPolicy=WRITABLE if turn.writable else READ_ONLY,
+                approvalPolicy="never",
+            )
+            await self._follow(turn, started["turn"]["id"], inbox, ending, show)
+        except Rejected as error:
+            ending.how = f"Codex refused it: {error}"
+        finally:
+            self._inbox = None
+            self._idle.discard(turn.thread)
+            while not inbox.empty():
+                self._hear(inbox.get_nowait())
+        await self._server.halt(turn.thread)
+        self._idle.add(turn.thread)
+        return ending
+
+    async def _follow(
+        self, turn: Turn, id: str, inbox: asyncio.Queue[Incoming | None], ending: Ending, show: Callable[[str], object]
+    ) -> None:
+        clock, timeout = asyncio.get_running_loop().time, self._connection.timeout
+        deadline = clock() + timeout
+        messages: set[str] = set()
+        open_calls: set[str] = set()
+        while True:
+            try:
+                async with asyncio.timeout_at(deadline):
+                    message = await inbox.get()
+            except TimeoutError:
+                ending.how = "it went silent"
+                return
+            if message is None:
+                raise self._connection.lost()
+            if (message.params.get("threadId"), _turn_of(message)) != (turn.thread, id):
+                self._turn_away(message)
+                continue
+            item = message.params.get("item", {})
+            match message.method, item.get("type"):
+                case "turn/completed", _:
+                    error = message.params["turn"].get("error")
+                    ending.fault = _model_failed(error) if error else None
+                    ending.how = f"it was {message.params['turn']['status']}"
+                    return
+                case "error", _:
+                    show(f"has no answer from its model: {message.params['error']['message']}")
+                    if not ending.fault:  # Codex would go on trying for ever
+                        ending.fault, deadline = _model_failed(message.params["error"]), clock() + timeout
+                    continue
+                case "item/started" | "item/completed", "userMessage":
+                    messages.add(item["id"])
+                    if len(messages) > 1 or item["clientId"] != turn.message_id:
+                        ending.how = "a second message joined it"
+                        return
+                    ending.delivered |= message.method == "item/completed"
+                case "item/tool/call", _:
+                    ending.pushed |= self._reply(message, turn.on_push)
+                case "item/started", "dynamicToolCall":
+                    open_calls.add(item["id"])
+                case "item/completed", "dynamicToolCall":
+                    open_calls.discard(item["id"])
+                case "item/started", "commandExecution":
+                    show(f"runs {item['command']}")
+                case "item/completed", "fileChange":
+                    show("edits " + ", ".join(change["path"] for change in item["changes"]))
+                case _ if message.id is not None:
+                    self._connection.decline(message)
+            ending.fault = None
+            at_work = ending.delivered and not ending.pushed and not open_calls
+            deadline = clock() + (self._silence if at_work else timeout)
+
+    def _reply(self, call: Incoming, on_push: OnPush) -> bool:
+        try:
+            text, taken = on_push(call.params["tool"], call.params.get("arguments")), True
+        except Failure as failure:
+            text, taken = f"Refused. Nothing was recorded.\n{failure}", False
+        self._connection.answer(call, {"success": taken, "contentItems": [{"type": "inputText", "text": text}]})
+        return taken
+
+    def _hear(self, message: Incoming | None) -> None:
+        if message and message.method == "thread/tokenUsage/updated":
+            thread, total = message.params["threadId"], message.params["tokenUsage"]["total"]["totalTokens"]
+            self.tokens[thread] = max(total, self.tokens.get(thread, 0))
+        if self._inbox is not None:
+            self._inbox.put_nowait(message)
+        elif message:
+            self._turn_away(message)
+
+    def _turn_away(self, message: Incoming) -> None:
+        if message.id is not None:
+            self._connection.decline(message)
+        elif message.method == "turn/started":
+            self._idle.discard(thread := message.params["threadId"])
+            self._connection.post("turn/interrupt", threadId=thread, turnId=_turn_of(message))
+
+
+def _turn_of(message: Incoming) -> object:
+    return message.params.get("turnId") or message.params.get("turn", {}).get("id")
+
+
+def _model_failed(error: dict[str, Any]) -> Reason:
+    """Codex's model answers."""
+    said = "; ".join(filter(None, [error["message"], error.get("additionalDetails")]))
+    fix = "check the network, `codex login status` and the model in Codex's config.toml, then repeat the command"
+    return Reason("model-unreachable", f"Codex got no answer from its model: {said}", fix, retryable=True)
