@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 from itertools import dropwhile, takewhile
-from pathlib import Path
 from typing import Any
 
 from attrs import frozen
@@ -115,7 +114,8 @@ def only_reads(event: Event) -> bool:
 
 
 def _is_ours(word: str, name: str) -> bool:
-    return word == name or (os.path.isabs(word) and Path(word).with_suffix("") == Path(sys.executable).with_name(name))
+    beside_python = os.path.realpath(os.path.join(os.path.dirname(sys.executable), name))
+    return word == name or (os.path.isabs(word) and os.path.realpath(word).removesuffix(".exe") == beside_python)
 
 
 def _of_tool(tool: str, arguments: Mapping[str, Any]) -> Iterator[Call]:

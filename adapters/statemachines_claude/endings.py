@@ -73,7 +73,7 @@ def on_record(records: Records, tool_use: str) -> Ending | None:
 def usage(ending: Ending, records: Records) -> dict[str, object]:
     """A usage document. Model and effort are those on the last reply, never those that were asked for."""
     replies = records.awaited(lambda: _whole(records.replies(ending.agent_id), ending))
-    by_request = {text_at(reply, "message", "id"): _tokens(reply) for reply in replies}
+    by_request = {text_at(reply, "message", "id") or row: _tokens(reply) for row, reply in enumerate(replies)}
     counts = [count for count in by_request.values() if count is not None]
     last = replies[-1] if replies else None
     measured = {
@@ -88,10 +88,14 @@ def usage(ending: Ending, records: Records) -> dict[str, object]:
 
 def _whole(replies: list[Any], ending: Ending) -> list[Any]:
     """The replies if they reach the worker's end, since the sum of a part would pass for the total."""
+    if not replies or _tokens(replies[-1]) != ending.last_tokens:
+        return []
+    if at(replies[-1], "message", "stop_reason") != "tool_use":
+        return replies
     blocks = [block for reply in replies if isinstance(part := at(reply, "message", "content"), list) for block in part]
-    calls = sum(at(block, "type") == "tool_use" for block in blocks)
-    reach_the_end = replies and _tokens(replies[-1]) == ending.last_tokens and calls >= (ending.tool_calls or 0)
-    return replies if reach_the_end else []
+    calls = [text_at(block, "name") for block in blocks if at(block, "type") == "tool_use"]
+    ended_on_a_call = ending.cut_off or calls[-1:] == ["SubagentHandback"]
+    return replies if ended_on_a_call and len(calls) >= (ending.tool_calls or 0) else []
 
 
 def _faults(response: object) -> Iterator[str | None]:

@@ -189,8 +189,19 @@ def _is_own_evidence(actor: Actor, use: Use, target: Target) -> bool:
         return False
     if use.event.agent_id and actor.scene:
         return actor.worker is not None and target.path in (actor.worker.handoff, *actor.worker.artifacts)
+    if actor.scene is None and target.evidence.startswith("handoffs/"):
+        return _is_handoff_of_session(actor, use.event.session_id, target)
     exports = any(call.name == "task export-external" for call in use.calls)  # which never overwrites
     return target.evidence.startswith(("intake/", "requests/", *(["external/"] if exports else [])))
+
+
+def _is_handoff_of_session(actor: Actor, session: str, target: Target) -> bool:
+    """An orchestrator may run a whole session as one worker, having claimed the dispatch under that session's id."""
+    from statemachines.tasks.dispatch import CLAIMED, DISPATCH
+
+    found = actor.project.journal.find(DISPATCH, target.path.stem)
+    is_its_own = found is not None and (found.state, found.data.session) == (CLAIMED, session)
+    return is_its_own and target.evidence == f"handoffs/{target.path.stem}.md"
 
 
 def _owns(worker: "InFlight", target: Path) -> bool:

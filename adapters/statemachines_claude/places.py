@@ -30,7 +30,8 @@ class Places:
 
     def __init__(self, workspace: Workspace) -> None:
         self._settings = [str(workspace.root / name) for name in _SETTINGS]
-        self._store, self._folder, self._state = map(_real, (workspace.store, workspace.folder, workspace.state_dir))
+        self._store = _real(workspace.store)
+        self._folder, self._state = _real(workspace.folder), _real(workspace.state_dir)
 
     def target(self, typed: str) -> Target:
         real = _real(typed)

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 from attrs import evolve
 
 from statemachines.kernel.errors import Reason, Refused, require
+from statemachines.kernel.table import objections
 from statemachines.tasks import advice
-from statemachines.tasks.dispatch import CLAIMED, DISPATCH, RESERVED
+from statemachines.tasks.dispatch import CLAIMED, DISPATCH, RESERVED, Claim, same_invocation
 from statemachines.workspace.paths import inside
 from statemachines_claude import endings
 from statemachines_claude.events import PRE_TOOL_USE, Event, at, text_at
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 class Workers:
     def __init__(self, project: "Project", scene: "Scene", event: Event) -> None:
-        self._project, self._scene, self._event = project, scene, event
+        self.scene, self._project, self._event = scene, project, event
         self._records = Records(event.transcript_path)
         claimed = (flight for flight in scene.in_flight if flight.state is CLAIMED)
         self._claimed = {f.dispatch.tool_use or "": f for f in claimed if f.dispatch.session == event.session_id}
@@ -67,8 +68,8 @@ class Workers:
         return None
 
     def failed(self) -> "DispatchView | None":
-        """An Agent call ended in an error. An interrupt proves nothing about the worker."""
-        if (flight := self._claimed.get(self._event.tool_use_id)) and not self._event.is_interrupt:
+        """An Agent call ended in an error."""
+        if flight := self._claimed.get(self._event.tool_use_id):
             return self._project.dispatches.fail(flight.dispatch.id, endings.of_error(self._event.error))
         return None
 
@@ -118,17 +119,17 @@ class Workers:
 
     def _tagged(self) -> "InFlight":
         """In a bound session, an Agent call starts with the tag of a dispatch that is reserved in its tree."""
-        task, tag = self._scene.task.id, self._event.tag
-        flight = next((f for f in self._scene.in_flight if f.dispatch.id == tag), None)
+        task, tag = self.scene.task.id, self._event.tag
+        flight = next((f for f in self.scene.in_flight if f.dispatch.id == tag), None)
         fix = f"launch the agent and the prompt that this gives: {advice.advance(task)}"
         if flight is None:
             fact = f"{tag} is not reserved" if tag else "the prompt does not start with [NCCGS-DISPATCH:ID]"
             raise Refused(Reason("dispatch-required", f"this session is working on {task}, and {fact}", fix))
         if flight.state is CLAIMED and self._claimed.get(self._event.tool_use_id) is not flight:
-            fact, fix = f"{flight.dispatch.id} has already been launched", advice.wait_or_recover(flight.dispatch.task)
-            raise Refused(
-                Reason("dispatch-required", fact, fix), Reason("already-claimed", f"by {flight.dispatch.tool_use}")
-            )
+            fact = f"{tag} is no longer reserved, and a dispatch is launched once"
+            unreserved = Reason("dispatch-required", fact, advice.wait_or_recover(flight.dispatch.task))
+            claim = Claim(self._event.session_id, self._event.tool_use_id)
+            raise Refused(unreserved, *objections([same_invocation], flight.dispatch, claim))
         return flight
 
 

@@ -1,6 +1,7 @@
 """The MCP server, on standard input and output."""
 
 import logging
+import os
 from collections.abc import Collection, Iterator, Mapping
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
@@ -33,15 +34,15 @@ def _gather(sets: Collection[str]) -> Iterator[Tool[Any] | Unlisted]:
     for name, point in points.items():
         try:
             yield from (tool for tool in point.load()() if name in sets or isinstance(tool, Unlisted))
-        except ImportError:
+        except Exception as error:
             if name in sets:
                 raise
-            logging.exception("The %s tools cannot be loaded; serving the rest", name)
+            logging.warning("Serving without the %s tools, which cannot be loaded: %r", name, error)
 
 
 async def _run(tools: Mapping[str, Tool[Any] | Unlisted]) -> None:
     listing = [_listed(tool) for tool in tools.values() if isinstance(tool, Tool)]
-    reserved = anyio.CapacityLimiter(64)  # threads of their own, so that hooks never queue behind running checks
+    apart = anyio.CapacityLimiter(64)  # however many checks are running, hooks and input keep the default threads
 
     async def list_tools(_context: object, _params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=listing)
@@ -50,16 +51,31 @@ async def _run(tools: Mapping[str, Tool[Any] | Unlisted]) -> None:
         tool, arguments = tools.get(call.name), call.arguments or {}
         try:
             if isinstance(tool, Unlisted):
-                return _result(await anyio.to_thread.run_sync(tool.answer, arguments, limiter=reserved))
+                return _result(await anyio.to_thread.run_sync(tool.answer, arguments))
             if tool is None:
                 raise InvalidInput.of(f"{call.name}: is not one of {', '.join(known.name for known in listing)}")
-            return _result(await anyio.to_thread.run_sync(_use, tool, arguments, abandon_on_cancel=True))
+            return _result(await anyio.to_thread.run_sync(_use, tool, arguments, abandon_on_cancel=True, limiter=apart))
         except (Failure, OSError) as error:
             return _result(_as_json({"reasons": as_failure(error).reasons}), failed=True)
 
     server = Server("statemachines", version=__version__, on_list_tools=list_tools, on_call_tool=call_tool)
-    async with stdio_server() as (incoming, outgoing):
+    server.middleware.clear()  # it only traces
+    async with stdio_server(stdout=_Wire()) as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+class _Wire(anyio.AsyncFile[str]):
+    """Standard output. The SDK's own goes to a thread and back twice for each reply, and hooks wait on that."""
+
+    def __init__(self) -> None:
+        super().__init__(open(os.dup(1), "w", encoding="utf-8", newline="\n"))  # noqa: SIM115
+        os.dup2(2, 1)  # so that nothing else in this process, or in a child, can write into the protocol
+
+    async def write(self, text: str) -> int:
+        return self.wrapped.write(text)
+
+    async def flush(self) -> None:
+        self.wrapped.flush()
 
 
 def _listed(tool: Tool[Any]) -> types.Tool:

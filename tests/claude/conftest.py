@@ -12,7 +12,7 @@ def client_version(tmp_path, monkeypatch):
     """Hides any Claude Code that this machine has, and its settings. Call it to put one on PATH that says `version`."""
     folder = tmp_path / "bin"
     folder.mkdir()
-    for program in ("git", "bash", "sh"):
+    for program in ("git", "bash", "sh", "true", "false"):
         (folder / program).symlink_to(shutil.which(program))
     others = [entry for entry in os.get_exec_path() if not shutil.which("claude", path=entry)]
     monkeypatch.setenv("PATH", os.pathsep.join([str(folder), *others]))

@@ -1,7 +1,6 @@
 import json
 import shlex
 import subprocess
-import sys
 
 import pytest
 
@@ -30,9 +29,17 @@ def test_a_fresh_installation_is_healthy(root, cli, client_version, transport):
     client_version("2.1.358")
     assert cli("claude", "doctor", "--json").codes == ["not-installed"]
     cli("claude", "install", "--transport", transport)
-    done = subprocess.run([sys.executable, "-m", "statemachines", "claude", "doctor"], capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
-    assert "2.1.358" in done.stdout
+    ran = cli("claude", "doctor", "--json")
+    assert (ran.exit_code, ran.json["clientVersion"]) == (0, "2.1.358")
+
+
+def test_a_server_that_cannot_start_is_named_with_its_last_words(root, cli):
+    cli("claude", "install")
+    dying = ["-c", "exit('no such package')", "statemachines", "mcp"]
+    change(root / ".mcp.json", lambda servers: servers["mcpServers"]["statemachines"].update(args=dying))
+    ran = cli("claude", "doctor", "--json")
+    assert ran.codes == ["hook-failed"]
+    assert "no such package" in ran.out
 
 
 @pytest.mark.parametrize(

@@ -83,6 +83,16 @@ def test_no_agent_edits_what_is_protected(coordinator, project):
     assert owns_everything.writes(".git/config").codes == ["path-not-owned"]
 
 
+def test_a_session_that_an_orchestrator_runs_as_a_worker_writes_its_own_handoff(coordinator, project):
+    mine, other = (project.tasks.start("Fix it", [folder]).launch for folder in ("src", "docs"))
+    project.dispatches.claim(mine.dispatch, coordinator.session, "by-hand")
+    project.dispatches.claim(other.dispatch, "another-session", "by-hand")
+    assert coordinator.writes(shop.handoff_of(mine.prompt)[0]) == PASSES
+    assert coordinator.writes(shop.handoff_of(other.prompt)[0]).codes == ["protected-path"]
+    project.dispatches.complete(mine.dispatch, "me")
+    assert coordinator.writes(shop.handoff_of(mine.prompt)[0]).codes == ["protected-path"]
+
+
 def test_links_lead_nowhere_protected(coordinator, root, tmp_path):
     (root / "shortcut").symlink_to(".statemachines")
     (root / ".statemachines/evidence/intake").symlink_to("..")

@@ -1,6 +1,7 @@
 """The installed guard inside the real Claude Code, on both transports. Only the model is scripted."""
 
 import json
+import os
 import re
 import shlex
 import signal
@@ -14,7 +15,7 @@ import pytest
 
 from statemachines import Project
 from tests.claude import shop
-from tests.claude.client import PATIENCE, Session
+from tests.claude.client import BIN, PATIENCE, Session
 from tests.claude.model import MODEL, ApiError, call
 
 pytestmark = pytest.mark.clients
@@ -28,8 +29,9 @@ def transport(request):
 
 
 @pytest.fixture
-def session(root, tmp_path, cli, transport):
-    assert cli("claude", "install", "--transport", transport).exit_code == 0
+def session(root, tmp_path, cli, transport, monkeypatch):
+    monkeypatch.setenv("PATH", str(BIN), prepend=os.pathsep)
+    assert cli("claude", "install", "--transport", transport, "--json").json["notes"] == []
     return Session(root, tmp_path / "home")
 
 
@@ -339,6 +341,27 @@ def test_a_report_handed_back_in_auto_mode_completes_the_dispatch(session, root)
     add_hook(root, f"echo {shlex.quote(json.dumps(approval))}", "Agent|Bash|Write")
     session.run(main(), worker, ["--permission-mode", "auto"])
     assert [dispatch.state for dispatch in dispatches()] == ["COMPLETED"]
+
+
+@pytest.mark.parametrize("place", ["subfolder", "inner worktree", "outer worktree", "subproject"])
+@pytest.mark.parametrize("transport", ["mcp"])
+def test_the_guard_acts_wherever_the_session_starts(session, root, cli, monkeypatch, place):
+    def main():
+        assert not (yield write("free.txt")).failed
+        yield from start(write="docs")
+        denied((yield write("bound.txt")), "path-not-owned")
+
+    folders = {"inner worktree": root / ".claude/worktrees/inner", "outer worktree": root.with_name("outer")}
+    session.root = folders.get(place, root / "src")
+    if place in folders:
+        subprocess.run(["git", "worktree", "add", "-q", session.root], check=True)
+    if place == "subproject":
+        cli("claude", "uninstall")
+        (session.root / ".statemachines").mkdir()
+    monkeypatch.chdir(session.root)
+    if place in ("outer worktree", "subproject"):
+        cli("claude", "install")
+    assert len(session.run(main()).main.requests) > 3
 
 
 def test_a_session_with_no_task_works_as_usual_but_cannot_forge_an_event(session, root):

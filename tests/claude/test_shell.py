@@ -115,12 +115,13 @@ def test_help_and_reading_only_read(arguments):
 @settings(max_examples=400)
 @given(LINES | QUOTED_LINES)
 def test_the_words_of_a_plain_line_are_those_that_bash_sees(tmp_path, rest):
+    (empty := tmp_path / "empty").mkdir(exist_ok=True)
     line = f"printf '%s\\0' first {rest}"
     if (words := shell.plain(line)) is not None:
-        seen = subprocess.run(["bash", "--norc", "-c", line], cwd=tmp_path, capture_output=True, check=True)
+        seen = subprocess.run(["bash", "--norc", "-c", line], cwd=empty, capture_output=True, check=True)
         assert seen.stdout.decode().split("\0")[:-1] == words[2:]
         assert next(shell.commands(line)) == words
-        assert not list(tmp_path.iterdir())
+        assert not list(empty.iterdir())
 
 
 @settings(max_examples=400)

@@ -142,7 +142,7 @@ def test_usage_is_summed_over_requests_and_the_model_is_the_one_that_answered(co
 def test_tokens_are_unknown_unless_the_whole_transcript_is_there(project, coordinator, launch, dispatch, rows_written):
     worker = coordinator.starts(launch)
     worker.file("jsonl").write_text(lines(worker.captured("normal: replies")[:rows_written]) + '{"type": "assistant"')
-    worker.returns(totalToolUseCount=0)
+    worker.returns(totalToolUseCount=0, totalTokens=110)  # as much as the one reply that is there
     assert (dispatch().state, dispatch().usage.tokens, dispatch().usage.model) == ("COMPLETED", None, None)
     totals = project.tasks.telemetry("fix")
     assert (totals.tokens.total, totals.tool_calls.total) == (None, 0)

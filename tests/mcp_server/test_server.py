@@ -2,8 +2,10 @@
 
 import itertools
 import json
+import re
 import subprocess
 import sys
+import tomllib
 from enum import StrEnum
 from typing import Any, Literal
 
@@ -17,6 +19,7 @@ from statemachines.mcp.schema import schema_of
 from statemachines.mcp.tool import described
 from statemachines_claude.calls import MOVING, READING
 from tests.claude import shop
+from tests.docs.blocks import ROOT, blocks
 
 WAIT_FOR_FILE = (
     "import os, sys, time\nopen(sys.argv[1] + '.waiting', 'w')\nwhile not os.path.exists(sys.argv[1]): time.sleep(.02)"
@@ -66,7 +69,7 @@ class Server:
         return json.dumps(self.call("claude_hook", **event))
 
     def close(self):
-        self.process.communicate(timeout=120)
+        self.process.communicate(timeout=60)
         assert self.process.returncode == 0
 
 
@@ -151,13 +154,40 @@ def test_a_running_check_delays_no_hook(server, tmp_path):
     assert json.loads(server.result(check)["content"][0]["text"])["status"] == "PASS"
 
 
-def test_an_adapters_tools_are_offered_only_when_asked_for(server):
-    other = Server(server.root, "--tools", "codex")
-    offered = {tool["name"] for tool in other.tools()}
-    assert codes(other.call("task_list")) == ["invalid-input"]
-    other.close()
-    assert offered
-    assert not offered.intersection(tool["name"] for tool in server.tools())
+def test_the_server_leaves_with_its_client_and_the_check_goes_on(server, tmp_path):
+    create(server, "left")
+    leaving = Server(server.root)
+    command = [sys.executable, "-c", WAIT_FOR_FILE, str(tmp_path / "go")]
+    leaving.begin("task_verify", id="left", name="waits", command=command)
+    while not (tmp_path / "go.waiting").exists():
+        leaving.tools()
+    leaving.close()
+    (tmp_path / "go").touch()
+    with Project.open(server.root) as project:
+        [running] = project.tasks.inspect("left").checks
+        assert project.tasks.job_wait("left", running.job).status == "PASS"
+
+
+def test_the_manuals_tool_is_offered_only_when_asked_for(server, tmp_path, monkeypatch):
+    [(group, points)] = tomllib.loads(*blocks("docs/mcp.md", "toml"))["project"]["entry-points"].items()
+    (tmp_path / "counting.py").write_text(*blocks("docs/mcp.md", "python"))
+    (metadata := tmp_path / "counting-1.dist-info").mkdir()
+    (metadata / "METADATA").write_text("Name: counting\nVersion: 1\n")
+    (metadata / "entry_points.txt").write_text(f"[{group}]\ncounting = {points['counting']}\nbroken = absent:tools\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    asked, unasked = Server(server.root, "--tools", "counting"), Server(server.root)
+    assert [tool["name"] for tool in asked.tools()] == ["task_count"]
+    assert asked.call("task_count", state="CANCELLED") == {"count": 0}
+    assert unasked.tools() == server.tools()
+    assert codes(unasked.call("task_count", state="DONE")) == ["invalid-input"]
+    asked.close()
+    unasked.close()
+
+
+def test_the_manual_lists_each_tool_with_its_arguments(server):
+    rows = re.findall(r"^\| `(task_\w+)` \|(.*?)\|", (ROOT / "docs/mcp.md").read_text(), re.MULTILINE)
+    documented = {name: re.findall(r"`(\w+)`", arguments) for name, arguments in rows}
+    assert documented == {tool["name"]: list(tool["inputSchema"]["properties"]) for tool in server.tools()}
 
 
 def test_an_unknown_set_or_a_missing_extra_is_one_line(cli, monkeypatch):

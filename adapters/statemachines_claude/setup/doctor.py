@@ -6,8 +6,10 @@ import re
 import shlex
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TextIO
 
 from statemachines.kernel.errors import InvalidInput, Reason
 from statemachines.workspace.paths import FOLDER
@@ -114,9 +116,7 @@ def hook_answers(here: Installation) -> Iterator[Reason]:
         protected, ordinary = (
             _ask_server(here, edits) if here.transport is Transport.MCP else [_ask_command(here, e) for e in edits]
         )
-    except Exception as error:  # of any kind, since that is the finding
-        while isinstance(error, ExceptionGroup):
-            error = error.exceptions[0]
+    except (OSError, ImportError, subprocess.TimeoutExpired) as error:
         yield Reason("hook-failed", f"the hook gave no answer: {error}", here.reinstall)
         return
     if ordinary:
@@ -159,9 +159,9 @@ def _ask_server(here: Installation, events: list[Json]) -> list[str]:
         command=here.server["command"], args=here.server["args"], cwd=here.root, env=environment
     )
 
-    async def ask() -> list[str]:
+    async def ask(log: TextIO) -> list[str]:
         with anyio.fail_after(PATIENCE_SECONDS):
-            async with stdio_client(server) as streams, ClientSession(*streams) as session:
+            async with stdio_client(server, log) as streams, ClientSession(*streams) as session:
                 await session.initialize()
                 calls = [types.CallToolRequestParams(name=layout.HOOK_TOOL, arguments=event) for event in events]
                 # Not `call_tool`, which complains of a tool that is not listed.
@@ -171,5 +171,10 @@ def _ask_server(here: Installation, events: list[Json]) -> list[str]:
                 ]
         return [getattr(result.content[0], "text", "") for result in results]
 
-    answers = (json.loads(text or "{}") for text in anyio.run(ask))
+    with tempfile.TemporaryDirectory() as folder, open(f"{folder}/log", "w+", errors="replace") as log:
+        try:
+            answers = [json.loads(text or "{}") for text in anyio.run(ask, log)]
+        except Exception as error:
+            log.seek(0)
+            raise ChildProcessError(f"the server failed: {log.read().strip()[-300:] or repr(error)}") from None
     return [text_at(answer, "hookSpecificOutput", "permissionDecisionReason") for answer in answers]
