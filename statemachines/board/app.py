@@ -48,7 +48,7 @@ class Board:
     def _endpoint(self, page: Callable[[Query], str], kind: type[Response]) -> Callable[[Request], Awaitable[Response]]:
         def respond(request: Request) -> Response:
             try:
-                version = f'"{self._pages.overview.head()}-{time() // REFRESH_SECONDS:.0f}"'
+                version = f'"{self._pages.head()}-{time() // REFRESH_SECONDS:.0f}"'
                 if request.headers.get("if-none-match") == version:
                     return Response(status_code=304)
                 return kind(page(request.query_params), headers={"ETag": version})
@@ -69,8 +69,6 @@ class Board:
             status = 404 if "not-found" in failure.codes else 409
         else:
             status = 400 if isinstance(failure, InvalidInput) else 503
-        if status == 503:
-            self._pages.reopen()
         return HTMLResponse(self._pages.failure(failure), status)
 
     async def _read(self, work: Callable[[], T]) -> T:

@@ -1,7 +1,6 @@
 """The board's pages: what each reads, and the template that shows it."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from shlex import join
 from typing import Any
@@ -47,6 +46,15 @@ class Pages:
         )
         self._open()
 
+    def head(self) -> int:
+        """The seq of the last event. After a failure we start afresh, since the journal may come back as another."""
+        try:
+            return self.overview.head()
+        except Failure:
+            self.close()
+            self._open()
+            raise
+
     def summary(self, query: Query) -> str:
         search = query.get("q", "")
         return self._render("summary", search=search, summary=self.overview.summary(search))
@@ -72,6 +80,8 @@ class Pages:
         }
         if machine == "task":
             return self._render("task", task=self.overview.task(id), **common)
+        if machine == "cycle":
+            return self._render("cycle", cycle=self.overview.cycle(id), **common)
         return self._render("instance", **common)
 
     def evidence(self, query: Query) -> str:
@@ -80,12 +90,6 @@ class Pages:
 
     def failure(self, failure: Failure) -> str:
         return self._templates.get_template("failure.html").render(failure=failure, search="", standings=None)
-
-    def reopen(self) -> None:
-        """Forget all that is known of the project, which may have been mended or moved to another journal."""
-        self.close()
-        with suppress(Failure):
-            self._open()
 
     def close(self) -> None:
         self._project.close()

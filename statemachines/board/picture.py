@@ -16,7 +16,6 @@ from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.table import Transition, on
 
 AnyMachine: TypeAlias = Lifecycle[Any, Any, Any]
-Rows: TypeAlias = list[Transition[Any, object]]
 Path: TypeAlias = tuple[tuple[str, str], ...]
 """Each event's name, with the state that it led to."""
 
@@ -29,21 +28,13 @@ def picture(machine: AnyMachine | None, history: Sequence[Entry]) -> Markup:
 
 @lru_cache(maxsize=64)
 def _drawn(machine: AnyMachine | None, path: Path) -> Markup:
-    svg = draw(_outline(machine or _travelled(path)), "svg", history=path).decode()
+    svg = draw(machine or _travelled(path), "svg", overview=True, history=path).decode()
     svg = re.sub("<title>.*?</title>", "", svg[svg.index("<svg") :])  # Graphviz's own names would show as tooltips
     return Markup(svg.replace(f'fill="{VISITED.text}"', 'class="taken"'))
-
-
-def _outline(machine: AnyMachine) -> AnyMachine:
-    """Only the transitions that change the state. The others would crowd out the path."""
-    moves: Rows = [on(edge.event, edge.source, edge.dest) for edge in machine.edges if edge.source != edge.dest]
-    return Lifecycle(
-        machine.name, object, initial=machine.initial, final=machine.final, transitions=moves, states=machine.states
-    )
 
 
 def _travelled(path: Path) -> AnyMachine:
     events = {event: trigger_type(event) for event in dict(path)}
     steps = dict.fromkeys((event, source, dest) for (_, source), (event, dest) in pairwise(path))
-    moves: Rows = [on(events[event], source, dest) for event, source, dest in steps]
+    moves: list[Transition[str, object]] = [on(events[event], source, dest) for event, source, dest in steps]
     return Lifecycle("path", object, initial=path[0][1], transitions=moves)

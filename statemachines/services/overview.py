@@ -10,7 +10,7 @@ from statemachines.journal.rows import Entry
 from statemachines.services.project import Project
 from statemachines.services.watching import details, recorded
 from statemachines.services.watching.cards import Card
-from statemachines.services.watching.details import TaskDetail
+from statemachines.services.watching.details import CycleDetail, TaskDetail
 from statemachines.services.watching.follower import Follower
 from statemachines.services.watching.index import Key, Selection, Shelves, Standing
 from statemachines.services.watching.recorded import Tail
@@ -62,13 +62,13 @@ class Overview:
         self._follower.follow()
         return _standings(self._follower.index)
 
-    def summary(self, search: str = "", size: int = 5) -> Summary:
-        """Counts, and the latest `size` of each group."""
+    def summary(self, search: str = "", size: int = 8) -> Summary:
+        """Counts, and the latest `size` of each group; of those that wait, which take more room, half as many."""
 
         def build(shelves: Shelves, read: Read) -> Summary:
             return Summary(
                 _standings(shelves),
-                _group(shelves, read, Selection(standing=Standing.WAITING), size),
+                _group(shelves, read, Selection(standing=Standing.WAITING), size // 2),
                 tuple(_group(shelves, read, Selection(TASK.name, state), size) for state in TASK.state_by_name),
                 {
                     name: Machine(states, _group(shelves, read, Selection(name), size))
@@ -88,6 +88,10 @@ class Overview:
         with self._project.journal.reading() as reader:
             state, task = reader.get(TASK, id)
             return details.task_detail(reader, state, self._follower.sites.of(task), telemetry)
+
+    def cycle(self, id: str) -> CycleDetail:
+        with self._project.journal.reading() as reader:
+            return details.cycle_detail(reader, id)
 
     def evidence(self, task: str, path: str) -> Tail:
         with self._project.journal.reading() as reader:

@@ -1,5 +1,8 @@
 """The index behind the overview, with more tasks than a page shows."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from statemachines.services.overview import Overview
@@ -106,3 +109,14 @@ def test_a_task_that_cannot_be_read_is_shown_and_hides_no_other(team):
         cards = {card.id: card for card in Overview(team.project).summary(search).waiting.cards}
         assert cards["broken"].waiting[0].code == "definition-mismatch"
         assert cards["sound"].title == "Answer correctly"
+
+
+def test_a_journal_put_back_to_an_earlier_copy_is_read_afresh(team):
+    team.init("kept")
+    overview = Overview(team.project)
+    with closing(sqlite3.connect(team.project.workspace.store)) as live, closing(sqlite3.connect(":memory:")) as copy:
+        live.backup(copy)
+        team.init("undone")
+        assert ids(overview.group(Selection())) == ["undone", "kept"]
+        copy.backup(live)
+    assert ids(overview.group(Selection())) == ["kept"]

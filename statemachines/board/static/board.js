@@ -10,6 +10,7 @@ const connection = document.getElementById("connection");
 
 let version = "";
 let latest = 0;
+let centred = null;
 
 async function refresh() {
   const mine = ++latest;
@@ -21,6 +22,7 @@ async function refresh() {
     if (reply.status === 403) return report("lost", "Open the board's new address");
     if (reply.status !== 304) {
       morph(page, fresh.getElementById("page"));
+      showCurrentState();
       document.title = fresh.title;
       version = reply.headers.get("ETag") ?? "";
     }
@@ -34,6 +36,15 @@ async function refresh() {
 function report(state, words) {
   document.body.dataset.connection = state;
   if (connection.textContent !== words) connection.textContent = words;
+}
+
+// On a narrow window the lifecycle scrolls sideways.
+function showCurrentState() {
+  const current = page.querySelector(".picture .current");
+  if (!current || current === centred) return;
+  centred = current;
+  const [state, picture] = [current, current.closest(".picture")].map((each) => each.getBoundingClientRect());
+  current.closest(".picture").scrollLeft += state.x + state.width / 2 - picture.x - picture.width / 2;
 }
 
 // Changing only what differs keeps the focus, the selection, the scrolling and whatever has been unfolded.

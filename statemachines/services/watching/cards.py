@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 from attrs import frozen
 
+from statemachines.cer.cycle import CYCLE
+from statemachines.cer.record import Stage
+from statemachines.cer.status import CycleView, status
 from statemachines.journal.transaction import View
 from statemachines.kernel.errors import Reason
-from statemachines.services.project import Project
 from statemachines.services.task_verbs import describing
 from statemachines.services.task_verbs.site import Site
 from statemachines.services.task_verbs.views import Gate, TaskView
@@ -17,7 +19,7 @@ from statemachines.tasks.evidence import Facts
 from statemachines.tasks.model import Outcome, Report, TaskState
 from statemachines.tasks.task import TASK
 
-SUPERVISED = (TASK,)
+SUPERVISED = (TASK, CYCLE)
 """The machines whose instances have a standing."""
 
 
@@ -49,11 +51,13 @@ class Card:
     waiting: tuple[Reason, ...] = ()
 
 
-def card(project: Project, reader: View, sites: Sites, row: Row) -> Card:
+def card(reader: View, sites: Sites, row: Row) -> Card:
     if row.machine == TASK.name:
         state, task = reader.get(TASK, row.id)
         site = sites.of(task)
         return task_card(reader, site, task_view(reader, state, site)[0])
+    if row.machine == CYCLE.name:
+        return cycle_card(reader, status(reader, row.id))
     last = reader.history(row.machine, row.id, 1)[0]
     return Card(row.machine, row.id, last.state, last.at)
 
@@ -65,7 +69,12 @@ def unreadable(reader: View, row: Row, reasons: tuple[Reason, ...]) -> Card:
 
 def title(reader: View, key: Key) -> str:
     """That of its card, for a fraction of the cost."""
-    return reader.get(TASK, key[1]).data.contract.intake.objective
+    machine, id = key
+    return (
+        reader.get(CYCLE, id).data.name
+        if machine == CYCLE.name
+        else reader.get(TASK, id).data.contract.intake.objective
+    )
 
 
 def moved_at(reader: View, machine: str, id: str) -> str:
@@ -96,6 +105,22 @@ def task_card(reader: View, site: Site, view: TaskView) -> Card:
         next((gate for gate in view.gates if not gate.met), None),
         report if report and report.outcome is not Outcome.SUCCESS else None,
         view.waiting,
+    )
+
+
+def cycle_card(reader: View, view: CycleView) -> Card:
+    out = {batch.batch_id for batch in view.open if batch.stage is Stage.OUT}
+    workers = tuple(Worker(f"{sent.role}: {sent.objective}", True) for sent in view.batches if sent.batch_id in out)
+    return Card(
+        CYCLE.name,
+        view.id,
+        view.state.name,
+        moved_at(reader, CYCLE.name, view.id),
+        view.name,
+        _standing(ended=view.state in CYCLE.final, waiting=view.blockers, workers=workers),
+        Spend(view.repairs_spent, view.repair_budget, "repairs"),
+        workers,
+        waiting=view.blockers,
     )
 
 

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from attrs import frozen
 
+from statemachines.cer.batch import BATCH, batch_key
+from statemachines.cer.status import CycleView, status
 from statemachines.journal.rows import Entry
 from statemachines.journal.transaction import View
 from statemachines.services.task_verbs import describing
@@ -54,6 +56,21 @@ class TaskDetail:
     telemetry: Telemetry
     dispatches: tuple[DispatchDetail, ...]
     checks: tuple[CheckDetail, ...]
+
+
+@frozen
+class CycleDetail:
+    card: Card
+    view: CycleView
+    batch_ids: dict[str, str]
+    """For each batch that its recipient has taken, the id of that instance."""
+
+
+def cycle_detail(reader: View, id: str) -> CycleDetail:
+    view = status(reader, id)
+    keys = {sent.batch_id: batch_key(sent.thread_id, sent.batch_id) for sent in view.batches}
+    taken = {batch: key for batch, key in keys.items() if reader.find(BATCH, key)}
+    return CycleDetail(cards.cycle_card(reader, view), view, taken)
 
 
 def task_detail(reader: View, state: TaskState, site: Site, telemetry: Telemetry) -> TaskDetail:

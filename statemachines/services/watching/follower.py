@@ -37,6 +37,14 @@ class Follower:
         self._project = project
         self._forget()
 
+    def _forget(self) -> None:
+        self.index = Index()
+        self._seen = 0
+        self._read_at: OrderedDict[Key, float] = OrderedDict()
+        """The open tasks and cycles, the next to be read first."""
+        self._titles: dict[Key, str] = {}
+        self._untitled: set[Key] = set()
+
     def follow(self) -> int:
         """Take in what has been committed, and give the seq of the last event."""
         workspace = self._project.workspace
@@ -72,7 +80,7 @@ class Follower:
         row = self.index.rows[key]
         with self._project.journal.reading() as reader:
             try:
-                card = cards.card(self._project, reader, self.sites, row)
+                card = cards.card(reader, self.sites, row)
             except (Failure, OSError) as error:
                 card = cards.unreadable(reader, row, as_failure(error).reasons)
         self.index.put(row._replace(state=card.state, standing=card.standing))
@@ -94,14 +102,6 @@ class Follower:
             return all(map(text.__contains__, words))
 
         return self.index.where(matches)
-
-    def _forget(self) -> None:
-        self.index = Index()
-        self._seen = 0
-        self._read_at: OrderedDict[Key, float] = OrderedDict()
-        """The open tasks and cycles, the next to be read first."""
-        self._titles: dict[Key, str] = {}
-        self._untitled: set[Key] = set()
 
     def _note(self, seq: int, machine: str, id: str, state: str) -> None:
         if machine == BUDGET.name and (task := self.index.rows.get((TASK.name, id))):
