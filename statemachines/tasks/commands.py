@@ -66,6 +66,7 @@ def reserve(
     limits: Limits | None = None,
     now_ms: int = 0,
     ignores_case: bool = False,
+    former_checkout_id: str | None = None,
     unmet: Iterable[Reason] = (),
 ) -> str:
     """Reserve `new`, and give its id, or that of the dispatch which the same request has already made."""
@@ -83,6 +84,8 @@ def reserve(
         send(ledger, task.id, step(facts, new, key, request))
     if new.kind is Kind.IMPLEMENTATION:
         reasons += (r for id in task.ancestors for r in reserving.early_criteria_pass(ledger.get(TASK, id).data))
+    if former_checkout_id and (former := ledger.find(CHECKOUT, former_checkout_id)) and former.data.holds:
+        new = evolve(new, checkout_id=former_checkout_id)
     with _gathering(reasons):
         _hold(ledger, new, task.contract.policy.max_parallel_workers, ignores_case)
     slot = "review" if new.kind is Kind.REVIEW else None if new.purpose is Purpose.DELIVERY else new.purpose.value

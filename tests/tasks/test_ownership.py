@@ -135,3 +135,12 @@ def test_strays_are_changes_that_no_overlapping_writer_owned(team):
     assert 'strayPaths)\n- "setup.py"' in launch.prompt
     report = team.root / team.tasks.report("a", "partial", "So far").path
     assert "no worker owned them\n\n- setup.py" in report.read_text()
+
+
+def test_a_path_stays_held_when_the_project_moves_to_another_store(team, cli, tmp_path, monkeypatch):
+    team.init()
+    team.reserve()
+    assert cli("journal", "export", "--out", tmp_path / "export").exit_code == 0
+    monkeypatch.setenv("STATEMACHINES_STORE", str(tmp_path / "elsewhere.db"))
+    assert cli("journal", "import", "--file", tmp_path / "export").exit_code == 0
+    assert cli("task", "start", "Another fix", "--write", "src", "--json").codes == ["path-overlap"]

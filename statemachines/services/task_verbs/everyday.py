@@ -124,7 +124,7 @@ class Everyday(Contracts, Reservations, Checks, Stages):
     def _take(self, step: Step, state: TaskState, site: Site, facts: Facts, on_progress: Progress | None) -> str:
         task = site.task
         if step.action in (Action.VERIFY, Action.RECORD_WORK) and (
-            place := self._project.journal.find(CHECKOUT, site.checkout_id)
+            place := self._project.journal.find(CHECKOUT, site.checkout_ids[0])
         ):
             require(same_kind_of_use(place.data, Read(Hold("", task.id))))  # another task's edit may be half made
         match step.action:

@@ -102,7 +102,7 @@ def reservation(site: Site, request: "Request", facts: Facts | None = None) -> C
         packet.checks if packet else task.contract.required_checks,
         cited,
         f"{EVIDENCE}/handoffs/{id}.md",
-        site.checkout_id,
+        site.checkout_ids[0],
         task.contract.hash,
         seen.snapshot,
     )
@@ -117,6 +117,7 @@ def reservation(site: Site, request: "Request", facts: Facts | None = None) -> C
         limits=request.limits,
         now_ms=now_ms(),
         ignores_case=case_blind,
+        former_checkout_id=site.checkout_ids[1],
         unmet=unmet,
     )
 

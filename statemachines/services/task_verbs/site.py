@@ -64,9 +64,11 @@ class Site:
         return home if home.is_dir() else self.workspace.main_root
 
     @property
-    def checkout_id(self) -> str:
+    def checkout_ids(self) -> tuple[str, str]:
+        """Its name in this journal, then the one that it had if the project has moved between stores."""
         # The project's own journal serves one host, whatever that is called today, as in a container.
-        return f"{self.task.place.host if self.workspace.named_store else 'local'}:{self.checkout.as_posix()}"
+        local, shared = (f"{host}:{self.checkout.as_posix()}" for host in ("local", self.task.place.host))
+        return (shared, local) if self.workspace.named_store else (local, shared)
 
     def shown(self, path: str) -> str:
         """A recorded path as the caller sees it: from their project's root, or in full."""
