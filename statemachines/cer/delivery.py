@@ -1,4 +1,4 @@
-"""One message from the controller. It is unknown until evidence about that very message settles it."""
+"""One message. It is unknown until evidence about that very message settles it."""
 
 from collections.abc import Iterator
 from enum import Enum, StrEnum, auto
@@ -51,7 +51,8 @@ class Sign:
 class Delivery:
     message_id: str
     packet: Packet | None = None
-    """None for a BATCH_SUPERSEDE, whose content is in the batch that it names."""
+    content_digest: str | None = None
+    """For a role's push. A BATCH_SUPERSEDE has neither this nor a packet: its id says it all."""
     read_back: bool = False
     resent: bool = False
     given_up: bool = False

@@ -5,18 +5,19 @@ outside the journal, so its crash is a gap between two moves. Readbacks are trut
 """
 
 from collections.abc import Iterator
+from enum import Flag, auto
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from attrs import evolve
 
 from statemachines.cer import batch as batches
 from statemachines.cer import ending, receiving, sending, staffing, starting
 from statemachines.cer import simulation as sim
-from statemachines.cer.batch import BATCH
-from statemachines.cer.cycle import ADJUDICATING, BLOCKED, CLOSED, CLOSING, CYCLE, PARKED, READY
+from statemachines.cer.batch import BATCH, Readback
+from statemachines.cer.cycle import ADJUDICATING, BLOCKED, CLOSED, CLOSING, CYCLE, READY
 from statemachines.cer.delivery import CONFIRMED_DELIVERED, DELIVERY, Resend, Sign, SignKind
-from statemachines.cer.operation import OPERATION, Choice
+from statemachines.cer.operation import OPERATION, Choice, Retry
 from statemachines.cer.packet import Draft, Packet, is_reviewer, seal
 from statemachines.cer.receiving import Reply
 from statemachines.cer.record import Closure, Cycle, Decision, Stage
@@ -43,6 +44,11 @@ def one_executor(world: Stand) -> bool:
     open_cycles = [cycle for state, cycle in world.all(CYCLE).values() if state not in CYCLE.final]
     executors = [role for c in open_cycles for role in c.roles if not (role.retired or is_reviewer(role.name))]
     return len(open_cycles) <= 1 and len(executors) <= 1 and bool(open_cycles or not world.outside.busy)
+
+
+def retired_roles_have_stopped(world: Stand) -> bool:
+    """No role is writing once it is retired."""
+    return not any(role.retired and role.thread_id in world.outside.busy for role in world.get(CYCLE, ID).data.roles)
 
 
 def accepted_only_if_delivered(world: Stand) -> bool:
@@ -81,18 +87,28 @@ def all_settled(world: Stand) -> bool:
     return not any(map(batches.is_open, world.all(BATCH).values()))
 
 
-class Limits(NamedTuple):
-    batches: int
-    roles: tuple[str, ...]
-    may_stop: bool
+class Trouble(Flag):
+    """What may go wrong in a cycle, besides what the network does to messages. Each multiplies the states."""
+
+    SILENCE = auto()
+    LOSS = auto()
+    SUPERSESSION = auto()
+    TAKEOVER = auto()
+    REVIEW = auto()
+    DEFECT = auto()
+    STOP = auto()
 
 
 def scenarios(bound: int = 1) -> list[Scenario[Any]]:
+    """Every trouble at once over `bound` batches, and a few at a time over more."""
     return [
         recipients(bound + 1),
-        creates(bound + 1),
-        cycle(Limits(bound + 1, ("E1", "E2"), may_stop=True)),
-        cycle(Limits(bound + 1, ("E1", "R1"), may_stop=False)),
+        creates(bound + 2),
+        cycle(bound, ~Trouble(0)),
+        cycle(bound, ~Trouble.STOP),
+        cycle(bound + 1, Trouble.LOSS | Trouble.SUPERSESSION),
+        cycle(bound + 1, Trouble.LOSS | Trouble.TAKEOVER | Trouble.STOP),
+        cycle(bound + 2, Trouble.REVIEW | Trouble.DEFECT | Trouble.TAKEOVER | Trouble.STOP),
     ]
 
 
@@ -133,7 +149,7 @@ def _recipient_commands(world: Stand, packet: Packet) -> Iterator[Move]:
 
 
 def creates(threads: int) -> Scenario[Reality]:
-    """The platform may create nothing, one thread or several, whatever it answers; a duplicate may be writing."""
+    """The platform may create nothing, one thread or several, late, whatever it answers; a duplicate may write."""
 
     def moves(world: Stand) -> Iterator[Move]:
         state, data = world.get(CYCLE, ID)
@@ -141,18 +157,18 @@ def creates(threads: int) -> Scenario[Reality]:
         if state in CYCLE.final:
             return
         outside, listing = world.outside, sim.listing(world)
-        yield "C records a create", lambda w: (staffing.create_role(w, ID, "E1", listing), change(w, creating=True))
+        yield "C records a create", lambda w: staffing.create_role(w, ID, "E1", listing)
         yield "C stops, having read back", lambda w: ending.stop(w, ID, sim.readback(w, *outside.busy))
         yield from sim.crashes(world)
         if data.newcomer is None:
             return
-        if outside.creating and len(outside.threads) < threads + 1:
+        if len(outside.threads) < threads:
             yield (
                 "the platform creates a thread",
                 partial(change, threads=(*outside.threads, f"t{len(outside.threads)}")),
             )
-        yield "the create fails", lambda w: (staffing.create_failed(w, ID, "timeout"), change(w, creating=False))
-        yield "C reconciles", lambda w: (staffing.reconcile(w, ID, listing), change(w, creating=False))
+        yield "the create fails", lambda w: staffing.create_failed(w, ID, "timeout")
+        yield "C reconciles", lambda w: staffing.reconcile(w, ID, listing)
         yield "C reconciles by a cut-off listing", lambda w: staffing.reconcile(w, ID, evolve(listing, complete=False))
         yield "the user allows a new create", lambda w: starting.decide(w, ID, Decision(allow_create=True))
         candidates = world.get(OPERATION, data.newcomer.tag).data.candidates
@@ -170,11 +186,11 @@ def creates(threads: int) -> Scenario[Reality]:
 
     def create_not_repeated(before: Stand, after: Stand) -> bool:
         """A create is not repeated while a thread that it made exists."""
-        return not (after.outside.creating and not before.outside.creating and before.outside.threads)
+        return not (before.outside.threads and any(sent.event == Retry.__name__ for sent in after.sent))
 
     return Scenario(
         name="creates",
-        bounds=f"one role, up to {threads + 1} threads, a second controller",
+        bounds=f"one role, up to {threads} threads, a second controller",
         start=sim.started(),
         moves=moves,
         invariants=[one_executor, no_stray_writer],
@@ -183,25 +199,33 @@ def creates(threads: int) -> Scenario[Reality]:
     )
 
 
-def cycle(limits: Limits) -> Scenario[Reality]:
-    """A whole cycle. Without `may_stop`, stopping does not count as a way out."""
+def cycle(count: int, troubles: Trouble) -> Scenario[Reality]:
+    """A whole cycle. Where it may not be stopped, it must have another way out."""
 
     def moves(world: Stand) -> Iterator[Move]:
         state, data = world.get(CYCLE, ID)
         for sent in data.batches:
             yield from sim.thread_moves(world, sending.packet_of(world, sent))
-        yield from sim.crashes(world)
+        if troubles & (Trouble.SUPERSESSION | Trouble.STOP):
+            yield from sim.crashes(world)
         if state not in CYCLE.final:
             yield from _reports(world, data)
-            yield from _steps(world, data, limits)
+            yield from _steps(world, data, count, troubles)
+            yield from _mishaps(world, data, troubles)
 
     return Scenario(
-        name=f"cycle with {' and '.join(limits.roles)}",
-        bounds=f"{limits.batches} batches, a repair or closeout among them" + ("" if limits.may_stop else "; no stop"),
+        name=f"cycle with {', '.join(str(trouble.name).lower() for trouble in troubles)}",
+        bounds=f"up to {count} of work, review, repair and closeout batches",
         start=sim.started("E1"),
         moves=moves,
-        invariants=[no_batch_runs_twice, one_writer, one_executor, accepted_only_if_delivered],
-        goals=[can_end if limits.may_stop else can_go_on],
+        invariants=[
+            no_batch_runs_twice,
+            one_writer,
+            one_executor,
+            retired_roles_have_stopped,
+            accepted_only_if_delivered,
+        ],
+        goals=[can_end if Trouble.STOP in troubles else can_go_on],
     )
 
 
@@ -217,39 +241,47 @@ def _reports(world: Stand, data: Cycle) -> Iterator[Move]:
         for kind in filter(kinds.get, kinds):
             message = Push(sent.thread_id, kind, sent.batch_id, sent.payload_digest, sim.RESULT)
             yield f"C hears {kind.value} for {sent.batch_id}", partial(sending.push, id=ID, message=message)
-    if data.open and data.open[-1].stage is Stage.OUT and not delivered(world, data.open[-1].message_id):
-        for seen in (SignKind.CALL_SUCCEEDED, SignKind.ABSENT):
-            yield f"C reports {seen}", partial(sending.note_delivery, id=ID, sign=Sign(seen, data.open[-1].message_id))
-        if len(data.batches) == 1:  # one message's resend stands for all
-            yield "C resends", lambda w: sending.resend(w, ID, Resend(unique_recipient=True, deduplicates=True))
 
 
-def _steps(world: Stand, data: Cycle, limits: Limits) -> Iterator[Move]:
-    state, executor = world.get(CYCLE, ID).state, data.executor
-    writer = sim.readback(world, executor.name if executor else "")
-    if state in (READY, ADJUDICATING) and len(data.batches) < limits.batches:
-        for name in limits.roles:
-            if data.role(name) is None:
-                yield f"C creates {name}", partial(sim.staff, name=name)
-            else:
+def _steps(world: Stand, data: Cycle, count: int, troubles: Trouble) -> Iterator[Move]:
+    state = world.get(CYCLE, ID).state
+    if state in (READY, ADJUDICATING) and len(data.batches) < count:
+        for name, needs in (("E1", Trouble(0)), ("E2", Trouble.TAKEOVER), ("R1", Trouble.REVIEW)):
+            if data.role(name):
                 order = Order(sim.REPAIR if data.defects else sim.PAYLOAD, role=name, simple=True)
                 yield f"C sends {name} a batch", partial(sending.send, id=ID, order=order)
+            elif needs in troubles and data.batches:
+                yield f"C creates {name}", partial(sim.staff, name=name)
         yield "C sends the closeout", lambda w: ending.close(w, ID)
     if state is ADJUDICATING:
         yield "C judges it good", lambda w: sending.judge(w, ID, sim.GOOD)
-        yield "C finds a defect", lambda w: sending.judge(w, ID, sim.BAD)
+        if Trouble.DEFECT in troubles:
+            yield "C finds a defect", lambda w: sending.judge(w, ID, sim.BAD)
     if state is CLOSING:
-        yield "C reads back the closeout", lambda w: ending.finish(w, ID, Closure(writer, writer_closed=True))
-    if state in (PARKED, CLOSING):
-        yield "C loses track", lambda w: sending.lose(w, ID, "silence")
-    if data.open:
+        yield "C reads back the closeout", lambda w: ending.finish(w, ID, Closure(_writer(w), writer_closed=True))
+    if state is BLOCKED and data.open:
         last = data.open[-1]
-        yield f"C supersedes {last.batch_id}", lambda w: sending.supersede(w, ID, "changed")
-        if state is BLOCKED:
-            yield "C recovers", lambda w: sending.recover(w, ID, sim.readback(w, last.thread_id, last.batch_id))
-    if data.questions:
+        yield "C recovers", lambda w: sending.recover(w, ID, sim.readback(w, last.thread_id, last.batch_id))
+    if state is BLOCKED and data.asked:
         yield "the user waives the defects", lambda w: starting.decide(w, ID, Decision(waive=True))
-    if "E2" in limits.roles and executor and executor.name == "E1":
-        yield "C retires E1", lambda w: staffing.retire(w, ID, "E1", writer)
-    if limits.may_stop:
-        yield "C stops", lambda w: ending.stop(w, ID, writer)
+
+
+def _mishaps(world: Stand, data: Cycle, troubles: Trouble) -> Iterator[Move]:
+    last = data.open[-1] if data.open else None
+    if last and Trouble.SILENCE in troubles and last.stage is Stage.OUT and not delivered(world, last.message_id):
+        for seen in (SignKind.CALL_SUCCEEDED, SignKind.ABSENT, SignKind.PLATFORM_FAILURE):
+            yield f"C reports {seen}", partial(sending.note_delivery, id=ID, sign=Sign(seen, last.message_id))
+        yield "C resends", lambda w: sending.resend(w, ID, Resend(unique_recipient=True, deduplicates=True))
+    if last and Trouble.LOSS in troubles and last.stage is Stage.OUT:
+        yield f"C loses track of {last.batch_id}", lambda w: sending.lose(w, ID, "silence")
+    if last and Trouble.SUPERSESSION in troubles:
+        yield f"C supersedes {last.batch_id}", lambda w: sending.supersede(w, ID, "changed")
+    if Trouble.TAKEOVER in troubles and data.executor and data.executor.name == "E1":
+        yield "C retires E1", lambda w: staffing.retire(w, ID, "E1", _writer(w))
+    if Trouble.STOP in troubles:
+        yield "C stops", lambda w: ending.stop(w, ID, _writer(w))
+
+
+def _writer(world: Stand) -> Readback:
+    executor = world.get(CYCLE, ID).data.executor
+    return sim.readback(world, executor.name if executor else "")

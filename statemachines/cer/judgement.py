@@ -65,20 +65,23 @@ def claims_are_proven(cycle: Cycle, event: Judge) -> Iterator[Reason]:
         lacks += [f"this is open: {fault}" for fault in faults]
     if sent.purpose is Purpose.REVIEW and made.verdicts is None:
         yield Reason("promotion-unproven", "a review's disposition has no verdicts", "give the four verdicts")
-    for review in cycle.batches if claims else ():
-        if review.candidate == sent.batch_id and review.disposition:
-            verdicts = attrs.asdict(review.disposition.verdicts or Verdicts())
-            relied_on = "authority_promotion_verdict" if made.promotes else None, "outcome_verdict"
-            lacks += [
-                f"the {key} of {review.batch_id} is {verdict}"
-                for key, verdict in verdicts.items()
-                if verdict is not Verdict.PASS
-                and (key in relied_on or (verdict is Verdict.FAIL and key != "authority_promotion_verdict"))
-            ]
+    if claims:
+        lacks += _objections(cycle, sent, promotes=made.promotes)
     for lack in lacks:
         yield Reason(
             "promotion-unproven", f"{sent.batch_id}: {lack}", "accept it as a working_candidate with no effects"
         )
+
+
+def _objections(cycle: Cycle, sent: Sent, *, promotes: bool) -> Iterator[str]:
+    """A batch's reviews must pass what is claimed for it, and fail nothing that the claim rests on."""
+    for review in cycle.batches:
+        if review.candidate == sent.batch_id and review.disposition:
+            yield from (f"{review.batch_id} found: {defect}" for defect in review.disposition.defects)
+            for key, verdict in attrs.asdict(review.disposition.verdicts or Verdicts()).items():
+                must_pass = {"outcome_verdict": True, "authority_promotion_verdict": promotes}
+                if verdict is not Verdict.PASS and must_pass.get(key, verdict is Verdict.FAIL):
+                    yield f"the {key} of {review.batch_id} is {verdict}"
 
 
 def dispose(cycle: Cycle, event: Judge) -> Cycle:

@@ -1,6 +1,7 @@
 """The controller's commands for a batch: sending it, learning what became of it, and judging it."""
 
 from collections.abc import Iterator
+from itertools import count
 from typing import Any
 
 from attrs import evolve, field, frozen
@@ -40,6 +41,7 @@ from statemachines.cer.record import (
 )
 from statemachines.cer.steering import awake, delivered, open_cycle, settle
 from statemachines.cer.support import root_key
+from statemachines.kernel import codec, documents
 from statemachines.kernel.documents import Text
 from statemachines.kernel.errors import InvalidInput, Reason, Refused, require
 from statemachines.kernel.ledger import Ledger, Reader
@@ -70,6 +72,7 @@ class Push:
     payload_digest: Text
     result: dict[str, Any] | None = field(default=None, hash=False)
     blocker: Text | None = None
+    message_id: Text | None = None
 
     def problems(self) -> Iterator[tuple[str, str]]:
         if self.type is Reply.RESULT_READY and self.result is None and self.blocker is None:
@@ -87,13 +90,14 @@ def send(ledger: Ledger, id: str, order: Order) -> None:
 def dispatch(ledger: Ledger, cycle: Cycle, order: Order, brief: Brief) -> None:
     role = _recipient(cycle, order.role)
     last_seq = max((sent.batch_seq for sent in cycle.batches if sent.thread_id == role.thread_id), default=0)
+    unused_ids = (f"b{number}" for number in count(len(cycle.batches) + 1) if not cycle.batch(f"b{number}"))
     draft = Draft(
         cycle=cycle.number,
         role=role.name,
         thread_id=str(role.thread_id),
         return_target=cycle.controller,
         target_root=cycle.target_root,
-        batch_id=f"b{len(cycle.batches) + 1}" if order.batch_id is None else order.batch_id,
+        batch_id=next(unused_ids) if order.batch_id is None else order.batch_id,
         batch_seq=order.batch_seq or last_seq + 1,
         simple=order.simple,
         payload=order.payload,
@@ -132,6 +136,8 @@ def resend(ledger: Ledger, id: str, event: Resend) -> None:
 def push(ledger: Ledger, id: str, message: Push) -> None:
     """Take a role's message. It confirms the packet's delivery, and brings the batch up to what it reports."""
     sent = _pushed_about(open_cycle(ledger, id).data, message)
+    if message.message_id:
+        _bind_to_content(ledger, message.message_id, message)
     if message.type is Reply.BATCH_SUPERSEDED:
         note_delivery(ledger, id, Sign(SignKind.ACKNOWLEDGEMENT, sent.notice_id))
         return
@@ -303,6 +309,16 @@ def _pushed_about(cycle: Cycle, message: Push) -> Sent:
         fix = "give the payloadDigest of the packet that was worked on"
         raise Refused(Reason("digest-mismatch", f"{sent.batch_id} was sent with another payloadDigest", fix))
     return sent
+
+
+def _bind_to_content(ledger: Ledger, message_id: str, message: Push) -> None:
+    """A message id always comes with the same content."""
+    key, digest = batch_key(message.thread_id, message_id), codec.digest(documents.dump(message))
+    if (known := ledger.find(DELIVERY, key)) is None:
+        ledger.create(DELIVERY, key, Delivery(message_id, content_digest=digest))
+        ledger.send(DELIVERY, key, deliveries.Confirm(Sign(SignKind.RECEIPT, message_id)))
+    elif known.data.content_digest != digest:
+        raise Refused(Reason("digest-mismatch", f"{message_id} came before with other content", "use a new messageId"))
 
 
 def _same_result(batch: HeldBatch, result: dict[str, Any]) -> Iterator[Reason]:

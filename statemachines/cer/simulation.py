@@ -30,7 +30,6 @@ class Reality(NamedTuple):
     busy: frozenset[str] = frozenset()
     """The threads that can write now."""
     ran_twice: bool = False
-    creating: bool = False
     threads: tuple[str, ...] = ()
 
 
@@ -101,6 +100,8 @@ def thread_moves(world: Stand, packet: Packet) -> Iterator[Move]:
         yield f"{thread} starts {batch}", partial(_start, address=address)
         if world.get(BATCH, batch_key(*address)).state is batches.IN_PROGRESS:
             yield f"{thread} finishes {batch}", partial(_finish, address=address)
+        if address in world.outside.working:
+            yield f"{thread} finishes {batch}, but does not record it", partial(_leave_result, address=address)
 
 
 def crashes(world: Stand) -> Iterator[Move]:
@@ -125,5 +126,9 @@ def _start(world: Stand, address: Address) -> None:
 
 def _finish(world: Stand, address: Address) -> None:
     receiving.move(world, *address, batches.Ready(RESULT))
+    _leave_result(world, address)
+
+
+def _leave_result(world: Stand, address: Address) -> None:
     was = world.outside
     change(world, working=was.working - {address}, finished=was.finished | {address}, busy=was.busy - {address[0]})

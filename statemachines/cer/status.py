@@ -5,7 +5,6 @@ from typing import Any
 
 from attrs import field, frozen
 
-from statemachines import __version__
 from statemachines.cer.batch import BATCH, BatchState, batch_key
 from statemachines.cer.cycle import ADJUDICATING, BLOCKED, CLOSED, CLOSING, CYCLE, READY, STOPPED, CycleState
 from statemachines.cer.delivery import CONFIRMED_DELIVERED, DELIVERY, DeliveryState
@@ -86,7 +85,7 @@ class CycleView:
     warnings: tuple[str, ...] = ()
 
 
-def status(reader: Reader, id: str) -> CycleView:
+def status(reader: Reader, id: str, version: str = "version unverified") -> CycleView:
     state, cycle = reader.get(CYCLE, id)
     ended = state in CYCLE.final
     blockers = tuple(obstacles(reader, cycle)) if state is BLOCKED else ()
@@ -116,7 +115,7 @@ def status(reader: Reader, id: str) -> CycleView:
         acceleration=_acceleration(state, cycle, open_batches),
         archive=tuple(sorted(judged)) if state is CLOSED else (),
         next=() if ended else tuple(dict.fromkeys(_next(state, cycle, roles, blockers))),
-        card=_card(state, cycle),
+        card=_card(state, cycle, version),
     )
 
 
@@ -199,7 +198,7 @@ def _next(state: CycleState, cycle: Cycle, roles: tuple[RoleView, ...], blockers
             yield cycle.command("close") if checked else cycle.command("checkpoint", "--checkpoint", "FILE")
 
 
-def _card(state: CycleState, cycle: Cycle) -> str:
+def _card(state: CycleState, cycle: Cycle, version: str) -> str:
     """Its headline follows from the state alone, so no success shows without the proof that the state needed."""
     headline = {
         READY: "CER ready" if cycle.batches else "CER started",
@@ -207,4 +206,4 @@ def _card(state: CycleState, cycle: Cycle) -> str:
         STOPPED: "CER stopped: no writer is active",
         CLOSED: "CER closed: writer closed",
     }.get(state, f"CER {state.value}")
-    return f"┌ {headline}\n│ cycle {cycle.id}: {' '.join(cycle.name.split())}\n└ statemachines {__version__}"
+    return f"┌ {headline}\n│ cycle {cycle.id}: {' '.join(cycle.name.split())}\n└ statemachines {version}"

@@ -79,7 +79,7 @@ def start(charter: Any) -> None:
 @verb("--listing", samples.LISTING)
 @role_option
 def create(cycles: Cycles, id: str, role: str, listing: Any) -> CycleView:
-    """Get a role's title, tag and prompt, before creating its thread."""
+    """Record a role's create, and get its title, tag and prompt."""
     return cycles.create_role(id, role, listing)
 
 
@@ -127,17 +127,18 @@ def push(cycles: Cycles, id: str, message: Any) -> CycleView:
     """Report a role's message about a batch.
 
     Its type is BATCH_RECEIVED, BATCH_IN_PROGRESS, RESULT_READY (with a "result" or a "blocker") or
-    BATCH_SUPERSEDED. A repeat changes nothing.
+    BATCH_SUPERSEDED. A repeat changes nothing, and a "messageId" is held to its first content.
     """
     return cycles.push(id, message)
 
 
 @verb("--disposition", samples.DISPOSITION)
 def judge(cycles: Cycles, id: str, disposition: Any) -> CycleView:
-    """Dispose of the last result; a review before the batch it looked at.
+    """Dispose of the last result.
 
-    A review's disposition adds "verdicts": content_verdict, implementation_verdict, outcome_verdict and
-    authority_promotion_verdict, each pass, fail, not_reviewed or out_of_scope. A simple batch needs no bundle.
+    A review is judged before its batch, and adds "verdicts": content_verdict, implementation_verdict,
+    outcome_verdict and authority_promotion_verdict, each pass, fail, not_reviewed or out_of_scope.
+    A simple batch needs no bundle.
     """
     return cycles.judge(id, disposition)
 
@@ -159,7 +160,7 @@ def close(cycles: Cycles, id: str, write: tuple[str, ...], readback: Any) -> Cyc
 
 @verb("--seen", samples.TIDYING)
 def tidy(cycles: Cycles, id: str, seen: Any) -> CycleView:
-    """Check the ticked titles and archived reviewers of a closed cycle."""
+    """Check a closed cycle's ticked titles and archived reviewers."""
     return cycles.tidy(id, seen)
 
 
@@ -189,6 +190,8 @@ def ask(cycles: Cycles, id: str, questions: tuple[str, ...]) -> CycleView:
 @click.option("--allow-create", "allowCreate", is_flag=True, help="Allow a create that left no trace to be repeated.")
 def decide(cycles: Cycles, id: str, **decision: Any) -> CycleView:
     """Record what the user decided."""
+    if not any(decision.values()):
+        raise InvalidInput.of("--answer, --extra-repairs, --waive, --allow-create, --anchor: give at least one")
     return cycles.decide(id, decision)
 
 
@@ -227,7 +230,7 @@ def lose(cycles: Cycles, id: str, reason: str) -> CycleView:
 @verb()
 @reason_option
 def supersede(cycles: Cycles, id: str, reason: str) -> CycleView:
-    """Withdraw the open batch; then send its recipient BATCH_SUPERSEDE."""
+    """Withdraw the open batch. Then send its recipient BATCH_SUPERSEDE."""
     return cycles.supersede(id, reason)
 
 
@@ -240,13 +243,13 @@ def recover(cycles: Cycles, id: str, readback: Any) -> CycleView:
 @verb("--readback", samples.READBACK)
 @role_option
 def retire(cycles: Cycles, id: str, role: str, readback: Any) -> CycleView:
-    """End a role that has stopped for good, so that another can take over."""
+    """End a role that has stopped for good. Another can then take over."""
     return cycles.retire(id, role, readback)
 
 
 @verb()
 def resume(cycles: Cycles, id: str) -> CycleView:
-    """Say that the controller is back after a break or a new context."""
+    """Say that the controller is back after a break."""
     return cycles.resume(id)
 
 

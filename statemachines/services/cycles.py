@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Concatenate, ParamSpec, TypeAl
 
 from attrs import evolve, field, frozen
 
+from statemachines import __version__
 from statemachines.cer import ending, routing, sending, staffing, starting
 from statemachines.cer.batch import Readback
 from statemachines.cer.cycle import CLOSED, CYCLE
@@ -23,7 +24,7 @@ from statemachines.cer.status import CycleView, status
 from statemachines.cer.support import root_key
 from statemachines.kernel.documents import NOT_EMPTY, Rule, Text, load
 from statemachines.kernel.errors import Reason, Refused
-from statemachines.kernel.ledger import Ledger
+from statemachines.kernel.ledger import Ledger, Reader
 
 if TYPE_CHECKING:
     from statemachines.services.project import Project
@@ -56,17 +57,17 @@ class Cycles:
         """Begin a cycle. If the preflight has gaps it is BLOCKED, with questions for `decide`."""
         loaded = load(Charter, charter, "charter")
         root = self._root(loaded.target_root)
-        return self._project.ensure().atomically(lambda ledger: status(ledger, starting.start(ledger, loaded, root)))
+        return self._project.ensure().atomically(lambda ledger: _view(ledger, starting.start(ledger, loaded, root)))
 
     def status(self, id: str) -> CycleView:
         with self._project.journal.reading() as reader:
-            return status(reader, id)
+            return _view(reader, id)
 
     def current(self, root: str | Path | None = None) -> CycleView | None:
         """The open cycle of a root (by default this project's), or else its last one."""
         with self._project.journal.reading() as reader:
             found = reader.find(ROOT, self._root(root))
-            return status(reader, found.data.last_cycle_id) if found and found.data.last_cycle_id else None
+            return _view(reader, found.data.last_cycle_id) if found and found.data.last_cycle_id else None
 
     def ids(self) -> tuple[str, ...]:
         return tuple(self._project.journal.ids(CYCLE))
@@ -182,7 +183,7 @@ class Cycles:
     ) -> CycleView:
         def run(ledger: Ledger) -> CycleView:
             change(ledger, id, *args, **kwargs)
-            return status(ledger, id)
+            return _view(ledger, id)
 
         return self._project.journal.atomically(run)
 
@@ -190,3 +191,7 @@ class Cycles:
         """An absolute root may be on another host, so only a relative one is looked up here."""
         given = str(root or "")
         return root_key(given if ABSOLUTE.match(given) else str((self._project.workspace.root / given).resolve()))
+
+
+def _view(reader: Reader, id: str) -> CycleView:
+    return status(reader, id, __version__)
