@@ -13,7 +13,7 @@ from statemachines.kernel import codec
 from statemachines.services.history import History
 from statemachines.services.project import Project
 
-_BODY_WIDTH = 70
+_GIST_WIDTH = 70
 
 
 @click.group(cls=Group)
@@ -43,7 +43,10 @@ def log(machine: str | None, id: str | None, last: int) -> None:
 @journal.command()
 @click.option("--machine", "machines", multiple=True, metavar="MACHINE", help="Also replay this machine of your own.")
 def verify(machines: tuple[str, ...]) -> None:
-    """Name any event that was altered, removed or reordered, and any state that differs from its history."""
+    """Audit the history and the current state.
+
+    Names any event that was altered, removed or reordered, and any state that differs from its history.
+    """
     with _history() as history:
         audit = history.verify(machines)
     result = {"events": audit.events, "instances": audit.instances, "replayed": audit.replayed}
@@ -56,7 +59,7 @@ def verify(machines: tuple[str, ...]) -> None:
 @journal.command()
 @click.option("--out", required=True, metavar="FILE", help="Where to write it; - for standard output.")
 def export(out: str) -> None:
-    """Write the whole journal to a file, as a backup or to move it to another store."""
+    """Write it all to a file, as a backup or for another store."""
     if out == "-":
         if wants_json():
             raise click.UsageError("--out - and --json both want standard output")
@@ -90,7 +93,19 @@ def _table(entries: list[Entry]) -> str:
 
 
 def _cells(entry: Entry) -> tuple[str, ...]:
-    body = codec.dumps(entry.body).decode() if entry.body != {} else ""
-    names = (name.replace("\n", "\\n") for name in (entry.machine, entry.id, entry.event, entry.state))
-    gist = body if len(body) <= _BODY_WIDTH else body[: _BODY_WIDTH - 3] + "..."
-    return str(entry.seq), entry.at[:19].replace("T", " "), *names, gist
+    names = entry.machine, entry.id, entry.event, entry.state, _cut(_gist(entry.body), _GIST_WIDTH)
+    return str(entry.seq), entry.at[:19].replace("T", " "), *(name.replace("\n", "\\n") for name in names)
+
+
+def _gist(body: object) -> str:
+    """A body's fields that say something, the simple ones first."""
+    fields = body if isinstance(body, dict) else {"data": body}
+    said = sorted(
+        (name for name in fields if fields[name] not in (None, "", [], {})),
+        key=lambda name: isinstance(fields[name], dict),
+    )
+    return " ".join(f"{name}={_cut(codec.dumps(fields[name]).decode(), _GIST_WIDTH // 2)}" for name in said)
+
+
+def _cut(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 3]}..."

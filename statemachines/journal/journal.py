@@ -90,7 +90,7 @@ class Journal:
         transaction = self._begin()
         try:
             yield transaction
-            transaction.commit()
+            transaction.write_out()
         finally:
             self._end(transaction)
 
@@ -103,7 +103,7 @@ class Journal:
             transaction = self._begin()  # not `with`, which would add a tenth to the CPU time of a send
             try:
                 result = command(transaction)
-                transaction.commit()
+                transaction.write_out()
                 return result
             except Deadlock:
                 continue

@@ -36,7 +36,7 @@ WITH RECURSIVE chain AS (
     WHERE i.machine = ? AND i.id = ?
     UNION ALL
     SELECT e.*, depth + 1 FROM chain c JOIN journal_events e ON e.seq = c.previous WHERE e.seq < c.seq AND depth < ?)
-SELECT * FROM chain ORDER BY seq
+SELECT * FROM chain WHERE depth <= ? ORDER BY seq
 """
 _ALL = 2**63 - 1
 
@@ -108,7 +108,8 @@ class Session(ABC):
         return names[1:]
 
     def history(self, machine: str, id: str, last: int | None) -> list[EventRow]:
-        return [EventRow._make(row[:-1]) for row in self.run(_CHAIN, machine, id, _ALL if last is None else last)]
+        depth = _ALL if last is None else last
+        return [EventRow._make(row[:-1]) for row in self.run(_CHAIN, machine, id, depth, depth)]
 
     def events(self, after: int, limit: int | None) -> list[EventRow]:
         sql = "SELECT * FROM journal_events WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?"

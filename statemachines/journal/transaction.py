@@ -138,8 +138,8 @@ class Transaction(View):
                 self._keys.pop(change.key or "", None)
             raise
 
-    def commit(self) -> None:
-        """Number the changes, chain each to its instance's last, and write them."""
+    def write_out(self) -> None:
+        """For the journal to call, once: number the changes, chain each to its instance's last, and commit."""
         if not self._changes:
             return
         session, at = self._session, time.time_ns() // 1000

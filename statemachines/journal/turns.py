@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from io import FileIO
 
 if sys.platform != "win32":
     import fcntl
@@ -12,7 +13,7 @@ class Turn:
     """One connection's place in the queue. The system releases it if the process dies."""
 
     def __init__(self, path: str) -> None:
-        self._file = os.open(path, os.O_RDONLY | os.O_CREAT, 0o666)
+        self._file = FileIO(os.open(path, os.O_RDONLY | os.O_CREAT, 0o666))
 
     def take(self, timeout: float) -> bool:
         """False if the time ran out, after which this turn can only be closed."""
@@ -22,7 +23,7 @@ class Turn:
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             # The lock has no timeout, so a thread waits in our place.
-            waiter = threading.Thread(target=_wait, args=[os.dup(self._file)], daemon=True)
+            waiter = threading.Thread(target=_wait, args=[os.dup(self._file.fileno())], daemon=True)
             waiter.start()
             waiter.join(timeout)
             return not waiter.is_alive()
@@ -33,7 +34,7 @@ class Turn:
             fcntl.flock(self._file, fcntl.LOCK_UN)
 
     def close(self) -> None:
-        os.close(self._file)
+        self._file.close()
 
 
 def _wait(file: int) -> None:

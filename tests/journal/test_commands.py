@@ -34,7 +34,7 @@ def test_the_log_is_a_table_of_the_latest_events(cli, path):
     notice, heading, *rows = cli("journal", "log", "--last", 3).out.splitlines()
     assert notice == "The last 3 events; --last N shows more."
     assert heading.split() == ["SEQ", "TIME", "(UTC)", "MACHINE", "ID", "EVENT", "STATE"]
-    assert rows[0].split()[3:] == ["account", "a", "Close", "CLOSED", '{"by":"Zoë"}']
+    assert rows[0].split()[3:] == ["account", "a", "Close", "CLOSED", 'by="Zoë"']
     assert [row.split()[0] for row in rows] == ["5", "6", "7"]
 
 

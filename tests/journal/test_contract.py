@@ -65,6 +65,7 @@ def test_history_is_one_instances_events_in_order(journal):
     ]
     assert started <= datetime.fromisoformat(history[0].at) <= datetime.now(UTC)
     assert journal.history("account", "a", last=2) == history[2:]
+    assert journal.history(ACCOUNT, "a", last=0) == []
 
 
 def test_entries_are_paged_and_filtered(journal):
