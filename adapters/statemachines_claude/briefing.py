@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from statemachines.tasks import advice
+from statemachines.workspace.root import Workspace
 from statemachines_claude.events import PASS, Answer
 
 if TYPE_CHECKING:
@@ -34,6 +35,18 @@ def on_interrupted(flights: "Iterable[InFlight]") -> str:
         f"To go on, run this in a terminal of your own: {advice.recover(task)}"
         for task in dict.fromkeys(flight.dispatch.task for flight in flights)
     )
+
+
+def on_stranded_worktree(workspace: Workspace) -> Answer:
+    """Claude Code itself would say only that a server is not connected."""
+    if workspace.root == workspace.main_root:
+        return PASS
+    from statemachines_claude.setup.doctor import Installation, worktree_is_guarded
+
+    main = Installation(workspace.main_root)
+    reason = main.guard and main.transport == "mcp" and worktree_is_guarded(workspace.root, main.transport)
+    text = f"statemachines: {reason.message}. Run this, then start a new session: {reason.fix}" if reason else ""
+    return Answer(to_agent=text, to_user=text)
 
 
 def on_settled(views: "Iterable[DispatchView | None]") -> Answer:

@@ -79,7 +79,7 @@ def between_turns(project: Project, event: Event) -> Answer:
     if (workers := _workers(project, event)) and workers.catch_up():
         workers = _workers(project, event)
     if workers is None:
-        return PASS
+        return briefing.on_stranded_worktree(project.workspace) if event.hook_event_name == "SessionStart" else PASS
     stranded = briefing.on_interrupted(workers.interrupted())
     match event.hook_event_name:
         case "SessionStart":

@@ -4,6 +4,8 @@ import subprocess
 
 import pytest
 
+from tests.claude.hooks import PASSES, Agent, by_command
+
 LOCAL = ".claude/settings.local.json"
 
 
@@ -92,6 +94,19 @@ def test_an_old_client_a_background_role_and_a_lost_journal_are_named_at_once(in
     ran = cli("claude", "doctor", "--json")
     assert ran.codes == ["hook-failed", "client-too-old", "workers-in-background"]
     assert "journal-missing" in ran.out
+
+
+def test_a_worktree_that_would_be_blocked_is_named_at_install_and_at_its_sessions_start(
+    root, cli, tmp_path, monkeypatch
+):
+    side = tmp_path / "side"
+    subprocess.run(["git", "worktree", "add", "-q", side], check=True)
+    assert f"cd {side} && statemachines claude install" in cli("claude", "install").out
+    monkeypatch.chdir(side)
+    session = Agent(by_command(cli, monkeypatch), side, tmp_path / "client")
+    assert f"cd {side} && statemachines claude install" in session.event("SessionStart").to_user
+    cli("claude", "install")
+    assert session.event("SessionStart") == PASSES
 
 
 def test_a_worktree_without_the_guard_is_named(installed, cli, tmp_path, monkeypatch):

@@ -40,7 +40,7 @@ class Installation:
 def problems(workspace: Workspace, version: str | None) -> list[Reason]:
     try:
         here = Installation(workspace.root)
-        found = [client.is_recent(version), *worktrees_are_guarded(workspace.root, here.transport)]
+        found = [client.is_recent(version), *(worktree_is_guarded(w, here.transport) for w in worktrees(here.root))]
         if not here.hooks:
             return list(filter(None, [*is_complete(here), *found]))
         unusable = [*is_complete(here), *programs_exist(here)]
@@ -94,19 +94,24 @@ def workers_stay_in_front(here: Installation) -> Iterator[Reason]:
             yield Reason("workers-in-background", f"{name} sets background: true", "remove that line")
 
 
-def worktrees_are_guarded(root: Path, transport: Transport) -> Iterator[Reason]:
-    """Every worktree has the guard, which an untracked file does not bring along."""
+def worktrees(root: Path) -> list[Path]:
+    """The project's folder in each linked worktree."""
     if (repository := repository_around(root)) is None:
-        return
-    within = root.relative_to(repository.top)
+        return []
     pointers = repository.common_dir.glob("worktrees/*/gitdir")
-    linked = [Path(os.path.realpath(file.parent / os.fsdecode(file.read_bytes().strip()))).parent for file in pointers]
-    for top in linked:
-        # One that lies inside another finds that one's files, as any subfolder does.
-        is_apart = not top.is_relative_to(repository.in_main_worktree(repository.top))
-        if is_apart and (folder := top / within).is_dir() and not Installation(folder).guard:
-            fix = f"cd {shlex.quote(str(folder))} && statemachines claude install --transport {transport}"
-            yield Reason("worktree-unguarded", f"the worktree {folder} has no guard of its own", fix)
+    tops = (Path(os.path.realpath(file.parent / os.fsdecode(file.read_bytes().strip()))).parent for file in pointers)
+    return sorted(folder for top in tops if (folder := top / root.relative_to(repository.top)).is_dir())
+
+
+def worktree_is_guarded(folder: Path, transport: Transport) -> Reason | None:
+    """Every worktree has the guard, which untracked files do not bring along."""
+    if any(Installation(place).guard for place in (folder, *folder.parents) if (place / layout.SKILL).exists()):
+        return None  # one that lies inside another finds that one's files, as any subfolder does
+    fact = f"the worktree {folder} has no guard of its own"
+    if transport is Transport.MCP:
+        fact += "; Claude Code lends it the main worktree's hooks without their server, which blocks every edit"
+    fix = f"cd {shlex.quote(str(folder))} && statemachines claude install --transport {transport}"
+    return Reason("worktree-unguarded", fact, fix)
 
 
 def hook_answers(here: Installation) -> Iterator[Reason]:

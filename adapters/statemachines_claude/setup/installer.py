@@ -24,7 +24,7 @@ from statemachines.workspace.root import Workspace
 from statemachines_claude import layout
 from statemachines_claude.calls import PROGRAM, SERVER
 from statemachines_claude.events import at
-from statemachines_claude.setup import client, entries, texts
+from statemachines_claude.setup import client, doctor, entries, texts
 from statemachines_claude.setup.entries import FOREGROUND, Json, Transport
 
 
@@ -95,7 +95,9 @@ def install(workspace: Workspace, transport: Transport, shared: bool) -> Plan:
         notes.append(f"There is no `claude` on PATH to ask for its version; {client.OLDEST} or later is needed.")
     if has_server and not shared and not only_ours:
         notes.append(f"Our entry in {layout.SERVERS} names this machine's Python, so leave it out of your commits.")
-    notes += [f"{reason.message}: {reason.fix}" for reason in client.settings_allow_hooks(root)]
+    elsewhere = [] if shared else [folder for folder in doctor.worktrees(root) if not folder.is_relative_to(root)]
+    obstacles = [*client.settings_allow_hooks(root), *(doctor.worktree_is_guarded(w, transport) for w in elsewhere)]
+    notes += [f"Note that {reason.message}. To mend that: {reason.fix}" for reason in obstacles if reason]
     return Plan(tuple(filter(_differs, changes)), tuple(notes))
 
 
