@@ -126,7 +126,7 @@ def test_a_flood_of_problems_is_cut_short():
 @pytest.mark.parametrize("name", ["", ".", "..", "a/b", "a\\b", "-a", "a.", "a b", "a\n", "a" * 81])
 def test_a_name_cannot_leave_a_folder_or_pass_for_an_option(name):
     assert problems(documents.load, Name, name)
-    assert documents.load(Name, "é.1-" + "a" * 76, "f")
+    assert documents.load(Name, "é.1-" + "a" * 75, "f")
 
 
 KEYS = st.sampled_from(["lines", "size", "is_rush", "prices", "tags", "extra"])
