@@ -34,7 +34,7 @@ _BEGIN = {
     "read": b"BEGIN ISOLATION LEVEL REPEATABLE READ",
     "write": b"BEGIN ISOLATION LEVEL READ COMMITTED",
 }
-_RELEASE = "DELETE FROM journal_claims WHERE name = ANY(string_to_array(?, ' '))"
+_RELEASE = "DELETE FROM journal_claims WHERE name IN (SELECT unnest(string_to_array(?, ' ')))"
 _SETTINGS = """
 SELECT set_config('lock_timeout', ?, false), set_config('tcp_keepalives_idle', '30', false),
     set_config('tcp_keepalives_interval', '5', false),
@@ -206,7 +206,7 @@ class PostgresStore(Store):
         return PostgresSession(self._options, self)
 
     def prepare(self, session: Session) -> None:
-        session.run(_SETTINGS, f"{math.ceil(self.timeout * 1000)}ms")
+        session.run(_SETTINGS, f"{max(1, round(self.timeout * 1000))}ms")  # 0 would mean for ever
         if not session.run(_EXISTS):
             raise faults.missing(self.where)
         if (found := session.run("SELECT max(format) FROM journal_format")[0][0]) is None:

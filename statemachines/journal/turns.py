@@ -1,12 +1,13 @@
 """Writers take turns on a file lock. SQLite's own waiting sleeps and retries, which starves the unlucky for seconds."""
 
 import os
-import sys
 import threading
 from io import FileIO
 
-if sys.platform != "win32":
+try:
     import fcntl
+except ImportError:  # Windows, where SQLite's own waiting is all there is
+    fcntl = None  # type: ignore[assignment]
 
 
 class Turn:
@@ -17,8 +18,8 @@ class Turn:
 
     def take(self, timeout: float) -> bool:
         """False if the time ran out, after which this turn can only be closed."""
-        if sys.platform == "win32":
-            return True  # SQLite's own waiting is all there is
+        if not fcntl:
+            return True
         try:
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -30,7 +31,7 @@ class Turn:
         return True
 
     def release(self) -> None:
-        if sys.platform != "win32":
+        if fcntl:
             fcntl.flock(self._file, fcntl.LOCK_UN)
 
     def close(self) -> None:

@@ -145,3 +145,13 @@ def use_after_a_fork(path):
 
 def test_a_connection_is_never_shared_across_a_fork(path):
     assert in_a_child(use_after_a_fork, path) == ["refused"]
+
+
+def use_without_optional_modules(path):
+    sys.modules.update(fcntl=None, psycopg=None)
+    with Journal.open(path) as journal:
+        print(journal.send(ACCOUNT, "b", Pay(1)).data.balance, fault(Journal.open, "postgresql:///never-reached"))
+
+
+def test_sqlite_needs_no_posix_module_and_a_url_names_the_missing_extra(path):
+    assert in_a_child(use_without_optional_modules, path) == ["21", "extra-missing"]
