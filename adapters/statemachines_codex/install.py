@@ -4,10 +4,10 @@ import os
 import stat
 import sys
 import tomllib
-from collections.abc import MutableMapping
 from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import tomlkit
 from attrs import frozen
@@ -18,11 +18,10 @@ from statemachines.workspace import evidence
 from statemachines_codex import SERVER_NAME
 
 SKILL = "skills/statemachines-cer/SKILL.md"
-DEFAULTS = {
-    # Codex gives an MCP server only the variables that it is told to, and ours starts a Codex of its own.
-    "env_vars": ["CODEX_HOME", "CODEX_API_KEY", "OPENAI_API_KEY", "STATEMACHINES_STORE", "VIRTUAL_ENV"],
-    "tool_timeout_sec": 86_400,  # a call stays parked until the batches are done
-}
+TOOL_SECONDS = 86_400  # a call stays parked until the batches are done
+
+# Codex gives an MCP server only the variables that it is told to, and ours starts a Codex of its own.
+VARIABLES = ("CODEX_HOME", "OPENAI_API_KEY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "STATEMACHINES_STORE")
 
 
 @frozen
@@ -52,27 +51,41 @@ def _merged(config: Path) -> bytes:
     fix = "correct that file; nothing was changed"
     try:
         text = _content(config).decode("utf-8-sig")
-        tomllib.loads(text)
+        settings = tomllib.loads(text)
     except UnicodeDecodeError:
         raise InvalidInput.of(f"{config}: is not UTF-8 text", fix="save it as UTF-8; nothing was changed") from None
     except tomllib.TOMLDecodeError as error:
         raise InvalidInput.of(f"{config}: is not TOML: {error}", fix=fix) from None
-    document = tomlkit.parse(text.replace("\r\n", "\n"))
-    servers = document.setdefault("mcp_servers", tomlkit.table(is_super_table=True))
-    if not isinstance(servers, MutableMapping):
+    if not isinstance(servers := settings.setdefault("mcp_servers", {}), dict):
         raise InvalidInput.of(f"{config}: mcp_servers must be a table", fix=fix)
-    ours = servers.get(SERVER_NAME, {})
-    if not isinstance(ours, MutableMapping) or "url" in ours:
+    if not isinstance(ours := servers.get(SERVER_NAME, {}), dict) or "url" in ours:
         raise InvalidInput.of(f"{config}: mcp_servers.{SERVER_NAME} is something else", fix="rename or remove it")
     launch = {"command": sys.executable, "args": ["-P", "-m", "statemachines", "mcp", "--tools", "codex"]}
-    entry = launch | {key: value for key, value in DEFAULTS.items() if key not in ours}
-    if ours:
+    defaults = {"env_vars": [*VARIABLES, *_provider_keys(settings)], "tool_timeout_sec": TOOL_SECONDS}
+    servers[SERVER_NAME] = entry = launch | defaults | ours | launch
+    merged = _with_entry(text.replace("\r\n", "\n"), entry)
+    if tomllib.loads(merged) != settings:
+        raise InvalidInput.of(f"{config}: cannot be edited safely", fix=f"remove mcp_servers.{SERVER_NAME} from it")
+    return merged.replace("\n", "\r\n" if "\r\n" in text else "\n").encode()
+
+
+def _with_entry(text: str, entry: dict[str, Any]) -> str:
+    document: Any = tomlkit.parse(text)
+    servers = document.get("mcp_servers", {})
+    if SERVER_NAME in servers:
+        ours = servers[SERVER_NAME]
         ours.update({key: value for key, value in entry.items() if ours.get(key) != value})
-    else:
-        table = tomlkit.inline_table() if isinstance(servers, InlineTable) else tomlkit.table()
-        table.update(entry)
-        servers[SERVER_NAME] = table
-    return document.as_string().replace("\n", "\r\n" if "\r\n" in text else "\n").encode()
+    elif isinstance(servers, InlineTable):
+        servers[SERVER_NAME] = entry
+    else:  # as text, because tomlkit would put the header beside a dotted key, above settings that are not ours
+        return (f"{text.rstrip()}\n\n" if text else "") + tomlkit.dumps({"mcp_servers": {SERVER_NAME: entry}})
+    return tomlkit.dumps(document)
+
+
+def _provider_keys(settings: dict[str, Any]) -> list[str]:
+    providers = settings.get("model_providers")
+    entries = providers.values() if isinstance(providers, dict) else ()
+    return [entry["env_key"] for entry in entries if isinstance(entry, dict) and "env_key" in entry]
 
 
 def _content(path: Path) -> bytes:

@@ -78,6 +78,7 @@ class Server:
             wanted: Any = {"cwd": str(self.root), "archived": archived, "modelProviders": [], "limit": PAGE_SIZE}
             found |= {entry["id"]: Thread.of(entry) async for entry in self.connection.pages("thread/list", **wanted)}
         async for id in self.connection.pages("thread/loaded/list", limit=PAGE_SIZE):
+            self._owned.add(id)
             if id not in found and Path((thread := await self.read(id)).root) == self.root:
                 found[id] = thread
         return list(found.values())

@@ -1,0 +1,85 @@
+"""The MCP tools through which an agent in Codex controls a cycle. They are served with `--tools codex`."""
+
+import asyncio
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from attrs import field, frozen
+
+from statemachines.kernel.documents import Text
+from statemachines.mcp.tool import Tool, described
+
+if TYPE_CHECKING:
+    from statemachines.services.project import Project
+    from statemachines_codex.controller import Controller
+
+COMMANDS = {
+    "/CER-auto TASK": "Choose ordinary execution, Goal or CER for a task, with its constraints and priorities.",
+    "/CER-start TASK": "Start a cycle, or resume it: one executor writes, and fresh reviewers read.",
+    "/CER-status": "Show where the cycle stands.",
+    "/CER-stop": "Stop the writer and leave CER, without closing.",
+    "/CER-close": "Close the cycle, once its writer is proven closed.",
+    "/CER-help": "Show this list. Asking for the same in your own words works too.",
+}
+
+
+@frozen
+class Nothing:
+    pass
+
+
+@frozen
+class Answers:
+    answers: tuple[Text, ...] = field(default=(), metadata=described("The user's own words, in the questions' order."))
+    waive: bool = field(default=False, metadata=described("The user accepts the batch in hand, with its faults."))
+    allow_create: bool = field(default=False, metadata=described("The user lets a lost thread be created again."))
+
+
+def tools() -> Iterator[Tool[Any]]:
+    from statemachines.cer.routing import Facts
+    from statemachines_codex.plan import Plan
+
+    yield Tool("cer_auto", "/CER-auto: route a task by the facts that you declare.", Facts, _route, read_only=True)
+    yield Tool(
+        "cer_start",
+        "/CER-start: run a plan's batches on threads of their own, and its checks on this machine. Returns when all "
+        "are accepted or the cycle is blocked. Call it again to resume, or with batches added.",
+        Plan,
+        lambda project, plan: asyncio.run(_controller(project).run(plan, close=False)),
+    )
+    yield Tool(
+        "cer_status",
+        "/CER-status: where the cycle stands.",
+        Nothing,
+        lambda project, _: _controller(project).status(),
+        read_only=True,
+    )
+    yield Tool("cer_decide", "Record the user's decision. Then call cer_start again.", Answers, _decide)
+    yield Tool(
+        "cer_stop",
+        "/CER-stop: stop the writer and end the cycle where it is.",
+        Nothing,
+        lambda project, _: asyncio.run(_controller(project).stop()),
+    )
+    yield Tool(
+        "cer_close",
+        "/CER-close: finish the batch in hand and close the cycle.",
+        Nothing,
+        lambda project, _: asyncio.run(_controller(project).close()),
+    )
+    yield Tool("cer_help", "/CER-help: the commands.", Nothing, lambda *_: {"commands": COMMANDS}, read_only=True)
+
+
+def _controller(project: "Project") -> "Controller":
+    from statemachines_codex.controller import Controller
+
+    return Controller(project)
+
+
+def _route(project: "Project", facts: Any) -> object:
+    routing = project.cycles.route(facts)
+    return {"route": routing.route, "line": str(routing)}
+
+
+def _decide(project: "Project", given: Answers) -> object:
+    return _controller(project).decide(*given.answers, waive=given.waive, allow_create=given.allow_create)

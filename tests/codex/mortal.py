@@ -1,0 +1,27 @@
+"""The command line, in a process that kills itself at a commit: mortal.py before|after NUMBER ARGUMENTS..."""
+
+import os
+import signal
+import sys
+
+from statemachines.cli.main import run
+from statemachines.journal.sqlite import SqliteSession
+
+fatal = (sys.argv[1], int(sys.argv[2]))
+commit, commits = SqliteSession.commit, 0
+
+
+def counted(session, writes=()):
+    global commits
+    commits += 1
+    if fatal == ("before", commits):
+        os.kill(os.getpid(), signal.SIGKILL)
+    commit(session, writes)
+    if fatal == ("after", commits):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+SqliteSession.commit = counted
+exit_code = run(sys.argv[3:])
+print(commits)
+sys.exit(exit_code)

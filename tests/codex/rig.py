@@ -1,0 +1,197 @@
+"""A small project, a throw-away Codex home and a scripted model, with the real Codex between them."""
+
+import asyncio
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from statemachines import Failure, Project
+from statemachines_codex.controller import Controller
+from statemachines_codex.server import Codex, serve
+from tests.codex.model import Model
+
+HERE = Path(__file__).parent
+CODEX = HERE.parent / "clients/node_modules/.bin/codex"
+IMPATIENT = 4  # seconds, for tests that have to sit out a timeout
+
+CONFIG = """\
+model = "gpt-5.5"
+model_provider = "scripted"
+chatgpt_base_url = "{url}"
+check_for_update_on_startup = false
+web_search = "disabled"
+sandbox_mode = "danger-full-access"  # the worst that a user could have chosen
+analytics = {{ enabled = false }}
+feedback = {{ enabled = false }}
+features = {{ apps = false, plugins = false, shell_snapshot = false }}
+
+[model_providers.scripted]
+name = "scripted"
+base_url = "{url}"
+wire_api = "responses"
+request_max_retries = 0
+stream_max_retries = 0
+"""
+FILES = {"src/cli.py": 'FLAG = "--dry"\n', "docs/cli.md": "Pass --dry to rehearse.\n", "notes.txt": "mine\n"}
+PARSER = {
+    "objective": "Rename it in the parser",
+    "allowedScope": ["src/", "tests/"],
+    "checks": [["grep", "-q", "dry-run", "src/cli.py"]],
+}
+MANUAL = {
+    "objective": "Update the manual",
+    "allowedScope": ["docs/"],
+    "checks": [["grep", "-q", "dry-run", "docs/cli.md"]],
+}
+REVIEWED = PARSER | {"review": True}
+WORK = {
+    PARSER["objective"]: "echo 'FLAG = \"--dry-run\"' > src/cli.py",
+    MANUAL["objective"]: "echo 'Pass --dry-run to rehearse.' > docs/cli.md",
+}
+
+
+def plan(*batches, **more):
+    return {
+        "name": "Rename the flag",
+        "anchor": {"outcome": "--dry is --dry-run everywhere", "exclusions": ["behaviour changes"]},
+        "sources": ["docs/cli.md"],
+        "batches": list(batches or [PARSER]),
+        **more,
+    }
+
+
+def fault(action, pattern, nth=1, **options):
+    return {"action": action, "pattern": pattern, "nth": nth, "options": options}
+
+
+class Rig:
+    def __init__(self, folder):
+        assert CODEX.exists(), "npm install --prefix tests/clients"
+        self.folder = folder.resolve()
+        self.root, self.home, self.relay = (self.folder / name for name in ("my prøject", "home/.codex", "relay"))
+        for made in (self.home, self.relay, self.folder / "tmp", self.folder / "bin"):
+            made.mkdir(parents=True)
+        for name, text in FILES.items():
+            self.write(name, text)
+        for words in ("init -q", "add .", "-c user.name=t -c user.email=t@example.invalid commit -qm start"):
+            subprocess.run(["git", *words.split()], cwd=self.root, check=True)
+        self.model = Model()
+        self.model.work = dict(WORK)
+        self.configure(self.model.url)
+        path = [self.folder / "bin", Path(shutil.which("node")).parent, Path(sys.executable).parent, "/usr/bin", "/bin"]
+        self.env = {
+            "PATH": ":".join(map(str, path)),
+            "HOME": str(self.home.parent),
+            "CODEX_HOME": str(self.home),
+            "TMPDIR": str(self.folder / "tmp"),
+            "LANG": "C.UTF-8",
+        }
+        relayed = shlex.join(map(str, [sys.executable, "-IS", HERE / "relay.py", self.relay, CODEX]))
+        (self.folder / "bin/codex").write_text(f'#!/bin/sh\nexec {relayed} "$@"\n')
+        (self.folder / "bin/codex").chmod(0o755)
+        self.inject()
+        self.project = Project.open(self.root)
+        self.progress = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.project.close()
+        self.model.shutdown()
+        self.model.server_close()
+
+    def write(self, name, text):
+        (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / name).write_text(text)
+
+    def read(self, name):
+        return (self.root / name).read_text()
+
+    def configure(self, url, more=""):
+        (self.home / "config.toml").write_text(CONFIG.format(url=url) + more)
+
+    def inject(self, *faults):
+        (self.relay / "faults.json").write_text(json.dumps(faults))
+
+    def traffic(self, pattern=""):
+        return [line for line in (self.relay / "traffic").read_text("utf-8").split("\n") if re.search(pattern, line)]
+
+    def struck(self):
+        """Whether every fault that was injected found its message."""
+        faults = json.loads((self.relay / "faults.json").read_text())
+        tallies = [self.relay / f"seen-{position}" for position in range(len(faults))]
+        return all(
+            tally.exists() and (fault["nth"] == "every" or tally.stat().st_size >= fault["nth"])
+            for fault, tally in zip(faults, tallies, strict=True)
+        )
+
+    def controller(self, **patience):
+        return Controller(self.project, Codex(env=self.env, **patience), on_progress=self.progress.append)
+
+    def run(self, plan, close=True, **patience):
+        return asyncio.run(self.controller(**patience).run(plan, close=close))
+
+    def finish(self, plan, **patience):
+        """Run the plan and take each way forward that is offered, as a user would. Gives the codes met."""
+        codes = []
+        for _ in range(4):
+            try:
+                status = self.run(plan, **patience)
+            except Failure as failure:
+                codes += failure.codes
+                continue
+            if status.state == "CLOSED":
+                self.assert_safe()
+                return codes
+            assert status.state == "BLOCKED"
+            assert status.reasons
+            assert all(reason.fix for reason in status.reasons)
+            codes += [reason.code for reason in status.reasons]
+            if status.questions:
+                self.controller().decide("go on")
+            elif "--allow-create" in status.reasons[0].fix:
+                self.controller().decide(allow_create=True)
+        raise AssertionError(f"no way forward after {codes}")
+
+    def assert_safe(self):
+        """No batch was worked on twice, and no writable turn began before the last one was seen to have stopped."""
+        worked = [m.data["batchId"] for m in self.model.messages if m.kind == "work" and not m.repeated]
+        assert len(worked) == len(set(worked))
+        writer, granted = None, []
+        for line in self.traffic():
+            if re.match(r"> turn/start .*workspaceWrite", line):
+                assert writer is None
+                params = json.loads(line[line.index("{") :])["params"]
+                writer = params["threadId"]
+                granted.append(params["clientUserMessageId"])
+            elif re.match(rf'< answer thread/(backgroundTerminals/list .*{writer}.*"data":\[]|.*no rollout)', line):
+                writer = None
+        assert writer is None
+        assert len(granted) == len(set(granted))
+
+    def ask_codex(self, question):
+        """Give `question` a server of its own, as another window of the user's would have."""
+
+        async def ask():
+            async with serve(Codex(str(CODEX), self.env), self.root) as server:
+                return await question(server)
+
+        return asyncio.run(ask())
+
+    def titles(self):
+        return sorted(thread.title for thread in self.ask_codex(lambda server: server.threads()))
+
+    def launch(self, *arguments, program=("-m", "statemachines")):
+        """Start the command line in a process of its own."""
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        command = [sys.executable, *program, "codex", *map(str, arguments)]
+        return subprocess.Popen(command, cwd=self.root, env=self.env, encoding="utf-8", **pipes)
+
+    def save(self, plan):
+        (self.folder / "plan.json").write_text(json.dumps(plan))
+        return self.folder / "plan.json"

@@ -1,0 +1,223 @@
+"""Plans run against the real Codex, as a user meets them."""
+
+import asyncio
+import json
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from statemachines import Refused, Unavailable
+from tests.codex.model import PASSED, TOKENS, Think, shell
+from tests.codex.rig import IMPATIENT, MANUAL, PARSER, REVIEWED, WORK, fault, plan
+from tests.docs.blocks import blocks
+
+pytestmark = pytest.mark.clients
+
+RENAME = shell(WORK[PARSER["objective"]])
+
+
+def idle(message):
+    return [message.result()]
+
+
+def work_done(rig):
+    return [message.payload for message in rig.model.messages if message.kind == "work"]
+
+
+def command(rig, *arguments):
+    process = rig.launch(*arguments, "--json")
+    out, err = process.communicate(timeout=300)
+    assert "Traceback" not in err
+    return process.returncode, json.loads(out), err
+
+
+def codes(status):
+    return [reason.code for reason in status.reasons]
+
+
+def test_the_manuals_plan_runs_to_closed_and_only_once(rig):
+    rig.write("tests/test_cli.py", "def test_flag():\n    assert '--dry-run' in open('src/cli.py').read()\n")
+    path = rig.save(json.loads(blocks("docs/codex.md", "json")[0]))
+    exit_code, status, progress = command(rig, "run", path)
+
+    assert (exit_code, status["state"], status["done"]) == (0, "CLOSED", 2)
+    assert status["tokens"] == TOKENS * len(rig.model.requests)
+    assert all(words in progress for words in ("CER started", "`pytest -q` passed", "2 of 2", " tokens"))
+    assert "--dry-run" in rig.read("docs/cli.md")
+    assert rig.titles() == ["E1:01✓｜Rename the flag", "R1:01✓｜Rename the flag"]
+    [archived] = rig.traffic("> thread/archive")
+    assert status["threads"]["R1"] in archived
+    assert not any(sent.disposition.promotes for sent in rig.project.cycles.current().batches[:-1])
+    rig.assert_safe()
+
+    traffic = rig.traffic()
+    assert command(rig, "run", path)[:2] == command(rig, "status")[:2] == (0, status)
+    assert rig.traffic() == traffic
+
+
+def test_the_manuals_python_runs(rig):
+    rig.write("plan.json", json.dumps(plan()))
+    example = [sys.executable, "-c", blocks("docs/codex.md", "python")[0]]
+    assert subprocess.check_output(example, cwd=rig.root, env=rig.env).endswith(b"CLOSED\n")
+
+
+def test_a_failed_check_earns_a_repair_that_is_shown_the_output(rig):
+    noisy = ["sh", "-c", "echo FLAG is wrong; grep -q dry-run src/cli.py"]
+    rig.model.on("work", idle)
+    assert rig.finish(plan(REVIEWED | {"checks": [noisy]})) == []
+    assert [payload["purpose"] for payload in work_done(rig)] == ["work", "repair"]
+    assert work_done(rig)[1]["checkOutput"][0].endswith("\nFLAG is wrong")
+    assert sum(message.kind == "review" for message in rig.model.messages) == 1
+
+
+def test_a_reviewers_finding_earns_a_repair_and_a_fresh_reviewer(rig):
+    failed = {"verdicts": PASSED | {"outcome_verdict": "fail"}, "acceptanceBlockers": ["the help text is stale"]}
+    rig.model.on("review", lambda message: [message.review(**failed, adjacentBacklog=["sort the flags"])])
+    assert rig.finish(plan(REVIEWED)) == []
+    assert "the help text is stale" in work_done(rig)[1]["defects"][0]
+    status = rig.controller().status()
+    assert (list(status.threads), status.backlog) == (["E1", "R1", "R2"], ("sort the flags",))
+
+
+def test_a_review_that_did_not_look_at_the_outcome_is_no_pass(rig):
+    rig.model.on("review", lambda message: [message.review(verdicts={"content_verdict": "pass"})])
+    status = rig.run(plan(REVIEWED))
+    assert (status.done, "not_reviewed" in status.questions[0]) == (0, True)
+    rig.controller().decide(waive=True)
+    assert rig.run(plan(REVIEWED)).state == "CLOSED"
+
+
+def test_once_the_budget_is_spent_only_the_user_can_allow_a_repair(rig):
+    rig.model.on("work", idle, idle, idle)
+    exit_code, status, _ = command(rig, "run", rig.save(plan()))
+    assert (exit_code, status["state"], len(work_done(rig))) == (1, "BLOCKED", 3)
+    assert "budget is spent" in status["questions"][0]
+    assert (rig.run(plan()).state, len(work_done(rig))) == ("BLOCKED", 3)
+
+    assert command(rig, "decide", "--answer", "Edit src/cli.py itself")[0] == 0
+    assert rig.finish(plan()) == []
+    assert "Edit src/cli.py itself" in work_done(rig)[3]["method"]
+
+
+def test_a_third_repair_by_the_same_method_is_put_to_the_user(rig):
+    rig.model.on("work", idle, idle, idle)
+    assert rig.finish(plan(repairBudget=9)) == ["same-failure-class"]
+
+
+def test_the_user_can_waive_what_repairs_did_not_mend(rig):
+    rig.model.on("work", idle)
+    both = plan(PARSER, MANUAL, repairBudget=0)
+    assert rig.run(both).done == 0
+    rig.controller().decide(waive=True)
+    status = rig.run(both)
+    assert (status.state, status.done, "src/cli.py" in status.backlog[0]) == ("CLOSED", 2, True)
+
+
+def test_a_wider_scope_comes_from_the_user_and_never_from_the_executor(rig):
+    stuck = {"status": "blocked", "summary": "It is in notes.txt too.", "scopeChangeRequests": ["add notes.txt"]}
+    rig.model.on("work", lambda message: [message.result(**stuck)])
+    assert len(rig.run(plan()).questions) == 2
+    rig.controller().decide("Yes, I have added it", "Carry on")
+    assert rig.finish(plan(PARSER | {"allowedScope": ["src", "notes.txt"]})) == []
+    assert [payload["allowedScope"] for payload in work_done(rig)] == [["src", "tests"], ["src", "notes.txt"]]
+    assert rig.project.cycles.current().repairs_spent == 0
+
+
+def test_a_check_that_cannot_run_costs_no_repair_and_can_be_corrected(rig):
+    assert codes(rig.run(plan(PARSER | {"checks": [["no-such-checker"]]}))) == ["check-not-run"]
+    rig.controller().decide("corrected")
+    assert rig.finish(plan()) == []
+    assert len(work_done(rig)) == 1
+
+
+def test_a_check_may_leave_by_products_but_not_change_the_source(rig):
+    building, meddling = ["sh", "-c", "mkdir -p site; date > site/index"], ["sh", "-c", "echo x >> notes.txt"]
+    status = rig.run(plan(PARSER | {"checks": [building]}, MANUAL | {"checks": [meddling]}))
+    assert (status.done, codes(status)) == (1, ["zero-write-violated"])
+
+
+def test_an_open_cycle_takes_more_batches_but_no_other_past(rig):
+    assert rig.run(plan(), close=False).state == "READY"
+    for other in (plan(MANUAL, PARSER), plan(name="Another"), plan(repairBudget=9)):
+        with pytest.raises(Refused, match="plan-changed"):
+            rig.run(other)
+    rig.write("notes.txt", "the user's own edit, between batches\n")
+    longer = plan(PARSER, MANUAL, anchor={"outcome": "the manual too"})
+    assert rig.run(longer, close=False).done == 2
+    assert command(rig, "close")[1]["state"] == "CLOSED"
+    assert len(work_done(rig)) == 2
+    assert rig.run(plan(MANUAL, name="Another")).cycle == "02"
+
+
+def start_writing(rig):
+    """A running controller, whose executor has left a command writing in the background."""
+    thinking = Think()
+    ticking = shell("while :; do echo tick >> docs/ticks; sleep 0.02; done", yield_time_ms=300)
+    rig.model.on("work", None, lambda message: [ticking, thinking])
+    process = rig.launch("run", rig.save(plan(PARSER, MANUAL)), "--json")
+    assert thinking.begun.wait(120)
+    return process
+
+
+def test_ctrl_c_stops_the_writer_and_the_plan_resumes(rig):
+    process = start_writing(rig)
+    process.send_signal(signal.SIGINT)
+    out, err = process.communicate(timeout=120)
+    assert (process.returncode, json.loads(out)["state"], "Traceback" in err) == (130, "BLOCKED", False)
+    rig.assert_safe()
+    ticks = rig.read("docs/ticks")
+    assert rig.finish(plan(PARSER, MANUAL)) == []
+    assert rig.read("docs/ticks") == ticks
+
+
+def test_stop_reaches_a_running_controller_and_a_second_one_is_refused(rig):
+    process = start_writing(rig)
+    with pytest.raises(Refused, match="controller-not-unique"):
+        rig.run(plan(PARSER, MANUAL))
+    assert asyncio.run(rig.controller().stop()).state == "STOPPED"
+    out, _ = process.communicate(timeout=120)
+    assert (process.returncode, json.loads(out)["reasons"][0]["code"]) == (1, "cycle-stopped")
+    assert len(rig.traffic("> initialize ")) == 1
+    rig.assert_safe()
+
+    assert rig.run(plan(PARSER, MANUAL)).cycle == "02"
+    assert [payload["objective"] for payload in work_done(rig)].count(PARSER["objective"]) == 1
+
+
+def test_stop_proves_the_writer_stopped_after_the_controller_was_killed(rig):
+    process = start_writing(rig)
+    process.kill()
+    process.communicate()
+    assert command(rig, "stop")[1]["state"] == "STOPPED"
+    rig.assert_safe()
+
+
+def test_a_signed_out_codex_is_named_before_any_cycle_starts(rig):
+    rig.configure(rig.model.url, "requires_openai_auth = true\n")
+    with pytest.raises(Unavailable, match="codex-signed-out"):
+        rig.run(plan())
+    assert rig.project.cycles.current() is None
+
+
+def test_a_configuration_that_codex_rejects_is_named(rig):
+    rig.inject(fault("spoil", "< answer config/read"))
+    with pytest.raises(Unavailable, match="codex-misconfigured"):
+        rig.run(plan())
+
+
+def test_an_unreachable_model_is_named_and_the_plan_resumes_once_it_is_back(rig):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        rig.configure(f"http://127.0.0.1:{closed.getsockname()[1]}/v1")
+        exit_code, failure, _ = command(rig, "run", rig.save(plan()), "--timeout", IMPATIENT)
+    assert (exit_code, failure["reasons"][0]["code"]) == (3, "model-unreachable")
+    rig.configure(rig.model.url)
+    assert rig.finish(plan()) == []
+
+
+def test_a_model_that_fails_in_the_middle_of_a_batch_is_named(rig):
+    rig.model.on("work", lambda message: [RENAME, 500])
+    assert rig.finish(plan()) == ["model-unreachable"]

@@ -1,0 +1,63 @@
+"""An agent in Codex as the controller."""
+
+import asyncio
+import json
+import subprocess
+import sys
+
+import pytest
+from mcp import Client, StdioServerParameters
+
+from statemachines_codex.rpc import connect
+from statemachines_codex.server import Server
+from statemachines_codex.tools import COMMANDS
+from statemachines_codex.turns import Turn, Turns
+from tests.codex.model import call
+from tests.codex.rig import CODEX, PARSER, plan
+
+NAMES = {f"cer_{verb}" for verb in ("auto", "start", "status", "decide", "stop", "close", "help")}
+ALLOWED = ["required=true", 'default_tools_approval_mode="approve"']  # in place of a user who approves each call
+
+
+def test_the_tools_are_served_only_when_they_are_asked_for(repo):
+    async def names(*options):
+        server = StdioServerParameters(command=sys.executable, args=["-m", "statemachines", "mcp", *options], cwd=repo)
+        async with Client(server) as client:
+            return {tool.name for tool in (await client.list_tools()).tools}
+
+    assert asyncio.run(names("--tools", "codex")) == NAMES
+    assert not asyncio.run(names()) & NAMES
+
+
+@pytest.mark.clients
+def test_an_agent_in_codex_controls_a_cycle_after_install(rig):
+    subprocess.run([sys.executable, "-m", "statemachines", "codex", "install"], env=rig.env, check=True)
+    facts = {"authorityClear": True, "acceptanceClear": True, "reversible": True, "formalAcceptance": True}
+    unsourced = plan(sources=[])
+    steps = [
+        (call("cer_help"), next(iter(COMMANDS))),
+        (call("cer_auto", **facts), "Route: CER Workflow"),
+        (call("cer_start", **plan(PARSER | {"checks": "all"})), "checks must be a list"),
+        (call("cer_start", **unsourced), "preflight-incomplete"),
+        (call("cer_decide", answers=["docs/cli.md"]), "STARTING"),
+        (call("cer_start", **unsourced), "READY"),
+        (call("cer_status"), "CER ready"),
+        (call("cer_close"), "writer closed"),
+        (call("cer_stop"), "CLOSED"),
+    ]
+    rig.model.on("chat", lambda message: [output | {"namespace": "mcp__statemachines"} for output, _ in steps])
+
+    async def chat():
+        command = [str(CODEX), "app-server", *(f"-cmcp_servers.statemachines.{setting}" for setting in ALLOWED)]
+        async with connect(command, rig.root, 120, rig.env) as connection:
+            await (server := Server(connection, rig.root)).greet()
+            thread = await server.create("the user", [])
+            await Turns(server, 300).take(Turn(thread.id, "1", "/CER-start", on_push=str), print)
+
+    asyncio.run(chat())
+    assert [words for output, words in steps if words not in rig.model.heard[output["call_id"]]] == []
+    assert "--dry-run" in rig.read("src/cli.py")
+    assert "statemachines-cer" in json.dumps(rig.model.requests[0])
+    roles_requests = [request for request in rig.model.requests if "cer_ready" in json.dumps(request["tools"])]
+    assert roles_requests
+    assert not any("statemachines" in json.dumps(request["tools"]) for request in roles_requests)
