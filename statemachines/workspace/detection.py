@@ -1,9 +1,13 @@
 """The command that evidently runs a project's tests. It goes into a tracked file, so it holds no path of this host."""
 
+import json
 import re
+import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from statemachines.workspace import evidence
+from statemachines.workspace.environment import check_environment
 
 Command = tuple[str, ...]
 
@@ -35,16 +39,29 @@ def evident_test_command(root: Path) -> Command | None:
     config = b"\n".join(_content(root, name) for name in _PYTEST_CONFIGS)
     if b"pytest" in config or (root / "pytest.ini").is_file():
         return _pytest(root, config)
-    if re.search(
-        rb'"scripts"\s*:\s*\{.*?"test"\s*:\s*"(?!echo \\"Error: no test)', _content(root, "package.json"), re.S
-    ):
+    if _has_test_script(root):
         runner = next((runner for lock, runner in _NODE_RUNNERS.items() if (root / lock).is_file()), "npm")
         return ("bun", "run", "test") if runner == "bun" else (runner, "test")
     if command := next((command for pattern, command in _BY_FILE.items() if any(root.glob(pattern))), None):
         return command
     if re.search(rb"^test\s*:(?!=)", _content(root, "Makefile"), re.MULTILINE):
         return ("make", "test")
-    return _pytest(root, config) if any(any(root.glob(pattern)) for pattern in _PYTHON_TESTS) else None
+    if test := next((path for pattern in _PYTHON_TESTS for path in root.glob(pattern)), None):
+        return _unittest(root, test) or _pytest(root, config)
+    return None
+
+
+def _has_test_script(root: Path) -> bool:
+    with suppress(ValueError, LookupError, TypeError):
+        return "no test specified" not in json.loads(_content(root, "package.json"))["scripts"]["test"]
+    return False
+
+
+def _unittest(root: Path, test: Path) -> Command | None:
+    """Only where pytest, which runs these tests too, is not installed."""
+    if b"TestCase" not in _content(root, test) or shutil.which("pytest", path=check_environment(root)["PATH"]):
+        return None
+    return ("python3", "-m", "unittest", "discover", "-s", test.parent.relative_to(root).as_posix())
 
 
 def _pytest(root: Path, config: bytes) -> Command:
@@ -54,5 +71,5 @@ def _pytest(root: Path, config: bytes) -> Command:
     return (*runner, "pytest", *flat_layout)
 
 
-def _content(root: Path, name: str) -> bytes:
+def _content(root: Path, name: str | Path) -> bytes:
     return evidence.read(root, name) or b""

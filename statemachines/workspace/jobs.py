@@ -6,7 +6,6 @@ changes. So any process can tell a running job from a finished one and from one 
 
 import marshal
 import os
-import platform
 import subprocess
 import sys
 import time
@@ -19,7 +18,7 @@ from attrs import Factory, asdict, frozen
 
 from statemachines.kernel import codec
 from statemachines.kernel.errors import Reason, Unavailable
-from statemachines.workspace import evidence, supervisor
+from statemachines.workspace import evidence, paths, supervisor
 from statemachines.workspace.environment import check_environment, drop_stale_bytecode
 from statemachines.workspace.outcome import RESULT, publish
 from statemachines.workspace.root import Workspace
@@ -104,7 +103,9 @@ def prepare(folder: Path, spec: JobSpec, workspace: Workspace) -> Iterator[Prepa
         )
     with launcher:  # what follows overlaps with the supervisor's start-up
         assert launcher.stdin is not None
-        evidence.write(folder / _JOB, codec.dumps(asdict(_Job(platform.node(), marker, time.time(), spec.timeout_ms))))
+        evidence.write(
+            folder / _JOB, codec.dumps(asdict(_Job(paths.host_name(), marker, time.time(), spec.timeout_ms)))
+        )
         drop_stale_bytecode(checkout)
         order = Order(
             command=list(spec.command),
@@ -116,6 +117,7 @@ def prepare(folder: Path, spec: JobSpec, workspace: Workspace) -> Iterator[Prepa
             measurements={name: str(checkout / path) for name, path in spec.measurements.items()},
             root=str(workspace.root),
             state_dir=str(workspace.state_dir),
+            journal_file=workspace.journal_file,
             afterwards=list(spec.afterwards),
         )
         yield PreparedJob(launcher.stdin, order)
@@ -192,7 +194,7 @@ def _bare_result(folder: Path, ending: Ending, detail: str) -> JobResult:
 
 
 def _may_be_alive(folder: Path, job: _Job) -> bool:
-    if job.host != platform.node():  # shared storage may not carry locks between hosts
+    if job.host != paths.host_name():  # shared storage may not carry locks between hosts
         return time.time() < job.prepared_at + job.timeout_ms / 1000 + _OVERDUE_SECONDS
     import fcntl
 
@@ -208,10 +210,11 @@ def _end(folder: Path, ending: Ending, detail: str) -> JobResult:
     """Do what the supervisor did not: end the processes and leave a result."""
     if (job := _job(folder)) is None:
         return _bare_result(folder, "lost", f"its records in {folder} are gone")
-    if job.host == platform.node():
+    if job.host == paths.host_name():
         from statemachines.workspace import processes
 
         processes.end_all(lambda: processes.of_job(job.marker, processes.session_in(folder / PID)))
     last_words = (evidence.read(folder, _OWN_LOG) or b"").decode(errors="replace").splitlines()[-1:]
-    publish(folder, ending, None, ": ".join([detail, *last_words]))
+    with suppress(OSError):  # a full disk may be what ended the supervisor
+        publish(folder, ending, None, ": ".join([detail, *last_words]))
     return _result(folder) or _bare_result(folder, ending, detail)

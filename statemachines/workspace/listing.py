@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -99,13 +98,18 @@ def tracked_names(folder: Path) -> list[bytes]:
 
 def _repository_of(folder: Path) -> Repository | None:
     """None also in a folder that the repository around it ignores, where git would list nothing."""
-    if (repository := repository_around(folder)) is None or not shutil.which("git"):
+    if (repository := repository_around(folder)) is None or not _has_git():
         return None
     if repository.top == folder:
         return repository
     with _git(repository.top, "check-ignore", "-q", "--no-index", f"./{folder.relative_to(repository.top)}") as git:
         git.communicate()
         return repository if git.returncode else None
+
+
+def _has_git() -> bool:
+    program = "git.exe" if os.name == "nt" else "git"  # `shutil.which` would add its import to every command
+    return any(os.access(os.path.join(folder, program), os.X_OK) for folder in os.get_exec_path())
 
 
 def _large_index_stamp(repository: Repository) -> int:
@@ -123,7 +127,6 @@ def _git(folder: Path, *arguments: str) -> "subprocess.Popen[bytes]":
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        pipesize=2**20,  # so that git need not wait for us to read
     )
 
 

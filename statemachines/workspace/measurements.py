@@ -1,9 +1,9 @@
 """Captures the measurement files that a run wrote, and no file that was merely lying there."""
 
 import os
-import shutil
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,7 +46,7 @@ def capture(measurements: dict[str, str], left_over: LeftOver, roots: list[Path]
                 if _version(status) != left_over.get(name) and _touched_since_start(status, folder):
                     copy = f"measurement-{number}{Path(path).suffix}"
                     with evidence.writing(folder / copy) as target:
-                        shutil.copyfileobj(file, target)
+                        target.writelines(iter(partial(file.read, 2**20), b""))
                     copies[name] = copy
     return copies
 

@@ -25,7 +25,7 @@ def conclude(
     checkout, snapshot = Path(order["checkout"]), None
     captured = capture(order["measurements"], left_over, [checkout, Path(order["root"])], Path(folder))
     try:
-        snapshot = Snapshots(Path(order["state_dir"])).take(checkout, order["exclude"])
+        snapshot = Snapshots(Path(order["state_dir"]), order["journal_file"]).take(checkout, order["exclude"])
     except Exception as error:  # the rest of the result is still worth having
         detail = detail or f"the source could not be read afterwards: {error}"
     publish(

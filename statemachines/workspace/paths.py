@@ -1,7 +1,6 @@
 """Paths as people type them, compared as the file system sees them."""
 
 import os
-import platform
 from pathlib import Path, PureWindowsPath
 
 FOLDER = ".statemachines"
@@ -30,9 +29,13 @@ def ignores_case(root: Path) -> bool:
         return False
 
 
+def host_name() -> str:
+    return os.uname().nodename if hasattr(os, "uname") else os.environ["COMPUTERNAME"]
+
+
 def checkout_id(path: Path) -> str:
     """A checkout's name among all the hosts that share a journal."""
-    return f"{platform.node()}:{Path(os.path.realpath(path)).as_posix()}"
+    return f"{host_name()}:{Path(os.path.realpath(path)).as_posix()}"
 
 
 def _has_case(name: str) -> bool:

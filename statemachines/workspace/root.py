@@ -89,6 +89,10 @@ class Workspace:
             return named
         return str(self.main_root / os.path.expanduser(named.replace("\\", "/")))
 
+    @property
+    def journal_file(self) -> str | None:
+        return store if os.path.isabs(store := self.store) else None
+
     def policy(self) -> "Policy":
         from statemachines.tasks.policy import COMPATIBILITY, STANDALONE, Policy
 
@@ -110,4 +114,4 @@ class Workspace:
     def snapshots(self) -> "Snapshots":
         from statemachines.workspace.snapshot import Snapshots
 
-        return Snapshots(self.state_dir)
+        return Snapshots(self.state_dir, self.journal_file)

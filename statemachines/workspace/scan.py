@@ -92,29 +92,28 @@ def scan(checkout: Path, exclude: list[bytes], cache: Path) -> Scan:
     top = os.fsencode(checkout) + b"/"
     with list_folder(checkout, vouch=True) as finish_listing:
         files = Scan.load(cache)
-        for path in exclude:
-            files.drop(files.place_of(path))
-            files.drop(files.beneath(path))
-        known = set(files.names)
         listing = finish_listing()
 
-    listed = set(listing.names)
-    known.difference_update(touched := list(_touched(top, files, listing)))
-    unread = _outside(listed - known, exclude)
+    for path in exclude:
+        files.drop(files.place_of(path))
+        files.drop(files.beneath(path))
+    touched = set(_touched(top, files, listing))
+    differing = set(listing.names) ^ set(files.names)
+    unlisted = {name for name in differing if files.place_of(name)}
+    unread = _source((differing | touched) - unlisted, exclude)
     while unread:
         name = unread.pop()
         mark, stamp = _examine(top + name)
         if mark == _FOLDER:
-            inner = {name + b"/" + other for other in _names_within(top, name, listed)}
-            listed |= inner
+            inner = {name + b"/" + other for other in _names_within(top, name, listing.names)}
+            unread += _source((inner - unlisted) | (inner & touched), exclude)
+            unlisted -= inner
             listing.doubtful.update(inner)
-            unread += _outside(inner - known, exclude)
         if mark is None or mark == _FOLDER:
             files.drop(files.place_of(name))
         else:
             files.put(name, mark, stamp)
-    known.update(touched)
-    for name in sorted(known - listed, reverse=True):
+    for name in sorted(unlisted, reverse=True):
         files.drop(files.place_of(name))
     for link in files.links():  # git lists the files of a folder that a link has replaced, until that is staged
         files.drop(files.beneath(link))
@@ -145,14 +144,14 @@ def _touched(top: bytes, files: Scan, listing: Listing) -> Iterator[bytes]:
             yield name
 
 
-def _outside(names: set[bytes], exclude: list[bytes]) -> list[bytes]:
+def _source(names: set[bytes], exclude: list[bytes]) -> list[bytes]:
     """Last first, so that popping them appends to the arrays."""
     folders = tuple(path + b"/" for path in exclude)
     kept = (name for name in names.difference(exclude) if not name.startswith(folders) and _OURS not in b"/" + name)
     return sorted(kept, reverse=True)
 
 
-def _names_within(top: bytes, name: bytes, listed: set[bytes]) -> Iterable[bytes]:
+def _names_within(top: bytes, name: bytes, listed: list[bytes]) -> Iterable[bytes]:
     """The files of a submodule or a nested repository are source. Those of a nested worktree are not."""
     folder = Path(os.fsdecode(top + name))
     if repository := repository_at(folder):

@@ -60,11 +60,15 @@ class SettingsFiles:
         except FileNotFoundError:
             return None
         except InvalidInput:
-            if "store" in _rough_text(self.read(PROJECT) or b"").lower():
+            if any(map(_looks_like_store, re.findall(r"\w+", _rough_text(self.read(PROJECT) or b"")))):
                 raise
             return None
-        store = document.get("store") if isinstance(document, dict) else None
-        return None if store is None else documents.load(documents.Text, store, f"{label(PROJECT)}: store")
+        if not isinstance(document, dict):
+            return None
+        if "store" not in document and (misspelt := next(filter(_looks_like_store, document), None)):
+            raise InvalidInput.of(f"{label(PROJECT)}: {misspelt} is not a known key; did you mean store?")
+        store: str | None = documents.load(documents.Text | None, document.get("store"), f"{label(PROJECT)}: store")
+        return store
 
     def contents(self) -> Contents:
         return {name: self.read(name) for name in (EXECUTION, PROJECT)}
@@ -76,12 +80,15 @@ class SettingsFiles:
             name: {"replaces": digest(before[name]), "hex": None if content is None else content.hex()}
             for name, content in after.items()
         }
-        with suppress(FileExistsError):
-            evidence.write(self._pending, codec.dumps(changes), overwrite=False)
         try:
-            self.finish()
+            if self.contents() == before:
+                with suppress(FileExistsError):
+                    evidence.write(self._pending, codec.dumps(changes), overwrite=False)
+                self.finish()
         except OSError as error:
-            message = f"the change is in force, but the files do not show it yet: {error}"
+            if self.contents() != after:
+                raise
+            message = f"the change is in force, but the files may not show it yet: {error}"
             raise Unavailable(Reason("settings-pending", message, "mend that, then: statemachines init")) from None
         if self.contents() != after:
             message = "something else changed the settings at the same time"
@@ -123,6 +130,10 @@ def digest(content: bytes | None) -> str | None:
 
 def render(document: object) -> bytes:
     return (codec.pretty(documents.dump(document)) + "\n").encode()
+
+
+def _looks_like_store(word: str) -> bool:
+    return word.lower() in ("store", "stores", "stor", "stroe", "sotre", "storage")
 
 
 def _rough_text(content: bytes) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from statemachines.workspace.listing import tracked_names
 from statemachines.workspace.manifests import Manifests
-from statemachines.workspace.paths import checkout_id
+from statemachines.workspace.paths import checkout_id, inside
 from statemachines.workspace.scan import scan
 
 ANYTHING = (".",)
@@ -16,7 +16,9 @@ ANYTHING = (".",)
 
 
 class Snapshots:
-    def __init__(self, state_dir: Path) -> None:
+    def __init__(self, state_dir: Path, journal_file: str | None = None) -> None:
+        """A journal that lies in a checkout is not source, or every command would change the snapshot."""
+        self._journal_file = journal_file
         self._caches = state_dir / "cache"
         self._manifests = Manifests(state_dir / "snapshots")
 
@@ -24,6 +26,8 @@ class Snapshots:
         """The hash of the source now, less the files and folders in `exclude`."""
         checkout = _existing(checkout)
         cache = self._caches / sha256(os.fsencode(checkout_id(checkout))).hexdigest()
+        if self._journal_file and (journal := inside(checkout, Path(self._journal_file))):
+            exclude = [*exclude, *(journal + suffix for suffix in ("", "-wal", "-shm", "-lock"))]
         return self._manifests.add(scan(checkout, [_name(path) for path in exclude], cache))
 
     def changed(self, checkout: Path, before: str, after: str) -> tuple[str, ...]:

@@ -33,6 +33,7 @@ class Order(TypedDict):
     measurements: dict[str, str]
     root: str
     state_dir: str
+    journal_file: str | None
     afterwards: list[str]
 
 
@@ -138,7 +139,7 @@ def supervise(folder: str, lock: int) -> None:
     os.set_inheritable(lock, False)
     adopts_orphans = _adopt_orphans()
     try:
-        order: Order = marshal.loads(sys.stdin.buffer.read())
+        order: Order = marshal.load(sys.stdin.buffer)
     except (EOFError, ValueError):
         from statemachines.workspace.outcome import publish
 

@@ -5,6 +5,27 @@ from contextlib import contextmanager
 
 import psutil
 import pytest
+from attrs import frozen
+
+from statemachines import Lifecycle, Project, on
+
+
+@frozen
+class Note:
+    pass
+
+
+NOTE = Lifecycle("note", Note, initial="open", final=["filed"], transitions=[on(Note, "open", "filed")])
+
+
+def write_note(path, id):
+    with Project.open(path) as project:
+        project.ensure().create(NOTE, id, Note())
+
+
+def notes(path):
+    with Project.open(path) as project:
+        return sorted(project.journal.ids(NOTE))
 
 
 def git(root, *arguments):

@@ -242,6 +242,12 @@ def test_git_is_left_alone_and_a_hook_does_not_redirect_it(project, watch, tmp_p
     assert contents(project) == before
 
 
+def test_a_repository_has_the_same_hash_where_git_is_not_installed(project, watch, monkeypatch):
+    source = watch(project)
+    monkeypatch.setenv("PATH", "")
+    assert source.changed() == ()
+
+
 def test_a_damaged_index_is_an_error_not_an_empty_checkout(project, watch):
     put(project, {".git/index": "nonsense"})
     with pytest.raises(Unavailable, match="git-failed"):
