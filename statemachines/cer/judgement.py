@@ -85,7 +85,8 @@ def _objections(cycle: Cycle, sent: Sent, *, promotes: bool) -> Iterator[str]:
 
 
 def dispose(cycle: Cycle, event: Judge) -> Cycle:
-    sent, made = evolve(cycle.open[-1], stage=Stage.JUDGED, disposition=event.disposition), event.disposition
+    made = evolve(event.disposition, bundle=None)  # the history keeps it, and no rule reads it again
+    sent = evolve(cycle.open[-1], stage=Stage.JUDGED, disposition=made)
     reviewing = sent.purpose is Purpose.REVIEW
     cycle = evolve(
         cycle.with_batch(sent),

@@ -172,7 +172,7 @@ def self_contained(draft: Draft, brief: Brief) -> Iterator[Reason]:
         needed["deliveryEvidence"] = brief.delivery_evidence
     faults = {f"payload.{key}": "is missing" for key, value in needed.items() if _blank(value)}
     faults |= dict(_unreal_coordinates(draft))
-    faults |= dict.fromkeys(_placeholders(unsealed(draft), ""), "is still a placeholder")
+    faults |= dict.fromkeys(placeholders(unsealed(draft)), "is still a placeholder")
     for path, fault in list(faults.items())[: documents.MAX_PROBLEMS]:
         yield Reason(
             "packet-not-sendable", f"{path} {fault}", "give the real value: the recipient has no other context"
@@ -213,12 +213,13 @@ def _unreal_coordinates(draft: Draft) -> Iterator[tuple[str, str]]:
         yield "targetRoot", f"is not an absolute path ({draft.target_root[:80]!r})"
 
 
-def _placeholders(value: object, path: str) -> Iterator[str]:
+def placeholders(value: object, path: str = "") -> Iterator[str]:
+    """The paths in a document whose whole value is a `<placeholder>`."""
     if isinstance(value, dict):
         for key, item in value.items():
-            yield from _placeholders(item, f"{path}.{key}" if path else key)
+            yield from placeholders(item, f"{path}.{key}" if path else key)
     elif isinstance(value, list):
         for position, item in enumerate(value):
-            yield from _placeholders(item, f"{path}[{position}]")
+            yield from placeholders(item, f"{path}[{position}]")
     elif isinstance(value, str) and _PLACEHOLDER.fullmatch(value):
         yield path

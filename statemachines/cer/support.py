@@ -9,8 +9,6 @@ from attrs import Attribute
 from statemachines.kernel.documents import spelt
 from statemachines.kernel.errors import Reason
 
-_OTHER_ROW = Reason("wrong-state", "another row applies")
-
 
 def snake_keys(_: type, fields: "list[Attribute[Any]]") -> "list[Attribute[Any]]":
     """A field transformer for the documents that CER spells in snake_case."""
@@ -18,8 +16,11 @@ def snake_keys(_: type, fields: "list[Attribute[Any]]") -> "list[Attribute[Any]]
 
 
 def only_if(holds: object) -> Reason | None:
-    """For a guard that picks between rows. The last row takes the rest, so nobody is shown this reason."""
-    return None if holds else _OTHER_ROW
+    """The machine's current state takes this event.
+
+    For a guard that picks between rows. The last row takes the rest, so nobody is shown this reason.
+    """
+    return None if holds else Reason("wrong-state", "another row applies")
 
 
 def root_key(root: str) -> str:

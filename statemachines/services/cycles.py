@@ -161,7 +161,7 @@ class Cycles:
     def tidy(self, id: str, tidying: Tidying | Document) -> CycleView:
         """The cycle is closed before its titles are ticked and its reviewers archived.
 
-        What the platform failed to do comes back as warnings, and leaves the cycle closed.
+        This compares what the platform shows afterwards. Its failures are warnings, and leave the cycle closed.
         """
         seen, view = load(Tidying, tidying, "tidying"), self.status(id)
         if view.state is not CLOSED:
