@@ -5,7 +5,8 @@ LOAD_EVERYTHING = """
 import importlib, pkgutil, sys
 
 # The libraries choose by platform for themselves; only our own imports are on trial.
-import asyncio, attrs, cattrs, click, filelock, mcp.server, pathspec, psutil, psycopg, pygraphviz, starlette.applications, uvicorn
+import asyncio, attrs, cattrs, click, filelock, mcp.server, pathspec, psutil, psycopg
+import pygraphviz, starlette.applications, uvicorn
 
 sys.platform = "win32"
 for name in ("fcntl", "grp", "pty", "pwd", "resource", "termios"):

@@ -1,7 +1,6 @@
 """Creating a task, and changing its contract."""
 
 import os
-import platform
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,7 +21,7 @@ from statemachines.tasks.model import Place, Task
 from statemachines.tasks.policy import Policy
 from statemachines.tasks.task import TASK
 from statemachines.workspace import evidence
-from statemachines.workspace.paths import inside
+from statemachines.workspace.paths import host_name, inside
 from statemachines.workspace.root import Workspace
 
 if TYPE_CHECKING:
@@ -107,7 +106,7 @@ class Contracts(Reading):
         _contract(workspace, where, intake, file, workspace.policy())  # bad input is refused before anything is set up
         self._project.ensure()
         contract = _contract(workspace, where, intake, file, workspace.policy())
-        place = Place(platform.node(), str(where), str(workspace.root), str(workspace.main_root), head_commit(where))
+        place = Place(host_name(), str(where), str(workspace.root), str(workspace.main_root), head_commit(where))
         task = Task(id, contract, place, baseline="")
         return Site(workspace, evolve(task, baseline=workspace.snapshots.take(where, task.not_source))), *files
 
