@@ -68,7 +68,7 @@ def decide(words: tuple[str, ...], answers: tuple[str, ...], waive: bool, allow_
 @codex.command()
 @_with_codex
 def stop(**options: Any) -> None:
-    """Stop the writer and end the cycle, whether or not a controller is running."""
+    """Stop the writer and end the cycle, from any terminal."""
     _conduct(lambda controller: controller.stop(), options, stopping=True)
 
 

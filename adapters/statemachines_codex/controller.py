@@ -2,30 +2,28 @@
 
 import asyncio
 import secrets
-import shlex
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from hashlib import sha256
 from typing import Any
 
-from attrs import evolve, frozen
+from attrs import frozen
 from filelock import FileLock, Timeout
 
-from statemachines.cer.judgement import OUT_OF_REPAIRS
 from statemachines.cer.preflight import Charter
 from statemachines.cer.record import Decision
-from statemachines.kernel import documents
-from statemachines.kernel.errors import Failure, InvalidInput, Reason, Refused, Unavailable
+from statemachines.kernel.errors import Failure, Reason, Refused, Unavailable
 from statemachines.services.project import Project
 from statemachines_codex import TESTED_VERSION, briefing, driving, roles
 from statemachines_codex import run as runs
-from statemachines_codex.plan import Plan, load_plan, scope_in
+from statemachines_codex.deciding import decide
+from statemachines_codex.plan import Plan, load_plan
 from statemachines_codex.rpc import Rejected, ServerLost
 from statemachines_codex.run import ENDED, OPEN, RUN, STOPPING, Run
 from statemachines_codex.server import Codex, Server, serve
 from statemachines_codex.session import Blocked, Progress, Session
-from statemachines_codex.status import Status, gaps, held_run, run_id, status
+from statemachines_codex.status import Status, held_run, run_id, status
 
 SERVERS = 3
 """How many servers in a row may be lost before a step is done."""
@@ -67,52 +65,19 @@ class Controller:
 
     def decide(self, *answers: str, waive: bool = False, allow_create: bool = False) -> Status:
         """Answer the open questions, in order. `waive` accepts the batch in hand with its faults."""
-        decision = documents.load(Decision, Decision(answers, waive=waive, allow_create=allow_create), "decision")
-        if not (answers or waive or allow_create):
-            raise InvalidInput.of("decision: give an answer, --waive or --allow-create")
-        held_run(self.project)
-        with self.project.journal.transaction():
-            now, run = self.status(), held_run(self.project).data
-            if now.state != "BLOCKED":
-                raise Refused(_nothing_to_decide(now))
-            if len(answers) > len(now.questions):
-                raise InvalidInput.of(f"answers: there are {len(answers)}, for {len(now.questions)} open questions")
-            if unanswered := gaps(self.project, run):
-                self._fill_in(dict(zip((question.topic for question in unanswered), answers, strict=False)))
-            else:
-                self._decide_for_cycle(run, decision, now.questions)
+        decide(self.project, Decision(answers, waive=waive, allow_create=allow_create))
         return self.status()
-
-    def _fill_in(self, answers: dict[str, str]) -> None:
-        if typed := answers.get("permissions"):
-            try:
-                paths = [path.rstrip(",") for path in shlex.split(typed.replace("\\", "/"))]
-            except ValueError as error:
-                raise InvalidInput.of(f"answer: is not a list of paths: {error}") from None
-            answers["permissions"] = "\n".join(scope_in(self.project.workspace.root, filter(None, paths), "answer:"))
-        self._note(runs.Answer(answers))
-
-    def _decide_for_cycle(self, run: Run, decision: Decision, questions: tuple[str, ...]) -> None:
-        assert run.cycle
-        answered = questions[: len(decision.answers)]
-        if decision.waive:
-            if self.project.cycles.status(run.cycle).open or not run.baseline:
-                raise InvalidInput.of("--waive: no judged batch is waiting to be accepted")
-            self._note(runs.Advance())
-        repairs = int(not decision.waive and any(question.startswith(OUT_OF_REPAIRS) for question in answered))
-        implied = ("waived",) * (len(questions) - len(answered)) if decision.waive else ()
-        self.project.cycles.decide(
-            run.cycle, evolve(decision, answers=decision.answers + implied, extra_repairs=repairs)
-        )
-        self._note(runs.Guide(tuple(map("{} {}".format, answered, decision.answers))))
 
     def _note(self, event: runs.RunEvent) -> None:
         self.project.journal.send(RUN, run_id(self.project), event)
 
+    def _asked_to_stop(self) -> bool:
+        return run_id(self.project) in self.project.journal.ids(RUN, STOPPING)
+
     def _adopt(self, plan: Plan) -> None:
         with self.project.journal.transaction() as ledger:
             state, run = ledger.find(RUN, id := run_id(self.project)) or ledger.create(RUN, id, Run(plan))
-            finished = runs.continues(run, plan) and run.done == len(plan.batches)
+            finished = runs.continues(run, plan) and run.done == len(plan.batches) and self.status().state == "CLOSED"
             if (state is OPEN and plan != run.plan) or (state is ENDED and not finished):
                 ledger.send(RUN, id, runs.Adopt(plan))
 
@@ -151,7 +116,7 @@ class Controller:
                 try:
                     async with serve(self.codex, self.project.workspace.root) as server:
                         await self._use(server, new_steps=new_steps, close=close)
-                    if held_run(self.project).state is not STOPPING:
+                    if not self._asked_to_stop():
                         break
                 except (ServerLost, Rejected) as error:
                     before, done = done, held_run(self.project).data.done
@@ -168,7 +133,7 @@ class Controller:
         session = Session(self.project, server, await self._cycle(server, run), self.codex.silence, self.on_progress)
         work = asyncio.create_task(driving.drive(session, new_steps=new_steps, close=close))
         try:
-            while not work.done() and held_run(self.project).state is not STOPPING:
+            while not work.done() and not self._asked_to_stop():
                 await asyncio.wait([work], timeout=POLL_SECONDS)
         except asyncio.CancelledError:
             await _end(work)
@@ -177,7 +142,8 @@ class Controller:
             raise
         finally:
             await _end(work)
-        if held_run(self.project).state is STOPPING:
+            session.note_tokens()
+        if self._asked_to_stop():
             await driving.stop(session)
         else:
             with suppress(Blocked):
@@ -185,26 +151,24 @@ class Controller:
 
     async def _cycle(self, server: Server, run: Run) -> str:
         """The run's cycle, started if need be."""
+        if run.cycle:
+            return run.cycle
         plan, cycles = run.answered_plan, self.project.cycles
-        if run.cycle is None:
-            charter = Charter(
-                plan.name,
-                controller=f"statemachines-{secrets.token_hex(6)}",
-                listing=await roles.listing(server),
-                anchor=briefing.anchor(plan),
-                preflight=briefing.preflight(run, server.root),
-                multi_batch=True,  # any plan may grow
-                repair_budget=plan.repair_budget,
-            )
-            with self.project.journal.transaction():
-                self._note(runs.Attach(id := cycles.start(charter).id))
-            return id
-        return run.cycle
-
-
-def _nothing_to_decide(now: Status) -> Reason:
-    """The cycle is waiting for a decision."""
-    return Reason("wrong-state", f"{now.name} is {now.state}, and nothing is asked", "statemachines codex status")
+        charter = Charter(
+            plan.name,
+            controller=f"statemachines-{secrets.token_hex(6)}",
+            listing=await roles.listing(server),
+            anchor=briefing.anchor(plan),
+            preflight=briefing.preflight(run, server.root),
+            multi_batch=True,  # any plan may grow
+            repair_budget=plan.repair_budget,
+        )
+        with self.project.journal.transaction():
+            self._note(runs.Attach(id := cycles.start(charter).id, server.home))
+        if run.done:
+            text = f"Batches accepted in an earlier cycle are not repeated: {run.done}. A new name starts over."
+            self.on_progress(Progress(text, None))
+        return id
 
 
 async def _end(work: asyncio.Task[None]) -> None:

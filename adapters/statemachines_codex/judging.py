@@ -59,14 +59,14 @@ def judge_review(session: Session, view: CycleView) -> None:
     with session.together():
         session.cycles.judge(session.id, evolve(verdict, scope_change_requests=()))  # or the cycle would block between
         _dispose(session, candidate, made)
+        session.note_tokens()
 
 
 def judge_closeout(session: Session, batch: OpenBatch) -> None:
     """The executor's closeout says that the writer is closed."""
     result = _result(batch)
     if result.writer_closed and not batch.blocker:
-        with session.together():
-            session.cycles.finish(session.id, Closure(session.stopped(), writer_closed=True))
+        session.cycles.finish(session.id, Closure(session.stopped(), writer_closed=True))
         return
     courier.withdraw(session, batch, "it does not say that the writer is closed")
     session.ask(Reason("writer-not-closed", f"{batch.role} did not close: {result.summary} Ask it again?", DECIDE))

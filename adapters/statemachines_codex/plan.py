@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from attrs import evolve, field, frozen
 
-from statemachines.cer.packet import _placeholders as placeholders
+from statemachines.cer.packet import placeholders
 from statemachines.kernel import documents
 from statemachines.kernel.documents import NOT_EMPTY, Rule, Text, between
 from statemachines.kernel.errors import InvalidInput
@@ -81,7 +81,7 @@ class Plan:
 
 def load_plan(document: Plan | Mapping[str, Any], root: Path) -> Plan:
     plan = documents.load(Plan, document, "plan")
-    if unfilled := [path for path in placeholders(documents.dump(plan), "") if ".checks[" not in path]:
+    if unfilled := [path for path in placeholders(documents.dump(plan)) if ".checks[" not in path]:
         raise InvalidInput.of(*(f"plan: {path} is still a placeholder" for path in unfilled))
     steps = (
         evolve(step, allowed_scope=scope_in(root, step.allowed_scope, f"plan: batches[{number}].allowedScope"))

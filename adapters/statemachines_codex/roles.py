@@ -8,9 +8,11 @@ from statemachines.cer.operation import Choice, OperationState
 from statemachines.cer.packet import is_reviewer
 from statemachines.cer.record import Hello
 from statemachines.cer.status import CycleView, RoleView
-from statemachines.kernel.errors import Reason, Refused
+from statemachines.cer.support import command
+from statemachines.kernel.errors import Reason, Refused, require
 from statemachines.services.cycles import Tidying
 from statemachines_codex import reports
+from statemachines_codex import run as runs
 from statemachines_codex.rpc import Rejected, ServerLost
 from statemachines_codex.server import Server
 from statemachines_codex.session import Blocked, Session
@@ -37,7 +39,21 @@ async def reclaim(session: Session, view: CycleView) -> list[RoleView]:
                 await session.server.halt(thread)
             elif role.thread_id:
                 gone.append(role)
+    if session.server.home != session.run.home:
+        require(_kept_elsewhere(session, role) for role in gone)
+        session.note(runs.Attach(session.id, session.server.home))
     return gone
+
+
+def _kept_elsewhere(session: Session, role: RoleView) -> Reason:
+    """A thread is taken to be gone only by the Codex that kept it."""
+    word = '{"writer": "stopped", "workspace": "changed", "evidence": "that Codex is gone"}'
+    retire = command("cycle", "retire", "--id", session.id, "--role", role.name, "--readback", "-")
+    return Reason(
+        "stop-unproven",
+        f"{role.name} is kept by the Codex at {session.run.home}, and this one is at {session.server.home}",
+        f"use that CODEX_HOME; or, if you know that it can no longer run: echo '{word}' | {retire}",
+    )
 
 
 async def create(session: Session, view: CycleView, letter: str) -> None:
@@ -90,7 +106,7 @@ async def tidy(session: Session, view: CycleView) -> None:
     for warning in session.cycles.tidy(session.id, Tidying(titles, tuple(archived))).warnings:
         session.say(warning)
     if archived:
-        session.say(f"Archived {len(archived)} of the threads, all reviewers'. Codex still has them.")
+        session.say(f"Reviewers' threads archived, not deleted: {len(archived)}")
 
 
 async def _reconcile(session: Session) -> None:

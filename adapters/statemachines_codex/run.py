@@ -10,7 +10,7 @@ from attrs import Factory, evolve, frozen
 
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.lifecycle import Lifecycle
-from statemachines.kernel.table import on
+from statemachines.kernel.table import ANY, on
 from statemachines_codex.plan import Plan, Step
 
 
@@ -29,6 +29,8 @@ class Run:
     answers: dict[str, str] = Factory(dict)
     """What the plan lacks, by item of the preflight."""
     cycle: str | None = None
+    home: str | None = None
+    """The host and folder of the Codex that keeps the cycle's threads."""
     done: int = 0
     """How many of the plan's steps are accepted."""
     snapshot: str | None = None
@@ -72,6 +74,7 @@ class Guide:
 @frozen
 class Attach:
     cycle: str
+    home: str
 
 
 @frozen
@@ -172,7 +175,7 @@ def guide(run: Run, event: Guide) -> Run:
 
 
 def attach(run: Run, event: Attach) -> Run:
-    return evolve(run, cycle=event.cycle)
+    return evolve(run, cycle=event.cycle, home=event.home)
 
 
 def pin(run: Run, event: Pin) -> Run:
@@ -231,7 +234,7 @@ RUN = Lifecycle[RunState, Run, RunEvent]("statemachines.codex-run", Run, initial
     on(Check,     LIVE,  None,     apply=check),
     on(Advance,   LIVE,  None,     apply=advance),
     on(Explain,   LIVE,  None,     apply=explain),
-    on(Spend,     LIVE,  None,     apply=spend),
+    on(Spend,     ANY,   None,     apply=spend),
     on(AskToStop, LIVE,  STOPPING),
     on(End,       LIVE,  ENDED),
 ])

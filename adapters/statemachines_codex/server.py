@@ -1,6 +1,7 @@
 """What the controller asks of `codex app-server`: threads found, made, titled, resumed and proven stopped."""
 
 import asyncio
+import re
 import shutil
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -12,6 +13,7 @@ from attrs import frozen
 
 from statemachines import __version__
 from statemachines.kernel.errors import Reason, Refused, Unavailable
+from statemachines.workspace.paths import checkout_id
 from statemachines_codex import SERVER_NAME, TESTED_VERSION
 from statemachines_codex.rpc import Connection, Rejected, connect
 
@@ -22,8 +24,10 @@ OVERRIDES = (
     f"mcp_servers.{SERVER_NAME}.enabled=false",  # no role may use the controller's tools
     f'mcp_servers.{SERVER_NAME}.command="{SERVER_NAME}"',  # even an entry that is off needs a command
 )
+OLDEST_VERSION = (0, 173)
 PAGE_SIZE = 100
 SETTLE_SECONDS = 0.05
+_INSTALL = f"npm install -g @openai/codex@{TESTED_VERSION}"
 _CONFINED = {"approvalPolicy": "never", "sandbox": "read-only"}
 
 
@@ -43,7 +47,7 @@ class Codex:
         """Codex is installed."""
         if found := shutil.which(self.program, path=None if self.env is None else self.env.get("PATH", "")):
             return str(Path(found).absolute())
-        fix = f"npm install -g @openai/codex@{TESTED_VERSION}, or name the program with --codex"
+        fix = f"{_INSTALL}, or name the program with --codex"
         raise Unavailable(Reason("codex-missing", f"there is no program {self.program} to run", fix))
 
 
@@ -68,6 +72,7 @@ class Server:
     def __init__(self, connection: Connection, root: Path) -> None:
         self.connection = connection
         self.root = root
+        self.home = ""
         self._request = connection.request
         self._owned: set[str] = set()
 
@@ -161,9 +166,13 @@ class Server:
             raise Unavailable(Reason("codex-signed-out", "Codex is not signed in", "codex login"))
 
     async def greet(self) -> None:
-        """Codex can read its configuration."""
+        """Codex is recent enough, and can read its configuration."""
         client = {"name": SERVER_NAME, "version": __version__}
-        await self._request("initialize", clientInfo=client, capabilities={"experimentalApi": True})
+        about = await self._request("initialize", clientInfo=client, capabilities={"experimentalApi": True})
+        version = re.search(r"/(\d+)\.(\d+)\S*", about["userAgent"])
+        if version and (int(version[1]), int(version[2])) < OLDEST_VERSION:  # it would ignore what it does not know
+            raise Unavailable(Reason("codex-too-old", f"this Codex is version {version[0][1:]}", _INSTALL))
+        self.home = checkout_id(about["codexHome"])
         self.connection.notify("initialized")
         try:
             await self._request("config/read")  # Codex would otherwise fall back on its defaults, model included

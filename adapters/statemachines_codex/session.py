@@ -40,27 +40,32 @@ class Session:
         self.root, self.snapshots = project.workspace.root, project.workspace.snapshots
         self.checks = Checks(project.workspace, project.workspace.state_dir / "codex" / cycle)
         self._journal, self._run_id = project.journal, run_id(project)
+        self.run = self._journal.get(RUN, self._run_id).data
         self._turns = Turns(server, silence)
         self._turns.tokens |= self.run.tokens
         self._on_progress = on_progress
-
-    @property
-    def run(self) -> Run:
-        return self._journal.get(RUN, self._run_id).data
 
     def view(self) -> CycleView:
         return self.cycles.status(self.id)
 
     def note(self, event: RunEvent) -> Run:
-        return self._journal.send(RUN, self._run_id, event).data
+        self.run = self._journal.send(RUN, self._run_id, event).data
+        return self.run
+
+    def note_tokens(self) -> None:
+        if self._turns.tokens != self.run.tokens:
+            self.note(runs.Spend(dict(self._turns.tokens)))
 
     @contextmanager
     def together(self) -> Iterator[None]:
         """One commit for all that is recorded inside. Never await in here."""
-        with self._journal.transaction():
-            yield
-            if self._turns.tokens != self.run.tokens:
-                self.note(runs.Spend(dict(self._turns.tokens)))
+        before = self.run
+        try:
+            with self._journal.transaction():
+                yield
+        except BaseException:
+            self.run = before
+            raise
 
     def say(self, text: str) -> None:
         self._on_progress(Progress(text, sum(self._turns.tokens.values()) or None))
@@ -84,6 +89,7 @@ class Session:
             snapshot = self.snapshots.take(self.root)
             with self.together():
                 self.note(runs.Wrote(snapshot, self.changes(run.snapshot, snapshot)))
+                self.note_tokens()
 
     def confirm_zero_write(self, when: str) -> None:
         """Nothing changes the workspace but a batch in progress."""

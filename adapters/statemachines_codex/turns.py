@@ -73,11 +73,10 @@ class Turns:
             ending.how = f"Codex refused it: {error}"
         finally:
             self._inbox = None
-            self._idle.discard(turn.thread)
+            self._idle.add(turn.thread)  # by the halt below, unless another turn is heard to start
             while not inbox.empty():
                 self._hear(inbox.get_nowait())
         await self._server.halt(turn.thread)
-        self._idle.add(turn.thread)
         return ending
 
     async def _follow(
@@ -156,6 +155,7 @@ class Turns:
         elif message.method == "turn/started":
             self._idle.discard(thread := message.params["threadId"])
             self._connection.post("turn/interrupt", threadId=thread, turnId=_turn_of(message))
+            self._connection.post("thread/backgroundTerminals/clean", threadId=thread)
 
 
 def _turn_of(message: Incoming) -> object:

@@ -80,6 +80,9 @@ class Relay:
     def amend(self, direction, message, **params):
         self.forward(direction, {**message, "params": {**message["params"], **params}})
 
+    def reword(self, direction, message, old, new):
+        self.forward(direction, json.loads(re.sub(old, new, json.dumps(message))))
+
     def kill(self, direction, message):
         os.killpg(self.server.pid, signal.SIGKILL)
 

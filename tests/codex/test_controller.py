@@ -202,9 +202,17 @@ def test_a_signed_out_codex_is_named_before_any_cycle_starts(rig):
     assert rig.project.cycles.current() is None
 
 
-def test_a_configuration_that_codex_rejects_is_named(rig):
-    rig.inject(fault("spoil", "< answer config/read"))
-    with pytest.raises(Unavailable, match="codex-misconfigured"):
+@pytest.mark.parametrize(
+    ("unfit", "code"),
+    [
+        (fault("spoil", "< answer config/read"), "codex-misconfigured"),
+        (fault("reword", "< answer initialize", old=r"/0\.\d+", new="/0.172"), "codex-too-old"),
+        (fault("kill", "> thread/list", "every"), "codex-failed"),
+    ],
+)
+def test_a_codex_that_is_unfit_is_named(rig, unfit, code):
+    rig.inject(unfit)
+    with pytest.raises(Unavailable, match=code):
         rig.run(plan())
 
 

@@ -7,10 +7,11 @@ import pytest
 from statemachines import Refused
 from tests.codex.model import Think, shell
 from tests.codex.rig import HERE, IMPATIENT, PARSER, REVIEWED, WORK, fault, plan
+from tests.docs.blocks import run_shell
 
 pytestmark = pytest.mark.clients
 
-COMMITS = 26
+COMMITS = 27
 ROLES = {"E1": 1, "R1": 2}
 TURNS = ["ready of E1", "packet", "work", "ready of R1", "review's packet", "review", "closeout's packet", "closeout"]
 SERVER_STEPS = {
@@ -92,6 +93,18 @@ def test_a_second_executor_takes_over_when_the_first_no_longer_exists(rig):
     assert (takeover.data["role"], takeover.thread != first) == ("E2", True)
     assert "src/cli.py" in takeover.payload["takeover"]
     assert rig.titles() == ["E2:01✓｜Rename the flag"]
+
+
+def test_another_codex_home_cannot_prove_the_executor_stopped_but_the_user_can(rig):
+    kill_while_writing(rig)
+    rig.home = rig.home.with_name("another")
+    rig.home.mkdir()
+    rig.configure(rig.model.url)
+    rig.env["CODEX_HOME"] = str(rig.home)
+    with pytest.raises(Refused, match="stop-unproven") as refusal:
+        rig.run(plan())
+    run_shell(refusal.value.reasons[0].fix.partition("run: ")[2], rig.root)
+    assert list(rig.run(plan()).threads) == ["E1", "E2"]
 
 
 def test_an_archived_executor_is_brought_back_and_not_replaced(rig):

@@ -1,0 +1,60 @@
+"""The user's answers: to what the plan leaves open, or else to what the cycle asks."""
+
+import shlex
+from pathlib import Path
+
+from attrs import evolve
+
+from statemachines.cer.judgement import OUT_OF_REPAIRS
+from statemachines.cer.record import Decision
+from statemachines.kernel import documents
+from statemachines.kernel.errors import InvalidInput, Reason, Refused
+from statemachines.services.project import Project
+from statemachines_codex.plan import scope_in
+from statemachines_codex.run import RUN, Advance, Answer, Guide, Run, RunEvent
+from statemachines_codex.status import Status, gaps, held_run, run_id, status
+
+
+def decide(project: Project, decision: Decision) -> None:
+    """A decision is made only while the cycle is waiting for one."""
+    if documents.load(Decision, decision, "decision") == Decision():
+        raise InvalidInput.of("decision: give an answer, --waive or --allow-create")
+    with project.journal.transaction() as ledger:
+        now, run = status(project), held_run(project).data
+        if now.state != "BLOCKED":
+            message = f"{now.name} is {now.state}, and nothing is asked"
+            raise Refused(Reason("wrong-state", message, "statemachines codex status"))
+        if len(decision.answers) > len(now.questions):
+            raise InvalidInput.of(f"answers: there are {len(decision.answers)}, for {len(now.questions)} questions")
+        if unanswered := gaps(project, run):
+            answers = dict(zip((question.topic for question in unanswered), decision.answers, strict=False))
+            if typed := answers.get("permissions"):
+                answers["permissions"] = "\n".join(_scope(project.workspace.root, typed))
+            ledger.send(RUN, run_id(project), Answer(answers))
+        else:
+            for event in _for_the_cycle(project, now, run, decision):
+                ledger.send(RUN, run_id(project), event)
+
+
+def _scope(root: Path, typed: str) -> tuple[str, ...]:
+    try:
+        paths = [path.rstrip(",") for path in shlex.split(typed.replace("\\", "/"))]
+    except ValueError as error:
+        raise InvalidInput.of(f"answer: is not a list of paths: {error}") from None
+    return scope_in(root, filter(None, paths), "answer:")
+
+
+def _for_the_cycle(project: Project, now: Status, run: Run, decision: Decision) -> list[RunEvent]:
+    """Tell the cycle, and give what follows for the run."""
+    assert run.cycle
+    answered = now.questions[: len(decision.answers)]
+    guide = Guide(tuple(map("{} {}".format, answered, decision.answers)))
+    if not decision.waive:
+        repairs = int(any(question.startswith(OUT_OF_REPAIRS) for question in answered))
+        project.cycles.decide(run.cycle, evolve(decision, extra_repairs=repairs))
+        return [guide]
+    if project.cycles.status(run.cycle).open or not run.baseline:
+        raise InvalidInput.of("--waive: no judged batch is waiting to be accepted")
+    the_rest = ("waived",) * (len(now.questions) - len(answered))
+    project.cycles.decide(run.cycle, evolve(decision, answers=decision.answers + the_rest))
+    return [guide, Advance()]
