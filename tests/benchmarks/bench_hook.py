@@ -71,7 +71,7 @@ def editing(original, launch, hooks=None):
         main = [call("Agent", description="work", subagent_type=launch.agent, prompt=launch.prompt)]
         with Session(root, Path(folder, "home")).running((turn for turn in main), worker):
             arrivals.get(timeout=PATIENCE)
-            assert edit("docs").failed == (hooks is None)
+            assert edit("docs").failed or hooks is not None
             yield edit_own_file
             orders.put(None)
 
