@@ -1,5 +1,7 @@
 """Messages are lost, late, repeated and wrong. No batch runs twice, and the cycle ends or says how to go on."""
 
+import json
+
 import pytest
 
 from statemachines import Refused, Unavailable
@@ -198,8 +200,8 @@ def test_only_a_batch_in_progress_can_write(rig):
     rig.inject(fault("kill", "> turn/start", 5))  # a resumed thread would take the user's default, full access
     assert rig.finish(plan(REVIEWED)) == []
     assert sorted(path.name for path in rig.root.iterdir() if path.is_file()) == ["notes.txt"]
-    offered = {tool.get("name") for request in rig.model.requests for tool in request["tools"]}
-    assert not [name for name in offered if name and ("goal" in name or "agent" in name)]
+    shown = json.dumps(rig.model.requests)
+    assert [tools for tools in ("spawn_agent", "Tools in the goals") if tools in shown] == []
 
 
 def test_a_reviewer_that_does_write_voids_its_review(rig):

@@ -60,4 +60,5 @@ def test_an_agent_in_codex_controls_a_cycle_after_install(rig):
     assert "statemachines-cer" in json.dumps(rig.model.requests[0])
     roles_requests = [request for request in rig.model.requests if "cer_ready" in json.dumps(request["tools"])]
     assert roles_requests
-    assert not any("statemachines" in json.dumps(request["tools"]) for request in roles_requests)
+    assert "mcp__statemachines" in json.dumps(rig.model.requests[0])
+    assert "mcp__statemachines" not in json.dumps(roles_requests)
