@@ -232,8 +232,9 @@ class PostgresStore(Store):
 def _parse(url: str) -> dict[str, Any]:
     """No message repeats any of a URL that is not well formed, because a piece of its password could be anywhere."""
     try:
-        if _URL.fullmatch(url):
-            return conninfo_to_dict(url)
+        # Where "@HOST" was left out, the password stands in the port's place.
+        if _URL.fullmatch(url) and re.fullmatch(r"[\d,]*", str((given := conninfo_to_dict(url)).get("port", ""))):
+            return given
     except (psycopg.Error, UnicodeError):
         pass
     raise InvalidInput.of(

@@ -1,6 +1,7 @@
 """Where a project lies on disk, and what its settings say. Nothing here writes."""
 
 import os
+import re
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
     from statemachines.workspace.snapshot import Snapshots
 
 JOURNAL = "journal.db"
+
+# Taken for a path, this would put its password into messages and into the name of a folder in the checkout.
+_MISTYPED_URL = re.compile(r"^postgres(ql)?:|:[^/\\].*@|password\s*=", re.IGNORECASE)
 
 
 class Workspace:
@@ -85,8 +89,11 @@ class Workspace:
         """The journal's URL or path. A relative path starts at the main worktree, so that all folders agree on it."""
         if (named := self.named_store) is None:
             return str(self.state_dir / JOURNAL)
-        if "://" in named or named == ":memory:":
+        if "://" in named:
             return named
+        if named == ":memory:" or _MISTYPED_URL.search(named):
+            fix = "correct STATEMACHINES_STORE, or store in project.json"
+            raise InvalidInput.of("store: must be a file's path or a URL like postgresql://USER@HOST/DATABASE", fix=fix)
         return str(self.main_root / os.path.expanduser(named.replace("\\", "/")))
 
     @property

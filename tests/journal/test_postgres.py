@@ -189,6 +189,7 @@ def test_projects_can_share_a_database_in_schemas_of_their_own(journal, store):
         "postgresql://tester:%zz-s3cret@{server}/postgres",
         "postgresql://{server}/postgres?password=a&s3cret",
         "postgresql:/tester:{password}@{server}/postgres",
+        "postgresql://127.0.0.1:{password}/postgres",
         "mysql://tester:{password}@{server}/postgres",
         "host=127.0.0.1 password={password}",
     ],

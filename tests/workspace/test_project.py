@@ -131,6 +131,17 @@ def test_a_password_in_the_settings_is_refused_and_not_shown(repo, cli, text, en
         assert (ran.exit_code, "holds a password" in ran.err, "ter2" in ran.out + ran.err) == (2, True, False)
 
 
+@pytest.mark.parametrize(
+    "store", ["postgresql:/me:hunter2@db/x", "me:hunter2@db:5432/x", "host=db password = hunter2", ":memory:"]
+)
+def test_a_store_that_is_no_lasting_file_and_no_url_is_refused_and_not_shown(repo, cli, monkeypatch, store):
+    monkeypatch.setenv("STATEMACHINES_STORE", store)
+    for command in (["init"], ["journal", "log"]):
+        ran = cli(*command)
+        assert (ran.exit_code, "hunter2" in ran.out + ran.err) == (2, False)
+    assert [each.name for each in repo.iterdir()] == [".git"]
+
+
 @pytest.mark.parametrize("url", ["postgresql://me@db:5432/x", "postgresql://db:5432/x?user=me@corp"])
 def test_a_url_without_a_password_is_a_store(repo, url):
     assert workspace(put(repo, {SETTINGS: json.dumps({"store": url})})).store == url
