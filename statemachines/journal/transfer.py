@@ -80,6 +80,13 @@ def is_export(path: Path) -> bool:
         return file.read(len(_HEADING)) == _HEADING
 
 
+def origin(export: Path) -> bytes | None:
+    """An export's first event, which is the same in every export of one journal."""
+    with export.open("rb") as file:
+        file.readline()
+        return line if (line := file.readline().strip()).startswith(b'{"table":') else None
+
+
 def _text(file: Any) -> IO[str]:
     """Bytes that are not text are replaced, and then fail their line's checksum."""
     buffered = io.BufferedReader(_Borrowed(file))

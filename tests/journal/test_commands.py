@@ -101,7 +101,7 @@ def test_an_export_can_be_piped_into_a_folder_that_is_no_project_yet(cli, path, 
 
 def test_an_export_replaces_only_an_earlier_export(cli, path):
     assert [cli("journal", "export", "--out", "backup").exit_code for _ in range(2)] == [0, 0]
-    for other in (path, ".statemachines/project.json", ".statemachines"):
+    for other in (path, f"{path}-wal", f"{path}-lock", ".statemachines/project.json", ".statemachines"):
         assert cli("journal", "export", "--out", other).exit_code == 2
     assert cli("journal", "verify").exit_code == 0
 
@@ -112,6 +112,21 @@ def test_a_failed_export_keeps_the_earlier_one(cli, path, repo):
     run_sql(path, "DROP TABLE journal_register")
     assert cli("journal", "export", "--out", "backup").exit_code == 3
     assert [each.read_bytes() for each in repo.glob("backup*")] == [earlier]
+
+
+def test_a_backup_outlives_the_damage_or_loss_of_its_journal(cli, path, repo):
+    cli("journal", "export", "--out", "backup")
+    with Project.open() as project:
+        project.journal.create(ACCOUNT, "later", Account())
+    assert cli("journal", "export", "--out", "backup", "--json").json["events"] == 8
+    good = Path("backup").read_bytes()
+    run_sql(path, "DELETE FROM journal_events WHERE seq = 4")
+    assert cli("journal", "export", "--out", "backup", "--json").codes == ["journal-damaged"]
+    assert cli("journal", "export", "--out", "salvage").exit_code == 0
+    Path(path).unlink()
+    cli("init")
+    assert "another journal" in cli("journal", "export", "--out", "backup").err
+    assert [each.read_bytes() for each in repo.glob("backup*")] == [good]
 
 
 def test_import_is_for_operators(cli, path, monkeypatch):
