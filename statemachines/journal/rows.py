@@ -82,6 +82,7 @@ class Entry:
     @classmethod
     def of(cls, row: EventRow) -> "Entry":
         try:
+            codec.dumps(row[:-2])  # SQLite lets a column of text hold bytes
             body, moment = codec.loads(row.body), _EPOCH + timedelta(microseconds=row.at)
         except (ValueError, TypeError, OverflowError):
             raise faults.damaged("the journal", f"event {row.seq} cannot be read") from None

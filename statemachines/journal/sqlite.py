@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -120,6 +120,11 @@ class SqliteStore(Store):
         # SQLite would take an empty file for a new database, and pad a cut page with zeros.
         if not size or (size % _PAGE and not os.path.exists(f"{self.where}-wal")):
             raise faults.damaged(self.where, f"it ends early, after {size:,} bytes")
+        # Opening a read-only journal leaves these behind read-only, and they would keep it so once that is mended.
+        for helper in (f"{self.where}-wal", f"{self.where}-shm"):
+            with suppress(OSError):
+                if not os.access(helper, os.W_OK):
+                    os.chmod(helper, os.stat(self.where).st_mode)
         return SqliteSession(self.where, self)
 
     def prepare(self, session: Session) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
-from statemachines.journal import values
+from statemachines.journal import faults, values
 from statemachines.journal.rows import CREATED, Entry, InstanceRow, digest_of, link
 from statemachines.journal.store import Session
 from statemachines.journal.versions import revive
@@ -152,7 +152,10 @@ class Transaction(View):
             result = data if before and (key is not None or before.version != version) else None
             fields = (seq, previous, machine, id, version, event, body, state, at, key, result)
             digest = digest_of(data)
-            hash = link(previous_hash, fields, digest)
+            try:
+                hash = link(previous_hash, fields, digest)
+            except TypeError:  # SQLite lets a column hold a value of any type
+                raise faults.damaged("the journal", f"{machine} {id} cannot be read") from None
             events.append((*fields, digest, hash))
             tips[machine, id] = (machine, id, version, state, seq, hash, data)
             if before is None:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import Any, TypeVar
 
-from statemachines.journal import values
+from statemachines.journal import faults, values
 from statemachines.kernel import codec
 from statemachines.kernel.errors import Reason, Unavailable
 from statemachines.kernel.lifecycle import Instance, Lifecycle
@@ -14,15 +14,18 @@ D = TypeVar("D")
 
 def revive(machine: Lifecycle[S, D, Any], id: str, version: int, state: str, data: str) -> Instance[S, D]:
     """Upgrades happen in memory. The stored instance keeps its version until its next event."""
+    try:
+        plain, outdated = codec.loads(data), range(version, machine.version)
+    except (ValueError, TypeError):
+        raise faults.damaged("the journal", f"{machine.name} {id} cannot be read") from None
     if version > machine.version:
         problem = f"it was written by version {version}, and this is version {machine.version}"
         raise _misfit(machine, id, problem, "use the newer definition")
-    for old in range(version, machine.version):
+    for old in outdated:
         if old not in machine.upgrades:
             raise _misfit(machine, id, f"it has version {version}", f"give the machine upgrades={{{old}: FUNCTION}}")
     try:
-        plain = codec.loads(data)
-        for old in range(version, machine.version):
+        for old in outdated:
             state, plain = machine.upgrades[old](state, plain)
         if state not in machine.state_by_name:
             raise ValueError(f"it is in {state}, which is not one of the states")

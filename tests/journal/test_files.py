@@ -116,11 +116,15 @@ def test_a_full_disk_loses_nothing_acknowledged_and_the_journal_goes_on_once_the
         assert journal.verify([ACCOUNT]).problems == ()
 
 
-def write_without_permission(folder):
+def become_unprivileged():
     with Journal.open(":memory:") as warm:  # loads everything, which the unprivileged user may be unable to read
         fill(warm)
     if os.geteuid() == 0:
         os.setuid(65534)
+
+
+def write_without_permission(folder):
+    become_unprivileged()
     print(fault(lambda: Journal.open(f"{folder}/j.db").send(ACCOUNT, "b", Pay(1))))
     print(fault(Journal.open, f"{folder}/new.db"))
 
@@ -131,6 +135,25 @@ def test_a_read_only_folder_is_named():
             fill(journal)
         os.chmod(folder, 0o555)
         assert in_a_child(write_without_permission, folder) == ["journal-unwritable"] * 2
+
+
+def write_before_and_after_access_is_granted():
+    def pay():
+        with Journal.open(path) as journal:
+            return journal.send(ACCOUNT, "b", Pay(1)).data.balance
+
+    become_unprivileged()
+    with tempfile.TemporaryDirectory() as folder:
+        with Journal.open(path := f"{folder}/j.db") as journal:
+            fill(journal)
+        os.chmod(path, 0o444)
+        print(fault(pay))
+        os.chmod(path, 0o644)
+        print(pay())
+
+
+def test_a_read_only_journal_is_named_and_goes_on_once_it_is_writable():
+    assert in_a_child(write_before_and_after_access_is_granted) == ["journal-unwritable", "21"]
 
 
 def use_after_a_fork(path):
@@ -155,3 +178,18 @@ def use_without_optional_modules(path):
 
 def test_sqlite_needs_no_posix_module_and_a_url_names_the_missing_extra(path):
     assert in_a_child(use_without_optional_modules, path) == ["21", "extra-missing"]
+
+
+@pytest.mark.parametrize("change", ["data = '{'", "version = 'x'", "hash = 'x'", "seq = x'41'"])
+def test_an_instance_that_cannot_be_read_is_damage(path, change):
+    run_sql(str(path), f"UPDATE journal_instances SET {change}")
+    with Journal.open(path) as journal:
+        assert fault(journal.send, ACCOUNT, "b", Pay(1)) == "journal-damaged"
+        assert journal.verify([ACCOUNT]).problems
+
+
+@pytest.mark.parametrize("column", ["id", "state", "key", "at"])
+def test_an_event_that_cannot_be_read_is_damage(path, column):
+    run_sql(str(path), f"UPDATE journal_events SET {column} = x'ff' WHERE seq = 1")
+    with Journal.open(path) as journal:
+        assert fault(journal.entries) == "journal-damaged"
