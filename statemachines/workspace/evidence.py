@@ -1,5 +1,6 @@
 """Files that gates rely on: read without leaving the project, and written whole or not at all."""
 
+import errno
 import hashlib
 import os
 import stat
@@ -73,7 +74,7 @@ def writing(path: Path, *, overwrite: bool = True, durable: bool = True) -> Iter
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        (os.replace if overwrite else os.link)(draft, path)
+        (os.replace if overwrite else _add)(draft, path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None  # name the file, not its draft
     finally:
@@ -85,10 +86,34 @@ def writing(path: Path, *, overwrite: bool = True, durable: bool = True) -> Iter
 
 
 def sync_folder(folder: Path) -> None:
-    if os.name == "nt":  # where a folder cannot be opened
-        return
+    if os.name != "nt":  # where a folder cannot be opened
+        with _opened(folder) as descriptor:
+            os.fsync(descriptor)
+
+
+def _add(draft: Path, path: Path) -> None:
+    """Give `draft` a name that is not taken. Of several processes that try at once, one succeeds."""
+    if os.name == "nt":
+        return os.rename(draft, path)  # which never replaces a file there
+    try:
+        os.link(draft, path)
+    except OSError as error:
+        if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
+            raise
+        import fcntl
+
+        # FAT, and many folders shared with a virtual machine, have no hard links. NFS has, but cannot lock a folder.
+        with _opened(path.parent) as folder:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            if os.path.lexists(path):
+                raise OSError(errno.EEXIST, os.strerror(errno.EEXIST)) from None
+            os.rename(draft, path)
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[int]:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        yield descriptor
     finally:
         os.close(descriptor)

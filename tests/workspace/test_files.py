@@ -54,7 +54,13 @@ def test_reading_stops_at_the_limit(root):
         evidence.read(root, "src/café.py", limit=3)
 
 
-def test_a_file_is_kept_when_it_may_not_be_overwritten(tmp_path):
+@pytest.mark.parametrize("hard_links", [True, False])
+def test_a_file_is_kept_when_it_may_not_be_overwritten(tmp_path, monkeypatch, hard_links):
+    def unsupported(*_):
+        raise OSError(errno.EPERM, "Operation not permitted")
+
+    if not hard_links:
+        monkeypatch.setattr(os, "link", unsupported)
     evidence.write(path := tmp_path / "a" / "b", "first", overwrite=False)
     with pytest.raises(FileExistsError, match="a/b"):
         evidence.write(path, "second", overwrite=False)
