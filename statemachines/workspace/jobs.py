@@ -44,6 +44,8 @@ class JobSpec:
     measurements: dict[str, Path] = Factory(dict)
     afterwards: tuple[str, ...] = ()
     """A command for the supervisor to run in the project's root once the result is on disk."""
+    max_log_bytes: int = 2**30
+    """Past this the job is stopped: a check that prints in a loop would fill the disk long before its timeout."""
 
 
 @frozen
@@ -113,6 +115,7 @@ def prepare(folder: Path, spec: JobSpec, workspace: Workspace) -> Iterator[Prepa
             marker=marker,
             checkout=str(checkout),
             timeout_ms=spec.timeout_ms,
+            max_log_bytes=spec.max_log_bytes,
             exclude=list(spec.exclude),
             measurements={name: str(checkout / path) for name, path in spec.measurements.items()},
             root=str(workspace.root),

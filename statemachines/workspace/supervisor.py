@@ -29,6 +29,7 @@ class Order(TypedDict):
     marker: str
     checkout: str
     timeout_ms: int
+    max_log_bytes: int
     exclude: list[str]
     measurements: dict[str, str]
     root: str
@@ -83,6 +84,8 @@ class Run:
             while self._reap():
                 if self._stop_asked or os.path.exists(f"{self._folder}/{STOP}"):
                     return "stopped", "it was asked to stop"
+                if self._log.tell() > (most := self._order["max_log_bytes"]):
+                    return "stopped", f"its output passed the limit of {most:,} bytes"
                 if (left := deadline - time.monotonic()) <= 0:
                     who = "it was" if self.exit_code is None else "it exited, but processes that it started were"
                     return "timed-out", f"{who} still running after {limit:,} ms"

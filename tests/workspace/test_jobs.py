@@ -81,6 +81,13 @@ def test_a_long_log_is_whole(start):
     assert result.log.stat().st_size == 5_000_000
 
 
+def test_a_command_that_prints_without_end_is_stopped_at_the_limit(start):
+    assert jobs.wait(start("head", "-c", "100000", "/dev/zero", max_log_bytes=100_000)).ending == "exited"
+    result = jobs.wait(start("yes", max_log_bytes=100_000))
+    assert (result.ending, result.detail) == ("stopped", "its output passed the limit of 100,000 bytes")
+    assert result.log.stat().st_size < 5_000_000
+
+
 def test_a_job_lasts_while_a_descendant_runs_and_the_snapshot_follows_it(root, start):
     before = Workspace(root).snapshots.take(root)
     script = "(until [ -e .git/go ]; do sleep 0.02; done; echo 2 > app.py; touch out) >/dev/null 2>&1 & echo left"
