@@ -3,6 +3,8 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
+from attrs import evolve
+
 from statemachines.kernel import codec
 from statemachines.kernel.errors import Reason, Refused
 from statemachines.kernel.ledger import not_found
@@ -30,7 +32,9 @@ class Backups:
         """The backup is whole, and the settings are still as its migration left them."""
         folder = self.folder / id
         if not folder.is_dir():
-            raise not_found("backup", f"{id} in {self.folder}")
+            latest = sorted(path.parent.name for path in self.folder.glob(f"*/{_MANIFEST}"))[-5:]
+            fix = f"the latest are {', '.join(latest)}" if latest else f"there are none; {_BY_HAND}"
+            raise Refused(evolve(not_found("backup", f"{id} in {self.folder}").reasons[0], fix=fix))
         manifest = evidence.read(folder, _MANIFEST) or b""
         if not id.endswith(f"-{_seal(manifest)}"):
             raise Refused(Reason("rollback-unsafe", f"{folder / _MANIFEST} is damaged", _BY_HAND))

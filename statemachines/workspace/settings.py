@@ -34,11 +34,9 @@ class SettingsFiles:
         return any(os.path.lexists(self.folder / name) for name in (EXECUTION, PROJECT))
 
     def read(self, name: str) -> bytes | None:
-        change = self._pending_changes().get(name)
+        change = self._pending_change(name)
         content = self._on_disk(name)
-        if change and change["replaces"] == digest(content):  # otherwise it is done, or someone has edited since
-            return None if change["hex"] is None else bytes.fromhex(change["hex"])
-        return content
+        return change.get(digest(content), content)  # if it is not there, it is done, or someone has edited since
 
     def parse(self, name: str) -> Any:
         """The file as plain values. Raises `FileNotFoundError` if there is none."""
@@ -106,9 +104,11 @@ class SettingsFiles:
         evidence.sync_folder(self.folder)
         self._pending.unlink(missing_ok=True)
 
-    def _pending_changes(self) -> dict[str, Any]:
-        with suppress(FileNotFoundError, NotADirectoryError, ValueError):
-            return dict(codec.loads(self._pending.read_bytes()))
+    def _pending_change(self, name: str) -> dict[str | None, bytes | None]:
+        """The file's new content, under the digest of what that replaces."""
+        with suppress(FileNotFoundError, NotADirectoryError, ValueError, TypeError, KeyError):
+            change = codec.loads(self._pending.read_bytes())[name]
+            return {change["replaces"]: None if change["hex"] is None else bytes.fromhex(change["hex"])}
         return {}
 
     def _on_disk(self, name: str) -> bytes | None:

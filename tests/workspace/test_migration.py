@@ -87,3 +87,19 @@ def test_an_agent_cannot_migrate(folder, migrate, monkeypatch):
     monkeypatch.setenv("CLAUDECODE", "1")
     assert migrate("--to", "standalone").codes == ["operator-only"]
     assert not (folder / "execution.json").exists()
+
+
+def test_an_unknown_backup_is_answered_with_the_known_ones(folder, migrate):
+    assert "there are none" in migrate("--rollback", "typo").out
+    backup = migrate("--to", "standalone").json["backup"]
+    assert f"the latest are {backup}" in migrate("--rollback", "typo").out
+
+
+@pytest.mark.parametrize(
+    "record", ["{", "3", '{"execution.json": 3}', '{"project.json": {"hex": "zz", "replaces": 1}}']
+)
+def test_a_pending_record_that_is_not_ours_changes_no_setting(folder, cli, record):
+    before = contents(folder)
+    (folder / "pending.json").write_text(record)
+    assert cli("init").exit_code == 0
+    assert contents(folder) == before
