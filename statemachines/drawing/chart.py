@@ -1,7 +1,7 @@
 """What a picture of a machine shows, whatever its format."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from statemachines.kernel.analysis import reachable
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.table import state_name
 
-_ESCAPE_SOURCES = 3
+_ESCAPE_SOURCES, _FAN_ARROWS = 3, 4
 
 
 class State(NamedTuple):
@@ -22,6 +22,9 @@ class State(NamedTuple):
     parent: str | None = None
     initial: bool = False
     """Among its parent's children, or in the machine."""
+
+
+_ANY_OPEN = State("*", "any open state")
 
 
 class Row(NamedTuple):
@@ -112,15 +115,18 @@ def chart(
     """`history` holds each event's name with the state that it led to."""
     escapes = _escapes(topology.rows)
     path = _main_path(topology, avoiding=escapes - {*topology.final[:1]}) or _main_path(topology, avoiding=set())
-    main_steps, on_path = set(pairwise(path)), set(path)
+    ways = [path, *_rounds(topology, path, avoiding=escapes)]
+    main_steps = {step for way in ways for step in pairwise(way)}
+    on_path = {state for way in ways for state in way}
     failures = _failures(topology, escapes) - on_path
     taken = {(source, event, dest) for (_, source), (event, dest) in pairwise(history)}
     visited, final = {state for _, state in history}, set(topology.final)
 
+    if overview:
+        topology = _outline(topology, set() if guards else failures, taken)  # each row of a fan has its own guards
+
     labels: dict[tuple[str, str | None], dict[Label, None]] = defaultdict(dict)
     for row in topology.rows:
-        if overview and row.source == row.dest:
-            continue
         label = Label(row.event, row.guards if guards else (), (row.source, row.event, row.dest) in taken)
         labels[row.source, None if row.internal else row.dest][label] = None
 
@@ -128,7 +134,7 @@ def chart(
     boxes = {}
     for state in reversed(topology.states):  # children come after their parent
         name = state.name
-        tone = _tone(main=name in on_path, failure=name in failures)
+        tone = _tone(main=name in on_path, failure=name in failures or state is _ANY_OPEN)
         internal, inner = tuple(labels.get((name, None), ())), tuple(reversed(children[name]))
         boxes[name] = Box(state, tone, name in final, name == current, name in visited, internal, inner)
         children[state.parent].append(boxes[name])
@@ -152,6 +158,27 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def _outline(topology: Topology, failures: set[str], taken: set[tuple[str, str, str]]) -> Topology:
+    """The rows that change the state. A fan between a failure and every open state becomes one, but for steps taken."""
+    rows = [row for row in topology.rows if row.source != row.dest]
+    open_states = {state.name for state in topology.states} - set(topology.final)
+    fans: dict[Row, set[Row]] = defaultdict(set)
+    for row in rows:
+        if row.dest in failures:
+            fans[Row(_ANY_OPEN.name, row.event, row.dest)].add(row)
+        if row.source in failures:
+            fans[Row(row.source, row.event, _ANY_OPEN.name)].add(row)
+
+    def is_whole(one: Row, fan: set[Row]) -> bool:
+        others = {end for row in fan for end in (row.source, row.dest)} - {one.source, one.dest}
+        return len(others) >= _FAN_ARROWS and others == open_states - {one.source, one.dest}
+
+    whole = {one: fan for one, fan in fans.items() if is_whole(one, fan)}
+    folded = {row for fan in whole.values() for row in fan if (row.source, row.event, row.dest) not in taken}
+    states = [*topology.states, _ANY_OPEN] if whole else topology.states
+    return topology._replace(states=states, rows=[*(row for row in rows if row not in folded), *whole])
+
+
 def _tone(*, main: bool, failure: bool) -> Tone:
     return Tone.MAIN if main else Tone.FAILURE if failure else Tone.PLAIN
 
@@ -173,9 +200,7 @@ def _failures(topology: Topology, escapes: set[str]) -> set[str]:
 
 def _main_path(topology: Topology, avoiding: set[str]) -> list[str]:
     """From the initial state to the first final one, or as far as it goes, by the earliest rows that lead there."""
-    onward: dict[str, list[str]] = defaultdict(list)
-    for row in topology.rows:
-        onward[row.source].append(row.dest)
+    onward = _onward(topology)
     path = [state.name for state in topology.states if state.initial and state.parent is None][:1]
     seen = {*path, *avoiding}
     while path and path[-1] not in topology.final[:1]:
@@ -187,3 +212,25 @@ def _main_path(topology: Topology, avoiding: set[str]) -> list[str]:
         else:
             break
     return path
+
+
+def _rounds(topology: Topology, path: list[str], avoiding: set[str]) -> Iterator[list[str]]:
+    """Work that repeats: the earliest rows leave the path, pass two or more states, and come back where they left."""
+    onward, seen = _onward(topology), {*path, *avoiding}
+    for start in path:
+        way = [start]
+        step = next((dest for dest in onward[start] if dest not in avoiding), None)
+        while step is not None and step not in seen:
+            seen.add(step)
+            way.append(step)
+            step = next((dest for dest in onward[step] if dest not in seen), None)
+        if len(way) > 2 and start in onward[way[-1]]:
+            yield [*way, start]
+
+
+def _onward(topology: Topology) -> dict[str, list[str]]:
+    onward: dict[str, list[str]] = defaultdict(list)
+    for row in topology.rows:
+        if row.dest != row.source:
+            onward[row.source].append(row.dest)
+    return onward

@@ -7,9 +7,9 @@ from enum import StrEnum
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from statemachines.drawing import chart, dot, mermaid
+from statemachines.drawing import chart, dot, fonts, mermaid
 from statemachines.drawing.sequence import sequence
-from statemachines.kernel.errors import missing_extra
+from statemachines.kernel.errors import InvalidInput, missing_extra
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.world import Sent
 
@@ -33,6 +33,8 @@ class Format(StrEnum):
     def of(cls, file: PurePath | None) -> "Format":
         """What the file's suffix says, or else Mermaid."""
         suffix = file.suffix.lower() if file else ""
+        if suffix in (".pdf", ".jpg", ".jpeg", ".gif", ".webp"):
+            raise InvalidInput.of(f"{file}: {suffix} is not a format that can be drawn", fix="use .svg or .png")
         return {".dot": cls.DOT, ".gv": cls.DOT, ".svg": cls.SVG, ".png": cls.PNG}.get(suffix, cls.MERMAID)
 
 
@@ -86,6 +88,7 @@ def _render(source: str, format: str) -> bytes:
     except ImportError:
         raise missing_extra("svg") from None
     with _graphviz, AGraph(string=source) as graph:
+        fonts.load()
         if format == Format.PNG:
             graph.graph_attr.update(dpi=_PNG_DPI, size=_PNG_MAX_INCHES)
         graph.has_layout = bool(graph.graph_attr.get("layout"))  # we placed the nodes ourselves

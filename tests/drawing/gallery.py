@@ -6,6 +6,7 @@ from statemachines.drawing.diagram import draw
 from statemachines.services.catalogue import builtin_machines
 
 FOLDER = Path(__file__).parents[2] / "diagrams"
+BUSY = ("task", "cycle")
 INTRODUCTION = """\
 # The built-in machines
 
@@ -18,9 +19,12 @@ def files():
     found, page = {}, [INTRODUCTION]
     for name, machine in builtin_machines().items():
         found[f"{name}.mmd"], found[f"{name}.svg"] = draw(machine), draw(machine, "svg")
-        page.append(f"## {name}\n\n![The {name} machine]({name}.svg)\n\n[Mermaid source]({name}.mmd)\n")
-    for suffix, format in {"mmd": "mermaid", "svg": "svg"}.items():
-        found[f"task-overview.{suffix}"] = draw(builtin_machines()["task"], format, overview=True)
+        page.append(f"## {name}\n")
+        if name in BUSY:
+            found[f"{name}-overview.mmd"] = draw(machine, overview=True)
+            found[f"{name}-overview.svg"] = draw(machine, "svg", overview=True)
+            page.append(f"![The {name} machine in outline]({name}-overview.svg)\n\nWith every event:\n")
+        page.append(f"![The {name} machine]({name}.svg)\n\n[Mermaid source]({name}.mmd)\n")
     return found | {"README.md": "\n".join(page).encode()}
 
 

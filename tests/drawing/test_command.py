@@ -33,6 +33,19 @@ def test_a_file_s_suffix_picks_the_format_unless_one_is_given(release, name, sta
     assert file.read_bytes().startswith(b"digraph")
 
 
+def test_mermaid_is_not_passed_off_as_another_kind_of_picture(release):
+    assert release("--out", "m.pdf", "--json").codes == ["invalid-input"]
+    assert not Path("m.pdf").exists()
+
+
+def test_a_module_s_file_may_lie_outside_the_current_folder(cli, tmp_path, monkeypatch):
+    (tmp_path / "inner").mkdir()
+    for file, state in {"stove.py": "outer", "inner/stove.py": "namesake"}.items():
+        (tmp_path / file).write_text(f"import transitions\nM = transitions.Machine(initial='{state}')")
+    monkeypatch.chdir(tmp_path / "inner")
+    assert "[*] --> outer" in cli("diagram", "../stove.py:M").out
+
+
 def test_an_instance_is_marked(release):
     svg = release("--id", "r1", "--format", "svg").out
     assert (titles(svg, "current"), titles(svg, "taken")) == ({"staged"}, {"draft->staged"})

@@ -81,9 +81,27 @@ def test_the_main_path_goes_through_an_escape_only_if_it_must():
     assert path(on(skip, "a", "done")) == {"a", "a->done", "done"}
 
 
-def test_an_overview_leaves_out_only_what_keeps_the_state():
-    assert arrows(ORDER, overview=True) == {title: texts for title, texts in arrows(ORDER).items() if title != "b->b"}
+def test_a_round_of_work_is_part_of_the_main_path_but_a_pause_is_not():
+    main = titles(draw(builtin_machines()["cycle"], "svg"), "main")
+    assert {"READY->POST_DISPATCH_PARKED", "ADJUDICATING", "ADJUDICATING->READY", "READY->CLOSING"} <= main
+    assert not [title for title in main if "BLOCKED" in title]
+    rows = [on(block, "a", "paused"), on(resume, "paused", "a"), on(go, "a", "done")]
+    pausing = Lifecycle("m", object, initial="a", final=["done"], transitions=rows)
+    assert titles(draw(pausing, "svg"), "main") == {"a", "a->done", "done"}
+
+
+def test_an_overview_leaves_out_what_keeps_the_state_and_folds_a_whole_fan():
+    kept = {title: texts for title, texts in arrows(ORDER).items() if title != "b->b" and texts != ["drop"]}
+    assert arrows(ORDER, overview=True) == kept | {"state 6->dropped": ["drop"]}
+    assert b"any open state" in draw(ORDER, overview=True)
     assert b"ping" not in draw(ORDER, overview=True)
+
+
+def test_a_fan_keeps_the_arrow_that_was_taken_and_is_not_folded_with_guards():
+    assert titles(draw(ORDER, "svg", overview=True, history=[("Created", "a"), ("drop", "dropped")]), "taken") == {
+        "a->dropped"
+    }
+    assert b"any open state" not in draw(ORDER, overview=True, guards=True)
 
 
 def test_guards_are_shown_only_on_request():
@@ -146,6 +164,18 @@ def test_output_is_the_same_from_run_to_run():
     )
     runs = [subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": n}) for n in "12"]
     assert runs[0] == runs[1]
+
+
+def test_font_settings_that_graphviz_does_not_know_cause_no_warning(tmp_path):
+    (settings := tmp_path / "fonts.conf").write_text("<fontconfig><dir>/usr/share/fonts</dir><novel/></fontconfig>")
+    code = (
+        "import sys; from statemachines.drawing.diagram import draw; from statemachines.tasks.job import JOB; "
+        "draw(JOB, 'svg'); draw(JOB, 'png'); print('still heard', file=sys.stderr)"
+    )
+    environment = os.environ | {"FONTCONFIG_FILE": str(settings)}
+    ran = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=True)
+    assert "Fontconfig warning" not in ran.stderr
+    assert "still heard" in ran.stderr
 
 
 def test_threads_can_draw_at_once():
