@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from statemachines.kernel import documents
@@ -67,17 +68,25 @@ def _import(reference: str) -> "Lifecycle[Any, Any, Any] | Machine":
     from transitions import Machine
 
     module, _, attribute = reference.rpartition(":")
-    sys.path.insert(0, here := os.getcwd())
+    folder, module = _locate(module)
+    sys.path.insert(0, folder)
     try:
         with redirect_stdout(sys.stderr):  # what the module prints is not our result
-            found = resolve_name(f"{module.removesuffix('.py').replace('/', '.').lstrip('.')}:{attribute}")
+            found = resolve_name(f"{module}:{attribute}")
     except DefinitionError:
         raise
     except (Exception, SystemExit) as error:
         fix = "name a module that Python can import from this folder, and a machine in it"
         raise InvalidInput.of(f"{reference}: {type(error).__name__}: {error}", fix=fix) from error
     finally:
-        sys.path.remove(here)
+        sys.path.remove(folder)
     if not isinstance(found, Lifecycle | Machine):
         raise InvalidInput.of(f"{reference}: is a {type(found).__name__}, not a Lifecycle or a transitions.Machine")
     return found
+
+
+def _locate(module: str) -> tuple[str, str]:
+    """The folder to import from, and the module's dotted name. People also give the path of its file."""
+    here, path = Path.cwd(), Path(os.path.abspath(module.removesuffix(".py").replace("\\", "/")))
+    folder = here if path.is_relative_to(here) else path.parent
+    return str(folder), ".".join(path.relative_to(folder).parts)
