@@ -1,5 +1,6 @@
 """`statemachines explore`: the protocols' promises, checked in every reachable state."""
 
+import sys
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from statemachines.cli.output import Command, show, show_unmet
 from statemachines.drawing.diagram import Format, draw_violation
 from statemachines.kernel import documents
 from statemachines.kernel.errors import Reason
-from statemachines.kernel.explorer import MAX_STATES, Scenario, Violation, sentence
+from statemachines.kernel.explorer import MAX_STATES, Exploration, Scenario, Violation, sentence
 
 
 @click.command(cls=Command)
@@ -36,8 +37,9 @@ def explore(protocol: str, bound: int, max_states: int, out: Path | None) -> Non
     It runs the real commands in every order, with lost, repeated and reordered messages, crashes and edits.
     A broken promise exits 1 with the shortest trace that breaks it.
     """
+    format = Format.of(out)
     scenarios: list[Scenario[Any]] = import_module(f"statemachines.{protocol}.exploration").scenarios(bound)
-    runs = [(scenario, scenario.explore(max_states=max_states)) for scenario in scenarios]
+    runs = [(s, _run(s, f"{n}/{len(scenarios)} {s.name}", max_states)) for n, s in enumerate(scenarios, 1)]
     violations = [violation for _, run in runs for violation in run.violations]
     result = {
         "states": sum(run.states for _, run in runs),
@@ -48,10 +50,27 @@ def explore(protocol: str, bound: int, max_states: int, out: Path | None) -> Non
     paragraphs = [_promises(scenarios), *(f"{scenario.name}: {scenario.bounds}\n  {run}" for scenario, run in runs)]
     if violations:
         if out is not None:
-            save(draw_violation(violations[0], Format.of(out)), out)
+            save(draw_violation(violations[0], format), out)
         show_unmet(result, "\n\n".join([*paragraphs, "Broken:"]), map(_broken, violations))
     verdict = "no violation" if result["complete"] else "no violation so far, but --max-states cut the search short"
     show(result, "\n\n".join([*paragraphs, f"{result['states']:,} states in all: {verdict}"]))
+
+
+def _run(scenario: Scenario[Any], title: str, max_states: int) -> Exploration:
+    """A terminal shows one line of progress, which is wiped at the end."""
+    if not sys.stderr.isatty():
+        return scenario.explore(max_states=max_states)
+
+    def write(line: str) -> None:
+        click.echo(f"\r\x1b[K{line}", nl=False, err=True)
+
+    try:
+        return scenario.explore(
+            max_states=max_states,
+            on_progress=lambda found, left: write(f"{title:.40}: {found:,} states, {left:,} to visit"),
+        )
+    finally:
+        write("")
 
 
 def _promises(scenarios: list[Scenario[Any]]) -> str:

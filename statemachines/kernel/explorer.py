@@ -26,6 +26,7 @@ Move: TypeAlias = tuple[str, Callable[[World[X]], object]]
 """A label, and a function that changes the world it is given. If that raises `Refused`, the move is impossible."""
 
 MAX_STATES = 2_000_000
+_PROGRESS_STATES = 500
 
 
 @frozen
@@ -92,10 +93,18 @@ class Scenario(Generic[X]):
     """From every state, some moves lead to a state where this is true."""
 
     def explore(
-        self, *, max_states: int = MAX_STATES, max_depth: int | None = None, without: Collection[Guard[Any, Any]] = ()
+        self,
+        *,
+        max_states: int = MAX_STATES,
+        max_depth: int | None = None,
+        without: Collection[Guard[Any, Any]] = (),
+        on_progress: Callable[[int, int], object] | None = None,
     ) -> Exploration:
-        """Search until the first violation. `without` takes guards out of every table, to show that they matter."""
-        return _Search(self, Weakened(without) if without else None).run(max_states, max_depth)
+        """Search until the first violation. `without` takes guards out of every table, to show that they matter.
+
+        Now and then `on_progress` is told how many states have been found, and how many of those are yet to visit.
+        """
+        return _Search(self, Weakened(without) if without else None).run(max_states, max_depth, on_progress)
 
 
 def explore(
@@ -149,7 +158,9 @@ class _Search(Generic[X]):
         self.goal_states: list[list[int]] = [[] for _ in scenario.goals]
         self.violations: list[Violation] = []
 
-    def run(self, max_states: int, max_depth: int | None) -> Exploration:
+    def run(
+        self, max_states: int, max_depth: int | None, on_progress: Callable[[int, int], object] | None
+    ) -> Exploration:
         self.arrive(self.scenario.start, (-1, -1))
         visited, depth, level_end = 0, 0, 1
         while visited < len(self.keys) < max_states and not self.violations:
@@ -157,6 +168,8 @@ class _Search(Generic[X]):
                 depth, level_end = depth + 1, len(self.keys)
             if depth == max_depth:
                 break
+            if on_progress and visited % _PROGRESS_STATES == 0:
+                on_progress(len(self.keys), len(self.keys) - visited)
             self.expand(visited)
             visited += 1
         complete = visited == len(self.keys) and not self.violations

@@ -203,25 +203,26 @@ class Freedoms:
 
 
 def scenarios(bound: int = 1) -> list[Scenario[Outside]]:
-    """Each step up in `bound` allows more dispatches or jobs."""
+    """Each step up in `bound` allows more dispatches or jobs. In "checks", one more job multiplies the states by 30."""
     more = bound - 1
     alone: dict[str, str | None] = {"t": None}
     worked = ("reserve t-01: implementation delivery src", "claim t-01", "the worker ends t-01")
     checked = ("start job-01", "job-01 passes")
+    recorded = (*worked, *checked, "record t-01")
     writers = [Request(Kind.IMPLEMENTATION, (path,)) for path in ("src", "src/a", "src2", "docs")]
     # fmt: off
     every = {
         "checks": Freedoms(
-            parents=alone, opening=worked, requests={DELIVER: 1, JUDGE: 1}, dispatches=2, jobs=2 + more,
-            edits=True, failing_checks=True,
+            parents=alone, opening=worked, requests={DELIVER: 1, JUDGE: 1 + more}, dispatches=2 + more,
+            jobs=2 + more, edits=True, failing_checks=True,
         ),
         "criteria": Freedoms(
             parents=alone, opening=worked, requests={DELIVER: 1, JUDGE: 1}, dispatches=2, jobs=2 + more,
             contract=_contract(_CRITERION),
         ),
         "edits": Freedoms(
-            parents=alone, opening=(*worked, *checked, "record t-01"), requests={DELIVER: 2, JUDGE: 1 + more},
-            dispatches=3 + more, jobs=2 + more, edits=True,
+            parents=alone, opening=recorded if more else (*recorded, "reserve t-02: review delivery"),
+            requests={DELIVER: 2, JUDGE: 1 + more}, dispatches=3 + more, jobs=2, edits=True,
         ),
         "reviews": Freedoms(
             parents=alone, opening=checked, requests={DELIVER: 1, JUDGE: 3, REPAIR: 1, QA: 1},

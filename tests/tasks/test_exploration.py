@@ -1,6 +1,9 @@
+import sys
+
 import pytest
 from attrs import evolve
 
+from statemachines.cli.explore import explore
 from statemachines.tasks import budget, checkout, gates, recording
 from statemachines.tasks.exploration import scenarios
 
@@ -59,3 +62,13 @@ def test_a_refund_is_noticed(monkeypatch):
 
     monkeypatch.setattr(budget.BUDGET, "step", refunding)
     assert "nothing_is_refunded" in [violation.rule for violation in scenario("budgets").explore().violations]
+
+
+def test_only_a_terminal_is_shown_progress(capsys, monkeypatch):
+    def stderr():
+        explore.main(["tasks", "--max-states", "5"], standalone_mode=False)
+        return capsys.readouterr().err
+
+    assert stderr() == ""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert "checks: 1 states, 1 to visit" in stderr()
