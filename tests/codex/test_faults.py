@@ -245,3 +245,22 @@ def test_a_result_whose_snapshot_no_longer_holds_is_checked_again(rig):
     rig.write("src/cli.py", "spoilt after the checks passed\n")
     assert rig.finish(plan(REVIEWED)) == ["zero-write-violated"]
     assert [message.payload["purpose"] for message in work_done(rig)] == ["work", "repair"]
+
+
+def test_nothing_is_sent_to_a_thread_whose_commands_cannot_be_ended(rig):
+    rig.inject(fault("reword", "< answer thread/backgroundTerminals/list", "every", old=r"\[]", new="[{}]"))
+    with pytest.raises(Refused, match="thread-not-stopped"):
+        rig.run(plan(), timeout=IMPATIENT)
+    assert not rig.traffic("> turn/start")
+
+
+def test_a_closeout_that_does_not_close_the_writer_closes_nothing(rig):
+    rig.model.on("closeout", lambda message: [message.result(writerClosed=False)])
+    assert rig.finish(plan()) == ["writer-not-closed"]
+
+
+def test_an_accepted_result_that_comes_again_is_not_taken_for_the_new_one(rig):
+    rig.model.on("work", None, lambda message: [work_done(rig)[0].result()])
+    status = rig.run(plan(PARSER, MANUAL))
+    assert (status.state, status.done) == ("BLOCKED", 1)
+    assert "DUPLICATE_IGNORED" in list(rig.model.heard.values())[-1]

@@ -55,7 +55,8 @@ def test_an_agent_in_codex_controls_a_cycle_after_install(rig):
             await Turns(server, 300).take(Turn(thread.id, "1", "/CER-start", on_push=str), print)
 
     asyncio.run(chat())
-    assert [words for output, words in steps if words not in rig.model.heard[output["call_id"]]] == []
+    for output, words in steps:
+        assert words in rig.model.heard[output["call_id"]]
     assert "--dry-run" in rig.read("src/cli.py")
     assert "statemachines-cer" in json.dumps(rig.model.requests[0])
     roles_requests = [request for request in rig.model.requests if "cer_ready" in json.dumps(request["tools"])]
