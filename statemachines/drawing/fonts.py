@@ -1,6 +1,7 @@
 """The Fontconfig inside pygraphviz is older than most systems' own, and warns of each setting that is new to it."""
 
 import os
+import sys
 from functools import cache
 from tempfile import TemporaryFile
 
@@ -10,6 +11,8 @@ _STDERR = 2
 @cache
 def load() -> None:
     """Have Graphviz read the font settings now. All else that is written to stderr meanwhile is passed on."""
+    if sys.stderr is None:  # as under pythonw
+        return
     from pygraphviz import AGraph
 
     with TemporaryFile() as heard, open(os.dup(_STDERR), "wb") as stderr:
