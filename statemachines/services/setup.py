@@ -146,6 +146,8 @@ class Setup:
         journal, and `execution.json` before `project.json`, which alone would read as the compatibility policy.
         """
         workspace = self._workspace
+        root = f"the project's folder {str(workspace.root)!a}"
+        documents.load(str, str(workspace.root), root)  # paths are stored as text
         is_new = workspace.is_new
         self._project.open_journal(create=is_new or may_create_journal)
         settings = workspace.settings_files.folder

@@ -12,7 +12,10 @@ def inside(root: Path, text: str | Path) -> str | None:
     if "\0" in typed or (os.name != "nt" and PureWindowsPath(typed).drive.endswith(":")):
         return None
     base = Path(os.path.realpath(root))
-    target = Path(os.path.realpath(base / typed))
+    try:
+        target = Path(os.path.realpath(base / typed))
+    except UnicodeEncodeError:  # no file can have this name, in this locale
+        return None
     return target.relative_to(base).as_posix() if target.is_relative_to(base) else None
 
 

@@ -48,6 +48,10 @@ def test_letter_case_is_judged_by_the_file_system(root):
     assert paths.ignores_case(root / "1") == paths.ignores_case(root) == (root / "SRC").exists()
 
 
+def test_a_name_that_the_system_cannot_encode_is_no_path(root):
+    assert paths.inside(root, "src/\ud800") is None
+
+
 def test_reading_stops_at_the_limit(root):
     assert evidence.read(root, "src/café.py", limit=4) == b"text"
     with pytest.raises(InvalidInput, match="limit of 3 bytes"):

@@ -105,6 +105,13 @@ def test_another_store_is_named_by_the_settings_or_first_by_the_environment(repo
         write_note(repo, "b")
 
 
+def test_a_folder_whose_name_is_not_text_is_not_set_up(tmp_path, cli, monkeypatch):
+    (root := tmp_path / os.fsdecode(b"caf\xe9")).mkdir()
+    monkeypatch.chdir(root)
+    assert "not valid Unicode" in cli("init", "--json").json["reasons"][0]["message"]
+    assert not any(root.iterdir())
+
+
 def test_a_journal_that_lies_in_the_checkout_is_not_source(repo, tmp_path, monkeypatch):
     monkeypatch.setenv("STATEMACHINES_STORE", "history.db")
     before = workspace(repo).snapshots.take(repo)
