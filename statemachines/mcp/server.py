@@ -1,7 +1,6 @@
 """The MCP server, on standard input and output."""
 
 import logging
-import os
 from collections.abc import Collection, Iterator, Mapping
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
@@ -16,6 +15,7 @@ from statemachines.kernel import codec, documents
 from statemachines.kernel.errors import Failure, InvalidInput, as_failure
 from statemachines.mcp.schema import schema_of
 from statemachines.mcp.tool import Tool, Unlisted
+from statemachines.mcp.wire import MAX_CALLS_AT_ONCE, Incoming, Outgoing
 from statemachines.services.project import Project
 
 GROUP = "statemachines.tools"
@@ -24,7 +24,9 @@ TASKS = EntryPoint("tasks", "statemachines.mcp.tasks:tools", GROUP)
 
 def serve(sets: Collection[str]) -> None:
     """Serve the tools of the named sets, for the project around the current folder, until the client hangs up."""
-    anyio.run(_run, {tool.name: tool for tool in _gather(sets)})
+    found = list(_gather(sets))
+    unlisted = {tool.name: tool for tool in found if isinstance(tool, Unlisted)}
+    anyio.run(_run, {tool.name: tool for tool in found if isinstance(tool, Tool)}, unlisted)
 
 
 def _gather(sets: Collection[str]) -> Iterator[Tool[Any] | Unlisted]:
@@ -40,9 +42,9 @@ def _gather(sets: Collection[str]) -> Iterator[Tool[Any] | Unlisted]:
             logging.warning("Serving without the %s tools, which cannot be loaded: %r", name, error)
 
 
-async def _run(tools: Mapping[str, Tool[Any] | Unlisted]) -> None:
-    listing = [_listed(tool) for tool in tools.values() if isinstance(tool, Tool)]
-    apart = anyio.CapacityLimiter(64)  # however many checks are running, hooks and input keep the default threads
+async def _run(tools: Mapping[str, Tool[Any]], unlisted: Mapping[str, Unlisted]) -> None:
+    listing = [_listed(tool) for tool in tools.values()]
+    apart = anyio.CapacityLimiter(MAX_CALLS_AT_ONCE)  # so that running checks leave a thread to read the input
 
     async def list_tools(_context: object, _params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=listing)
@@ -50,32 +52,16 @@ async def _run(tools: Mapping[str, Tool[Any] | Unlisted]) -> None:
     async def call_tool(_context: object, call: types.CallToolRequestParams) -> types.CallToolResult:
         tool, arguments = tools.get(call.name), call.arguments or {}
         try:
-            if isinstance(tool, Unlisted):
-                return _result(await anyio.to_thread.run_sync(tool.answer, arguments))
             if tool is None:
-                raise InvalidInput.of(f"{call.name}: is not one of {', '.join(known.name for known in listing)}")
+                raise InvalidInput.of(f"{call.name}: is not one of {', '.join(tools)}")
             return _result(await anyio.to_thread.run_sync(_use, tool, arguments, abandon_on_cancel=True, limiter=apart))
         except (Failure, OSError) as error:
             return _result(_as_json({"reasons": as_failure(error).reasons}), failed=True)
 
     server = Server("statemachines", version=__version__, on_list_tools=list_tools, on_call_tool=call_tool)
-    server.middleware.clear()  # it only traces
-    async with stdio_server(stdout=_Wire()) as (incoming, outgoing):
-        await server.run(incoming, outgoing, server.create_initialization_options())
-
-
-class _Wire(anyio.AsyncFile[str]):
-    """Standard output. The SDK's own goes to a thread and back twice for each reply, and hooks wait on that."""
-
-    def __init__(self) -> None:
-        super().__init__(open(os.dup(1), "w", encoding="utf-8", newline="\n"))  # noqa: SIM115
-        os.dup2(2, 1)  # so that nothing else in this process, or in a child, can write into the protocol
-
-    async def write(self, text: str) -> int:
-        return self.wrapped.write(text)
-
-    async def flush(self) -> None:
-        self.wrapped.flush()
+    outgoing = Outgoing()
+    async with stdio_server(Incoming(unlisted, outgoing), outgoing) as (received, replies):
+        await server.run(received, replies, server.create_initialization_options())
 
 
 def _listed(tool: Tool[Any]) -> types.Tool:
