@@ -38,6 +38,10 @@ class Command(click.Command):
 class Group(click.Group):
     command_class = Command
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.params.append(click.Option(["--json"], is_flag=True, expose_value=False, hidden=True))
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)  # as written, which is the order of use
 

@@ -295,6 +295,8 @@ def _built_on(*origins: object) -> Callable[[Any], bool]:
 
 def _scalar(value: object, kind: type) -> object:
     types, wanted = _SCALARS[kind]
+    if kind is int and isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return int(value)  # JSON has one kind of number, and some tools write 3 as 3.0
     return _expect(value, type(value) in types or (kind is str and isinstance(value, str)), wanted)
 
 

@@ -38,6 +38,8 @@ def measure(criterion: Criterion, written: Mapping[str, bytes]) -> Measured:
 
 
 def _read(artifact: str, content: bytes) -> object:
+    if len(content) > MAX_BYTES:
+        raise InvalidInput.of(f"{artifact}: is larger than the limit of {MAX_BYTES // 2**20} MiB")
     if content[:256].decode(json.detect_encoding(content), "ignore").lstrip().startswith("<"):
         return _junit(artifact, content)
     return documents.parse(content, artifact)

@@ -144,3 +144,11 @@ def test_a_path_stays_held_when_the_project_moves_to_another_store(team, cli, tm
     monkeypatch.setenv("STATEMACHINES_STORE", str(tmp_path / "elsewhere.db"))
     assert cli("journal", "import", "--file", tmp_path / "export").exit_code == 0
     assert cli("task", "start", "Another fix", "--write", "src", "--json").codes == ["path-overlap"]
+
+
+def test_a_path_stays_held_when_the_project_is_renamed(team, cli, tmp_path, monkeypatch):
+    team.init()
+    team.reserve()
+    team.project.close()
+    monkeypatch.chdir(team.root.rename(tmp_path / "renamed"))
+    assert cli("task", "start", "Another fix", "--write", "src", "--json").codes == ["path-overlap"]
