@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TypeVar, 
 
 import attrs
 from cattrs import BaseValidationError, ClassValidationError, Converter, ForbiddenExtraKeysError
-from cattrs.cols import list_structure_factory
+from cattrs.cols import list_structure_factory, mapping_structure_factory
 from cattrs.errors import AttributeValidationNote, IterableValidationNote
 from cattrs.gen import make_dict_structure_fn, override
 
@@ -279,7 +279,7 @@ def _json_types(kind: Any) -> tuple[type, ...]:
 
 
 def _collection(kind: Any) -> Hook:
-    build = _strict.gen_structure_mapping(kind) if get_origin(kind) is dict else _sequence(kind)
+    build = mapping_structure_factory(kind, _strict) if get_origin(kind) is dict else _sequence(kind)
     wanted = "an object" if get_origin(kind) is dict else "a list"
     return lambda value, _: build(_expect(value, isinstance(value, _json_types(kind)), wanted), kind)
 

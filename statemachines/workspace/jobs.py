@@ -44,7 +44,7 @@ class JobSpec:
     measurements: dict[str, Path] = Factory(dict)
     afterwards: tuple[str, ...] = ()
     """A command for the supervisor to run in the project's root once the result is on disk."""
-    max_log_bytes: int = 2**30
+    max_log_bytes: int = 8 * 2**30
     """Past this the job is stopped: a check that prints in a loop would fill the disk long before its timeout."""
 
 

@@ -139,3 +139,9 @@ def test_any_document_loads_unchanged_or_is_invalid_input(fields):
     except InvalidInput:
         return
     assert {key: documents.dump(order)[key] for key in fields} == fields
+
+
+def test_a_mapping_is_checked_whatever_was_loaded_before():
+    assert documents.load(dict[str, Any], {}, "first") == documents.load(dict[str, int], {}, "second")
+    with pytest.raises(InvalidInput, match="must be an object"):
+        documents.load(dict[str, Any], 3, "third")

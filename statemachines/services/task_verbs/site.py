@@ -67,8 +67,7 @@ class Site:
     def checkout_ids(self) -> tuple[str, str]:
         """Its name in this journal, then the one that it had if the project has moved between stores."""
         # The project's own journal moves with it and serves one host, whatever that is called today.
-        main = self.workspace.main_root
-        local = f"local:{(self.checkout.relative_to(main) if self.checkout.is_relative_to(main) else self.checkout).as_posix()}"
+        local = f"local:{inside(self.workspace.main_root, self.checkout) or self.checkout.as_posix()}"
         shared = f"{self.task.place.host}:{self.checkout.as_posix()}"
         return (shared, local) if self.workspace.named_store else (local, shared)
 
