@@ -5,7 +5,6 @@ from typing import Any, TypeAlias
 
 from attrs import evolve, field, frozen
 
-from statemachines.cer.support import only_if
 from statemachines.kernel.documents import Text
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.lifecycle import Instance, Lifecycle
@@ -102,12 +101,24 @@ class Supersede:
 
 def result_found(batch: Batch, event: Recover) -> Reason | None:
     """The writer has stopped and left a result."""
-    return only_if(event.readback.stopped and event.readback.result is not None)
+    if event.readback.stopped and event.readback.result is not None:
+        return None
+    return Reason("recovery-required", "no finished result is proven", "stop the writer, and give any result it left")
 
 
 def zero_write(batch: Batch, event: Recover) -> Reason | None:
     """The writer has stopped and the workspace is unchanged."""
-    return only_if(event.readback.stopped and event.readback.workspace is Workspace.UNCHANGED)
+    if event.readback.stopped and event.readback.workspace is Workspace.UNCHANGED:
+        return None
+    return Reason("recovery-required", "zero-write is not proven", "stop the writer, and read the workspace back")
+
+
+def writer_seen(batch: Batch, event: Recover) -> Reason | None:
+    """The writer was seen, running or stopped."""
+    if event.readback.writer is not Writer.UNKNOWN:
+        return None
+    message = f"the readback does not know whether {batch.thread_id} is running"
+    return Reason("recovery-required", message, "look at the thread and its commands, then read back again")
 
 
 def writer_stopped(batch: Batch, event: Recover) -> Reason | None:
@@ -162,7 +173,7 @@ BATCH = Lifecycle[BatchState, Batch, BatchEvent]("batch", Batch, initial=NEW, fi
     on(Lose,      [RECEIVED_ZERO_WRITE, IN_PROGRESS], STATE_UNKNOWN,       apply=may_write),
     on(Recover,   STATE_UNKNOWN,                      RESULT_READY,        guards=[result_found], apply=adopt_result),
     on(Recover,   STATE_UNKNOWN,                      RECEIVED_ZERO_WRITE, guards=[zero_write], apply=clear_writes),
-    on(Recover,   STATE_UNKNOWN,                      IN_PROGRESS),
+    on(Recover,   STATE_UNKNOWN,                      IN_PROGRESS,         guards=[writer_seen]),
     on(Supersede, ANY,                                SUPERSEDED,          guards=[successor_is_later],
                                                                            apply=name_successor),
     on(Recover,   SUPERSEDED,                         SAME,                guards=[writer_stopped], apply=clear_writes),

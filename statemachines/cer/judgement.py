@@ -88,11 +88,12 @@ def dispose(cycle: Cycle, event: Judge) -> Cycle:
     made = evolve(event.disposition, bundle=None)  # the history keeps it, and no rule reads it again
     sent = evolve(cycle.open[-1], stage=Stage.JUDGED, disposition=made)
     reviewing = sent.purpose is Purpose.REVIEW
+    blockers = (sent.blocker,) if sent.blocker else ()
     cycle = evolve(
         cycle.with_batch(sent),
         completed=_merged(cycle.completed, made.completed_conditions),
         defects=_merged(_defects_left(cycle, sent), made.defects),
-        unmet=_merged(cycle.unmet if reviewing else (), made.unmet_conditions + made.contradictions),
+        unmet=_merged(cycle.unmet if reviewing else (), made.unmet_conditions + made.contradictions + blockers),
         backlog=_merged(cycle.backlog, made.adjacent_backlog),
         checked_since_last_batch=False,
     )

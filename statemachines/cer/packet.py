@@ -122,7 +122,21 @@ _BRIEF_KEYS = frozenset(documents.dump(Brief()))
 
 
 def read_brief(payload: dict[str, Any]) -> Brief:
-    return documents.load(Brief, {key: payload[key] for key in payload.keys() & _BRIEF_KEYS}, "payload")
+    """A key that looks like a misspelling of ours is read too, so that it is named and not passed over."""
+    ours = (payload.keys() & _BRIEF_KEYS) | set(_near_misses(payload))
+    return documents.load(Brief, {key: payload[key] for key in ours}, "payload")
+
+
+def _near_misses(payload: dict[str, Any]) -> Iterator[str]:
+    if others := {_letters(key): key for key in payload.keys() - _BRIEF_KEYS}:
+        from difflib import get_close_matches
+
+        for absent in _BRIEF_KEYS - payload.keys():
+            yield from (others[close] for close in get_close_matches(_letters(absent), others, cutoff=0.8))
+
+
+def _letters(key: str) -> str:
+    return re.sub(r"[\W_]", "", key.casefold())
 
 
 def unsealed(document: Any) -> Any:

@@ -171,7 +171,9 @@ def supersede(ledger: Ledger, id: str, reason: str) -> None:
 
 def recover(ledger: Ledger, id: str, readback: Readback) -> None:
     sent = _last_open(open_cycle(ledger, id).data)
-    batch = _move(ledger, sent, batches.Recover(readback))
+    batch = receiving.held(ledger, sent.thread_id, sent.batch_id)
+    if batch.state is not batches.RESULT_ACCEPTED:  # its recipient may have closed it before it was withdrawn
+        batch = _move(ledger, sent, batches.Recover(readback))
     if sent.stage is Stage.WITHDRAWING:
         ledger.send(CYCLE, id, Withdrawn(sent.batch_id, acknowledged=delivered(ledger, sent.notice_id)))
     elif batch.state is batches.RESULT_READY:

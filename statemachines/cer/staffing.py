@@ -91,7 +91,7 @@ def retire(ledger: Ledger, id: str, name: str, readback: Readback) -> None:
     if role.retired:
         return
     if role.thread_id is None:
-        raise Refused(_unidentified(cycle, role))
+        raise Refused(_unidentified(cycle, role, ledger.get(OPERATION, role.tag).data.candidates))
     ledger.send(CYCLE, id, Discharge(name, readback))
     for sent in cycle.open:
         if sent.role == name and sent.stage is not Stage.REPORTED:
@@ -111,10 +111,10 @@ def newcomer(cycle: Cycle) -> Role:
     return cycle.newcomer
 
 
-def _unidentified(cycle: Cycle, role: Role) -> Reason:
+def _unidentified(cycle: Cycle, role: Role, candidates: tuple[str, ...]) -> Reason:
     """A role's thread is known before it is retired."""
-    fix = cycle.command("reconcile", "--listing", "FILE")
-    return Reason("reconcile-first", f"it is not known which thread is {role.name}", fix)
+    step = ("created", "--thread", *candidates) if len(candidates) == 1 else ("reconcile", "--listing", "FILE")
+    return Reason("reconcile-first", f"it is not known which thread is {role.name}", cycle.command(*step))
 
 
 def _operate(ledger: Ledger, id: str, event: operations.OperationEvent) -> None:

@@ -113,7 +113,7 @@ def recover(thread: str, batch_id: str, request: Any) -> None:
 
     The writer is stopped, running or unknown; the workspace is unchanged or changed. A lost batch whose writer
     has stopped is RESULT_READY if you add the "result" that you found, and RECEIVED_ZERO_WRITE if nothing
-    changed. Otherwise it is IN_PROGRESS.
+    changed. Otherwise it is IN_PROGRESS. An unknown writer proves nothing, and is refused.
     """
     _show(_batches().recover(thread, batch_id, request))
 

@@ -53,6 +53,26 @@ def e1(project):
     return Recipient(project)
 
 
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("purpos", "purpose"),
+        ("Takeover", "takeover"),
+        ("mehtod", "method"),
+        ("failure_class", "failureClass"),
+        ("preDispatchEvidence", "pre_dispatch_evidence"),
+    ],
+)
+def test_a_misspelt_payload_key_is_named(e1, typed, meant):
+    with e1.refused("invalid-input", saying=f"{typed} is not a known key; did you mean {meant}?"):
+        e1.seal(payload={**PAYLOAD, typed: "repair"})
+
+
+def test_a_payload_carries_keys_of_its_own(e1):
+    own = dict.fromkeys(["hostId", "output", "disallowedScope", "acceptanceCriteria", "resultFormat"], "kept")
+    assert e1.seal(payload=PAYLOAD | own)["payload"] == PAYLOAD | own
+
+
 def test_the_digest_covers_the_draft_in_any_key_order(e1):
     draft = {**DRAFT, "payload": {**PAYLOAD, "notes": {"café": [1, None]}}}
     sealed = dump(e1.batches.seal(dict(reversed(draft.items()))))
@@ -173,7 +193,7 @@ def test_an_accepted_batch_cannot_be_superseded(e1):
     [
         ("stopped", "unchanged", None, "RECEIVED_ZERO_WRITE"),
         ("stopped", "changed", None, "IN_PROGRESS"),
-        ("unknown", "unchanged", None, "IN_PROGRESS"),
+        ("running", "unchanged", None, "IN_PROGRESS"),
         ("running", "changed", RESULT, "IN_PROGRESS"),
         ("stopped", "changed", RESULT, "RESULT_READY"),
     ],
@@ -182,6 +202,13 @@ def test_recovery_goes_as_far_as_is_proven(e1, writer, workspace, result, state)
     e1.receive()
     e1.do("start", "lose")
     assert e1.recover(writer, workspace, result=result).state.value == state
+
+
+def test_a_readback_that_did_not_see_the_writer_recovers_nothing(e1):
+    e1.receive()
+    e1.do("start", "lose")
+    with e1.refused("recovery-required", saying="whether t-1 is running"):
+        e1.recover("unknown", "unchanged", result=RESULT)
 
 
 @pytest.mark.parametrize(("verbs", "blocker"), [(["ready"], True), (["start", "ready"], False)])

@@ -28,6 +28,17 @@ def test_close_leaves_nothing_open_that_the_user_has_not_waived(begun, left):
     assert begun.close_out().backlog == ("something",)
 
 
+def test_a_blocked_batch_holds_up_the_close_though_its_disposition_is_silent(begun):
+    begun.order()
+    begun.hear(result=None, blocker="no such file")
+    begun.dispose()
+    begun.checkpoint(ON_COURSE)
+    with begun.refused("bundle-inconsistent", saying="no such file"):
+        begun.close()
+    begun.batch(**PROGRESS)
+    assert begun.close_out().state.value == "CLOSED"
+
+
 def test_close_leaves_no_persistence_gap(begun):
     begun.batch(persistence_required=True)
     begun.checkpoint(ON_COURSE)

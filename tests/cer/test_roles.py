@@ -54,6 +54,15 @@ def test_the_user_may_allow_a_new_create_after_two_complete_empty_listings(unkno
     assert unknown.create_role("E1", found(unknown)).roles[0].operation.value == "pending"
 
 
+def test_a_candidate_that_never_qualifies_can_be_retired(unknown):
+    unknown.reconcile(found(unknown, "t-1"))
+    with unknown.refused("reconcile-first", saying="cycle created --id 01 --thread t-1"):
+        unknown.retire("E1", IDLE)
+    unknown.created("t-1")
+    unknown.retire("E1", IDLE)
+    assert unknown.staff("E1").state.value == "READY"
+
+
 def test_a_cut_off_listing_does_not_show_that_a_candidate_is_alone(unknown):
     assert unknown.reconcile({**found(unknown, "t-1"), "complete": False}).state.value == "BLOCKED"
 

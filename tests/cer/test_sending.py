@@ -255,3 +255,11 @@ def test_after_a_resume_only_diagnosis_goes_out_until_a_checkpoint_passes(begun,
     with begun.refused("drift-check-due"):
         begun.order()
     begun.order(evidence={"lane": "diagnostic"})
+
+
+def test_a_batch_that_its_recipient_has_closed_can_still_be_withdrawn(parked):
+    parked.hear()
+    parked.project.batches.accept(parked.packet.thread_id, parked.packet.batch_id)
+    parked.supersede("no longer wanted")
+    parked.hear("BATCH_SUPERSEDED")
+    assert parked.recover(readback()).state.value == "READY"
