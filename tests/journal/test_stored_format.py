@@ -10,7 +10,7 @@ from uuid import UUID
 
 from attrs import evolve, frozen
 
-from statemachines import Instance, Journal, Lifecycle, on
+from statemachines import Instance, Journal, Lifecycle, Project, on
 
 STORED = Path(__file__).parent / "stored"
 Stage = Enum("Stage", "PACKING SENT")
@@ -76,3 +76,17 @@ def test_an_export_in_format_1_imports(store):
     with (STORED / "format-1.jsonl").open("rb") as file:
         Journal.restore(store, file)
     check(store)
+
+
+def test_tasks_and_a_cycle_in_format_1_replay_and_go_on(repo, cli):
+    assert cli("init").exit_code == 0
+    shutil.copy(STORED / "format-1-protocols.sqlite", repo / ".git/statemachines/journal.db")
+    assert cli("journal", "verify").exit_code == 0
+    assert cli("task", "inspect", "--id", "done", "--json").json["state"] == "DONE"
+    assert cli("task", "telemetry", "--id", "done", "--json").json["costUsd"]["total"] == 2
+    assert (
+        cli("task", "recover", "--id", "child", "--reason", "old", "--json").json["dispatches"][0]["state"] == "FAILED"
+    )
+    assert cli("task", "cancel", "--id", "child", "--reason", "old", "--json").json["state"] == "CANCELLED"
+    with Project.open() as project:
+        assert project.cycles.status("01").state.name == "POST_DISPATCH_PARKED"
