@@ -18,10 +18,9 @@ F = TypeVar("F", bound=Callable[..., None])
 
 
 def _with_codex(command: F) -> F:
-    seconds = click.FloatRange(0.1, 86_400)
     for option in (
-        click.option("--silence", type=seconds, metavar="SECONDS", help="Give up on a silent turn after this (900)."),
-        click.option("--timeout", type=seconds, metavar="SECONDS", help="Wait this long for Codex to answer (30)."),
+        click.option("--silence", type=float, metavar="SECONDS", help="Give up on a silent turn after this (900)."),
+        click.option("--timeout", type=float, metavar="SECONDS", help="Wait this long for Codex to answer (30)."),
         click.option("--codex", "program", metavar="PROGRAM", help="Run this, and not the codex on PATH."),
     ):
         command = option(command)

@@ -17,7 +17,7 @@ from statemachines.kernel.errors import Failure, Reason, Refused, Unavailable
 from statemachines.services.project import Project
 from statemachines_codex import TESTED_VERSION, briefing, driving, roles
 from statemachines_codex import run as runs
-from statemachines_codex.deciding import decide
+from statemachines_codex.deciding import decide, retry_checks
 from statemachines_codex.plan import Plan, load_plan
 from statemachines_codex.rpc import Rejected, ServerLost
 from statemachines_codex.run import ENDED, OPEN, RUN, STOPPING, Run
@@ -106,6 +106,8 @@ class Controller:
 
         A server that fails to is ended and replaced. That settles every request in doubt: none can arrive late.
         """
+        if held_run(self.project).state is OPEN:
+            retry_checks(self.project)
         losses, done = 0, held_run(self.project).data.done
         while (held := held_run(self.project)).state is not ENDED:
             if held.data.cycle is None and (held.state is STOPPING or not new_steps):

@@ -11,7 +11,7 @@ from statemachines.kernel import documents
 from statemachines.kernel.errors import InvalidInput, Reason, Refused
 from statemachines.services.project import Project
 from statemachines_codex.plan import scope_in
-from statemachines_codex.run import RUN, Advance, Answer, Guide, Run, RunEvent
+from statemachines_codex.run import RUN, Advance, Answer, Guide, Run, RunEvent, Settle
 from statemachines_codex.status import Status, gaps, held_run, run_id, status
 
 
@@ -36,6 +36,19 @@ def decide(project: Project, decision: Decision) -> None:
                 ledger.send(RUN, run_id(project), event)
 
 
+def retry_checks(project: Project) -> None:
+    """Withdraw a question that running a check again will answer, or raise anew."""
+    run = held_run(project).data
+    if run.cycle and _waits_on(status(project), run, "check-not-run", "check-regressed"):
+        with project.journal.transaction() as ledger:
+            project.cycles.decide(run.cycle, Decision(("the plan was run again",)))
+            ledger.send(RUN, run_id(project), Guide(()))  # the user may have had a hand in the workspace
+
+
+def _waits_on(now: Status, run: Run, *codes: str) -> bool:
+    return run.cause is not None and run.cause.code in codes and now.questions == (run.cause.message,)
+
+
 def _scope(root: Path, typed: str) -> tuple[str, ...]:
     try:
         paths = [path.rstrip(",") for path in shlex.split(typed.replace("\\", "/"))]
@@ -53,8 +66,9 @@ def _for_the_cycle(project: Project, now: Status, run: Run, decision: Decision) 
         repairs = int(any(question.startswith(OUT_OF_REPAIRS) for question in answered))
         project.cycles.decide(run.cycle, evolve(decision, extra_repairs=repairs))
         return [guide]
-    if project.cycles.status(run.cycle).open or not run.baseline:
+    view, regressed = project.cycles.status(run.cycle), _waits_on(now, run, "check-regressed")
+    if not regressed and (view.open or not view.batches or not run.baseline):
         raise InvalidInput.of("--waive: no judged batch is waiting to be accepted")
     the_rest = ("waived",) * (len(now.questions) - len(answered))
     project.cycles.decide(run.cycle, evolve(decision, answers=decision.answers + the_rest))
-    return [guide, Advance()]
+    return [guide, Settle(now.questions) if regressed else Advance()]

@@ -123,7 +123,9 @@ def _needs_another_method(view: CycleView) -> Reason:
 
 
 async def _send_closeout(session: Session) -> None:
+    await judging.recheck(session)
     with session.together():
+        session.note(runs.Settle())
         session.cycles.checkpoint(session.id, _on_course("the writer is closed"))
         sent = session.cycles.close(session.id)
     await courier.deliver(session, sent.open[-1].packet)

@@ -16,6 +16,7 @@ from statemachines_codex import briefing, courier, roles
 from statemachines_codex import run as runs
 from statemachines_codex.briefing import listed
 from statemachines_codex.checks import Checked
+from statemachines_codex.plan import Command
 from statemachines_codex.reports import Findings, Result, Review
 from statemachines_codex.session import Session
 from statemachines_codex.status import DECIDE
@@ -28,12 +29,16 @@ async def judge_result(session: Session, view: CycleView) -> None:
         made = evolve(made, worker_regressions=(f"outside the scope: undo your changes to {listed(strays)}",))
     if batch.blocker:
         with session.together():
-            session.cycles.judge(session.id, evolve(made, unmet_conditions=(batch.blocker,)))
+            session.cycles.judge(session.id, made)
             session.cycles.ask(session.id, f"{batch.role} is blocked: {batch.blocker} How should it go on?")
         return
-    checks = [] if strays else await _run_checks(session)
+    checks = [] if strays else [await _verdict(session, command) for command in session.run.step.checks]
     made = evolve(made, acceptance_blockers=tuple(str(check) for check in checks if not check.passed))
-    shown = runs.Check(tuple(check.with_output() for check in checks))
+    shown = runs.Check(
+        tuple(check.with_output() for check in checks),
+        passed=tuple(check.command for check in checks if check.passed),
+        failed=tuple(check.command for check in checks if not check.passed),
+    )
     if made.defects or not session.run.step.reviewed:
         with session.together():
             session.note(shown)
@@ -60,6 +65,19 @@ def judge_review(session: Session, view: CycleView) -> None:
         session.cycles.judge(session.id, evolve(verdict, scope_change_requests=()))  # or the cycle would block between
         _dispose(session, candidate, made)
         session.note_tokens()
+
+
+async def recheck(session: Session) -> None:
+    """The checks of accepted batches still pass where later batches have written into their scope."""
+    checks = [await _run_check(session, command) for command in session.run.stale]
+    # No repair is sent: the later batch may have meant it, which only the user can say.
+    if broken := [str(check) for check in checks if not check.passed]:
+        message = f"Later work has broken an accepted batch: {'; '.join(broken)}"
+        fix = (
+            "mend it, or add a batch that does, and run the plan again\n"
+            "to close with it as it is: statemachines codex decide --waive"
+        )
+        session.ask(Reason("check-regressed", message, fix))
 
 
 def judge_closeout(session: Session, batch: OpenBatch) -> None:
@@ -115,23 +133,28 @@ def _strays(session: Session) -> Iterator[str]:
         yield from (path for path in outside if path in differing or differing == set(ANYTHING))
 
 
-async def _run_checks(session: Session) -> list[Checked]:
-    """Each check can be run, and leaves the source as it found it."""
-    run, checks = session.run, []
-    for command in run.step.checks:
-        checks.append(check := await session.checks.run(command, run.plan.check_timeout_ms))
-        session.say(str(check))
-        if not check.gave_a_verdict:
-            fix = f"correct the plan or install the program; then: {DECIDE}"
-            session.ask(Reason("check-not-run", f"{check}. Run it again?", fix))
-        after = check.result.snapshot_after or session.snapshots.take(session.root)
-        if changed := session.changes(run.snapshot, after):
-            # Untracked files that the executor did not write are the check's by-products, such as a built site.
-            source = {*run.written, *ANYTHING, *session.snapshots.tracked(session.root, changed)}
-            if source.intersection(changed):
-                session.confirm_zero_write(f"during the check {check.command[0]}")
-            run = session.note(runs.Pin(after))
-    return checks
+async def _verdict(session: Session, command: Command) -> Checked:
+    """Each check can be run."""
+    check = await _run_check(session, command)
+    if not check.gave_a_verdict:
+        fix = "correct the plan or install the program, and run the plan again"
+        session.ask(Reason("check-not-run", f"{check}. Run it again?", fix))
+    return check
+
+
+async def _run_check(session: Session, command: Command) -> Checked:
+    """A check must leave the source as it found it."""
+    run = session.run
+    check = await session.checks.run(command, run.plan.check_timeout_ms)
+    session.say(str(check))
+    after = check.result.snapshot_after or session.snapshots.take(session.root)
+    if changed := session.changes(run.snapshot, after):
+        # Untracked files that the executor did not write are the check's by-products, such as a built site.
+        source = {*run.written, *ANYTHING, *session.snapshots.tracked(session.root, changed)}
+        if source.intersection(changed):
+            session.confirm_zero_write(f"during the check {command[0]}")
+        session.note(runs.Pin(after))
+    return check
 
 
 async def _send_for_review(session: Session, view: CycleView) -> None:

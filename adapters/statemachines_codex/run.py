@@ -11,7 +11,8 @@ from attrs import Factory, evolve, frozen
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.table import ANY, on
-from statemachines_codex.plan import Plan, Step
+from statemachines.workspace.snapshot import ANYTHING
+from statemachines_codex.plan import Command, Plan, Step
 
 
 class RunState(Enum):
@@ -42,6 +43,14 @@ class Run:
     """What the writable turns of that step changed."""
     checked: tuple[str, ...] = ()
     """What its checks last showed, for the reviewer or the repair."""
+    passed: tuple[Command, ...] = ()
+    failed: tuple[Command, ...] = ()
+    waived: tuple[Command, ...] = ()
+    """Checks that were failing when the user accepted their step."""
+    stale: tuple[Command, ...] = ()
+    """Checks of accepted steps whose scope has been written since they last ran."""
+    backlog: tuple[str, ...] = ()
+    """What was let stand outside any batch's disposition."""
     guidance: tuple[str, ...] = ()
     cause: Reason | None = None
     """Why the controller last blocked the cycle."""
@@ -103,6 +112,15 @@ class Wrote:
 @frozen
 class Check:
     shown: tuple[str, ...]
+    passed: tuple[Command, ...]
+    failed: tuple[Command, ...]
+
+
+@frozen
+class Settle:
+    """The stale checks have passed again, or the user has waived what they found."""
+
+    backlog: tuple[str, ...] = ()
 
 
 @frozen
@@ -161,9 +179,16 @@ def amend(run: Run, event: Adopt) -> Run:
 
 
 def start_over(run: Run, event: Adopt) -> Run:
-    """What an earlier cycle accepted of the same plan is not done again."""
+    """What an earlier cycle accepted of the same plan is not done again, and what it left unjudged is still judged."""
+    if not continues(run, event.plan):
+        return Run(event.plan)
     answers = run.answers if event.plan == run.plan else {}
-    return Run(event.plan, answers, done=run.done if continues(run, event.plan) else 0)
+    fresh = Run(event.plan, answers, done=run.done, waived=run.waived, stale=_stale(run), backlog=run.backlog)
+    if run.done == len(event.plan.batches):  # the plan has dropped any step that was in hand
+        left = (f"{path} was changed by a batch that was never accepted" for path in run.written)
+        return evolve(fresh, backlog=(*run.backlog, *left))
+    kept = evolve(fresh, baseline=run.baseline, written=run.written, writing=run.writing, snapshot=run.snapshot)
+    return _touched(kept)
 
 
 def answer(run: Run, event: Answer) -> Run:
@@ -195,11 +220,19 @@ def wrote(run: Run, event: Wrote) -> Run:
 
 
 def check(run: Run, event: Check) -> Run:
-    return evolve(run, checked=event.shown)
+    return evolve(run, checked=event.shown, passed=event.passed, failed=event.failed)
 
 
 def advance(run: Run, event: Advance) -> Run:
-    return evolve(run, done=run.done + 1, baseline=None, written=(), checked=())
+    ran = run.passed + run.failed
+    stale = tuple(command for command in _stale(run) if command not in ran)
+    waived = tuple(command for command in run.waived if command not in ran) + run.failed
+    between_steps = evolve(run, baseline=None, written=(), checked=(), passed=(), failed=())
+    return evolve(between_steps, done=run.done + 1, stale=stale, waived=waived)
+
+
+def settle(run: Run, event: Settle) -> Run:
+    return evolve(run, stale=(), backlog=run.backlog + event.backlog)
 
 
 def explain(run: Run, event: Explain) -> Run:
@@ -210,12 +243,38 @@ def spend(run: Run, event: Spend) -> Run:
     return evolve(run, tokens=run.tokens | event.tokens)
 
 
+def _stale(run: Run) -> tuple[Command, ...]:
+    """Counting what the step in hand wrote. A scope that was only ever an answer may be unknown by now."""
+    disturbed = (
+        command
+        for step in run.answered_plan.batches[: run.done]
+        if any(path in ANYTHING or step.allows(path) or not step.allowed_scope for path in run.written)
+        for command in step.checks
+        if command not in run.waived
+    )
+    return tuple(dict.fromkeys((*run.stale, *disturbed)))
+
+
 def _touched(run: Run) -> Run:
     return run if run.writing else evolve(run, snapshot=None)
 
 
 RunEvent: TypeAlias = (
-    Adopt | Answer | Guide | Attach | Pin | Begin | Write | Wrote | Check | Advance | Explain | Spend | AskToStop | End
+    Adopt
+    | Answer
+    | Guide
+    | Attach
+    | Pin
+    | Begin
+    | Write
+    | Wrote
+    | Check
+    | Advance
+    | Settle
+    | Explain
+    | Spend
+    | AskToStop
+    | End
 )
 LIVE = [OPEN, STOPPING]
 
@@ -233,6 +292,7 @@ RUN = Lifecycle[RunState, Run, RunEvent]("statemachines.codex-run", Run, initial
     on(Wrote,     LIVE,  None,     apply=wrote),
     on(Check,     LIVE,  None,     apply=check),
     on(Advance,   LIVE,  None,     apply=advance),
+    on(Settle,    LIVE,  None,     apply=settle),
     on(Explain,   LIVE,  None,     apply=explain),
     on(Spend,     ANY,   None,     apply=spend),
     on(AskToStop, LIVE,  STOPPING),

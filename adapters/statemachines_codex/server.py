@@ -12,7 +12,7 @@ from typing import Any, Self
 from attrs import frozen
 
 from statemachines import __version__
-from statemachines.kernel.errors import Reason, Refused, Unavailable
+from statemachines.kernel.errors import InvalidInput, Reason, Refused, Unavailable
 from statemachines.workspace.paths import checkout_id
 from statemachines_codex import SERVER_NAME, TESTED_VERSION
 from statemachines_codex.rpc import Connection, Rejected, connect
@@ -42,6 +42,11 @@ class Codex:
     """For an answer, a receipt, or a model that cannot be reached."""
     silence: float = 900
     """For any sign of life from a thread at work."""
+
+    def __attrs_post_init__(self) -> None:
+        for name, seconds in (("timeout", self.timeout), ("silence", self.silence)):
+            if not 0.1 <= seconds <= 86_400:  # so written, it refuses NaN too
+                raise InvalidInput.of(f"{name} must be from 0.1 to 86400 seconds, not {seconds}")
 
     def locate(self) -> str:
         """Codex is installed."""

@@ -67,7 +67,7 @@ def status(project: Project) -> Status:
         questions=tuple(reason.message for reason in unanswered) or (view.questions if view else ()),
         reasons=unanswered or tuple(_for_codex(reason, run) for reason in (view.blockers if view else ())),
         threads=_threads(view),
-        backlog=view.backlog if view else (),
+        backlog=run.backlog + (view.backlog if view else ()),
         card=view.card if view and not unanswered else f"CER {phase}: {run.plan.name} (statemachines {__version__})",
     )
 

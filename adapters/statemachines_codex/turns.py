@@ -15,6 +15,8 @@ from statemachines_codex.server import Server
 
 READ_ONLY = {"type": "readOnly"}
 WRITABLE = {"type": "workspaceWrite", "writableRoots": [], "networkAccess": False}
+MAX_PUSHES = 8
+"""A turn needs one. A model that goes on being refused, or repeating itself, would spend tokens for ever."""
 
 OnPush: TypeAlias = Callable[[str, object], str]
 """Takes a tool's name and arguments, and gives the reply, or raises a `Failure` for the model to read."""
@@ -86,6 +88,7 @@ class Turns:
         deadline = clock() + timeout
         messages: set[str] = set()
         open_calls: set[str] = set()
+        pushes = 0
         while True:
             try:
                 async with asyncio.timeout_at(deadline):
@@ -118,6 +121,9 @@ class Turns:
                     ending.delivered |= message.method == "item/completed"
                 case "item/tool/call", _:
                     ending.pushed |= self._reply(message, turn.on_push)
+                    if (pushes := pushes + 1) == MAX_PUSHES:
+                        ending.how = f"it was stopped after {pushes} pushes"
+                        return
                 case "item/started", "dynamicToolCall":
                     open_calls.add(item["id"])
                 case "item/completed", "dynamicToolCall":

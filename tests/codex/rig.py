@@ -160,7 +160,8 @@ class Rig:
 
     def assert_safe(self):
         """No batch was worked on twice, and no writable turn began before the last one was seen to have stopped."""
-        worked = [m.data["batchId"] for m in self.model.messages if m.kind == "work" and not m.repeated]
+        packets = [m.data for m in self.model.messages if m.kind == "work" and not m.repeated]
+        worked = [(packet["cycle"], packet["batchId"]) for packet in packets]
         assert len(worked) == len(set(worked))
         writer, granted = None, []
         for line in self.traffic():

@@ -8,8 +8,9 @@ import subprocess
 import sys
 
 import pytest
+from attrs import evolve
 
-from statemachines import Refused, Unavailable
+from statemachines import Project, Refused, Unavailable
 from tests.codex.model import PASSED, TOKENS, Think, shell
 from tests.codex.rig import IMPATIENT, MANUAL, PARSER, REVIEWED, WORK, fault, plan
 from tests.docs.blocks import blocks
@@ -128,9 +129,92 @@ def test_a_wider_scope_comes_from_the_user_and_never_from_the_executor(rig):
 
 def test_a_check_that_cannot_run_costs_no_repair_and_can_be_corrected(rig):
     assert codes(rig.run(plan(PARSER | {"checks": [["no-such-checker"]]}))) == ["check-not-run"]
-    rig.controller().decide("corrected")
     assert rig.finish(plan()) == []
     assert len(work_done(rig)) == 1
+
+
+def undoing(rig):
+    """Two batches, of which the second undoes the first."""
+    rig.model.work[MANUAL["objective"]] += "; echo undone > src/cli.py"
+    return PARSER, MANUAL | {"allowedScope": ["docs", "src"]}
+
+
+def test_a_batch_that_undoes_an_earlier_one_blocks_the_close_until_it_is_mended(rig):
+    both = undoing(rig)
+    status = rig.run(plan(*both))
+    assert (status.state, codes(status), "src/cli.py" in status.questions[0]) == ("BLOCKED", ["check-regressed"], True)
+    asyncio.run(rig.controller().stop())
+    assert codes(rig.run(plan(*both))) == ["check-regressed"]
+    assert rig.finish(plan(*both, PARSER)) == []
+    assert "dry-run" in rig.read("src/cli.py")
+
+
+def test_a_waived_regression_goes_to_the_backlog(rig):
+    both = plan(*undoing(rig))
+    rig.run(both)
+    rig.controller().decide("go on")
+    assert codes(rig.run(both)) == ["check-regressed"]
+    rig.controller().decide(waive=True)
+    status = rig.run(both)
+    assert (status.state, status.done, "src/cli.py" in status.backlog[0]) == ("CLOSED", 2, True)
+
+
+def test_an_earlier_check_runs_again_once_and_only_if_it_is_needed(rig):
+    def step(objective, scope, *checks):
+        rig.model.work[objective] = f"echo {objective} >> {scope}"
+        return {"objective": objective, "allowedScope": [scope], "checks": [["echo", name] for name in checks]}
+
+    steps = [step("a", "notes.txt", "apart"), step("b", "src/cli.py", "disturbed", "shared")]
+    assert rig.finish(plan(*steps, step("c", "src/cli.py", "shared"), step("d", "src/cli.py", "shared"))) == []
+    ran = [progress.text.split("`")[1] for progress in rig.progress if progress.text.startswith("`echo")]
+    assert ran == [f"echo {name}" for name in ("apart", "disturbed", "shared", "shared", "shared", "disturbed")]
+
+
+def test_a_check_that_was_waived_is_no_regression(rig):
+    both = plan(*undoing(rig), repairBudget=0)
+    rig.model.on("work", idle)
+    rig.run(both)
+    rig.controller().decide(waive=True)
+    assert rig.finish(both) == []
+
+
+def stop_after_a_stray_write(rig):
+    rig.model.on("work", None, lambda message: [shell("echo gone > notes.txt"), message.result()])
+    both = plan(PARSER, MANUAL, repairBudget=0)
+    assert rig.run(both).state == "BLOCKED"
+    asyncio.run(rig.controller().stop())
+    return both
+
+
+def test_a_write_outside_the_scope_is_not_forgotten_by_a_stop(rig):
+    both = stop_after_a_stray_write(rig)
+    status = rig.run(both)
+    assert (status.cycle, status.state, "notes.txt" in status.questions[0]) == ("02", "BLOCKED", True)
+    rig.write("notes.txt", "mine\n")
+    assert rig.finish(both) == ["decision-needed"]
+
+
+def test_what_a_dropped_batch_wrote_is_named_at_the_close(rig):
+    stop_after_a_stray_write(rig)
+    status = rig.run(plan(PARSER))
+    assert (status.state, "notes.txt" in status.backlog[0]) == ("CLOSED", True)
+
+
+def test_a_model_whose_pushes_are_all_refused_is_stopped(rig):
+    rig.model.on("work", lambda message: [message.result(status="unheard of") for _ in range(100)])
+    [reason] = rig.run(plan()).reasons
+    assert (reason.code, "after 8 pushes" in reason.message) == ("recovery-required", True)
+    assert len(rig.model.requests) < 50
+    assert rig.finish(plan()) == []
+
+
+def test_a_root_is_the_same_through_a_symlink(rig):
+    (link := rig.folder / "link").symlink_to(rig.root)
+    with Project.open(link) as project:
+        first = asyncio.run(evolve(rig.controller(), project=project).run(plan(), close=False))
+    assert rig.model.messages[0].data["targetRoot"] == str(rig.root)
+    status = rig.run(plan())
+    assert (status.state, status.cycle, status.threads) == ("CLOSED", first.cycle, first.threads)
 
 
 def test_a_check_may_leave_by_products_but_not_change_the_source(rig):

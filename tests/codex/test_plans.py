@@ -51,6 +51,13 @@ def test_a_malformed_plan_is_named_and_changes_nothing(run, repo, document, prob
     assert not (repo / ".statemachines").exists()
 
 
+@pytest.mark.parametrize("option", ["timeout", "silence"])
+@pytest.mark.parametrize("seconds", ["nan", "inf", "0.09", "86401"])
+def test_a_wait_must_be_a_number_in_range(repo, cli, option, seconds):
+    ran = cli("codex", "stop", f"--{option}", seconds, "--json")
+    assert (ran.exit_code, f"{option} must be from" in messages(ran)) == (2, True)
+
+
 def test_a_missing_codex_is_named_and_changes_nothing(run, repo):
     ran = run(plan(), program="no-such-codex")
     assert (ran.exit_code, ran.codes) == (3, ["codex-missing"])
