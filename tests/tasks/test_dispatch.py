@@ -39,6 +39,7 @@ def test_only_the_identified_worker_completes(team, dispatch):
         team.dispatches.claim(dispatch, "session", "call", role="general-purpose")
     team.claim(dispatch)
     team.dispatches.identify(dispatch, "worker", effort="high")
+    assert [command.split()[2] for command in team.tasks.inspect("t").next] == ["recover"]
     with team.refused("already-claimed"):
         team.dispatches.complete(dispatch, "another worker")
     assert team.dispatches.complete(dispatch, "worker").usage.effort == "high"

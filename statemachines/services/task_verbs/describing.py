@@ -59,7 +59,7 @@ def task_view(reader: Reader, state: TaskState, site: Site, facts: Facts, step: 
         task.checkpoint,
         tuple(_notes(task)),
         waiting,
-        _commands_in(waiting) or _next_commands(task, step),
+        _commands_in(waiting) or _next_commands(reader, task, step),
     )
 
 
@@ -156,12 +156,14 @@ def _over_budget(reader: Reader, task: Task, step: Step) -> tuple[Reason, ...]:
     )
 
 
-def _next_commands(task: Task, step: Step) -> tuple[str, ...]:
+def _next_commands(reader: Reader, task: Task, step: Step) -> tuple[str, ...]:
     match step.action:
         case Action.NOTHING:
             return ()
         case Action.LAUNCH:
             return advice.task_command(task.id, "dispatch-prompt", "--dispatch", step.target), advice.claim(step.target)
+        case Action.AWAIT_WORKER if reader.get(DISPATCH, step.target).data.agent_id:
+            return (advice.recover(task.id),)  # a runtime knows this worker, and reports its end
         case Action.AWAIT_WORKER:
             return advice.dispatch_command(step.target, "complete", "--agent-id", step.target), advice.recover(task.id)
     return (advice.advance(task.id),)
