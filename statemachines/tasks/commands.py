@@ -37,7 +37,10 @@ def create(ledger: Ledger, task: Task, parent: str | None = None, now_ms: int = 
 
 
 def send(ledger: Ledger, id: str, event: events.TaskEvent) -> Task:
-    """Send to a task. Where its state does not take the event, also say what the event's guards would have."""
+    """The machine's current state takes this event.
+
+    Where it does not, this also says what the event's guards would have, so that an early close lists every gate.
+    """
     try:
         return ledger.send(TASK, id, event).data
     except Refused as refusal:

@@ -117,7 +117,7 @@ def pass_earned(task: Task, event: Record) -> Iterator[Reason]:
 
 
 def impacts_stated(task: Task, event: Record) -> Iterator[Reason]:
-    """A plan that revises a source has a current comparison with it, and its findings say what they cost."""
+    """Each finding on a plan that revises a source states its impact on acceptance."""
     if task.contract.needs_comparison and event.assessment:
         for position, finding in enumerate(event.assessment.findings):
             if finding.acceptance_impact in (None, ""):

@@ -100,7 +100,7 @@ def something_new(task: Task, event: Reserve) -> Reason | None:
 
 
 def design_compared(task: Task, event: Observed) -> Iterator[Reason]:
-    """A plan that revises a source has a current comparison with it, and its findings say what they cost."""
+    """A plan that revises a source has a current comparison with it."""
     intake, made = task.contract.intake, task.comparison
     if task.contract.needs_comparison:
         fix = task_command(
