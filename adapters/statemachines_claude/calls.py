@@ -46,13 +46,15 @@ _SHELL_TOOLS = {"Bash", "Monitor", "PowerShell"}
 _KEYWORDS = {"!", "{", "do", "elif", "else", "if", "then", "until", "while"}
 _LAUNCHERS = {"command", "conda", "env", "eval", "exec", "hatch", "nice", "nohup", "pdm", "pipenv", "pipx", "poetry"}
 _LAUNCHERS |= {"setsid", "sudo", "time", "timeout", "uv", "uvx", "watch", "xargs"}
+_VERIFY_OPTIONS = {"--id", "--name", "--request-key", "--timeout-ms"}
+_NOT_RUNNING_US = {"add", "install", "mypy", "pip", "pytest", "remove", "ruff", "uninstall"}
 _PYTHON = re.compile(r"py(thon[\d.]*)?")
 
 
 @frozen
 class Call:
     arguments: tuple[str, ...]
-    """What follows the program's name, up to any `--`."""
+    """What follows the program's name, less any command that it hands on."""
 
     @property
     def name(self) -> str:
@@ -132,7 +134,10 @@ def _of_command(words: list[str]) -> Iterator[Call]:
     while arguments := _our_arguments(words):
         # The root and the groups take `--` too, before the command's name.
         named = list(takewhile(lambda word: word in {"--", "--json", *_GROUPS}, arguments))
-        own = list(takewhile(lambda word: word != "--", arguments[len(named) :]))
+        own = arguments[len(named) :]
+        if own[:1] == ["verify"]:  # there `--` ends our own words, unless it is an option's value
+            ends = (i for i, word in enumerate(own) if word == "--" and own[i - 1] not in _VERIFY_OPTIONS)
+            own = own[: next(ends, None)]
         yield Call((*(word for word in named if word != "--"), *own))
         words = arguments[len(named) + len(own) + 1 :]
 
@@ -143,7 +148,7 @@ def _our_arguments(words: list[str]) -> list[str]:
     if first == PROGRAM:
         return words[1:]
     if first in _LAUNCHERS or _PYTHON.fullmatch(first):
-        for index, word in enumerate(words[:-1], 1):
+        for index, word in enumerate(takewhile(lambda word: word not in _NOT_RUNNING_US, words[:-1]), 1):
             # After a launcher our name may be a mere folder, as in `uv run pytest statemachines tests`.
             if shell.program(word).removeprefix("-m") == PROGRAM and words[index] in {"--json", *COMMANDS, *_GROUPS}:
                 return words[index:]

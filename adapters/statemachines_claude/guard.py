@@ -72,7 +72,7 @@ def commands_are_for_agents(_: Actor, use: Use) -> Iterator[Reason]:
     for call in use.calls:
         if call.effect is Effect.OPERATES:
             message = f"`statemachines {call.name}` is not among the commands that an agent may run"
-            yield Reason("operator-only", message, f"ask the user to run it in a terminal of their own: {call}")
+            yield Reason("operator-only", message, f"check its spelling; if it is right, the user runs it: {call}")
 
 
 def paths_are_not_protected(actor: Actor, use: Use) -> Iterator[Reason]:
@@ -188,11 +188,18 @@ def _is_own_evidence(actor: Actor, use: Use, target: Target) -> bool:
     if target.evidence is None:
         return False
     if use.event.agent_id and actor.scene:
-        return actor.worker is not None and target.path in (actor.worker.handoff, *actor.worker.artifacts)
+        return actor.worker is not None and target.path in map(
+            _in_real_folder, (actor.worker.handoff, *actor.worker.artifacts)
+        )
     if actor.scene is None and target.evidence.startswith("handoffs/"):
         return _is_handoff_of_session(actor, use.event.session_id, target)
     exports = any(call.name == "task export-external" for call in use.calls)  # which never overwrites
     return target.evidence.startswith(("intake/", "requests/", *(["external/"] if exports else [])))
+
+
+def _in_real_folder(path: Path) -> Path:
+    """The folder may lie behind a link. The file itself may not be one."""
+    return path.parent.resolve() / path.name
 
 
 def _is_handoff_of_session(actor: Actor, session: str, target: Target) -> bool:

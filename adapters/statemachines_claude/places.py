@@ -31,24 +31,23 @@ class Places:
     def __init__(self, workspace: Workspace) -> None:
         self._settings = [str(workspace.root / name) for name in _SETTINGS]
         self._store = _real(workspace.store)
-        self._folder, self._state = _real(workspace.folder), _real(workspace.state_dir)
+        self._folders = [workspace.folder / "evidence", workspace.folder, workspace.state_dir]
 
     def target(self, typed: str) -> Target:
         real = _real(typed)
-        own_evidence = real.removeprefix(f"{self._folder}/evidence/")
+        folders = tuple(f"{_real(folder)}/" for folder in self._folders)
+        own_evidence = real.removeprefix(folders[0])
         evidence = own_evidence if own_evidence != real else real.partition(f"/{FOLDER}/evidence/")[2] or None
-        return Target(typed, Path(real), self._protected_as(typed, real.lower()), evidence)
+        return Target(typed, Path(real), self._protected_as(typed, real.lower(), folders), evidence)
 
-    def _protected_as(self, typed: str, real: str) -> str | None:
+    def _protected_as(self, typed: str, real: str, folders: tuple[str, ...]) -> str | None:
         names = (real, os.path.normpath(typed).replace(os.sep, "/").lower())
         is_named = any(name.endswith(_CONFIGURATION) or "/.claude/agents/nccgs-" in name for name in names)
         if is_named or any(real == _real(file).lower() for file in self._settings):
             return "part of the guard's own configuration"
         if re.sub("-(wal|shm|lock|journal)$", "", real) == self._store.lower():
             return "part of the journal"
-        if f"/{FOLDER}/" in f"{real}/" or f"{real}/".startswith(
-            (f"{self._folder}/".lower(), f"{self._state}/".lower())
-        ):
+        if f"/{FOLDER}/" in f"{real}/" or f"{real}/".startswith(tuple(map(str.lower, folders))):
             return "kept by statemachines"
         return None
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from statemachines_claude.workers import Workers
 
 _TAKES_UP = {"task advance", "task init", "task reserve", "task resume", "task start"}
-_PRINTED_ID = re.compile(r'^(?:\{"id": ?"|Task )([\w.-]+)', re.MULTILINE)
+_PRINTED_ID = re.compile(r'^(?:\{\s*"id": ?"|Task )([\w.-]+)', re.MULTILINE)
 
 
 def concerns_us(event: Event) -> bool:
@@ -57,6 +57,8 @@ def after_tool(project: Project, event: Event) -> Answer:
         if call.name in _TAKES_UP and call.effect is Effect.MOVES and ids:
             with suppress(Refused):  # the task has ended already, or is another project's
                 Sessions(project).bind(ids[-1], event.session_id)
+        elif call.creates and call.effect is Effect.MOVES:
+            return Answer(to_agent="If that made a task, take it up now: statemachines task resume --id TASK")
     return PASS
 
 

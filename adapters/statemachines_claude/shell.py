@@ -12,7 +12,8 @@ MAX_DEPTH = 8
 _SINGLE = r"'[^']*+'"
 _PLAIN_WORD = rf"""(?:[\w@%+=:,./-]|[^\x00-\x7f]|{_SINGLE}|"(?:[^"\\$`]|\\.)*+"|\\[^\n])++"""
 _PLAIN_LINE = re.compile(rf"[ \t\n]*+{_PLAIN_WORD}(?:(?:\\\n)*+[ \t](?:[ \t]|\\\n)*+{_PLAIN_WORD})*+[ \t\n]*+", re.S)
-_DOUBLE = r'"(?:[^"\\]|\\.)*+"'
+_LITERAL_TEXT = r"\$\(cat <<'(?:EOF|END)'\n(?:[^\n]*+\n)*?(?:EOF|END)\n\s*+\)"  # how agents pass a commit message
+_DOUBLE = rf'"(?:(?-x:{_LITERAL_TEXT})|[^"\\]|\\.)*+"'
 _QUOTED = re.compile(rf"{_SINGLE}|{_DOUBLE}|\\.", re.S)
 _TOKEN = re.compile(
     rf"""
@@ -79,7 +80,7 @@ def _scripts(words: list[str]) -> list[str]:
 
 
 def _substitutions(word: str) -> list[str]:
-    doubles = [part[1:-1] for part in _QUOTED.findall(word) if part[0] == '"']
+    doubles = [re.sub(_LITERAL_TEXT, "", part[1:-1]) for part in _QUOTED.findall(word) if part[0] == '"']
     return [found[1] or found[2] or "" for text in doubles for found in _SUBSTITUTION.finditer(text)]
 
 

@@ -1,6 +1,7 @@
 """The MCP server, on standard input and output."""
 
 import logging
+import signal
 from collections.abc import Collection, Iterator, Mapping
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
@@ -25,6 +26,7 @@ TASKS = EntryPoint("tasks", "statemachines.mcp.tasks:tools", GROUP)
 def serve(sets: Collection[str]) -> None:
     """Serve the tools of the named sets, for the project around the current folder, until the client hangs up."""
     found = list(_gather(sets))
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # the thread that reads the input cannot be interrupted
     unlisted = {tool.name: tool for tool in found if isinstance(tool, Unlisted)}
     anyio.run(_run, {tool.name: tool for tool in found if isinstance(tool, Tool)}, unlisted)
 

@@ -194,6 +194,19 @@ def test_an_output_path_is_an_edit(coordinator, launch):
     assert coordinator.runs("statemachines journal export --out .mcp.json").codes == ["protected-path"]
 
 
+def test_two_dashes_as_a_value_hide_nothing(coordinator, launch):
+    assert coordinator.runs("statemachines diagram task --format -- --out src/a").codes == ["path-not-owned"]
+
+
+@pytest.mark.parametrize("linked", [".statemachines", ".statemachines/evidence"])
+def test_our_folder_may_be_a_link(coordinator, launch, root, tmp_path, linked):
+    (root / linked).rename(tmp_path / "moved")
+    (root / linked).symlink_to(tmp_path / "moved")
+    worker = coordinator.starts(launch)
+    worker.hands_off()
+    assert worker.writes(".statemachines/evidence/handoffs/another.md").codes == ["protected-path"]
+
+
 def test_checks_are_run_by_no_reviewer(reviewer, coordinator):
     verifying = "statemachines task verify --id fix --name tests -- pytest"
     assert reviewer.runs(verifying).codes == ["tool-not-allowed"]

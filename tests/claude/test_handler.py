@@ -29,6 +29,13 @@ def test_creating_a_task_binds_the_session(project, coordinator, cli, options):
     assert project.tasks.bound_to(coordinator.session) == "fix-it"
 
 
+def test_a_start_whose_output_was_piped_binds_or_says_how(project, coordinator):
+    project.tasks.start("Fix it", ["src"], id="fix")
+    assert "task resume" in coordinator.has_run("statemachines task start x | tail -1", "").to_agent
+    coordinator.has_run("statemachines task start x --json | jq .", json.dumps({"id": "fix"}, indent=2))
+    assert project.tasks.bound_to(coordinator.session) == "fix"
+
+
 def test_resuming_binds_the_session_and_looking_does_not(project, coordinator):
     project.tasks.start("Fix it", ["src"], id="fix")
     for command in ("task inspect --id fix", "task resume --help", "task resume --id another-projects"):

@@ -364,6 +364,13 @@ def test_the_guard_acts_wherever_the_session_starts(session, root, cli, monkeypa
     assert len(session.run(main()).main.requests) > 3
 
 
+@pytest.mark.parametrize("transport", ["command"])
+def test_doctor_passes_on_what_the_client_finds_invalid(session, root, cli):
+    assert cli("claude", "doctor").exit_code == 0
+    configure(root / LOCAL, lambda settings: settings.update(includeCoAuthoredBy="false"))
+    assert cli("claude", "doctor", "--json").codes == ["hooks-disabled"]
+
+
 def test_a_session_with_no_task_works_as_usual_but_cannot_forge_an_event(session, root):
     def main():
         assert not (yield write("docs/new.md")).failed

@@ -99,7 +99,9 @@ def test_an_operators_command_is_found_however_it_is_wrapped(line):
         "git commit -m 'statemachines init is faster'",
         "git commit -m \"$(cat <<'END'\nstatemachines init is faster\nEND\n)\"",
         "cat > notes.md <<END\nstatemachines task cancel\nEND",
-        "uv run pytest statemachines tests",
+        "uv run pytest statemachines demo",
+        "python -m pip install statemachines mcp",
+        'git commit -m "$(cat <<\'EOF\'\nA "quoted phrase" and `statemachines init`\nEOF\n)"',
         "ls # statemachines init",
     ],
 )

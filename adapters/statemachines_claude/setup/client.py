@@ -59,6 +59,22 @@ def settings_allow_hooks(root: Path) -> Iterator[Reason]:
             yield Reason("hooks-disabled", fact, "correct or remove it")
 
 
+def accepts_settings(root: Path) -> Iterator[Reason]:
+    """Claude Code itself finds nothing invalid in a file that holds our hooks."""
+    said = ""
+    if program := shutil.which("claude"):
+        quiet = {**os.environ, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+        with suppress(OSError, subprocess.TimeoutExpired):
+            done = subprocess.run([program, "doctor"], cwd=root, env=quiet, input=b"", capture_output=True, timeout=30)
+            said = done.stdout.decode(errors="replace")
+    names = (layout.LOCAL_SETTINGS, layout.SHARED_SETTINGS)
+    ours = [str(root / name) for name in names if entries.our_hooks(entries.load(root / name))]
+    for line in said.partition("Invalid settings")[2].splitlines():
+        if any(file in line for file in ours):
+            fact = f"Claude Code may ignore every hook in a file that it finds invalid: {line.strip('- ')}"
+            yield Reason("hooks-disabled", fact, "correct or remove that setting")
+
+
 def _faults(settings: entries.Json) -> Iterator[str]:
     for key in ("allow", "ask", "deny"):
         if not isinstance(settings.get("permissions", {}).get(key, []), list):

@@ -29,7 +29,14 @@ class Installation:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        files = (entries.load(root / name) for name in (layout.LOCAL_SETTINGS, layout.SHARED_SETTINGS))
+        files = [entries.load(root / name) for name in (layout.LOCAL_SETTINGS, layout.SHARED_SETTINGS)]
+        self.matchers = [
+            (event, group.get("matcher"))
+            for settings in files
+            for event, groups in settings.get("hooks", {}).items()
+            for group in groups
+            if any(map(entries.is_our_hook, group["hooks"]))
+        ]
         self.hooks = [hook for settings in files for hook in entries.our_hooks(settings)]
         self.guard = dict(self.hooks).get(PRE_TOOL_USE)
         self.transport = Transport.COMMAND if at(self.guard, "type") == "command" else Transport.MCP
@@ -44,7 +51,12 @@ def problems(workspace: Workspace, version: str | None) -> list[Reason]:
         if not here.hooks:
             return list(filter(None, [*is_complete(here), *found]))
         unusable = [*is_complete(here), *programs_exist(here)]
-        found += [*client.settings_allow_hooks(here.root), *server_is_enabled(here), *workers_stay_in_front(here)]
+        found += [
+            *client.settings_allow_hooks(here.root),
+            *client.accepts_settings(here.root),
+            *server_is_enabled(here),
+            *workers_stay_in_front(here),
+        ]
     except InvalidInput as malformed:
         return list(malformed.reasons)
     return list(dict.fromkeys(filter(None, [*(unusable or hook_answers(here)), *found])))
@@ -57,6 +69,11 @@ def is_complete(here: Installation) -> Iterator[Reason]:
         return
     wanted = entries.hooks(here.transport, shared=False)
     missing = [f"the {event} hook" for event in wanted if event not in dict(here.hooks)]
+    missing += [
+        f"the matcher of the {event} hook"
+        for event, groups in wanted.items()
+        if event in dict(here.hooks) and not all((event, group.get("matcher")) in here.matchers for group in groups)
+    ]
     missing += [path for path in texts.PATHS if not (here.root / path).is_file()]
     if here.guard and here.guard.get("onFailure") != "block":
         missing.append(f"onFailure on the {PRE_TOOL_USE} hook")

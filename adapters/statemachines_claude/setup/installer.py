@@ -14,7 +14,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from statemachines.kernel import codec
 from statemachines.kernel.errors import Unavailable, missing_extra
@@ -62,7 +62,8 @@ class Plan:
 def install(workspace: Workspace, transport: Transport, shared: bool) -> Plan:
     root, has_server = workspace.root, transport is Transport.MCP
     if has_server and not find_spec("mcp"):
-        raise missing_extra("mcp")
+        [lacking] = missing_extra("mcp").reasons
+        raise Unavailable(evolve(lacking, fix=f"{lacking.fix}\nor add --transport command"))
     version = client.version()
     if too_old := client.is_recent(version):
         raise Unavailable(too_old)
@@ -82,7 +83,7 @@ def install(workspace: Workspace, transport: Transport, shared: bool) -> Plan:
     private = [layout.RECEIPT, home, *written, *([layout.SERVERS] if only_ours else [])]
     server_change = list(_json_change(root / layout.SERVERS, servers))
     changes = [
-        *_exclusion(root, [] if shared else private),
+        *_exclusion(root, [layout.RECEIPT, layout.LOCAL_SETTINGS] if shared else private),
         *_json_change(root / layout.RECEIPT, receipt),
         *(Change(root / path, text.encode()) for path, text in written.items()),
         *(server_change if has_server else []),
@@ -131,7 +132,10 @@ def _exclusion(root: Path, paths: list[str]) -> Iterator[Change]:
     if (repository := repository_around(root)) is None:
         return
     file = repository.common_dir / "info/exclude"
-    heading = os.fsencode(f"# {PROGRAM} claude install, in {root.as_uri()}\n")
+    worktree = repository.git_dir.relative_to(repository.common_dir).as_posix()  # which a renamed folder keeps
+    heading = (
+        f"# {PROGRAM} claude install, in {worktree!a} at {root.relative_to(repository.top).as_posix()!a}\n".encode()
+    )
     ending = f"# end of {PROGRAM}\n".encode()
     before = file.read_bytes() if file.exists() else b""
     names = ((root / path).relative_to(repository.top).as_posix() for path in paths)
