@@ -10,6 +10,7 @@ from tests.docs.blocks import ROOT, blocks
 from tests.drawing.samples import HOSTILE, hostile_machine, nested_machine
 
 pytestmark = pytest.mark.browser
+NPM = Path(__file__).parents[2] / ".ci/browser/node_modules"
 
 STATES, EDGES = "g.node, .cluster, .statediagram-cluster", "g.edgeLabel"
 SHOWN = sorted(map(printable, HOSTILE))
@@ -25,7 +26,7 @@ def render(browser, request):
     """Draws Mermaid source, and gives a function from a CSS selector to the lines of text that it selects."""
     with browser.new_context(offline=True) as context:
         page = context.new_page()
-        page.add_script_tag(path=Path(__file__).parent / "node_modules" / request.param / "dist/mermaid.min.js")
+        page.add_script_tag(path=NPM / request.param / "dist/mermaid.min.js")
 
         def lines(selector):
             texts = page.eval_on_selector_all(selector, LINES)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tests.claude.model import Model
 
-BIN = Path(__file__).parents[1] / "clients/node_modules/.bin"
+BIN = Path(__file__).parents[2] / ".ci/clients/node_modules/.bin"
 PATIENCE = 240
 
 

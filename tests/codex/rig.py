@@ -15,7 +15,7 @@ from statemachines_codex.server import Codex, serve
 from tests.codex.model import Model
 
 HERE = Path(__file__).parent
-CODEX = HERE.parent / "clients/node_modules/.bin/codex"
+CODEX = HERE.parents[1] / ".ci/clients/node_modules/.bin/codex"
 IMPATIENT = 4  # seconds, for tests that have to sit out a timeout
 
 CONFIG = """\
