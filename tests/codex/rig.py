@@ -70,7 +70,7 @@ def fault(action, pattern, nth=1, **options):
 
 class Rig:
     def __init__(self, folder):
-        assert CODEX.exists(), "npm install --prefix tests/clients"
+        assert CODEX.exists(), "npm install --prefix .ci/clients"
         self.folder = folder.resolve()
         self.root, self.home, self.relay = (self.folder / name for name in ("my prøject", "home/.codex", "relay"))
         for made in (self.home, self.relay, self.folder / "tmp", self.folder / "bin"):
