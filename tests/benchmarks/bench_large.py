@@ -1,35 +1,137 @@
-"""Large inputs through Python, beside small ones: a task with 200 dispatches, and a tree of 500 children."""
+"""Commands on small and large inputs, through each interface that offers them: Python, the CLI and MCP."""
 
+import itertools
+import json
+import subprocess
+import sys
 import tempfile
+from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
+from statemachines import Project
+from statemachines.drawing.diagram import draw
+from statemachines.kernel import analysis
+from statemachines.services import catalogue
+from tests.benchmarks.bench_snapshot import make_repository
 from tests.benchmarks.harness import Row, interleave, timed
+from tests.cer.controller import ON_COURSE, Controller
+from tests.mcp_server.client import Server
 from tests.tasks.team import Team
 
 
-def measure(quick):
-    dispatches, children = (20, 20) if quick else (200, 500)
-    with tempfile.TemporaryDirectory() as folder:
-        team = Team(Path(folder))
-        for id in ("small", "busy", "parent"):
-            team.init(id, limits={"maxDispatches": 10_000})
-            team.implement(id)
-        for _ in range(dispatches - 1):
-            team.implement("busy")
-        for number in range(children):
-            team.init(f"child-{number}", parent="parent")
-            team.implement(f"child-{number}")
-        verbs = {
-            "inspect": team.tasks.inspect,
-            "reserve, claim and complete": team.implement,
-            "telemetry": team.tasks.telemetry,
-            "report": lambda id: team.tasks.report(id, "partial", "So far"),
+def command(root, *words):
+    program = Path(sys.executable).with_name("statemachines")
+    return partial(subprocess.run, [program, *words], cwd=root, stdout=subprocess.DEVNULL, check=True)
+
+
+def task_commands(team, stack):
+    """On the task `t`, once `advance` has run its check and waits for a reviewer."""
+    server, tasks = stack.enter_context(closing(Server(team.root))), team.tasks
+    stack.enter_context(team.project)
+    tasks.advance("t")
+
+    def tool(verb, arguments):
+        assert server.call(f"task_{verb}", **arguments).keys() != {"reasons"}
+
+    def everywhere(verb, **arguments):
+        options = [word for name, value in arguments.items() for word in (f"--{name}", value)]
+        return {
+            "Python": partial(getattr(tasks, verb), **arguments),
+            "CLI": command(team.root, "task", verb, *options),
+            "MCP": partial(tool, verb, arguments),
         }
-        sizes = {"busy": f"{dispatches} dispatches", "parent": f"{children} children"}
-        took = interleave({(verb, id): timed(call, id) for verb, call in verbs.items() for id in ("small", *sizes)}, 5)
-    rows = []
-    for id, size in sizes.items():
-        detail = "; ".join(f"{verb} {1e3 * took[verb, id]:.0f} ms" for verb in verbs)
-        ratio = took["inspect", id] / took["inspect", "small"]
-        rows.append(Row(f"`tasks.inspect` with {size}, against a small task", ratio, detail))
-    return rows
+
+    return {
+        **{f"task {verb}": everywhere(verb, id="t") for verb in ("inspect", "advance", "diff")},
+        "task report": everywhere("report", id="t", outcome="partial", summary="So far"),
+        "task list": everywhere("list"),
+    }
+
+
+def begun(root):
+    team = Team(root)
+    team.init(limits={"maxDispatches": 10_000})
+    team.implement()
+    return team
+
+
+def dispatches(root, count, stack):
+    team = begun(root)
+    for _ in range(count - 1):
+        team.implement()
+    return task_commands(team, stack)
+
+
+def children(root, count, stack):
+    team = begun(root)
+    for number in range(count):
+        team.init(f"child-{number}", parent="t")
+        team.implement(f"child-{number}")
+    return task_commands(team, stack)
+
+
+def files(root, count, stack):
+    make_repository(root, count)
+    return task_commands(begun(root), stack)
+
+
+def states(root, count, stack):
+    names = [f"step-{number}" for number in range(count)]
+    rows = [{"trigger": "next", "source": one, "dest": two} for one, two in itertools.pairwise(names)]
+    rows.append({"trigger": "note", "source": "*", "dest": "="})
+    file = str(root / "line.json")
+    table = {"name": "line", "initial": names[0], "final": names[-1:], "states": names, "transitions": rows}
+    Path(file).write_text(json.dumps(table))
+    project, machine = stack.enter_context(Project.open(root)), catalogue.lifecycle(file)
+    project.machines.new(machine, "one")
+    return {
+        "machine send": {
+            "Python": partial(project.machines.send, machine, "one", "note"),
+            "CLI": command(root, "machine", "send", file, "--id", "one", "note"),
+        },
+        "machine check": {"Python": partial(analysis.check, machine), "CLI": command(root, "machine", "check", file)},
+        **{
+            f"diagram --format {format}": {
+                "Python": partial(draw, machine, format),
+                "CLI": command(root, "diagram", file, "--format", format),
+            }
+            for format in ("mermaid", "svg")
+        },
+    }
+
+
+def batches(root, count, stack):
+    controller = Controller(stack.enter_context(Project.open(root)))
+    controller.start()
+    controller.staff("E1")
+    for _ in range(count):
+        controller.batch()
+        controller.checkpoint(ON_COURSE)
+    return {
+        f"cycle {verb}": {
+            "Python": getattr(controller, verb),
+            "CLI": command(root, "cycle", verb, "--id", controller.id),
+        }
+        for verb in ("status", "resume")
+    }
+
+
+def compare(build, small, large, rounds):
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        contenders = {}
+        for size in (small, large):
+            (root := Path(folder, str(size))).mkdir()
+            commands = build(root, size, stack)
+            contenders |= {(name, way, size): timed(run) for name in commands for way, run in commands[name].items()}
+        took = interleave(contenders, rounds)
+    for name, ways in commands.items():
+        times = (f"{way} {1e3 * took[name, way, large]:,.1f} ms ({1e3 * took[name, way, small]:,.1f})" for way in ways)
+        work = f"`{name}` with {large:,} {build.__name__}, against {small:,}"
+        yield Row(work, took[name, "CLI", large] / took[name, "CLI", small], "; ".join(times))
+
+
+def measure(quick):
+    sizes = {dispatches: (1, 200), children: (1, 500), files: (50, 200_000), states: (5, 1000), batches: (1, 200)}
+    for build, (small, large) in sizes.items():
+        yield from compare(build, small, large // 20 if quick else large, 1 if quick else 7)
