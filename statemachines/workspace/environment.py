@@ -20,12 +20,13 @@ def drop_stale_bytecode(checkout: Path) -> None:
     if not checkout.is_dir():
         return
     top, sources = os.fsencode(checkout) + b"/", set(names_in(checkout))
+    mirror = os.fsencode(os.environ.get("PYTHONPYCACHEPREFIX", ""))
     for package in {name[: name.rfind(b"/") + 1] for name in sources if name.endswith(b".py")}:
-        cache = package + b"__pycache__/"
+        cache = os.path.join(top, mirror + top + package if mirror else package + b"__pycache__/")
         with suppress(OSError):
-            for name in os.listdir(top + cache):
-                if name.endswith(b".pyc") and cache + name not in sources:
-                    _drop_if_older(top + cache + name, top + package + name.partition(b".")[0] + b".py")
+            for name in os.listdir(cache):
+                if name.endswith(b".pyc") and (cache + name).removeprefix(top) not in sources:
+                    _drop_if_older(cache + name, top + package + name.partition(b".")[0] + b".py")
 
 
 def _drop_if_older(bytecode: bytes, source: bytes) -> None:

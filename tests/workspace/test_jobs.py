@@ -101,7 +101,7 @@ def test_a_job_lasts_while_a_descendant_runs_and_the_snapshot_follows_it(root, s
 
     result = jobs.wait(folder, on_progress=release)
     assert (result.ending, result.exit_code, heard[0]) == ("exited", 0, "left")
-    assert Workspace(root).snapshots.changed(root, before, result.snapshot_after) == ("app.py",)
+    assert Workspace(root).snapshots.changed(before, result.snapshot_after) == ("app.py",)
 
 
 def test_the_timeout_ends_the_whole_tree_after_the_caller_has_gone(root):
@@ -227,7 +227,11 @@ def test_only_measurements_that_this_run_wrote_are_captured(root, start, tmp_pat
     assert captured == dict.fromkeys(["new", "identical", "replaced"], "1\n")
 
 
-def test_bytecode_of_older_source_is_not_run_and_current_bytecode_is_kept(root, start):
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_bytecode_of_older_source_is_not_run_and_current_bytecode_is_kept(root, start, tmp_path, monkeypatch, mirrored):
+    prefix = str(tmp_path / "bytecode") if mirrored else None
+    monkeypatch.setattr(sys, "pycache_prefix", prefix)
+    monkeypatch.setenv("PYTHONPYCACHEPREFIX", prefix or "")
     put(root, {"other.py": ""})
     time.sleep(0.05)
     _, current = (py_compile.compile(root / name) for name in ("app.py", "other.py"))
