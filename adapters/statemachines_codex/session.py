@@ -81,7 +81,7 @@ class Session:
         raise Blocked
 
     def changes(self, before: str | None, after: str | None = None) -> tuple[str, ...]:
-        return self.snapshots.changed(self.root, before or "", after or self.snapshots.take(self.root))
+        return self.snapshots.changed(before or "", after or self.snapshots.take(self.root))
 
     def note_writes(self) -> None:
         """Pin what a writable turn left. Its thread must be proven stopped."""

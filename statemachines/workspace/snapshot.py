@@ -30,13 +30,9 @@ class Snapshots:
             exclude = [*exclude, *(journal + suffix for suffix in ("", "-wal", "-shm", "-lock"))]
         return self._manifests.add(scan(checkout, [_name(path) for path in exclude], cache))
 
-    def changed(self, checkout: Path, before: str, after: str) -> tuple[str, ...]:
-        """The paths that differ between two snapshots, whichever process took them."""
-        return self.differing(checkout, before, checkout, after)
-
-    def differing(self, checkout_a: Path, a: str, checkout_b: Path, b: str) -> tuple[str, ...]:
-        """The same across checkouts, which need not exist any more. Bytes that are not UTF-8 are shown as escapes."""
-        names = [] if a == b else self._manifests.difference(a, b)
+    def changed(self, before: str, after: str) -> tuple[str, ...]:
+        """The paths that differ between two snapshots of any checkouts. Bytes that are not UTF-8 show as escapes."""
+        names = [] if before == after else self._manifests.difference(before, after)
         return ANYTHING if names is None else tuple(name.decode(errors="backslashreplace") for name in names)
 
     def tracked(self, checkout: Path, paths: Iterable[str]) -> tuple[str, ...]:

@@ -29,7 +29,7 @@ class Watch:
     def changed(self):
         before, self.last = self.last, self.take()
         assert self.last == Snapshots(self.state / os.urandom(4).hex()).take(self.root)
-        paths = Snapshots(self.state).changed(self.root, before, self.last)
+        paths = Snapshots(self.state).changed(before, self.last)
         assert bool(paths) == (before != self.last)
         return paths
 
@@ -118,7 +118,7 @@ def test_excluded_files_and_folders_are_whole_components(root, watch):
     put(root, {"out/a": "", "m.json": ""})
     assert source.take() != source.last == source.take(exclude)
     put(root, {"outer": ""})
-    assert Snapshots(source.state).changed(root, source.last, source.take(exclude)) == ("outer",)
+    assert Snapshots(source.state).changed(source.last, source.take(exclude)) == ("outer",)
 
 
 def test_tracked_files_count_even_if_ignored_or_caches(project, watch):
@@ -228,7 +228,7 @@ def test_worktrees_compare_even_after_one_is_removed(project, tmp_path):
     assert snapshots.take(tree) == (here := snapshots.take(project))
     there = snapshots.take(put(tree, {"app.py": "2"}))
     shutil.rmtree(tree)
-    assert snapshots.differing(project, here, tree, there) == ("app.py",)
+    assert snapshots.changed(here, there) == ("app.py",)
     with pytest.raises(Unavailable, match="checkout-missing"):
         snapshots.take(tree)
 
@@ -272,7 +272,7 @@ def test_a_lost_record_never_reads_as_no_change(project, watch):
 def test_state_that_cannot_be_written_is_kept_in_memory(project):
     snapshots = Snapshots(project / "app.py" / "state")
     before = snapshots.take(project)
-    assert snapshots.changed(project, before, snapshots.take(put(project, {"new": ""}))) == ("new",)
+    assert snapshots.changed(before, snapshots.take(put(project, {"new": ""}))) == ("new",)
 
 
 def test_processes_and_threads_agree(project, watch, tmp_path):

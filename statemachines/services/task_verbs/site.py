@@ -103,7 +103,7 @@ class Site:
         return self.workspace.snapshots.take(self.checkout, self.task.not_source) if self.checkout.is_dir() else None
 
     def changed(self, before: str | None, after: str | None) -> tuple[str, ...]:
-        return self.workspace.snapshots.changed(self.checkout, before, after) if before and after else ()
+        return self.workspace.snapshots.changed(before, after) if before and after else ()
 
     def facts(
         self,
