@@ -18,8 +18,7 @@ for module, names in ((os, "fork killpg setsid O_NOFOLLOW O_NONBLOCK WNOHANG"), 
 
 for package in map(importlib.import_module, ("statemachines", "statemachines_claude", "statemachines_codex")):
     for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
-        if not module.name.endswith("__main__"):
-            print(importlib.import_module(module.name).__name__)
+        print(importlib.import_module(module.name).__name__)
 """
 
 

@@ -1,9 +1,6 @@
 """The `statemachines` command: finds the subcommand, and turns every expected failure into an exit code."""
 
-import gc
-import sys
 from importlib import import_module
-from typing import NoReturn
 
 import click
 
@@ -84,11 +81,3 @@ def run(arguments: list[str]) -> int:
         from statemachines.cli.output import report_failure
 
         return report_failure(error, as_json)
-
-
-def main() -> NoReturn:
-    # Start-up makes many objects and no garbage, so collecting then, or at the exit, is time lost.
-    gc.set_threshold(100_000)
-    exit_code = run(sys.argv[1:])
-    gc.freeze()
-    sys.exit(exit_code)

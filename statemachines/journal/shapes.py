@@ -12,7 +12,7 @@ from datetime import date, datetime, time, timedelta, timezone
 from enum import Enum
 from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, ForwardRef, Generic, NamedTuple, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, ForwardRef, Generic, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 import attrs
 from cattrs import Converter
@@ -83,6 +83,8 @@ def _own_shape(kind: Any) -> Shape | None:
         return _optional(present[0]) if len(present) == 1 else _choice(kind)
     if (origin in (list, set, frozenset) and members) or (origin is tuple and members[1:] == (...,)):
         return _series(origin, members[0])
+    if origin is Literal and all(type(member) in _SCALARS for member in members):
+        return _one_of(members)
     if origin is dict and members:
         return _mapping(*members)
     if origin or not isinstance(kind, type):
@@ -144,6 +146,15 @@ def _record(kind: type) -> Shape:
 def _plain(kind: type) -> Shape:
     also = {float: int, int: bool}.get(kind)
     return Shape(_as_it_is, lambda plain: plain if type(plain) in (kind, also) else _expect(plain, kind))
+
+
+def _one_of(choices: tuple[object, ...]) -> Shape:
+    def read(plain: object) -> object:
+        if plain not in choices:
+            raise ValueError(f"{plain!r:.60} is not one of {choices}")
+        return plain
+
+    return Shape(_as_it_is, read)
 
 
 def _optional(kind: Any) -> Shape:

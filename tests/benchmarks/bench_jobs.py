@@ -39,7 +39,9 @@ def measure(quick):
             contenders = {"job": timed(supervised, command), "bare": timed(subprocess.run, command)}
             seconds = interleave(contenders, 5 if quick else 21)
             added = (seconds["job"] - seconds["bare"]) * 1000
-            rows.append(Row(f"time added to `{' '.join(command)}`", added, "with the snapshot after it", unit=" ms"))
+            rows.append(
+                Row(f"Time added to the check `{' '.join(command)}`", added, "with the snapshot after it", unit=" ms")
+            )
 
         size = 10**9
         result = supervised(("head", "-c", str(size), "/dev/zero"), (sys.executable, "-S", "-c", PEAK_KB))
@@ -50,5 +52,5 @@ def measure(quick):
         detail = f"in {result.duration_ms / 1000:.1f} s"
         return [
             *rows,
-            Row("memory of the supervisor of a check that prints 1 GB", peak, detail, at_most=150, unit=" MB"),
+            Row("Memory of the supervisor of a check that prints 1 GB", peak, detail, at_most=150, unit=" MB"),
         ]

@@ -71,9 +71,9 @@ def compare(root, count, rounds):
     kept = (stored(state) - stored_at_first) / (2 * rounds)
     return [
         Row(
-            f"snapshot of {count:,} files in {name} / git status",
+            f"Snapshot of {count:,} files in {name}, against `git status`",
             ours / floor,
-            f"{ours * 1000:.1f} ms / {floor * 1000:.1f} ms; first {first * 1000:,.0f} ms; {kept / 1000:.0f} kB kept",
+            f"{ours * 1000:.1f} ms against {floor * 1000:.1f} ms; the first {first:.2f} s; {kept / 1000:.0f} kB kept",
             at_most=2 if count == 20_000 else None,
         )
         for name, ours in seconds.items()

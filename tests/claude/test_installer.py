@@ -57,6 +57,14 @@ def test_installing_twice_changes_nothing_and_uninstalling_leaves_no_trace(repo,
     assert tree(repo) == before
 
 
+def test_uninstalling_after_the_folder_is_renamed_leaves_no_trace(repo, cli):
+    before = tree(repo)
+    cli("claude", "install")
+    renamed = repo.rename(repo.with_name("renamed"))
+    assert cli("claude", "uninstall").exit_code == 0
+    assert tree(renamed) == before
+
+
 def test_by_default_nothing_reaches_a_teammate(repo, cli):
     cli("claude", "install")
     assert untracked(repo) == ""

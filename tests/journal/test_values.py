@@ -177,6 +177,7 @@ def test_a_value_comes_back_exactly(journal, kind, value):
         (str, "\ud800"),
         (bool, 1),
         (Size, "l"),
+        (Literal["a", 1], "b"),
         (date, NOON),
         (datetime, NOON.replace(tzinfo=Summer())),
         (tuple[int, ...], [1]),
