@@ -14,7 +14,7 @@ def compare(server, writers, quick):
             url = stack.enter_context(server.database())
             contenders[library] = stack.enter_context(durable.contender(library, url, 40 if quick else 160, writers))
         interleave(contenders, 1)  # warms up
-        rates = interleave(contenders, 1 if quick else 5)
+        rates = interleave(contenders, 1 if quick else 15)
     ours, dbos = rates[durable.ours], rates[durable.dbos]
     work = f"PostgreSQL, {writers} writer{'s' * (writers > 1)}, against DBOS"
     return Row(work, ours / dbos, f"{ours:,.0f} and {dbos:,.0f} transitions/s", at_least=2)
