@@ -1,11 +1,10 @@
 """Where a tool use would write, and which places no agent may write to."""
 
 import os
-import re
 from pathlib import Path
 from typing import NamedTuple
 
-from statemachines.workspace.paths import FOLDER
+from statemachines.workspace.paths import FOLDER, JOURNAL_SUFFIXES
 from statemachines.workspace.root import Workspace
 from statemachines_claude import layout
 
@@ -45,7 +44,7 @@ class Places:
         is_named = any(name.endswith(_CONFIGURATION) or "/.claude/agents/nccgs-" in name for name in names)
         if is_named or any(real == _real(file).lower() for file in self._settings):
             return "part of the guard's own configuration"
-        if re.sub("-(wal|shm|lock|journal)$", "", real) == self._store.lower():
+        if real.removeprefix(self._store.lower()) in JOURNAL_SUFFIXES:
             return "part of the journal"
         if f"/{FOLDER}/" in f"{real}/" or f"{real}/".startswith(tuple(map(str.lower, folders))):
             return "kept by statemachines"

@@ -92,12 +92,12 @@ class SqliteSession(Session):
 
     def _take_turn(self) -> None:
         try:
-            self._turn = self._turn or Turn(f"{self._path}-lock")
+            self._turn = self._turn or Turn(self._path)
+            self._writing = self._turn.take(self._store.timeout)
         except OSError as error:
             raise faults.unwritable(self._path, error.strerror) from None
-        if not self._turn.take(self._store.timeout):
+        if not self._writing:
             raise faults.busy(self._path)
-        self._writing = True
 
     def _fault(self, error: sqlite3.Error) -> Unavailable:
         name = getattr(error, "sqlite_errorname", "")
@@ -140,7 +140,7 @@ class SqliteStore(Store):
             return False
         try:
             os.makedirs(os.path.dirname(self.where), exist_ok=True)
-            with closing(Turn(f"{self.where}-lock")) as turn:
+            with closing(Turn(self.where)) as turn:
                 if not turn.take(self.timeout):
                     raise faults.busy(self.where)
                 if absent := not os.path.exists(self.where):

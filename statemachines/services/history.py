@@ -11,6 +11,7 @@ from statemachines.journal.rows import Entry
 from statemachines.kernel.errors import InvalidInput
 from statemachines.kernel.ledger import not_found
 from statemachines.services import catalogue
+from statemachines.workspace.paths import JOURNAL_SUFFIXES
 
 if TYPE_CHECKING:
     from statemachines.journal.audit import Audit
@@ -46,7 +47,7 @@ class History:
         path = Path(os.path.realpath(out))
         if path.exists() and not (path.is_file() and (is_export(path) or not path.stat().st_size)):
             raise InvalidInput.of(f"{out}: exists and is not an export", fix="choose another name")
-        if str(path).removeprefix(journal.store.where) in ("-wal", "-shm", "-lock"):
+        if str(path).removeprefix(journal.store.where) in JOURNAL_SUFFIXES:
             raise InvalidInput.of(f"{out}: is one of the journal's own files", fix="choose another name")
         path.parent.mkdir(parents=True, exist_ok=True)
         with drafted(path, f".{os.getpid()}.part") as draft:

@@ -4,6 +4,8 @@ import os
 from pathlib import Path, PureWindowsPath
 
 FOLDER = ".statemachines"
+JOURNAL_SUFFIXES = ("", "-wal", "-shm", "-journal", "-lock", "-queue")
+"""Of the files that make up a SQLite journal."""
 
 
 def inside(root: Path, text: str | Path) -> str | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from statemachines.workspace.listing import tracked_names
 from statemachines.workspace.manifests import Manifests
-from statemachines.workspace.paths import checkout_id, inside
+from statemachines.workspace.paths import JOURNAL_SUFFIXES, checkout_id, inside
 from statemachines.workspace.scan import scan
 
 ANYTHING = (".",)
@@ -27,7 +27,7 @@ class Snapshots:
         checkout = _existing(checkout)
         cache = self._caches / sha256(os.fsencode(checkout_id(checkout))).hexdigest()
         if self._journal_file and (journal := inside(checkout, Path(self._journal_file))):
-            exclude = [*exclude, *(journal + suffix for suffix in ("", "-wal", "-shm", "-lock"))]
+            exclude = [*exclude, *(journal + suffix for suffix in JOURNAL_SUFFIXES)]
         return self._manifests.add(scan(checkout, [_name(path) for path in exclude], cache))
 
     def changed(self, before: str, after: str) -> tuple[str, ...]:

@@ -1,9 +1,11 @@
 """What can happen to a SQLite journal's file is `Unavailable` with a remedy, never an empty journal."""
 
+import fcntl
 import os
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -193,3 +195,22 @@ def test_an_event_that_cannot_be_read_is_damage(path, column):
     run_sql(str(path), f"UPDATE journal_events SET {column} = x'ff' WHERE seq = 1")
     with Journal.open(path) as journal:
         assert fault(journal.entries) == "journal-damaged"
+
+
+def test_a_waiting_writer_goes_before_one_that_has_just_written(path):
+    with Journal.open(path) as busy, Journal.open(path) as other, ThreadPoolExecutor() as pool:
+        other.send(ACCOUNT, "b", Pay(1))
+        with busy.transaction() as tx:
+            waiting = pool.submit(other.send, ACCOUNT, "b", Pay(1), key="waiting")
+            with pytest.raises(TimeoutError):
+                waiting.result(0.5)
+            tx.get(ACCOUNT, "b")
+        busy.send(ACCOUNT, "b", Pay(1), key="again")
+        waiting.result()
+        assert [entry.key for entry in busy.latest(2)] == ["waiting", "again"]
+
+
+def test_a_suspended_writer_at_the_head_of_the_queue_shuts_nobody_out(path):
+    with open(f"{path}-queue") as queue, Journal.open(path, timeout=0.1) as journal:
+        fcntl.flock(queue, fcntl.LOCK_EX)
+        assert journal.send(ACCOUNT, "b", Pay(1)).data == Account(21)
