@@ -1,9 +1,9 @@
 """Writers take turns on a file lock. SQLite's own waiting sleeps and retries, which starves the unlucky for seconds."""
 
 import os
-import threading
 import time
 from io import FileIO
+from threading import Event, Thread
 
 try:
     import fcntl
@@ -22,52 +22,70 @@ class Turn:
     """
 
     def __init__(self, journal: str) -> None:
-        self._lock, self._queue_path = _open(f"{journal}-lock"), f"{journal}-queue"
+        self._lock, self._queue = _Lock(f"{journal}-lock"), _Lock(f"{journal}-queue")
         self._slice_ends = 0.0
 
     def take(self, timeout: float) -> bool:
         """False if the time ran out, after which this turn can only be closed."""
         now = time.monotonic()
-        if not fcntl or (now < self._slice_ends and _lock_now(self._lock)):
+        if not fcntl or (now < self._slice_ends and self._lock.take_now()):
             return True
-        with _open(self._queue_path) as queue:
-            _lock_within(queue, min(timeout, _QUEUE_SECONDS))
-            taken = _lock_within(self._lock, now + timeout - time.monotonic())
+        try:
+            self._queue.take(min(timeout, _QUEUE_SECONDS))
+            taken = self._lock.take(now + timeout - time.monotonic())
+        finally:
+            self._queue.release()
         self._slice_ends = time.monotonic() + _SLICE_SECONDS
         return taken
 
     def release(self) -> None:
         if fcntl:
-            fcntl.flock(self._lock, fcntl.LOCK_UN)
+            self._lock.release()
 
     def close(self) -> None:
         self._lock.close()
+        self._queue.close()
 
 
-def _open(path: str) -> FileIO:
-    return FileIO(os.open(path, os.O_RDONLY | os.O_CREAT, 0o666))
+class _Lock(FileIO):
+    """`flock` with a timeout. Closing does not release it while a forked child has the file too."""
 
+    def __init__(self, path: str) -> None:
+        super().__init__(os.open(path, os.O_RDONLY | os.O_CREAT, 0o666))
+        self._abandoned: Thread | None = None
 
-def _lock_now(file: FileIO) -> bool:
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
-def _lock_within(file: FileIO, timeout: float) -> bool:
-    if _lock_now(file):
+    def take_now(self) -> bool:
+        try:
+            fcntl.flock(self, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
         return True
-    # The lock has no timeout, so a thread waits in our place.
-    waiter = threading.Thread(target=_wait, args=[os.dup(file.fileno())], daemon=True)
-    waiter.start()
-    waiter.join(timeout)
-    return not waiter.is_alive()
+
+    def take(self, timeout: float) -> bool:
+        """A thread waits in our place. False at once if the last one that we gave up on is waiting still."""
+        if self._abandoned and self._abandoned.is_alive():
+            return False
+        if self.take_now():
+            return True
+        taken, got, given_up = False, Event(), Event()
+        waiter = Thread(target=_wait, args=[os.dup(self.fileno()), got, given_up], daemon=True)
+        try:
+            waiter.start()
+            taken = got.wait(timeout)
+        finally:
+            if not taken:
+                self._abandoned = waiter
+                given_up.set()
+                self.release()  # in case it came just too late
+        return taken
+
+    def release(self) -> None:
+        fcntl.flock(self, fcntl.LOCK_UN)
 
 
-def _wait(file: int) -> None:
-    try:
+def _wait(descriptor: int, got: Event, given_up: Event) -> None:
+    with FileIO(descriptor) as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-    finally:
-        os.close(file)  # which lets the lock go again if the caller has given up meanwhile
+        got.set()
+        if given_up.is_set():
+            fcntl.flock(file, fcntl.LOCK_UN)

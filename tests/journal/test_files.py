@@ -1,10 +1,14 @@
 """What can happen to a SQLite journal's file is `Unavailable` with a remedy, never an empty journal."""
 
 import fcntl
+import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -213,4 +217,25 @@ def test_a_waiting_writer_goes_before_one_that_has_just_written(path):
 def test_a_suspended_writer_at_the_head_of_the_queue_shuts_nobody_out(path):
     with open(f"{path}-queue") as queue, Journal.open(path, timeout=0.1) as journal:
         fcntl.flock(queue, fcntl.LOCK_EX)
-        assert journal.send(ACCOUNT, "b", Pay(1)).data == Account(21)
+        threads = threading.active_count()
+        for _ in range(5):
+            journal.send(ACCOUNT, "b", Pay(1))
+            time.sleep(0.01)
+        assert balance(journal, "b") == 25
+        assert threading.active_count() <= threads + 1
+
+
+def test_a_child_forked_while_a_writer_waits_holds_nobody_up(path):
+    child = multiprocessing.get_context("fork").Process(target=signal.pause)
+    with Journal.open(path) as journal, ThreadPoolExecutor() as pool, open(f"{path}-queue") as queue:
+        with journal.transaction():
+            waiting = pool.submit(journal.send, ACCOUNT, "b", Pay(1))
+            with pytest.raises(TimeoutError):
+                waiting.result(0.5)
+            child.start()
+        try:
+            assert waiting.result().data == Account(21)
+            fcntl.flock(queue, fcntl.LOCK_EX | fcntl.LOCK_NB)  # raises if the child has it
+        finally:
+            child.kill()
+            child.join()
