@@ -101,7 +101,8 @@ def test_an_export_can_be_piped_into_a_folder_that_is_no_project_yet(cli, path, 
 
 def test_an_export_replaces_only_an_earlier_export(cli, path):
     assert [cli("journal", "export", "--out", "backup").exit_code for _ in range(2)] == [0, 0]
-    for other in (path, f"{path}-wal", f"{path}-queue", ".statemachines/project.json", ".statemachines"):
+    own = [f"{path}{suffix}" for suffix in ("", "-wal", "-lock", "-queue")]
+    for other in (*own, ".statemachines/project.json", ".statemachines"):
         assert cli("journal", "export", "--out", other).exit_code == 2
     assert cli("journal", "verify").exit_code == 0
 
