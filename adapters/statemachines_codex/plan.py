@@ -7,11 +7,11 @@ from typing import Annotated, Any
 from attrs import evolve, field, frozen
 
 from statemachines.cer.packet import placeholders
+from statemachines.evidence.checks import DEFAULT_TIMEOUT_MS, TimeoutMs
 from statemachines.kernel import documents
 from statemachines.kernel.documents import NOT_EMPTY, Rule, Text, between
 from statemachines.kernel.errors import InvalidInput
 from statemachines.mcp.tool import described
-from statemachines.tasks.policy import DEFAULT_TIMEOUT_MS, TimeoutMs
 from statemachines.workspace.paths import inside
 
 MAX_BATCHES = 200

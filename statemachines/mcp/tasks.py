@@ -5,6 +5,7 @@ from typing import Any
 
 from attrs import field, frozen
 
+from statemachines.evidence.checks import TimeoutMs
 from statemachines.kernel import documents
 from statemachines.kernel.documents import Name, Text
 from statemachines.mcp.tool import Tool, described
@@ -13,7 +14,6 @@ from statemachines.services.task_verbs.views import TaskView
 from statemachines.tasks.dispatch import Kind, Purpose
 from statemachines.tasks.intake import Intake
 from statemachines.tasks.model import Outcome, TaskState
-from statemachines.tasks.policy import TimeoutMs
 
 _PARENT = described("A task whose budget this one draws on, and which stays open until this one ends")
 _CHECKOUT = described("The worktree to work in, if it is not the one in which the session started")

@@ -4,10 +4,11 @@ from typing import Any
 
 from attrs import evolve, frozen
 
+from statemachines.evidence.checks import CheckSettings
 from statemachines.kernel import codec, documents
 from statemachines.tasks.evidence import Evidence
 from statemachines.tasks.intake import Criterion, Intake
-from statemachines.tasks.policy import CheckSettings, Policy, Risk, Route
+from statemachines.tasks.policy import Policy, Risk, Route
 
 
 @frozen

@@ -6,12 +6,12 @@ from typing import Literal
 
 from attrs import Factory, evolve, frozen
 
+from statemachines.evidence.checks import MAX_TIMEOUT_MS
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.table import objections, on
 from statemachines.tasks.advice import advance, task_command
 from statemachines.tasks.evidence import Evidence, listing
-from statemachines.tasks.policy import MAX_TIMEOUT_MS
 
 
 class JobState(StrEnum):

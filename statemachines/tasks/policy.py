@@ -5,11 +5,8 @@ from typing import Annotated, Literal
 
 from attrs import Factory, field, frozen
 
-from statemachines.kernel.documents import NOT_EMPTY, Name, Text, between, spelt
-
-DEFAULT_TIMEOUT_MS = 300_000
-MAX_TIMEOUT_MS = 7_200_000
-TimeoutMs = Annotated[int, between(100, MAX_TIMEOUT_MS)]
+from statemachines.evidence.checks import CheckSettings
+from statemachines.kernel.documents import Name, Text, between, spelt
 
 
 class Risk(StrEnum):
@@ -62,12 +59,6 @@ class ModelProfile:
 
     def route(self, risk: Risk) -> Route:
         return {Risk.FAST: self.fast, Risk.STANDARD: self.standard, Risk.CONTROLLED: self.controlled}[risk]
-
-
-@frozen
-class CheckSettings:
-    command: Annotated[tuple[str, ...], NOT_EMPTY] | None = None
-    timeout_ms: TimeoutMs | None = None
 
 
 @frozen

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from statemachines.evidence.checks import DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS, TimeoutMs
 from statemachines.kernel import codec, documents
 from statemachines.kernel.documents import Name
 from statemachines.kernel.errors import InvalidInput, Reason, Refused
@@ -18,7 +19,6 @@ from statemachines.tasks.advice import task_command
 from statemachines.tasks.evidence import Facts
 from statemachines.tasks.job import JOB, Job
 from statemachines.tasks.model import Task
-from statemachines.tasks.policy import DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS, TimeoutMs
 
 Progress: TypeAlias = Callable[[str, float, str], None]
 """Called now and then with a check's name, the seconds that it has run, and the last line of its log."""
