@@ -35,13 +35,13 @@ READING = {
     *_named("journal", "export log verify"),
     *_named("machine", "check show"),
     *_named("batch", "seal show"),
-    *("claude doctor", "cycle status", "diagram", "explore"),
+    *("checks list", "claude doctor", "cycle status", "diagram", "explore"),
 }
 MOVING = {
     *_named("task", "advance bind checkpoint close design-compare export-external init reclassify record"),
     *_named("task", "refresh-inputs report reserve resume start verify"),
 }
-_GROUPS = {"batch", "claude", "codex", "cycle", "dispatch", "journal", "machine", "task"}
+_GROUPS = {"batch", "checks", "claude", "codex", "cycle", "dispatch", "journal", "machine", "task"}
 _SHELL_TOOLS = {"Bash", "Monitor", "PowerShell"}
 _KEYWORDS = {"!", "{", "do", "elif", "else", "if", "then", "until", "while"}
 _LAUNCHERS = {"command", "conda", "env", "eval", "exec", "hatch", "nice", "nohup", "pdm", "pipenv", "pipx", "poetry"}

@@ -212,7 +212,7 @@ def _is_handoff_of_session(actor: Actor, session: str, target: Target) -> bool:
 
 
 def _owns(worker: "InFlight", target: Path) -> bool:
-    from statemachines.tasks.checkout import covers
+    from statemachines.evidence.scope import covers
 
     name = inside(worker.checkout, target)
     if name is None or ".git" in name.lower().split("/"):

@@ -8,6 +8,7 @@ from attrs import evolve, field, frozen
 
 from statemachines.cer.packet import placeholders
 from statemachines.evidence.checks import DEFAULT_TIMEOUT_MS, TimeoutMs
+from statemachines.evidence.scope import covers
 from statemachines.kernel import documents
 from statemachines.kernel.documents import NOT_EMPTY, Rule, Text, between
 from statemachines.kernel.errors import InvalidInput
@@ -40,7 +41,7 @@ class Step:
     background: str = field(default="", metadata=described("What its executor and reviewer need to know."))
 
     def allows(self, path: str) -> bool:
-        return any(scope == "." or f"{path}/".startswith(f"{scope}/") for scope in self.allowed_scope)
+        return any(covers(scope, path) for scope in self.allowed_scope)
 
     @property
     def reviewed(self) -> bool:

@@ -8,7 +8,7 @@ from statemachines.cer.operation import Choice, OperationState
 from statemachines.cer.packet import is_reviewer
 from statemachines.cer.record import Hello
 from statemachines.cer.status import CycleView, RoleView
-from statemachines.cer.support import command
+from statemachines.evidence.wording import command
 from statemachines.kernel.errors import Reason, Refused, require
 from statemachines.services.cycles import Tidying
 from statemachines_codex import reports

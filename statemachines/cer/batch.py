@@ -60,17 +60,21 @@ class Batch:
     """From its start, or from a loss, until a readback clears it."""
     result: dict[str, Any] | None = field(default=None, hash=False)
     superseded_by: str | None = None
+    scope: tuple[str, ...] = ()
+    checkout_id: str | None = None
+    """Where it holds its scope while it may be writing."""
 
 
 @frozen
 class Receive:
     batch_seq: int
     payload_digest: str
+    scope: tuple[str, ...] = ()
 
 
 @frozen
 class Start:
-    pass
+    checkout_id: str | None = None
 
 
 @frozen
@@ -86,6 +90,7 @@ class Accept:
 @frozen
 class Lose:
     reason: str
+    checkout_id: str | None = None
 
 
 @frozen
@@ -138,11 +143,11 @@ def successor_is_later(batch: Batch, event: Supersede) -> Reason | None:
 
 
 def bind(batch: Batch, event: Receive) -> Batch:
-    return evolve(batch, batch_seq=event.batch_seq, payload_digest=event.payload_digest)
+    return evolve(batch, batch_seq=event.batch_seq, payload_digest=event.payload_digest, scope=event.scope)
 
 
-def may_write(batch: Batch, event: object) -> Batch:
-    return evolve(batch, may_have_written=True)
+def may_write(batch: Batch, event: Start | Lose) -> Batch:
+    return evolve(batch, may_have_written=True, checkout_id=event.checkout_id or batch.checkout_id)
 
 
 def clear_writes(batch: Batch, event: Recover) -> Batch:

@@ -3,12 +3,18 @@
 from collections.abc import Iterator
 from enum import Enum
 
+from attrs import evolve
+
 from statemachines.cer import batch as batches
+from statemachines.cer import holding
 from statemachines.cer.batch import BATCH, Batch, BatchEvent, BatchState, HeldBatch, batch_key
+from statemachines.cer.holding import Survey, elsewhere
 from statemachines.cer.packet import Draft, Packet, is_reviewer, matches_its_digest, read_brief, unsendable
 from statemachines.cer.root import ROOT, Doubt, Rest, Write, root_at
-from statemachines.cer.support import command, root_key
+from statemachines.cer.support import root_key
 from statemachines.cer.thread import RETIRED, THREAD, Binding, Take, Thread
+from statemachines.evidence import holds
+from statemachines.evidence.wording import command
 from statemachines.kernel.errors import Reason, Refused, require
 from statemachines.kernel.ledger import Ledger, Reader, not_found
 
@@ -48,7 +54,8 @@ def receive(ledger: Ledger, packet: Packet) -> HeldBatch:
         raise Refused(has_served(thread.data.binding))
     take(ledger, packet)
     ledger.create(BATCH, key, Batch(packet.thread_id, packet.batch_id))
-    return ledger.send(BATCH, key, batches.Receive(packet.batch_seq, packet.payload_digest))
+    scope = read_brief(packet.payload).allowed_scope
+    return ledger.send(BATCH, key, batches.Receive(packet.batch_seq, packet.payload_digest, scope))
 
 
 def take(ledger: Ledger, packet: Packet) -> None:
@@ -64,16 +71,22 @@ def supersede(ledger: Ledger, thread_id: str, batch_id: str, event: batches.Supe
     return move(ledger, thread_id, batch_id, event)
 
 
-def move(ledger: Ledger, thread_id: str, batch_id: str, event: BatchEvent) -> HeldBatch:
-    """Send a batch an event, and keep its root's account of who may be writing."""
-    before = held(ledger, thread_id, batch_id)
-    after = ledger.send(BATCH, batch_key(thread_id, batch_id), event)
+def move(ledger: Ledger, thread_id: str, batch_id: str, event: BatchEvent, survey: Survey = elsewhere) -> HeldBatch:
+    """Send a batch an event, and keep its root's and its checkout's accounts of who may be writing."""
+    key, before, ground = batch_key(thread_id, batch_id), held(ledger, thread_id, batch_id), None
+    if isinstance(event, batches.Start | batches.Lose) and before.state is BatchState.RECEIVED_ZERO_WRITE:
+        ground = survey(ledger.get(THREAD, thread_id).data.binding.target_root, before.data.scope)
+        event = evolve(event, checkout_id=ground.checkout_id if ground else None)
+    after = ledger.send(BATCH, key, event)
     if (writing := batches.may_be_writing(after)) != batches.may_be_writing(before):
-        binding = ledger.get(THREAD, thread_id).data.binding
+        binding, starts = ledger.get(THREAD, thread_id).data.binding, isinstance(event, batches.Start)
         if not is_reviewer(binding.role):
             root_at(ledger, binding.target_root)
-            change = Write if isinstance(event, batches.Start) else Doubt if writing else Rest
-            ledger.send(ROOT, binding.target_root, change(thread_id))
+            ledger.send(ROOT, binding.target_root, (Write if starts else Doubt if writing else Rest)(thread_id))
+        if ground:
+            holding.take(ledger, after.data, ground, reads=is_reviewer(binding.role), with_leave=starts)
+        elif not writing and after.data.checkout_id:
+            holds.give_up(ledger, after.data.checkout_id, key)
     return after
 
 

@@ -11,7 +11,7 @@ from statemachines.cer.disposition import Checkpoint, Disposition
 from statemachines.cer.listing import label, title
 from statemachines.cer.packet import Input, Lane, Purpose, is_reviewer
 from statemachines.cer.preflight import MAX_QUESTIONS, Anchor, Preflight, Question
-from statemachines.cer.support import command
+from statemachines.evidence.wording import command
 from statemachines.kernel.documents import Text, between
 
 

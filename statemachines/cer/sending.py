@@ -13,6 +13,7 @@ from statemachines.cer.batch import BATCH, HeldBatch, Readback, batch_key
 from statemachines.cer.cycle import CYCLE
 from statemachines.cer.delivery import DELIVERY, Delivery, Resend, Sign, SignKind
 from statemachines.cer.disposition import Disposition
+from statemachines.cer.holding import Survey, elsewhere
 from statemachines.cer.packet import (
     Brief,
     Draft,
@@ -133,7 +134,7 @@ def resend(ledger: Ledger, id: str, event: Resend) -> None:
     ledger.send(DELIVERY, _last_open(open_cycle(ledger, id).data).last_message_id, event)
 
 
-def push(ledger: Ledger, id: str, message: Push) -> None:
+def push(ledger: Ledger, id: str, message: Push, survey: Survey = elsewhere) -> None:
     """Take a role's message. It confirms the packet's delivery, and brings the batch up to what it reports."""
     sent = _pushed_about(open_cycle(ledger, id).data, message)
     if message.message_id:
@@ -146,7 +147,7 @@ def push(ledger: Ledger, id: str, message: Push) -> None:
     has_result = message.type is Reply.RESULT_READY
     worked = message.type is Reply.BATCH_IN_PROGRESS or (has_result and not message.blocker)
     if worked and batch.state is batches.RECEIVED_ZERO_WRITE:
-        batch = _move(ledger, sent, batches.Start())
+        batch = _move(ledger, sent, batches.Start(), survey)
     if has_result:
         result = {"blocker": message.blocker} if message.result is None else message.result
         if batch.data.result is None:
@@ -155,11 +156,11 @@ def push(ledger: Ledger, id: str, message: Push) -> None:
         _report(ledger, id, sent, batch, message.blocker)
 
 
-def lose(ledger: Ledger, id: str, reason: str) -> None:
+def lose(ledger: Ledger, id: str, reason: str, survey: Survey = elsewhere) -> None:
     sent = _last_open(open_cycle(ledger, id).data)
     if not ledger.find(BATCH, batch_key(sent.thread_id, sent.batch_id)):
         receiving.receive(ledger, packet_of(ledger, sent))
-    _move(ledger, sent, batches.Lose(reason))
+    _move(ledger, sent, batches.Lose(reason), survey)
     settle(ledger, id)
 
 
@@ -259,8 +260,8 @@ def _report(ledger: Ledger, id: str, sent: Sent, batch: HeldBatch, blocker: str 
         settle(ledger, id)
 
 
-def _move(ledger: Ledger, sent: Sent, event: batches.BatchEvent) -> HeldBatch:
-    return receiving.move(ledger, sent.thread_id, sent.batch_id, event)
+def _move(ledger: Ledger, sent: Sent, event: batches.BatchEvent, survey: Survey = elsewhere) -> HeldBatch:
+    return receiving.move(ledger, sent.thread_id, sent.batch_id, event, survey)
 
 
 def _recipient(cycle: Cycle, name: str | None) -> Role:

@@ -1,7 +1,6 @@
 """Small things that several of the protocol's files share."""
 
 import posixpath
-import shlex
 from typing import Any
 
 from attrs import Attribute
@@ -26,8 +25,3 @@ def only_if(holds: object) -> Reason | None:
 def root_key(root: str) -> str:
     """One spelling of a root, which may be on another host and so is never looked up."""
     return posixpath.normpath(root.replace("\\", "/"))
-
-
-def command(*words: str) -> str:
-    """A command line that can be pasted, whatever the ids in it hold."""
-    return shlex.join(("statemachines", *words))

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from attrs import evolve, frozen
 
-from statemachines.cer.support import command
+from statemachines.evidence.wording import command
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.table import on

@@ -62,7 +62,10 @@ def _describe_project(view: ProjectView) -> str:
         ("journal", view.journal + (" (new, with no history)" if view.journal_created else "")),
         ("settings", view.settings),
         ("policy", policy),
-        *(("check", check) for check in checks or ['none is pinned; add one under "checks" in project.json']),
+        *(
+            ("check", check)
+            for check in checks or ["none is pinned; add one: statemachines checks add tests -- COMMAND"]
+        ),
     ]
     heading = "Set up" if view.created or view.journal_created else "Already set up:"
     return "\n".join([f"{heading} {view.root}", *(f"  {name:10}{text}" for name, text in rows)])

@@ -92,18 +92,21 @@ def from_here(paths: tuple[str, ...], checkout: str | None = None) -> list[str]:
 @verb("start", needs_id=False, cls=SeveralPaths)
 @click.argument("objective")
 @click.option("--write", multiple=True, required=True, metavar="PATH...", help="Files or folders that may change.")
-@click.option("--check", multiple=True, metavar="NAME", help="A check that must pass. Default: the project's `tests`.")
+@click.option("--check", multiple=True, metavar="NAME", help="A check that must pass, besides the project's.")
 @click.option("--fast", is_flag=True, help="It is a ready, local fix: a lighter role and a smaller budget.")
 @click.option("--id", metavar="TASK", help="Default: made from the objective.")
 @parent_option
 @checkout_option
 def start(tasks: "Tasks", objective: str, write: tuple[str, ...], check: tuple[str, ...], **options: Any) -> None:
-    """Create a task and reserve its first worker.
+    """Create a task, run its checks on the starting source, and reserve its first worker.
 
     \b
     statemachines task start "Fix the rounding in totals" --write src/ --fast
     """
-    show_task(tasks.start(objective, from_here(write, options["checkout"]), checks=check, **options))
+    with text.progress() as on_progress:
+        paths = from_here(write, options["checkout"])
+        view = tasks.start(objective, paths, checks=check, on_progress=on_progress, **options)
+    show_task(view)
 
 
 @verb("advance")
@@ -169,7 +172,8 @@ def reserve(
         )
     elif kind or purpose or write or cite:
         raise InvalidInput.of("--request: cannot be combined with --kind, --purpose, --write or --cite")
-    view = tasks.reserve(id, request)
+    with text.progress() as on_progress:
+        view = tasks.reserve(id, request, on_progress)
     show(view, text.dispatch(view))
 
 
@@ -248,10 +252,12 @@ def close(tasks: "Tasks", id: str) -> None:
 
 
 @verb("diff")
-def diff(tasks: "Tasks", id: str) -> None:
-    """Show what has changed since the task began."""
-    found = tasks.diff(id)
-    show(found, "\n".join([*found.files, "", found.patch.rstrip()]) if found.files else "Nothing has changed.")
+@click.option("--file", multiple=True, metavar="PATH", help="Only this file or folder.")
+@click.option("--page", type=int, default=1, metavar="N", help="A long diff comes in pages.")
+def diff(tasks: "Tasks", id: str, file: tuple[str, ...], page: int) -> None:
+    """Show the task's change: what would ship."""
+    found = tasks.diff(id, file, page, start=Path.cwd())
+    show(found, lambda: text.diff(found))
 
 
 @verb("acceptance-status")
@@ -353,6 +359,29 @@ def import_external(tasks: "Tasks", id: str, file: Any) -> None:
 def accept(tasks: "Tasks", id: str, statement: str) -> None:
     """(operator) As Product Owner, accept the work and each manual gate."""
     show_task(tasks.accept(id, statement))
+
+
+@verb("tolerate", operator=True)
+@reason_option
+@click.option("--test", multiple=True, metavar="NAME", help="Only this test. Default: all that failed at the start.")
+def tolerate(tasks: "Tasks", id: str, reason: str, test: tuple[str, ...]) -> None:
+    """(operator) Accept the failures that were there at the start, or the loss of those tests."""
+    with text.progress() as on_progress:
+        view = tasks.tolerate(id, reason, test, on_progress)
+    show_task(view)
+
+
+@verb("skip-baseline", operator=True)
+@reason_option
+def skip_baseline(tasks: "Tasks", id: str, reason: str) -> None:
+    """(operator) Go on without a baseline for the checks that cannot run on the starting source."""
+    show_task(tasks.skip_baseline(id, reason))
+
+
+@verb("adopt-settings", operator=True)
+def adopt_settings(tasks: "Tasks", id: str) -> None:
+    """(operator) Accept the settings and the policy as they now stand, for the open tasks in this checkout."""
+    show_task(tasks.adopt_settings(id))
 
 
 @verb("recover", operator=True)

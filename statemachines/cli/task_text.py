@@ -7,11 +7,19 @@ from shlex import join
 from typing import TYPE_CHECKING
 
 from statemachines.cli.output import format_reasons, printable, say
+from statemachines.evidence.wording import listing
 from statemachines.kernel import codec, documents
 
 if TYPE_CHECKING:
-    from statemachines.services.task_verbs.checks import Progress
-    from statemachines.services.task_verbs.views import DispatchView, JobView, TaskSummary, TaskView, Telemetry
+    from statemachines.services.task_verbs.views import (
+        Diff,
+        DispatchView,
+        JobView,
+        Progress,
+        TaskSummary,
+        TaskView,
+        Telemetry,
+    )
 
 DISPATCHES_SHOWN = 8
 SECONDS_BETWEEN_LINES = 10
@@ -30,6 +38,7 @@ def task(view: "TaskView") -> str:
         ("Checkpoint", view.checkpoint),
         ("Report", view.report),
         *(("External", f"{r.id} by {r.actor}: {r.verdict}, {len(r.findings)} findings") for r in view.external_reviews),
+        *(("Tolerated", f"{listing(t.tests)} in {t.check}: {t.reason}") for t in view.tolerated),
         *(("Note", note) for note in view.notes if view.gates),
     ]
     gates = [
@@ -43,6 +52,7 @@ def task(view: "TaskView") -> str:
         "Dispatches" + (f" (and {hidden} earlier)" if hidden > 0 else ""): dispatches(
             view.dispatches[-DISPATCHES_SHOWN:]
         ),
+        "Flags": "" if view.launch else columns((f.id, f"{f.subject} {f.meaning}", f.answer or "") for f in view.flags),
         "Gates": "" if view.launch else columns(gates),
         "Waiting for a person": format_reasons(view.waiting),
         "Next": columns((command,) for command in view.next[1 if view.launch else 0 :]),
@@ -79,8 +89,21 @@ def dispatch(view: "DispatchView") -> str:
 
 def job(view: "JobView") -> str:
     took = f" in {view.duration_ms / 1000:.1f} s" if view.duration_ms is not None else ""
-    facts = [("Job", view.job), ("Command", join(view.command)), ("Log", view.log.path if view.log else None)]
+    facts = [
+        ("Job", view.job),
+        ("Command", join(view.command)),
+        ("Tests", view.tests),
+        ("Log", view.log.path if view.log else None),
+    ]
     return f"Check {view.name}: {view.status}{took}\n{columns(row for row in facts if row[1])}"
+
+
+def diff(view: "Diff") -> str:
+    if not view.files:
+        return "Nothing has changed."
+    names = [f"{file} (with earlier edits)" if file in view.earlier else file for file in view.files]
+    more = [f"\nPage {view.page} of {view.pages}. For the next, add --page {view.page + 1}."] * (view.page < view.pages)
+    return "\n".join([*([*names, ""] if view.page == 1 else ()), view.patch.removesuffix("\n"), *more])
 
 
 def telemetry(view: "Telemetry") -> str:

@@ -23,7 +23,7 @@ _CHECKOUT = described("The worktree to work in, if it is not the one in which th
 class Start:
     objective: Text = field(metadata=described("What must become true"))
     write: tuple[Text, ...] = field(metadata=described("The files or folders that may change, from the project's root"))
-    checks: tuple[Name, ...] = field(default=(), metadata=described("Names of checks that must pass; default: tests"))
+    checks: tuple[Name, ...] = field(default=(), metadata=described("Checks that must pass, besides the project's"))
     fast: bool = field(default=False, metadata=described("It is a small, local fix"))
     id: Name | None = None
     parent: Name | None = field(default=None, metadata=_PARENT)
@@ -41,6 +41,13 @@ class Init:
 @frozen
 class OneTask:
     id: Name
+
+
+@frozen
+class Diff:
+    id: Name
+    files: tuple[Text, ...] = field(default=(), metadata=described("Only these files or folders"))
+    page: int = 1
 
 
 @frozen
@@ -107,9 +114,9 @@ def tools() -> Iterator[Tool[Any]]:
     )
     yield Tool(
         "task_diff",
-        "Show what has changed since a task began.",
-        OneTask,
-        lambda project, task: project.tasks.diff(task.id),
+        "Show a task's change, in `pages` if it is long.",
+        Diff,
+        lambda project, asked: project.tasks.diff(asked.id, asked.files, asked.page),
         read_only=True,
     )
     yield Tool(

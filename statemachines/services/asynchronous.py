@@ -12,6 +12,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 from statemachines.journal.asynchronous import Opening
 from statemachines.services.batches import Batches
 from statemachines.services.cancellation import CANCELLED
+from statemachines.services.checks import Checks
 from statemachines.services.cycles import Cycles
 from statemachines.services.dispatches import Dispatches
 from statemachines.services.machines import Machines
@@ -50,6 +51,7 @@ def awaited(method: Callable[Concatenate[S, P], R]) -> Callable[Concatenate[Mirr
 class AsyncTasks(Mirror[Tasks]):
     accept = awaited(Tasks.accept)
     acceptance_status = awaited(Tasks.acceptance_status)
+    adopt_settings = awaited(Tasks.adopt_settings)
     advance = awaited(Tasks.advance)
     bind = awaited(Tasks.bind)
     bound_to = awaited(Tasks.bound_to)
@@ -82,8 +84,10 @@ class AsyncTasks(Mirror[Tasks]):
     reserve = awaited(Tasks.reserve)
     resume = awaited(Tasks.resume)
     scene = awaited(Tasks.scene)
+    skip_baseline = awaited(Tasks.skip_baseline)
     start = awaited(Tasks.start)
     telemetry = awaited(Tasks.telemetry)
+    tolerate = awaited(Tasks.tolerate)
     unbind = awaited(Tasks.unbind)
     usual_request = awaited(Tasks.usual_request)
     verify = awaited(Tasks.verify)
@@ -99,6 +103,14 @@ class AsyncDispatches(Mirror[Dispatches]):
     measure = awaited(Dispatches.measure)
     reject = awaited(Dispatches.reject)
     show = awaited(Dispatches.show)
+
+
+class AsyncChecks(Mirror[Checks]):
+    add = awaited(Checks.add)
+    detect = awaited(Checks.detect)
+    list = awaited(Checks.list)
+    remove = awaited(Checks.remove)
+    run = awaited(Checks.run)
 
 
 class AsyncBatches(Mirror[Batches]):
@@ -159,6 +171,7 @@ class AsyncProject:
         self._threads = ThreadPoolExecutor(THREADS, "project")
         self.tasks = AsyncTasks(project.tasks, self._threads)
         self.dispatches = AsyncDispatches(project.dispatches, self._threads)
+        self.checks = AsyncChecks(project.checks, self._threads)
         self.batches = AsyncBatches(project.batches, self._threads)
         self.cycles = AsyncCycles(project.cycles, self._threads)
         self.machines = AsyncMachines(project.machines, self._threads)

@@ -1,6 +1,7 @@
 """CER batches on the recipient's side."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from attrs import field, frozen
@@ -10,11 +11,12 @@ from statemachines.cer import receiving
 from statemachines.cer.batch import BatchEvent, BatchState, HeldBatch, Readback
 from statemachines.cer.packet import Draft, Ordinal, Packet, seal, unsealed
 from statemachines.cer.receiving import REPLIES, Reply
-from statemachines.cer.support import command
 from statemachines.cer.thread import THREAD
+from statemachines.evidence.wording import command
 from statemachines.kernel import documents
 from statemachines.kernel.documents import Text
 from statemachines.kernel.ledger import Ledger
+from statemachines.services.ground import survey
 
 if TYPE_CHECKING:
     from statemachines.journal.journal import Journal
@@ -48,6 +50,7 @@ class _Supersession:
 class Batches:
     def __init__(self, project: "Project") -> None:
         self._project = project
+        self._survey = partial(survey, project.workspace)
 
     def seal(self, draft: Draft | Mapping[str, Any]) -> Packet:
         """Check a draft, and give it its digest and message id. Stores nothing."""
@@ -93,7 +96,9 @@ class Batches:
             return _view(receiving.held(reader, thread, batch))
 
     def _move(self, thread: str, batch: str, event: BatchEvent) -> HeldBatch:
-        return _run(self._project.journal, thread, lambda ledger: receiving.move(ledger, thread, batch, event))
+        return _run(
+            self._project.journal, thread, lambda ledger: receiving.move(ledger, thread, batch, event, self._survey)
+        )
 
 
 def _run(journal: "Journal", thread: str, change: Callable[[Ledger], HeldBatch]) -> HeldBatch:

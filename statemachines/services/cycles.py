@@ -1,6 +1,7 @@
 """CER cycles on the controller's side. Each method records one fact or judgement, and gives the cycle as it is then."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Concatenate, ParamSpec, TypeAlias
 
@@ -25,6 +26,7 @@ from statemachines.cer.support import root_key
 from statemachines.kernel.documents import NOT_EMPTY, Rule, Text, load
 from statemachines.kernel.errors import Reason, Refused
 from statemachines.kernel.ledger import Ledger, Reader
+from statemachines.services.ground import survey
 
 if TYPE_CHECKING:
     from statemachines.services.project import Project
@@ -45,6 +47,7 @@ class Tidying:
 class Cycles:
     def __init__(self, project: "Project") -> None:
         self._project = project
+        self._survey = partial(survey, project.workspace)
 
     def route(self, facts: Facts | Document) -> Routing:
         """Choose a way of working. An open batch in the journal counts, whatever the facts say."""
@@ -114,7 +117,7 @@ class Cycles:
 
     def push(self, id: str, message: Push | Document) -> CycleView:
         """Take a role's message about a batch. A repeat changes nothing."""
-        return self._run(sending.push, id, load(Push, message, "message"))
+        return self._run(sending.push, id, load(Push, message, "message"), self._survey)
 
     def read(self, id: str, *, asked_by_user: bool = False) -> CycleView:
         """Take leave to read a role's thread once."""
@@ -122,7 +125,7 @@ class Cycles:
 
     def lose(self, id: str, reason: str) -> CycleView:
         """Nobody can prove how far the open batch got."""
-        return self._run(sending.lose, id, load(Text, reason, "reason"))
+        return self._run(sending.lose, id, load(Text, reason, "reason"), self._survey)
 
     def supersede(self, id: str, reason: str) -> CycleView:
         """Withdraw the open batch. Then deliver a BATCH_SUPERSEDE as `open[-1].message_id`."""

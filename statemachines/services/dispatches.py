@@ -6,10 +6,11 @@ from attrs import evolve
 
 from statemachines.kernel import documents
 from statemachines.kernel.documents import Text
-from statemachines.kernel.errors import Failure, InvalidInput, require
+from statemachines.kernel.errors import InvalidInput, require
 from statemachines.kernel.ledger import Ledger
 from statemachines.services.task_verbs.base import Document, Service
 from statemachines.services.task_verbs.describing import dispatch_view
+from statemachines.services.task_verbs.endings import settlement
 from statemachines.services.task_verbs.site import Site, named_by_content, task_folder
 from statemachines.services.task_verbs.views import DispatchView
 from statemachines.tasks import budget, commands, dispatch
@@ -31,7 +32,7 @@ class Dispatches(Service):
         )
         site, reserved = self._site(id)
         facts = self._open(reserved.task)[1].facts() if reserved.kind is Kind.REVIEW and not reserved.session else None
-        require(self._commit(lambda ledger: commands.claim(ledger, site.task.id, id, event, facts)))
+        require(self._commit(lambda ledger: commands.claim(ledger, site.task.id, id, event, facts, site.settings)))
         return self.show(id)
 
     def identify(self, id: str, agent_id: str, effort: str | None = None) -> DispatchView:
@@ -60,10 +61,6 @@ class Dispatches(Service):
             handoff, review = _read_handoff(site, current)
         except InvalidInput as error:
             handoff, review, cut_off = None, None, cut_off or error.reasons[0].message
-        try:
-            snapshot = site.snapshot()
-        except (Failure, OSError):
-            snapshot = None  # settling always works
         observation: dict[str, object] = {
             "dispatch": id,
             "session": current.session,
@@ -74,9 +71,8 @@ class Dispatches(Service):
             "responseSha256": response_sha256,
         }
         runtime = named_by_content(f"{task_folder(current.task)}/observations/{id}", ".json", observation)
-        changed = site.changed(current.snapshot, snapshot)
-        event = dispatch.Finish(agent_id, observed, cut_off, handoff, review, runtime[0], snapshot, changed)
-        self._commit(lambda ledger: commands.settle(ledger, current.task, id, event), site, runtime)
+        event = dispatch.Finish(agent_id, observed, cut_off, handoff, review, runtime[0])
+        self._commit(settlement(site, id, event), site, runtime)
         return self.show(id)
 
     def fail(self, id: str, reason: str, usage: Usage | Document | None = None) -> DispatchView:
@@ -112,13 +108,13 @@ class Dispatches(Service):
         return self.show(id)
 
     def _settle(self, id: str, ending: dispatch.Ending) -> DispatchView:
-        task = self._project.journal.get(DISPATCH, id).data.task
-        self._commit(lambda ledger: commands.settle(ledger, task, id, ending))
+        self._commit(settlement(self._site(id)[0], id, ending))
         return self.show(id)
 
     def _site(self, id: str) -> tuple[Site, Dispatch]:
-        found = self._project.journal.get(DISPATCH, id).data
-        return Site(self._project.workspace, self._project.journal.get(TASK, found.task).data), found
+        journal = self._project.journal
+        found = journal.get(DISPATCH, id).data
+        return Site(self._project.workspace, journal.get(TASK, found.task).data, journal), found
 
 
 def _usage(given: Usage | Document | None, current: Dispatch) -> Usage:

@@ -87,7 +87,7 @@ class Overview:
         telemetry = self._project.tasks.telemetry(id)
         with self._project.journal.reading() as reader:
             state, task = reader.get(TASK, id)
-            return details.task_detail(reader, state, self._follower.sites.of(task), telemetry)
+            return details.task_detail(reader, state, self._follower.sites.of(task, reader), telemetry)
 
     def cycle(self, id: str) -> CycleDetail:
         with self._project.journal.reading() as reader:
@@ -95,7 +95,7 @@ class Overview:
 
     def evidence(self, task: str, path: str) -> Tail:
         with self._project.journal.reading() as reader:
-            return recorded.read(reader, self._follower.sites.of(reader.get(TASK, task).data), path)
+            return recorded.read(reader, self._follower.sites.of(reader.get(TASK, task).data, reader), path)
 
     def history(self, machine: str, id: str, last: int) -> list[Entry]:
         return self._project.journal.history(machine, id, last)

@@ -10,6 +10,7 @@ from statemachines.workspace.root import Workspace
 
 if TYPE_CHECKING:
     from statemachines.services.batches import Batches
+    from statemachines.services.checks import Checks
     from statemachines.services.cycles import Cycles
     from statemachines.services.dispatches import Dispatches
     from statemachines.services.machines import Machines
@@ -72,6 +73,12 @@ class Project:
         from statemachines.services.dispatches import Dispatches
 
         return Dispatches(self)
+
+    @cached_property
+    def checks(self) -> "Checks":
+        from statemachines.services.checks import Checks
+
+        return Checks(self)
 
     @cached_property
     def batches(self) -> "Batches":

@@ -89,12 +89,12 @@ class Sessions:
             from statemachines.tasks.task import TASK
 
             state, task = nearest
-            sites = {task.id: Site(self._project.workspace, task)}
+            sites = {task.id: Site(self._project.workspace, task, reader)}
             in_flight = []
             for id in reader.get(BUDGET, task.lineage[-1]).data.in_flight:
                 at, dispatch = reader.get(DISPATCH, id)
                 if dispatch.task not in sites:
-                    sites[dispatch.task] = Site(self._project.workspace, reader.get(TASK, dispatch.task).data)
+                    sites[dispatch.task] = Site(self._project.workspace, reader.get(TASK, dispatch.task).data, reader)
                 site = sites[dispatch.task]
                 declared = site.task.contract.intake.analysis_artifacts + site.task.contract.outputs
                 artifacts = () if dispatch.kind is Kind.REVIEW else tuple(site.checkout / path for path in declared)

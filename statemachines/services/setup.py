@@ -13,14 +13,15 @@ from statemachines.tasks.policy import COMPATIBILITY, STANDALONE, ModelProfile, 
 from statemachines.workspace import evidence
 from statemachines.workspace.backups import Backups
 from statemachines.workspace.detection import evident_test_command
+from statemachines.workspace.root import GITIGNORE
 from statemachines.workspace.settings import EXECUTION, PROJECT, Contents, render
 
 if TYPE_CHECKING:
     from statemachines.services.project import Project
+    from statemachines.services.pruning import Pruned
 
 T = TypeVar("T")
 
-_GITIGNORE = f"# Only the settings are tracked.\n*\n!/{EXECUTION}\n!/{PROJECT}\n"
 _POLICIES: dict[str, Policy] = {policy.name: policy for policy in (STANDALONE, COMPATIBILITY)}
 _PROFILES = {profile.name: profile for profile in (ModelProfile(),)}
 
@@ -125,6 +126,12 @@ class Setup:
             files.replace(now, saved)
         return Migration(restored.name if restored else "malformed", dry_run, _differing(now, saved), changes)
 
+    def prune(self) -> "Pruned":
+        """Free the file contents and test results that ended work no longer needs. Its diffs stay as they are."""
+        from statemachines.services.pruning import prune
+
+        return prune(self._project)
+
     def _readable_policy(self) -> Policy | None:
         with suppress(InvalidInput):
             return self._workspace.policy()
@@ -151,7 +158,7 @@ class Setup:
         is_new = workspace.is_new
         self._project.open_journal(create=is_new or may_create_journal)
         settings = workspace.settings_files.folder
-        files = {folder / ".gitignore": _GITIGNORE.encode() for folder in (settings, workspace.folder)}
+        files = {folder / ".gitignore": GITIGNORE.encode() for folder in (settings, workspace.folder)}
         if is_new:
             files[settings / EXECUTION] = render(STANDALONE)
         if may_create_journal or not workspace.set_up_marker.exists():

@@ -1,14 +1,14 @@
 """Ways forward, as commands that work when pasted."""
 
-from shlex import join
+from statemachines.evidence.wording import command
 
 
 def task_command(task: str, verb: str, *arguments: object) -> str:
-    return join(["statemachines", "task", verb, "--id", task, *map(str, arguments)])
+    return command("task", verb, "--id", task, *arguments)
 
 
 def dispatch_command(dispatch: str, verb: str, *arguments: object) -> str:
-    return join(["statemachines", "dispatch", verb, "--dispatch", dispatch, *map(str, arguments)])
+    return command("dispatch", verb, "--dispatch", dispatch, *arguments)
 
 
 def advance(task: str) -> str:
@@ -33,3 +33,15 @@ def cancel(task: str) -> str:
 
 def wait_or_recover(task: str) -> str:
     return f"wait for it to end; if its worker is gone, an operator runs: {recover(task)}"
+
+
+def tolerate(task: str) -> str:
+    return task_command(task, "tolerate", "--reason", "it was failing before this task")
+
+
+def skip_baseline(task: str) -> str:
+    return task_command(task, "skip-baseline", "--reason", "the check cannot run on the starting source")
+
+
+def adopt_settings(task: str) -> str:
+    return task_command(task, "adopt-settings")

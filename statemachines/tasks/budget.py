@@ -5,11 +5,12 @@ from enum import StrEnum
 
 from attrs import Factory, evolve, frozen
 
+from statemachines.evidence.wording import listing
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.table import ANY, Guard, on
 from statemachines.tasks.advice import dispatch_command, task_command
-from statemachines.tasks.evidence import Evidence, listing
+from statemachines.tasks.evidence import Evidence
 from statemachines.tasks.intake import Limits, Mode
 from statemachines.tasks.policy import Risk
 

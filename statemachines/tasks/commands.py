@@ -4,24 +4,29 @@ Each reads its task first, then dispatch, checkout and budgets, so that rows are
 raises `Refused`, its ledger must be rolled back.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from attrs import astuple, evolve
 
+from statemachines.evidence import authorship, custody, holds, scope
+from statemachines.evidence.custody import Fingerprints
+from statemachines.evidence.flags import unanswered
+from statemachines.evidence.holds import CHECKOUT, Hold
+from statemachines.evidence.review import Verdict
+from statemachines.evidence.tally import Tally
 from statemachines.kernel.errors import Reason, Refused, require
 from statemachines.kernel.ledger import Ledger, Reader, key_conflict
 from statemachines.kernel.lifecycle import Instance
 from statemachines.kernel.table import objections
-from statemachines.tasks import advice, budget, checkout, dispatch, events, gates, reserving
+from statemachines.tasks import advice, budget, dispatch, events, gates, reserving
 from statemachines.tasks.budget import BUDGET, Metric
-from statemachines.tasks.checkout import CHECKOUT, Checkout, Hold
 from statemachines.tasks.dispatch import DISPATCH, Dispatch, DispatchState, Kind, Purpose
 from statemachines.tasks.evidence import Facts
 from statemachines.tasks.intake import Limits
 from statemachines.tasks.job import JOB, End, Job
 from statemachines.tasks.model import Task, TaskState
-from statemachines.tasks.review import Verdict
+from statemachines.tasks.runs import Baseline
 from statemachines.tasks.task import TASK
 
 
@@ -101,8 +106,18 @@ def reserve(
     return ledger.create(DISPATCH, new.id, new).data.id
 
 
-def claim(ledger: Ledger, task_id: str, id: str, event: dispatch.Claim, facts: Facts | None) -> list[Reason]:
-    """Claim a dispatch. A review needs `facts`; if its work is no longer ready it fails, and this says why."""
+def claim(
+    ledger: Ledger,
+    task_id: str,
+    id: str,
+    event: dispatch.Claim,
+    facts: Facts | None,
+    settings: Mapping[str, Fingerprints] | None = None,
+) -> list[Reason]:
+    """Claim a dispatch. A review needs `facts`; if its work is no longer ready it fails, and this says why.
+
+    `settings` are those that its worker could reach, by checkout.
+    """
     task = ledger.get(TASK, task_id).data
     state, current = ledger.get(DISPATCH, id)
     if current.session is not None:
@@ -119,6 +134,9 @@ def claim(ledger: Ledger, task_id: str, id: str, event: dispatch.Claim, facts: F
         return unready
     _move(ledger, id, event)
     ledger.send(TASK, task_id, events.Track(id, dispatch.CLAIMED))
+    ledger.send(CHECKOUT, current.checkout_id, holds.Launch(id))
+    for checkout, now in (settings or {}).items():
+        custody.tell(ledger, checkout, custody.Enter(custody.Worker(id, task_id), now))
     return []
 
 
@@ -128,20 +146,26 @@ def identify(ledger: Ledger, task_id: str, id: str, event: dispatch.Identify) ->
         _move(ledger, id, event)
 
 
-def settle(ledger: Ledger, task_id: str, id: str, ending: dispatch.Ending) -> None:
+def settle(
+    ledger: Ledger, task_id: str, id: str, ending: dispatch.Ending, settings: Mapping[str, Fingerprints] | None = None
+) -> None:
     """End a dispatch, free its paths and account for it. A repeat changes nothing."""
     task = ledger.get(TASK, task_id).data
     state, current = ledger.get(DISPATCH, id)
     if state in DISPATCH.final and _repeats(current, ending):
         return
-    if isinstance(ending, dispatch.Finish) and state is dispatch.CLAIMED:
+    if isinstance(ending, dispatch.AfterWork) and state in dispatch.IN_FLIGHT:
         place = ledger.get(CHECKOUT, current.checkout_id).data
         owned = [path for hold in place.holds if hold.dispatch == id for path in (*hold.paths, *hold.alongside)]
-        ending = evolve(ending, stray_paths=tuple(path for path in ending.stray_paths if not place.covers(owned, path)))
+        ending = evolve(ending, stray_paths=scope.outside(owned, ending.stray_paths, place.ignores_case))
     state, current = _move(ledger, id, ending)
-    ledger.send(TASK, task_id, events.Track(id, state, current.agent_id, *_verdict(current)))
-    alone = len(ledger.get(CHECKOUT, current.checkout_id).data.holds) == 1
-    ledger.send(CHECKOUT, current.checkout_id, checkout.Vacate(id) if alone else checkout.Release(id))
+    ledger.send(TASK, task_id, events.Track(id, state, current.agent_id, *_verdict(task, current)))
+    holds.give_up(ledger, current.checkout_id, id)
+    for checkout, now in (settings or {}).items():
+        custody.tell(ledger, checkout, custody.Leave(custody.Worker(id, task_id), now))
+    if current.write_paths and current.snapshot and current.final_snapshot:
+        left = authorship.Contribution(task_id, current.snapshot, current.final_snapshot, current.write_paths)
+        authorship.contribute(ledger, current.checkout_id, left)
     measured = {Metric.DURATION.value: current.usage.duration_ms, Metric.COST.value: current.usage.cost_usd}
     for owner in task.lineage:
         ledger.send(BUDGET, owner, budget.Account(id, measured if current.session is not None else {}))
@@ -155,12 +179,18 @@ def start_job(ledger: Ledger, job: Job, facts: Facts) -> None:
     ledger.create(JOB, job.id, job)
 
 
-def end_job(ledger: Ledger, task_id: str, id: str, end: End) -> None:
+def take_baseline(ledger: Ledger, id: str, baseline: Baseline) -> None:
+    send(ledger, id, events.TakeBaseline(baseline))
+    if baseline.job:
+        ledger.create(JOB, baseline.job.id, baseline.job)
+
+
+def end_job(ledger: Ledger, task_id: str, id: str, end: End, tally: Tally | None = None) -> None:
     state = ledger.get(TASK, task_id).state
     if ledger.get(JOB, id).state not in JOB.final:
         job = ledger.send(JOB, id, end).data
         if state not in TASK.final:
-            ledger.send(TASK, task_id, events.EndCheck(job))
+            ledger.send(TASK, task_id, events.EndCheck(job, tally))
 
 
 def record(ledger: Ledger, id: str, event: events.Record) -> None:
@@ -196,6 +226,9 @@ def end(
 ) -> None:
     """Close or cancel a task. `left` is what it changed, if it ran in another worktree than its parent."""
     task = send(ledger, id, event)
+    if isinstance(event, events.Close) and task.work and (change := task.work.change):
+        checkout = ledger.get(DISPATCH, task.work.dispatch).data.checkout_id
+        authorship.contribute(ledger, checkout, authorship.Contribution(id, change.before, change.after, finished=True))
     if heir := open_ancestor(ledger, task):
         state = TaskState.DONE if isinstance(event, events.Close) else TaskState.CANCELLED
         ledger.send(TASK, heir.id, events.TrackChild(id, state, left or {}))
@@ -224,12 +257,9 @@ def _gathering(reasons: list[Reason]) -> Iterator[None]:
 
 
 def _hold(ledger: Ledger, new: Dispatch, max_writers: int, ignores_case: bool) -> None:
-    place = ledger.find(CHECKOUT, new.checkout_id) or ledger.create(CHECKOUT, new.checkout_id, Checkout(ignores_case))
     writes = new.kind is Kind.IMPLEMENTATION
-    hold = Hold(new.id, new.task, new.write_paths if writes else (), max_writers)
-    event = checkout.Write(hold) if writes else checkout.Read(hold)
-    require(checkout.same_kind_of_use(place.data, event))  # the table has no row for it; this names who is in the way
-    ledger.send(CHECKOUT, new.checkout_id, event)
+    hold = Hold(new.id, new.task, new.write_paths if writes else (), max_writers, launched=False)
+    holds.take(ledger, new.checkout_id, holds.Write(hold) if writes else holds.Read(hold), ignores_case)
 
 
 def _move(
@@ -257,8 +287,9 @@ def _repeats(settled: Dispatch, ending: dispatch.Ending) -> bool:
     return settled.diagnosis == ending.reason
 
 
-def _verdict(settled: Dispatch) -> tuple[Verdict | None, bool]:
+def _verdict(task: Task, settled: Dispatch) -> tuple[Verdict | None, bool]:
     """What its reviewer said, and whether that was a PASS which it had not earned."""
     if (assessment := settled.review.assessment if settled.review else None) is None:
         return None, False
-    return assessment.verdict, assessment.verdict is Verdict.PASS and bool(assessment.objections)
+    objects = bool(assessment.objections) or any(unanswered(task.flags, assessment.flags))
+    return assessment.verdict, assessment.verdict is Verdict.PASS and objects

@@ -1,14 +1,15 @@
 """The terms that a task is pinned to. Every stage, receipt and decision names their hash."""
 
+from collections.abc import Collection
 from typing import Any
 
 from attrs import evolve, frozen
 
-from statemachines.evidence.checks import CheckSettings
+from statemachines.evidence.checks import CheckSettings, is_test_suite
 from statemachines.kernel import codec, documents
 from statemachines.tasks.evidence import Evidence
-from statemachines.tasks.intake import Criterion, Intake
-from statemachines.tasks.policy import Policy, Risk, Route
+from statemachines.tasks.intake import Criterion, Intake, Mode
+from statemachines.tasks.policy import Policy, Risk, Route, Settings
 
 
 @frozen
@@ -46,6 +47,19 @@ class Contract:
     def settings_of(self, check: str) -> CheckSettings:
         return self.check_settings.get(check) or CheckSettings()
 
+    def following(self, settings: Settings, adopted: Collection[str] = (), *, may_drop: bool = False) -> "Contract":
+        """With the checks and timeouts that the project has now. A pinned check changes only if it is `adopted`.
+
+        Its hash stays, since no stage rests on less than it did: `close` asks for each check as it then stands.
+        """
+        checks = {name: check for name, check in self.check_settings.items() if name not in adopted}
+        for name, check in settings.checks.items():
+            pinned = checks.get(name)
+            checks[name] = evolve(pinned, timeout_ms=check.timeout_ms) if pinned and pinned.command else check
+        asked = required_of(self.intake.mode, settings)
+        kept = (name for name in self.project_checks if name in asked or not (may_drop or name in adopted))
+        return evolve(self, project_checks=tuple(dict.fromkeys([*kept, *asked])), check_settings=checks)
+
     @property
     def needs_owner(self) -> bool:
         return self.policy.acceptance_required or bool(self.intake.gates_for_owner)
@@ -53,3 +67,9 @@ class Contract:
     @property
     def needs_comparison(self) -> bool:
         return self.policy.design_review_required and self.intake.revises is not None
+
+
+def required_of(mode: Mode, settings: Settings) -> tuple[str, ...]:
+    """The checks that a project asks of every task in this mode."""
+    suites = (name for name in settings.checks if is_test_suite(name) and mode is Mode.IMPLEMENT)
+    return tuple(dict.fromkeys([*suites, *settings.required_checks]))

@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 
 from attrs import evolve, frozen
 
+from statemachines.evidence.review import Assessment
 from statemachines.kernel.documents import Text, between
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.table import on
 from statemachines.tasks import advice
 from statemachines.tasks.evidence import Evidence
-from statemachines.tasks.review import Assessment
 
 
 class DispatchState(StrEnum):
@@ -130,6 +130,8 @@ class Reject:
 class Fail:
     reason: str
     usage: Usage = Usage()
+    snapshot: str | None = None
+    stray_paths: tuple[str, ...] = ()
 
 
 @frozen
@@ -138,15 +140,19 @@ class Cancel:
 
 
 @frozen
-class ReconcileFailed:
+class Reconcile:
     reason: str
     reference: Evidence
+    snapshot: str | None = None
+    stray_paths: tuple[str, ...] = ()
 
 
-@frozen
-class ReconcileCancelled:
-    reason: str
-    reference: Evidence
+class ReconcileFailed(Reconcile):
+    pass
+
+
+class ReconcileCancelled(Reconcile):
+    pass
 
 
 def role_matches(dispatch: Dispatch, event: Claim) -> Reason | None:
@@ -217,17 +223,23 @@ def note_incomplete(dispatch: Dispatch, event: Finish) -> Dispatch:
     return evolve(pin_handoff(dispatch, event), review=None, diagnosis=f"incomplete: {why.message}")
 
 
-def note_reason(dispatch: Dispatch, event: Reject | Cancel | ReconcileFailed | ReconcileCancelled) -> Dispatch:
+def note_reason(dispatch: Dispatch, event: Reject | Cancel) -> Dispatch:
     return evolve(dispatch, diagnosis=event.reason)
 
 
+def note_remains(dispatch: Dispatch, event: Fail | Reconcile) -> Dispatch:
+    return evolve(dispatch, diagnosis=event.reason, final_snapshot=event.snapshot, stray_paths=event.stray_paths)
+
+
 def note_failure(dispatch: Dispatch, event: Fail) -> Dispatch:
-    return evolve(dispatch, diagnosis=event.reason, usage=event.usage)
+    return evolve(note_remains(dispatch, event), usage=event.usage)
 
 
 RESERVED, CLAIMED, COMPLETED, FAILED, CANCELLED = DispatchState
 IN_FLIGHT = (RESERVED, CLAIMED)
-Ending = Finish | Reject | Fail | Cancel | ReconcileFailed | ReconcileCancelled
+AfterWork = Finish | Fail | Reconcile
+"""The endings after which a worker may have left changes."""
+Ending = AfterWork | Reject | Cancel
 
 # fmt: off
 DISPATCH = Lifecycle[DispatchState, Dispatch, Claim | Identify | Ending](
@@ -239,7 +251,7 @@ DISPATCH = Lifecycle[DispatchState, Dispatch, Claim | Identify | Ending](
         on(Fail,     CLAIMED,  FAILED,    apply=note_failure),
         on(Reject,   RESERVED, FAILED,    apply=note_reason),
         on(Cancel,   RESERVED, CANCELLED, apply=note_reason),
-        on(ReconcileFailed,    IN_FLIGHT, FAILED,    apply=note_reason),
-        on(ReconcileCancelled, IN_FLIGHT, CANCELLED, apply=note_reason),
+        on(ReconcileFailed,    IN_FLIGHT, FAILED,    apply=note_remains),
+        on(ReconcileCancelled, IN_FLIGHT, CANCELLED, apply=note_remains),
     ])
 # fmt: on

@@ -2,12 +2,17 @@
 
 from attrs import Factory, frozen
 
+from statemachines.evidence.authorship import Change
+from statemachines.evidence.flags import Flag
+from statemachines.evidence.review import Assessment, Verdict
+from statemachines.evidence.tally import Tally
 from statemachines.tasks.contract import Contract
 from statemachines.tasks.dispatch import Dispatch, DispatchState, Kind
 from statemachines.tasks.evidence import Evidence, Facts
 from statemachines.tasks.job import Job
 from statemachines.tasks.model import Comparison, Report, TaskState
-from statemachines.tasks.review import Assessment, Decision, Receipt, Verdict
+from statemachines.tasks.review import Decision, Receipt
+from statemachines.tasks.runs import Baseline, Waiver
 
 
 @frozen
@@ -46,6 +51,8 @@ class Record(Observed):
     assessment: Assessment | None = None
     handoff_sha256: str | None = None
     """Of the file that a review's payload gives as its evidence."""
+    flags: tuple[Flag, ...] = ()
+    change: Change | None = None
 
 
 class RecordWork(Record):
@@ -79,6 +86,39 @@ class StartCheck:
 @frozen
 class EndCheck:
     job: Job
+    tally: Tally | None = None
+
+
+@frozen
+class TakeBaseline:
+    """It has a result already, or a job that is about to start."""
+
+    baseline: Baseline
+
+
+@frozen
+class SkipBaseline:
+    checks: tuple[str, ...]
+    reason: str
+
+
+@frozen
+class Tolerate:
+    waivers: tuple[Waiver, ...]
+
+
+@frozen
+class Recount:
+    """A new baseline or a tolerance has changed how these jobs count."""
+
+    tallies: dict[str, Tally]
+
+
+@frozen
+class FollowSettings:
+    """The project's checks have changed, in a way that applies to work in progress."""
+
+    contract: Contract
 
 
 @frozen
@@ -148,6 +188,8 @@ class Close(Observed):
 @frozen
 class Cancel:
     reason: str
+    change: Change | None = None
 
 
-TaskEvent = Observed | Track | StartCheck | EndCheck | TrackChild | WaiveMerge | Checkpoint | Cancel
+CheckEvent = StartCheck | EndCheck | TakeBaseline | SkipBaseline | Tolerate | Recount
+TaskEvent = Observed | Track | CheckEvent | FollowSettings | TrackChild | WaiveMerge | Checkpoint | Cancel

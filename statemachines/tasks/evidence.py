@@ -1,11 +1,11 @@
 """Files that a gate relies on, and what a service saw of the world just before it decided."""
 
 import re
-from collections.abc import Iterable
 from typing import Annotated
 
 from attrs import Factory, frozen
 
+from statemachines.evidence.wording import listing
 from statemachines.kernel.documents import Rule, Text
 
 Sha256 = Annotated[str, Rule(re.compile("[0-9a-f]{64}").fullmatch, "must be 64 hex digits, as `task ref` prints")]
@@ -15,6 +15,15 @@ Sha256 = Annotated[str, Rule(re.compile("[0-9a-f]{64}").fullmatch, "must be 64 h
 class Evidence:
     path: Text
     sha256: Sha256
+
+
+@frozen
+class SettingsChange:
+    """Settings that changed while a worker ran."""
+
+    keys: tuple[str, ...]
+    dispatch: str
+    task: str
 
 
 @frozen
@@ -33,11 +42,15 @@ class Facts:
     """The hash of each analysis result and required artifact that exists."""
     merged: tuple[str, ...] = ()
     """Children from other worktrees whose changes are present in this one."""
+    settings_change: SettingsChange | None = None
+    nothing_changed: bool = False
+    """Known only while finished work waits to be recorded."""
+    idle_checks: tuple[str, ...] = ()
+    """Checks that name `paths`, none of which has changed."""
+    ignored_paths: tuple[str, ...] = ()
+    """Those of the write paths asked for that git ignores."""
+    environment: str = ""
+    """A digest of the caller's environment variables."""
 
     def changes(self, since: str | None) -> str:
         return listing(self.changed_since.get(since or "", ())) or "the work"
-
-
-def listing(names: Iterable[str], most: int = 10) -> str:
-    every = list(names)
-    return ", ".join(every[:most]) + (f" and {len(every) - most:,} more" if len(every) > most else "")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from attrs import evolve, frozen
 
+from statemachines.evidence.review import Assessment, Finding, Verdict
 from statemachines.kernel.explorer import Move, Scenario
 from statemachines.kernel.pointer import Op
 from statemachines.kernel.world import World
@@ -22,7 +23,6 @@ from statemachines.tasks.intake import Assertion, Criterion, Intake, Mode
 from statemachines.tasks.job import JOB, RUNNING, End, Job, Measured, Status
 from statemachines.tasks.model import Outcome, Place, Report, Task, TaskState
 from statemachines.tasks.policy import STANDALONE, ModelProfile, Risk
-from statemachines.tasks.review import Assessment, Finding, Verdict
 from statemachines.tasks.task import REVIEW, TASK, WORK
 
 

@@ -2,18 +2,22 @@
 
 from collections.abc import Iterable, Iterator
 
+from statemachines.evidence.flags import unanswered
+from statemachines.evidence.review import Assessment, Verdict
+from statemachines.evidence.wording import listing
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.table import Guard, objections
 from statemachines.tasks import advice
 from statemachines.tasks.advice import advance, task_command
 from statemachines.tasks.dispatch import RESERVED, Kind
 from statemachines.tasks.events import Observed
-from statemachines.tasks.evidence import Evidence, Facts, listing
+from statemachines.tasks.evidence import Evidence, Facts, SettingsChange
 from statemachines.tasks.intake import Mode
-from statemachines.tasks.job import Status, failures
+from statemachines.tasks.job import Status
 from statemachines.tasks.model import Outcome, Task
 from statemachines.tasks.policy import ExternalMode
-from statemachines.tasks.review import Verdict
+
+_ABOUT_THE_TESTS = ("tests-not-run", "failing-test-dropped", "failed-before")
 
 
 def inputs_unchanged(task: Task, event: Observed) -> Reason | None:
@@ -27,9 +31,20 @@ def inputs_unchanged(task: Task, event: Observed) -> Reason | None:
 def policy_unchanged(task: Task, event: Observed) -> Reason | None:
     """The project's policy is the one that the task started under."""
     if change := event.facts.policy_change:
-        fix = f"restore .statemachines/execution.json, or an operator runs: {advice.cancel(task.id)}"
+        fix = f"restore .statemachines/execution.json, or an operator runs: {advice.adopt_settings(task.id)}"
         return Reason("policy-changed", change, fix)
     return None
+
+
+def settings_untouched(task: Task, event: Observed) -> Reason | None:
+    """No worker has changed the project's settings or policy, unless a person has adopted the change."""
+    return event.facts.settings_change and settings_changed(event.facts.settings_change)
+
+
+def settings_changed(change: SettingsChange) -> Reason:
+    """No worker has changed the project's settings or policy, unless a person has adopted the change."""
+    message = f"{listing(change.keys)} changed while {change.dispatch} ran"
+    return Reason("settings-changed", message, f"undo that, or an operator runs: {advice.adopt_settings(change.task)}")
 
 
 def source_in_order(task: Task, event: Observed) -> Iterator[Reason]:
@@ -52,15 +67,18 @@ def dispatches_settled(task: Task, event: object) -> Iterator[Reason]:
 
 def checks_pass(task: Task, event: Observed) -> Iterator[Reason]:
     """Each required check has passed on the current source, and none of its jobs is running."""
-    for check in task.contract.required_checks:
+    for check in task.required(event.facts):
         run = task.deciding_run(check, event.facts.snapshot)
         if run is None:
             yield Reason("check-missing", f"{check} has not run on the current source", verify_command(task, check))
         elif run.job.end is None:
             wait = task_command(task.id, "job-wait", "--job", run.job.id)
             yield Reason("check-missing", f"{check} is still running", wait, retryable=True)
-        elif failed := failures(run.job):
-            yield Reason("check-missing", failed[0].message, failed[0].fix)
+        elif faults := run.faults:
+            telling = [reason for reason in faults if reason.code in _ABOUT_THE_TESTS]
+            first = faults[0]
+            message = f"{check} has not passed on the current source" if first in telling else first.message
+            yield from (*telling, Reason("check-missing", message, advance(task.id) if telling else first.fix))
         else:
             yield from intact(run.evidence, event.facts, verify_command(task, check))
 
@@ -75,6 +93,14 @@ def criteria_met(task: Task, event: Observed) -> Iterator[Reason]:
             else:
                 fix = advance(task.id) if result.status is Status.FAIL else verify_command(task, criterion.check or "")
             yield Reason("criteria-unmet", f"{criterion.id} is {result.status}: {result.detail}", fix)
+
+
+def something_changed(task: Task, event: Observed) -> Reason | None:
+    """An implementation has changed the source."""
+    if event.facts.nothing_changed:
+        fix = f"try another worker: {task_command(task.id, 'reserve')}\nor an operator runs: {advice.cancel(task.id)}"
+        return Reason("nothing-changed", "the source is as it was before the first worker", fix)
+    return None
 
 
 def work_current(task: Task, event: Observed) -> Iterator[Reason]:
@@ -104,6 +130,17 @@ def review_passed(task: Task, event: Observed) -> Iterator[Reason]:
         yield from intact(task.review.evidence, event.facts, task_command(task.id, "reserve", "--kind", "review"))
         reviewer = task.attempt(task.review.dispatch)
         yield from independent(task, reviewer.agent_id if reviewer else None)
+
+
+def flags_answered(task: Task, event: Observed) -> Iterator[Reason]:
+    """The PASS answers each flag on the work, in the reviewer's own words."""
+    return answered_in(task, task.review.assessment if task.review else None)
+
+
+def answered_in(task: Task, assessment: Assessment | None) -> Iterator[Reason]:
+    """The PASS answers each flag on the work, in the reviewer's own words."""
+    for flag in unanswered(task.flags, assessment.flags if assessment else {}):
+        yield Reason("flag-unanswered", f"no review answers {flag.id}: {flag.subject}", advance(task.id))
 
 
 def external_review_met(task: Task, event: Observed) -> Iterator[Reason]:
@@ -201,18 +238,20 @@ def verify_command(task: Task, check: str) -> str:
     return task_command(task.id, "verify", "--name", check, *([] if known else ["--", "COMMAND"]))
 
 
-CONTRACT_HOLDS = (inputs_unchanged, policy_unchanged, source_in_order)
-SUCCESS = (*CONTRACT_HOLDS, checks_pass, criteria_met, work_current, review_passed)
+CONTRACT_HOLDS = (inputs_unchanged, policy_unchanged, settings_untouched, source_in_order)
+SUCCESS = (*CONTRACT_HOLDS, checks_pass, criteria_met, work_current, review_passed, flags_answered)
 
 GATES: dict[str, Guard[Task, Observed]] = {
     "inputs": inputs_unchanged,
     "policy": policy_unchanged,
+    "settings": settings_untouched,
     "source": source_in_order,
     "dispatches": dispatches_settled,
     "checks": checks_pass,
     "criteria": criteria_met,
     "work": work_current,
     "review": review_passed,
+    "flags": flags_answered,
     "children": children_done,
     "artifacts": artifacts_present,
     "report": success_reported,

@@ -4,14 +4,14 @@ import json
 import re
 from typing import Literal, NamedTuple
 
-from attrs import frozen
+from attrs import Factory, frozen
 
+from statemachines.evidence.review import Assessment, Condition, Finding, Verdict
 from statemachines.kernel import documents
 from statemachines.kernel.documents import Text
 from statemachines.kernel.errors import InvalidInput
 from statemachines.tasks.dispatch import Handoff, Review
 from statemachines.tasks.evidence import Evidence
-from statemachines.tasks.review import Assessment, Condition, Finding, Verdict
 
 MAX_BYTES = 2 * 2**20
 REVIEW_FENCE = "nccgs-review"
@@ -36,6 +36,7 @@ class ReviewBlock:
     criteria_met: bool
     findings: tuple[Finding, ...]
     conditions: tuple[Condition, ...]
+    flags: dict[str, str] = Factory(dict)
 
 
 class Fence(NamedTuple):
@@ -71,7 +72,7 @@ def read_review(content: bytes, task: str, contract_hash: str, snapshot: str | N
     ]
     if wrong := tuple(f"{REVIEW_FENCE}: {key} is {given}, not {true}" for key, given, true in named if given != true):
         return Review(None, wrong)
-    return Review(Assessment(block.verdict, block.criteria_met, block.findings, block.conditions))
+    return Review(Assessment(block.verdict, block.criteria_met, block.findings, block.conditions, block.flags))
 
 
 def _split(content: bytes) -> tuple[list[str], list[Fence]]:

@@ -6,12 +6,14 @@ from typing import Literal
 
 from attrs import Factory, evolve, frozen
 
-from statemachines.evidence.checks import MAX_TIMEOUT_MS
+from statemachines.evidence.checks import DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS, CheckSettings
+from statemachines.evidence.trial import Trial
+from statemachines.evidence.wording import command, listing
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.table import objections, on
 from statemachines.tasks.advice import advance, task_command
-from statemachines.tasks.evidence import Evidence, listing
+from statemachines.tasks.evidence import Evidence
 
 
 class JobState(StrEnum):
@@ -45,6 +47,10 @@ class End:
     receipt: Evidence | None = None
     captured: tuple[Evidence, ...] = ()
     measured: dict[str, Measured] = Factory(dict)
+    trial: Trial | None = None
+    """What it showed, if it exited."""
+    tidied: bool = False
+    """All that it changed lies within the work's paths, as with a formatter."""
 
 
 @frozen
@@ -62,24 +68,41 @@ class Job:
     capped: bool = False
     """The timeout is the check's configured one, which no request can exceed."""
     end: End | None = None
+    manner: str = ""
+    """Its check's folder, variables and report, as a digest."""
+    environment: str = ""
+    """A digest of its caller's environment variables."""
+
+    def ran_as(self, check: CheckSettings) -> bool:
+        return self.manner == check.manner and check.command in (None, self.command)
 
 
 def succeeded(job: Job, event: End) -> Iterator[Reason]:
-    """The check's command ran to its end, in time, and exited 0."""
+    """The check's command ran to its end, in time, and exited 0 with no test failed."""
     log = f"read {event.log.path}" if event.log else "look at the command"
     if event.ending == "timed-out":
-        if job.capped:
-            refresh = task_command(job.task, "refresh-inputs", "--reason", "the check needs longer")
-            longer = f"raise its timeoutMs in .statemachines/project.json and run: {refresh}"
-        else:
-            doubled = min(2 * job.timeout_ms, MAX_TIMEOUT_MS)
-            longer = f"run: {task_command(job.task, 'verify', '--name', job.check, '--timeout-ms', doubled)}"
-        yield Reason("check-timed-out", f"{job.check} was ended after {job.timeout_ms:,} ms", f"{log}, or {longer}")
+        longer = raise_limit(job) if job.capped else _run_for_longer(job)
+        message = f"{job.check} was ended after {job.timeout_ms:,} ms" + (f": {event.detail}" if event.detail else "")
+        yield Reason("check-timed-out", message, f"{log}, or {longer}")
     elif event.ending != "exited":
         again = task_command(job.task, "verify", "--name", job.check)
         yield Reason("check-failed", f"{job.check} did not run to its end: {event.detail}", f"mend that, then: {again}")
-    elif event.exit_code != 0:
-        yield Reason("check-failed", f"{job.check} exited {event.exit_code}", f"{log}, then: {advance(job.task)}")
+    elif event.trial and event.trial.fault and not event.exit_code:
+        yield Reason("tests-not-run", f"{job.check}: {event.trial.fault}", f"{log}, then: {advance(job.task)}")
+    elif not (event.trial.is_clean if event.trial else event.exit_code == 0):
+        counts = f": {event.trial.fault or event.trial}" if event.trial and event.trial.results else ""
+        message = f"{job.check} exited {event.exit_code}{counts}"
+        yield Reason("check-failed", message, f"{log}, then: {advance(job.task)}")
+
+
+def raise_limit(job: Job) -> str:
+    longer = min(max(4 * job.timeout_ms, DEFAULT_TIMEOUT_MS), MAX_TIMEOUT_MS)
+    return f"an operator runs: {command('checks', 'add', job.check, '--timeout-ms', longer)}"
+
+
+def _run_for_longer(job: Job) -> str:
+    doubled = min(2 * job.timeout_ms, MAX_TIMEOUT_MS)
+    return f"run: {task_command(job.task, 'verify', '--name', job.check, '--timeout-ms', doubled)}"
 
 
 def left_source_alone(job: Job, event: End) -> Reason | None:

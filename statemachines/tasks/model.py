@@ -1,18 +1,22 @@
 """What a task remembers. Dispatches and jobs are machines of their own; it keeps of them only what its gates need."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from enum import StrEnum
 
 from attrs import Factory, frozen
 
+from statemachines.evidence.authorship import Change
+from statemachines.evidence.flags import Flag
+from statemachines.evidence.review import Assessment, Verdict
+from statemachines.evidence.scope import within
 from statemachines.kernel import codec
-from statemachines.tasks.checkout import covers
 from statemachines.tasks.contract import Contract
 from statemachines.tasks.dispatch import IN_FLIGHT, DispatchState, Kind, Purpose
 from statemachines.tasks.evidence import Evidence, Facts
 from statemachines.tasks.intake import Criterion, Mode
-from statemachines.tasks.job import Job, Measured, Status, failures
-from statemachines.tasks.review import Assessment, Decision, Receipt, Verdict
+from statemachines.tasks.job import Job, Measured, Status
+from statemachines.tasks.review import Decision, Receipt
+from statemachines.tasks.runs import Baseline, Run, Stand, Waiver
 
 NCCGS_EVIDENCE = ".nccgs/evidence"
 """Where documents written for NCCGS itself keep their evidence."""
@@ -44,6 +48,19 @@ class Place:
     base_commit: str | None = None
 
 
+@frozen(kw_only=True)
+class Outset:
+    """How things stood when the task was made, besides its source."""
+
+    committed: str
+    """The snapshot of the starting source, less the uncommitted edits that no finished work accounts for."""
+    ignored: str
+    """The inventory of ignored files."""
+    at_ms: int
+    contributions: int
+    adoptions: int
+
+
 @frozen
 class Attempt:
     """A dispatch, as its task sees it."""
@@ -66,21 +83,8 @@ class Attempt:
     unearned: bool = False
     """It said PASS, but with objections. That approves nothing, and puts an earlier PASS in doubt."""
     consumed: bool = False
-
-
-@frozen
-class Run:
-    job: Job
-    started_at: int
-
-    @property
-    def passed(self) -> bool:
-        return self.job.end is not None and not failures(self.job)
-
-    @property
-    def evidence(self) -> tuple[Evidence, ...]:
-        end = self.job.end
-        return tuple(filter(None, (end.log, end.receipt, *end.captured))) if end else ()
+    mended: int | None = None
+    """For a repair of nothing but failures from the start: how many had been mended before it."""
 
 
 @frozen
@@ -90,6 +94,8 @@ class Stage:
     subject: str
     evidence: tuple[Evidence, ...]
     assessment: Assessment | None = None
+    flags: tuple[Flag, ...] = ()
+    change: Change | None = None
 
 
 @frozen
@@ -147,6 +153,14 @@ class Task:
     """What each finished child left in another worktree: a fingerprint per file, or None if it deleted it."""
     checkpoint: str | None = None
     cancellation: str | None = None
+    outset: Outset | None = None
+    baselines: tuple[Baseline, ...] = ()
+    """Oldest first: per check the first on the start, and the latest on each stand."""
+    unbaselined: tuple[str, ...] = ()
+    """The checks whose baseline a person has let it go without."""
+    waivers: tuple[Waiver, ...] = ()
+    abandoned: Change | None = None
+    """What it had changed when it was cancelled."""
 
     @property
     def lineage(self) -> tuple[str, ...]:
@@ -164,7 +178,7 @@ class Task:
     def not_source(self) -> tuple[str, ...]:
         """What snapshots leave out. A required artifact that a worker may write is source like the rest of its work."""
         intake = self.contract.intake
-        outputs = (path for path in self.contract.outputs if not any(covers(own, path) for own in self.write_paths))
+        outputs = (path for path in self.contract.outputs if not any(within(own, path) for own in self.write_paths))
         return (NCCGS_EVIDENCE, *intake.measurements, *intake.analysis_artifacts, *outputs)
 
     @property
@@ -177,7 +191,35 @@ class Task:
 
     @property
     def running(self) -> list[Job]:
-        return [run.job for run in self.runs if run.job.end is None]
+        jobs = [*(baseline.job for baseline in self.baselines), *(run.job for run in self.runs)]
+        return [job for job in jobs if job and job.end is None]
+
+    @property
+    def has_had_a_writer(self) -> bool:
+        return any(attempt.kind is Kind.IMPLEMENTATION for attempt in self.attempts)
+
+    @property
+    def flags(self) -> tuple[Flag, ...]:
+        return self.work.flags if self.work else ()
+
+    def required(self, facts: Facts) -> list[str]:
+        return [check for check in self.contract.required_checks if check not in facts.idle_checks]
+
+    def to_baseline(self, write_paths: Collection[str]) -> list[str]:
+        """The checks that run on the starting source before a first writer gets these paths."""
+        if self.mode is not Mode.IMPLEMENT or self.has_had_a_writer:
+            return []
+        pinned = {name: self.contract.settings_of(name) for name in self.contract.required_checks}
+        called_for = (name for name, check in pinned.items() if check.command and check.is_called_for(write_paths))
+        return [name for name in called_for if name not in self.unbaselined]
+
+    def baselines_of(self, check: str, stand: Stand = Stand.START) -> list[Baseline]:
+        pinned = self.contract.settings_of(check)
+        wanted = check, stand, pinned.command, pinned.manner
+        return [b for b in self.baselines if (b.check, b.stand, b.command, b.manner) == wanted]
+
+    def waived(self, check: str) -> set[str]:
+        return {test for waiver in self.waivers if waiver.check == check for test in waiver.tests}
 
     def attempt(self, id: str) -> Attempt | None:
         return next((attempt for attempt in reversed(self.attempts) if attempt.id == id), None)
@@ -210,6 +252,7 @@ class Task:
     def deciding_run(self, check: str | None, snapshot: str | None) -> Run | None:
         """A job that is still running, or else the one that started last on this source under this contract."""
         runs = [run for run in self.runs if (run.job.check, run.job.contract_hash) == (check, self.contract.hash)]
+        runs = [run for run in runs if run.job.ran_as(self.contract.settings_of(run.job.check))]
         candidates = [run for run in runs if not run.job.end] or [run for run in runs if run.job.snapshot == snapshot]
         return candidates[-1] if candidates else None
 
@@ -227,7 +270,7 @@ class Task:
             return Measured(Status.UNVERIFIED, f"{criterion.check} has not finished on this source")
         result = run.job.end.measured.get(criterion.id) or Measured(Status.UNVERIFIED, "nothing was measured")
         if result.status is Status.PASS and not run.passed:
-            return Measured(Status.UNVERIFIED, failures(run.job)[0].message)
+            return Measured(Status.UNVERIFIED, run.faults[0].message)
         return result
 
     def criteria(self, snapshot: str | None) -> Iterator[tuple[Criterion, Measured]]:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from attrs import frozen
+from attrs import Factory, frozen
 
+from statemachines.evidence.review import Assessment, Condition, Finding, Verdict
 from statemachines.kernel.documents import Text
 from statemachines.tasks.evidence import Evidence
 from statemachines.tasks.model import Outcome
-from statemachines.tasks.review import Assessment, Condition, Finding, Verdict
 
 
 @frozen
@@ -37,10 +37,11 @@ class ReviewPayload(WorkPayload):
     criteria_met: bool
     findings: tuple[Finding, ...]
     conditions: tuple[Condition, ...] = ()
+    flags: dict[str, str] = Factory(dict)
 
     @property
     def assessment(self) -> Assessment:
-        return Assessment(self.verdict, self.criteria_met, self.findings, self.conditions)
+        return Assessment(self.verdict, self.criteria_met, self.findings, self.conditions, self.flags)
 
 
 @frozen

@@ -4,20 +4,22 @@ from collections.abc import Collection, Iterable
 from enum import Enum, auto
 from typing import NamedTuple
 
+from statemachines.evidence.review import Verdict
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.lifecycle import Instance
-from statemachines.tasks import gates, recording, reserving
+from statemachines.tasks import checking, gates, recording, reserving
 from statemachines.tasks.advice import task_command
 from statemachines.tasks.dispatch import COMPLETED, RESERVED, Kind, Purpose
 from statemachines.tasks.events import Observed
 from statemachines.tasks.evidence import Facts
 from statemachines.tasks.intake import Mode
-from statemachines.tasks.job import Status, failures
+from statemachines.tasks.job import Status
 from statemachines.tasks.model import Attempt, Task, TaskState
-from statemachines.tasks.review import Verdict
+from statemachines.tasks.runs import Run
 
 
 class Action(Enum):
+    BASELINE = auto()
     VERIFY = auto()
     AWAIT_JOB = auto()
     RECORD_WORK = auto()
@@ -35,6 +37,9 @@ class Action(Enum):
     NOTHING = auto()
 
 
+MOST_TRIES = 3
+"""How often `advance` runs one check: again after a formatter, and again after a new failure."""
+
 STOPS = (Action.LAUNCH, Action.AWAIT_WORKER, Action.ASK, Action.REFUSE, Action.NOTHING)
 
 
@@ -43,6 +48,7 @@ class Step(NamedTuple):
     target: str = ""
     """The check, job or dispatch concerned."""
     reasons: tuple[Reason, ...] = ()
+    """Why it stops; or what called for the step, to be shown if the step is refused."""
 
 
 def next_step(current: Instance[TaskState, Task], facts: Facts, taken: Collection[Step] = ()) -> Step:
@@ -63,12 +69,16 @@ def next_step(current: Instance[TaskState, Task], facts: Facts, taken: Collectio
     started = (a for a in task.attempts if a.started and task.is_work(a.kind, a.purpose))
     last = max(started, key=lambda attempt: attempt.settled_at, default=None)
     if last is None or any(recording.unfitness(task, last, task.work_kind)):
-        return _more_work(task, facts, repair=last is not None and last.purpose is Purpose.REPAIR)
+        return _baseline(task, taken) or _more_work(
+            task, facts, repair=last is not None and last.purpose is Purpose.REPAIR
+        )
     if last.consumed and (outdated := tuple(gates.work_current(task, now))):
         judged = task.review and task.review.assessment
         return (
             _more_work(task, facts, repair=True) if judged and judged.verdict is not Verdict.PASS else _refuse(outdated)
         )
+    if not last.consumed and (idle := gates.unmet([gates.something_changed], task, facts)):
+        return Step(Action.ASK, reasons=idle)
     if step := _checks(task, facts, last, taken):
         return step
     if not last.consumed:
@@ -77,6 +87,15 @@ def next_step(current: Instance[TaskState, Task], facts: Facts, taken: Collectio
         )
         return Step(Action.DELIVER) if undelivered else Step(Action.RECORD_WORK, last.id)
     return _review(state, task, facts) or _closing(task, facts, taken)
+
+
+def _baseline(task: Task, taken: Collection[Step]) -> Step | None:
+    """A check that could not run is tried again on each run, since the user may have mended it."""
+    awaited = checking.awaiting_baseline(task, task.write_paths) if task.write_paths else []
+    unusable = tuple(checking.unusable(task, last) for check in awaited for last in task.baselines_of(check)[-1:])
+    if any(step.action is Action.BASELINE for step in taken) and unusable:
+        return _refuse(unusable)
+    return Step(Action.BASELINE, reasons=unusable) if awaited else None
 
 
 def _more_work(task: Task, facts: Facts, *, repair: bool) -> Step:
@@ -92,29 +111,53 @@ def _checks(task: Task, facts: Facts, last_work: Attempt, taken: Collection[Step
         (criterion.check, result.status) for criterion, result in task.criteria(facts.snapshot) if criterion.assertions
     ]
     repair = False
-    for check in task.contract.required_checks:
+    for check in task.required(facts):
         run = task.deciding_run(check, facts.snapshot)
         end = run.job.end if run else None
-        if run and end and not any(file in facts.altered for file in run.evidence):
+        tries = sum(step[:2] == (Action.VERIFY, check) for step in taken)
+        if run and end and not any(file in facts.altered for file in run.evidence) and _is_trusted(run, facts):
             statuses = {status for name, status in results if name == check}
             if run.passed and statuses <= {Status.PASS}:
                 continue
-            the_works_fault = end.ending == "timed-out" or end.exit_code not in (0, None) or Status.FAIL in statuses
+            failed = not run.tally.passes if run.tally else end.exit_code not in (0, None)
+            the_works_fault = end.ending == "timed-out" or failed or Status.FAIL in statuses
             really_ran = end.ending in ("exited", "timed-out") and run.started_at > last_work.settled_at
             if the_works_fault and really_ran and task.mode is Mode.IMPLEMENT:
+                if run.tally and run.tally.broken and not run.failed_earlier and tries < MOST_TRIES:
+                    return Step(Action.VERIFY, check)  # it may be a flaky test, which no repair would mend
                 repair = True
                 continue
         latest = task.last_run(check)
-        if Step(Action.VERIFY, check) in taken:
-            failed = failures(latest.job) if latest else ()
-            return _refuse(failed or gates.unmet([gates.checks_pass, gates.criteria_met], task, facts))
+        strayed = [reason for other in _latest_runs(task, taken) if _strayed(other) for reason in other.faults]
+        if strayed or (tries and not (run is None and tries < MOST_TRIES)):
+            faults = strayed or [reason for other in _latest_runs(task, taken) for reason in other.faults]
+            return _refuse(faults or gates.unmet([gates.checks_pass, gates.criteria_met], task, facts))
         if latest is None and not task.contract.settings_of(check).command:
             return Step(Action.ASK, check, tuple(gates.checks_pass(task, Observed(facts))))
         return Step(Action.VERIFY, check)
-    if repair:
-        return _more_work(task, facts, repair=True)
     unmet = gates.unmet([gates.checks_pass, gates.criteria_met], task, facts)
-    return _refuse(unmet) if unmet else None
+    if not repair:
+        return _refuse(unmet) if unmet else None
+    if not checking.repair_may_help(task, facts):
+        return Step(Action.ASK, reasons=unmet)
+    step = _more_work(task, facts, repair=True)
+    return step._replace(reasons=step.reasons or unmet)
+
+
+def _is_trusted(run: Run, facts: Facts) -> bool:
+    """A worker's own run saves another only if nothing in its environment could have swayed it."""
+    return not run.by_worker or run.job.environment == facts.environment
+
+
+def _strayed(run: Run) -> bool:
+    end = run.job.end
+    return end is not None and end.snapshot != run.job.snapshot and not end.tidied
+
+
+def _latest_runs(task: Task, taken: Collection[Step]) -> list[Run]:
+    """Of the checks that this run of `advance` has started."""
+    checks = dict.fromkeys(step.target for step in taken if step.action is Action.VERIFY)
+    return [run for check in checks if (run := task.last_run(check))]
 
 
 def _review(state: TaskState, task: Task, facts: Facts) -> Step | None:
@@ -133,9 +176,12 @@ def _review(state: TaskState, task: Task, facts: Facts) -> Step | None:
         doubted = any(recording.unfitness(task, latest, Kind.REVIEW)) or any(gates.independent(task, latest.agent_id))
         if state is TaskState.REVIEW and not doubted and not latest.unearned:
             return Step(Action.RECORD_REVIEW, latest.id)
-        return Step(Action.REVIEW) if latest.verdict is Verdict.PASS else _more_work(task, facts, repair=True)
+        if latest.verdict is not Verdict.PASS:
+            return _more_work(task, facts, repair=True)
+        return Step(Action.REVIEW, reasons=tuple(gates.flags_answered(task, now)))
     if latest is None or latest.verdict is Verdict.PASS:
-        return Step(Action.REVIEW) if state is not TaskState.REVIEW or any(gates.review_passed(task, now)) else None
+        unmet = gates.unmet([gates.review_passed, gates.flags_answered], task, facts)
+        return Step(Action.REVIEW) if state is not TaskState.REVIEW or unmet else None
     if latest.verdict is Verdict.CHANGES_REQUIRED:
         return _more_work(task, facts, repair=True)
     if reserving.checked_since(task, latest, facts):

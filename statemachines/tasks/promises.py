@@ -5,13 +5,13 @@ from itertools import combinations
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from statemachines.evidence.review import Verdict
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.world import World
 from statemachines.tasks.budget import BUDGET
 from statemachines.tasks.dispatch import COMPLETED, DISPATCH, IN_FLIGHT, Dispatch, Kind, Purpose
 from statemachines.tasks.job import JOB, Status
 from statemachines.tasks.model import Task
-from statemachines.tasks.review import Verdict
 from statemachines.tasks.task import DONE, TASK
 
 if TYPE_CHECKING:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from shlex import join
 
+from statemachines.evidence.review import Verdict
 from statemachines.kernel import documents
 from statemachines.kernel.errors import Reason
 from statemachines.tasks import advice, gates
@@ -12,7 +13,6 @@ from statemachines.tasks.events import Accept, FileReport, ImportReceipt, Record
 from statemachines.tasks.evidence import Evidence
 from statemachines.tasks.intake import Mode
 from statemachines.tasks.model import Attempt, Task
-from statemachines.tasks.review import Verdict
 
 
 def stage_suits_mode(task: Task, event: Record) -> Reason | None:
@@ -114,6 +114,12 @@ def pass_earned(task: Task, event: Record) -> Iterator[Reason]:
         again = _redo(task, event)
         yield from (Reason("pass-not-earned", objection, again) for objection in event.assessment.objections)
         yield from gates.criteria_met(task, event)
+
+
+def pass_answers_flags(task: Task, event: Record) -> Iterator[Reason]:
+    """A PASS answers each flag on the work, in the reviewer's own words."""
+    if event.assessment and event.assessment.verdict is Verdict.PASS:
+        yield from gates.answered_in(task, event.assessment)
 
 
 def impacts_stated(task: Task, event: Record) -> Iterator[Reason]:

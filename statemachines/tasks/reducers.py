@@ -4,12 +4,15 @@ from typing import Any
 
 from attrs import evolve
 
+from statemachines.evidence.tally import Names
 from statemachines.tasks import events
+from statemachines.tasks.checking import mended_so_far
 from statemachines.tasks.dispatch import CLAIMED, IN_FLIGHT, Kind, Purpose
 from statemachines.tasks.evidence import Evidence
 from statemachines.tasks.intake import Mode
-from statemachines.tasks.model import Acceptance, Attempt, Imported, Outcome, Run, Stage, Task
+from statemachines.tasks.model import Acceptance, Attempt, Imported, Outcome, Stage, Task
 from statemachines.tasks.recording import stage_evidence
+from statemachines.tasks.runs import Run, Stand
 
 SNAPSHOTS_PER_CHECK = 5
 """How many edits can be undone without running a check again."""
@@ -23,6 +26,8 @@ def add_attempt(task: Task, event: events.Reserve) -> Task:
     attempt = Attempt(
         dispatch.id, dispatch.kind, dispatch.purpose, task.contract.revision, subject, event.key, event.request, seen
     )
+    if dispatch.kind is Kind.IMPLEMENTATION and task.has_had_a_writer:
+        attempt = evolve(attempt, mended=mended_so_far(task, event.facts))
     given = dispatch.write_paths if dispatch.purpose is Purpose.DELIVERY else ()
     write_paths = tuple(dict.fromkeys(task.write_paths + given))
     report = task.report if task.report and task.report.outcome is Outcome.SUCCESS else None  # work has resumed
@@ -46,7 +51,7 @@ def track(task: Task, event: events.Track) -> Task:
 
 def record_work(task: Task, event: events.Record) -> Task:
     results = () if task.mode is Mode.IMPLEMENT else task.contract.intake.analysis_artifacts
-    work = _stage(task, event, results)
+    work = evolve(_stage(task, event, results), flags=event.flags, change=event.change)
     standing = task.review if task.review and task.review.subject == work.subject else None
     return _with_attempt(evolve(task, work=work, review=standing, report=None), event.dispatch.id, consumed=True)
 
@@ -64,11 +69,47 @@ def start_check(task: Task, event: events.StartCheck) -> Task:
     ended = [run for run in task.runs if run.job.check == job.check and run.job.end]
     recent = [run for run in ended if run.job.snapshot != job.snapshot][1 - SNAPSHOTS_PER_CHECK :]
     kept = (run for run in task.runs if run not in ended or run in recent)
-    return evolve(task, clock=task.clock + 1, runs=(*kept, Run(job, task.clock + 1)))
+    last = task.deciding_run(job.check, job.snapshot)
+    failed = (last.tally and last.tally.broken) or last.failed_earlier if last else Names()
+    run = Run(job, task.clock + 1, by_worker=any(a.started for a in task.in_flight), failed_earlier=failed)
+    return evolve(task, clock=task.clock + 1, runs=(*kept, run))
 
 
 def end_check(task: Task, event: events.EndCheck) -> Task:
-    return evolve(task, runs=tuple(evolve(r, job=event.job) if r.job.id == event.job.id else r for r in task.runs))
+    job, end = event.job, event.job.end
+    runs = tuple(evolve(run, job=job, tally=event.tally) if run.job.id == job.id else run for run in task.runs)
+    baselines, start = [], task.baseline
+    for baseline in task.baselines:
+        if end and baseline.job and baseline.job.id == job.id:
+            baseline = evolve(baseline, job=job, trial=end.trial)
+            # What a formatter rewrote before the first worker is no worker's doing.
+            if baseline.stand is Stand.START and job.snapshot == start and not task.has_had_a_writer:
+                start = end.snapshot or start
+        baselines.append(baseline)
+    return evolve(task, runs=runs, baselines=tuple(baselines), baseline=start)
+
+
+def take_baseline(task: Task, event: events.TakeBaseline) -> Task:
+    new = event.baseline
+    usable = [b for b in task.baselines_of(new.check, new.stand) if b.is_usable]
+    others = (b for b in task.baselines if (b.check, b.stand) != (new.check, new.stand) or b.is_running)
+    return evolve(task, clock=task.clock + 1, baselines=(*others, *usable[:1], new))
+
+
+def skip_baseline(task: Task, event: events.SkipBaseline) -> Task:
+    return evolve(task, unbaselined=tuple(dict.fromkeys(task.unbaselined + event.checks)))
+
+
+def tolerate(task: Task, event: events.Tolerate) -> Task:
+    return evolve(task, waivers=task.waivers + event.waivers)
+
+
+def recount(task: Task, event: events.Recount) -> Task:
+    return evolve(task, runs=tuple(evolve(run, tally=event.tallies.get(run.job.id, run.tally)) for run in task.runs))
+
+
+def follow_settings(task: Task, event: events.FollowSettings) -> Task:
+    return evolve(task, contract=event.contract)
 
 
 def revise(task: Task, event: events.Revise) -> Task:
@@ -109,7 +150,7 @@ def checkpoint(task: Task, event: events.Checkpoint) -> Task:
 
 
 def cancel(task: Task, event: events.Cancel) -> Task:
-    return evolve(task, cancellation=event.reason)
+    return evolve(task, cancellation=event.reason, abandoned=event.change)
 
 
 def _stage(task: Task, event: events.Record, artifacts: tuple[str, ...]) -> Stage:

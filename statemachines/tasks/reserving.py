@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
+from statemachines.evidence.review import Verdict
+from statemachines.evidence.scope import within
 from statemachines.kernel.errors import Reason
 from statemachines.tasks import gates
 from statemachines.tasks.advice import advance, task_command, wait_or_recover
-from statemachines.tasks.checkout import covers
 from statemachines.tasks.dispatch import COMPLETED, Kind, Purpose
 from statemachines.tasks.events import Observed, Reserve
 from statemachines.tasks.evidence import Facts
 from statemachines.tasks.intake import Mode
 from statemachines.tasks.job import Status
 from statemachines.tasks.model import Attempt, Task
-from statemachines.tasks.review import Verdict
 
 _PROTECTED = (".git", ".statemachines")
 
@@ -41,11 +41,23 @@ def write_paths_sound(task: Task, event: Reserve) -> Iterator[Reason]:
 def outside_source(paths: tuple[str, ...], checkout: str) -> Iterator[Reason]:
     """A write path lies inside the checkout, and outside .git and .statemachines."""
     for path in paths:
-        if covers("..", path):
+        if within("..", path):
             message = f"{path.removeprefix('../')} is outside the checkout"
             yield Reason("bad-write-path", message, f"name a path inside {checkout}")
         elif any(part in _PROTECTED for part in path.casefold().split("/")):
             yield Reason("bad-write-path", f"{path} is not source", "name a path outside .git and .statemachines")
+
+
+def write_paths_ship(task: Task, event: Reserve) -> Iterator[Reason]:
+    """A write path is not one that git ignores, where nothing would be reviewed or committed."""
+    return not_ignored(event.facts.ignored_paths)
+
+
+def not_ignored(ignored: tuple[str, ...]) -> Iterator[Reason]:
+    """A write path is not one that git ignores, where nothing would be reviewed or committed."""
+    for path in ignored:
+        fix = "name the source that it is made from, or stop ignoring it"
+        yield Reason("write-path-ignored", f"git ignores {path}, and tracks nothing in it", fix)
 
 
 def repair_has_feedback(task: Task, event: Reserve) -> Reason | None:
@@ -132,7 +144,7 @@ def early_criteria_pass(ancestor: Task) -> Iterator[Reason]:
 def has_feedback(task: Task, facts: Facts) -> bool:
     if task.review and task.review.assessment and task.review.assessment.verdict is not Verdict.PASS:
         return True
-    for check in task.contract.required_checks:
+    for check in task.required(facts):
         run = task.deciding_run(check, facts.snapshot) or task.last_run(check)
         end = run.job.end if run and run.job.contract_hash == task.contract.hash else None
         if run and end and (not run.passed or any(m.status is Status.FAIL for m in end.measured.values())):

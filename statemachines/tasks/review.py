@@ -1,57 +1,11 @@
-"""What reviewers and the Product Owner decide, in the closed vocabularies that they write it in."""
+"""What external reviewers and the Product Owner decide, in the closed vocabularies that they write it in."""
 
-from enum import StrEnum
 from typing import Any, Literal
 
 from attrs import frozen
 
+from statemachines.evidence.review import Finding, Verdict
 from statemachines.kernel.documents import Text
-
-
-class Verdict(StrEnum):
-    PASS = "PASS"
-    CHANGES_REQUIRED = "CHANGES_REQUIRED"
-    BLOCKED = "BLOCKED"
-
-
-@frozen
-class Finding:
-    severity: Literal["BLOCKER", "HIGH", "MEDIUM", "LOW", "INFO"]
-    status: Literal["OPEN", "RESOLVED", "ACCEPTED"]
-    description: Text
-    id: str | None = None
-    file: str | None = None
-    line: int | None = None
-    acceptance_impact: Any = None
-
-    @property
-    def blocks(self) -> bool:
-        return self.severity in ("BLOCKER", "HIGH") and self.status != "RESOLVED"
-
-
-@frozen
-class Condition:
-    id: Text
-    description: Text
-
-
-@frozen
-class Assessment:
-    """The four fields that belong to the reviewer alone."""
-
-    verdict: Verdict
-    criteria_met: bool
-    findings: tuple[Finding, ...]
-    conditions: tuple[Condition, ...]
-
-    @property
-    def objections(self) -> list[str]:
-        """What stands between this assessment and an earned PASS."""
-        return [
-            *([] if self.criteria_met else ["criteriaMet is false"]),
-            *(f"condition {condition.id} remains: {condition.description}" for condition in self.conditions),
-            *(f"a {f.severity} finding is {f.status}: {f.description}" for f in self.findings if f.blocks),
-        ]
 
 
 @frozen

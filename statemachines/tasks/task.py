@@ -2,8 +2,8 @@
 
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.table import ANY, on
+from statemachines.tasks import checking, gates, recording, reducers, reserving
 from statemachines.tasks import events as e
-from statemachines.tasks import gates, recording, reducers, reserving
 from statemachines.tasks.gates import CONTRACT_HOLDS, GATES, SUCCESS
 from statemachines.tasks.model import Task, TaskState
 
@@ -13,10 +13,12 @@ MAY_DISPATCH = (
     *CONTRACT_HOLDS,
     reserving.mode_allows,
     reserving.write_paths_sound,
+    reserving.write_paths_ship,
     reserving.repair_has_feedback,
     reserving.qa_follows_repair,
     reserving.citations_intact,
 )
+MAY_WORK = (*MAY_DISPATCH, checking.baseline_taken)
 MAY_REVIEW = (
     *MAY_DISPATCH,
     reserving.work_ready,
@@ -36,6 +38,7 @@ WORK_DONE = (
     *CERTIFIED,
     recording.stage_suits_mode,
     gates.dispatches_settled,
+    gates.something_changed,
     gates.checks_pass,
     recording.results_delivered,
 )
@@ -46,13 +49,14 @@ REVIEWED = (
     recording.reviewer_independent,
     recording.repeats_the_reviewer,
     recording.pass_earned,
+    recording.pass_answers_flags,
     recording.impacts_stated,
 )
-MAY_REVISE = (gates.policy_unchanged, recording.same_mode)
+MAY_REVISE = (gates.policy_unchanged, gates.settings_untouched, recording.same_mode)
 
 # fmt: off
 TASK = Lifecycle[TaskState, Task, e.TaskEvent]("task", Task, initial=INIT, final=[DONE, CANCELLED], transitions=[
-    on(e.ReserveWork,    ANY,            WORK,      guards=MAY_DISPATCH, apply=reducers.add_attempt),
+    on(e.ReserveWork,    ANY,            WORK,      guards=MAY_WORK,     apply=reducers.add_attempt),
     on(e.ReserveSupport, INIT,           WORK,      guards=MAY_DISPATCH, apply=reducers.add_attempt),
     on(e.RecordWork,     WORK,           REVIEW,    guards=WORK_DONE,    apply=reducers.record_work),
     on(e.ReserveReview,  [WORK, REVIEW], REVIEW,    guards=MAY_REVIEW,   apply=reducers.add_attempt),
@@ -69,6 +73,11 @@ TASK = Lifecycle[TaskState, Task, e.TaskEvent]("task", Task, initial=INIT, final
     on(e.ReportProblem,  ANY,    None, guards=[recording.report_evidence_intact], apply=reducers.file_report),
     on(e.StartCheck,     ANY,    None, guards=[recording.pinned_command_runs], apply=reducers.start_check),
     on(e.EndCheck,       ANY,    None, apply=reducers.end_check),
+    on(e.TakeBaseline,   ANY,    None, guards=[checking.baseline_is_new], apply=reducers.take_baseline),
+    on(e.SkipBaseline,   ANY,    None, apply=reducers.skip_baseline),
+    on(e.Tolerate,       ANY,    None, apply=reducers.tolerate),
+    on(e.Recount,        ANY,    None, apply=reducers.recount),
+    on(e.FollowSettings, ANY,    None, apply=reducers.follow_settings),
     on(e.Compare,        ANY,    None, guards=CONTRACT_HOLDS, apply=reducers.compare),
     on(e.ImportReceipt,  ANY,    None, guards=[*CONTRACT_HOLDS, recording.receipt_valid],
        apply=reducers.import_receipt),

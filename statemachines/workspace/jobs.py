@@ -6,22 +6,27 @@ changes. So any process can tell a running job from a finished one and from one 
 
 import marshal
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO, Any, Literal
 
-from attrs import Factory, asdict, frozen
+from attrs import Factory, asdict, evolve, frozen
 
+from statemachines.evidence.checks import CheckSettings, plain
+from statemachines.evidence.trial import Trial
 from statemachines.kernel import codec
 from statemachines.kernel.errors import Reason, Unavailable
 from statemachines.workspace import evidence, paths, supervisor
-from statemachines.workspace.environment import check_environment, drop_stale_bytecode
-from statemachines.workspace.outcome import RESULT, publish
+from statemachines.workspace.environment import check_environment, drop_stale_bytecode, foreign_code, runner_programs
+from statemachines.workspace.outcome import REPORTS, RESULT, publish
 from statemachines.workspace.root import Workspace
+from statemachines.workspace.runners import instrument
 from statemachines.workspace.supervisor import LOCK, LOG, PID, STOP, Order
 
 Ending = Literal["exited", "timed-out", "not-started", "stopped", "lost"]
@@ -46,6 +51,10 @@ class JobSpec:
     """A command for the supervisor to run in the project's root once the result is on disk."""
     max_log_bytes: int = 8 * 2**30
     """Past this the job is stopped: a check that prints in a loop would fill the disk long before its timeout."""
+    check: CheckSettings = CheckSettings()
+    """Its folder, variables and report."""
+    copy_of: str | None = None
+    """A snapshot to run on, in a scratch copy, in place of the checkout as it is."""
 
 
 @frozen
@@ -59,6 +68,9 @@ class JobResult:
     snapshot_after: str | None
     captured: dict[str, Path]
     """Copies of those measurement files that this run wrote."""
+    trial: Trial | None = None
+    """What it showed, if it exited."""
+    in_a_copy: bool = False
 
 
 @frozen
@@ -77,6 +89,7 @@ class _Job:
     marker: str
     prepared_at: float
     timeout_ms: int
+    scratch: str | None = None
 
 
 @contextmanager
@@ -89,7 +102,7 @@ def prepare(folder: Path, spec: JobSpec, workspace: Workspace) -> Iterator[Prepa
         raise Unavailable(Reason("platform-unsupported", "checks cannot run on Windows itself", "use WSL"))
     import fcntl
 
-    folder, checkout = folder.absolute(), spec.checkout.absolute()
+    folder = folder.absolute()
     marker = f"STATEMACHINES_JOB_{os.urandom(8).hex()}"
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / LOCK).open("xb") as lock, (folder / _OWN_LOG).open("wb") as own_log:
@@ -105,25 +118,66 @@ def prepare(folder: Path, spec: JobSpec, workspace: Workspace) -> Iterator[Prepa
         )
     with launcher:  # what follows overlaps with the supervisor's start-up
         assert launcher.stdin is not None
-        evidence.write(
-            folder / _JOB, codec.dumps(asdict(_Job(paths.host_name(), marker, time.time(), spec.timeout_ms)))
-        )
-        drop_stale_bytecode(checkout)
-        order = Order(
-            command=list(spec.command),
-            environment={**check_environment(checkout), marker: "1"},
-            marker=marker,
-            checkout=str(checkout),
-            timeout_ms=spec.timeout_ms,
-            max_log_bytes=spec.max_log_bytes,
-            exclude=list(spec.exclude),
-            measurements={name: str(checkout / path) for name, path in spec.measurements.items()},
-            root=str(workspace.root),
-            state_dir=str(workspace.state_dir),
-            journal_file=workspace.journal_file,
-            afterwards=list(spec.afterwards),
-        )
-        yield PreparedJob(launcher.stdin, order)
+        scratch = os.path.realpath(tempfile.mkdtemp(prefix="statemachines-")) if spec.copy_of else None
+        job = _Job(paths.host_name(), marker, time.time(), spec.timeout_ms, scratch)
+        evidence.write(folder / _JOB, codec.dumps(asdict(job)))
+        try:
+            yield PreparedJob(launcher.stdin, _order(folder, spec, job, workspace))
+        except BaseException:
+            _clear_away(job)
+            raise
+
+
+def _order(folder: Path, spec: JobSpec, job: _Job, workspace: Workspace) -> Order:
+    original = checkout = spec.checkout.absolute()
+    check, snapshots = evolve(spec.check, command=spec.command), workspace.snapshots
+    if job.scratch and spec.copy_of:
+        checkout = Path(job.scratch, original.name)
+        snapshots.restore(spec.copy_of, checkout, original)
+    drop_stale_bytecode(checkout)
+    cwd, in_place = checkout / plain(check.cwd or "."), job.scratch is None and checkout.is_dir()
+    environment = {**check_environment(checkout, check, original if job.scratch else None), job.marker: "1"}
+    (folder / REPORTS).mkdir()
+    return Order(
+        launch=instrument(spec.command, checkout, cwd, environment, check.junit, folder / REPORTS),
+        objection=foreign_code(checkout, check, environment) if in_place else None,
+        marker=job.marker,
+        checkout=str(checkout),
+        cwd=str(cwd),
+        timeout_ms=spec.timeout_ms,
+        max_log_bytes=spec.max_log_bytes,
+        exclude=list(spec.exclude),
+        measurements={name: str(checkout / path) for name, path in spec.measurements.items()},
+        programs=runner_programs(checkout, check, environment) if in_place else {},
+        ignored=snapshots.take_ignored(checkout, spec.exclude) if in_place else None,
+        copy_of=spec.copy_of,
+        scratch=job.scratch,
+        root=str(workspace.root),
+        state_dir=str(workspace.state_dir),
+        journal_file=workspace.journal_file,
+        afterwards=list(spec.afterwards),
+    )
+
+
+def trial_from(stored: dict[str, Any]) -> Trial:
+    return Trial(**{**stored, "wrote": tuple(stored["wrote"])})
+
+
+def run(
+    folder: Path, spec: JobSpec, workspace: Workspace, on_progress: Callable[[float, str], object] | None = None
+) -> JobResult:
+    """Run a job that no journal knows of. It ends if its caller is interrupted."""
+    with prepare(folder, spec, workspace) as job:
+        job.start()
+    try:
+        wait(folder, None, on_progress)
+    finally:
+        result = stop(folder)
+    return result
+
+
+def has_ended(folder: Path) -> bool:
+    return (folder / RESULT).exists()
 
 
 def poll(folder: Path) -> JobResult | None:
@@ -185,7 +239,8 @@ def _result(folder: Path) -> JobResult | None:
     try:
         stored = codec.loads((folder / RESULT).read_bytes())
         captured = {name: folder / file for name, file in stored.pop("captured").items()}
-        return JobResult(**stored, log=folder / LOG, captured=captured)
+        trial = stored.pop("trial", None)
+        return JobResult(**stored, trial=trial and trial_from(trial), log=folder / LOG, captured=captured)
     except FileNotFoundError:
         return None
     except (ValueError, TypeError, KeyError, AttributeError):
@@ -209,6 +264,11 @@ def _may_be_alive(folder: Path, job: _Job) -> bool:
     return False
 
 
+def _clear_away(job: _Job) -> None:
+    if job.scratch and job.host == paths.host_name():
+        shutil.rmtree(job.scratch, ignore_errors=True)
+
+
 def _end(folder: Path, ending: Ending, detail: str) -> JobResult:
     """Do what the supervisor did not: end the processes and leave a result."""
     if (job := _job(folder)) is None:
@@ -217,6 +277,7 @@ def _end(folder: Path, ending: Ending, detail: str) -> JobResult:
         from statemachines.workspace import processes
 
         processes.end_all(lambda: processes.of_job(job.marker, processes.session_in(folder / PID)))
+    _clear_away(job)
     last_words = (evidence.read(folder, _OWN_LOG) or b"").decode(errors="replace").splitlines()[-1:]
     with suppress(OSError):  # a full disk may be what ended the supervisor
         publish(folder, ending, None, ": ".join([detail, *last_words]))

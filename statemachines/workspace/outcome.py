@@ -1,15 +1,21 @@
 """What a job leaves once its processes have ended."""
 
 import json
+import shutil
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
+from statemachines.evidence.results import Outcome
 from statemachines.workspace import evidence
 from statemachines.workspace.measurements import LeftOver, capture
+from statemachines.workspace.results import ResultStore
+from statemachines.workspace.runners import read_results
 from statemachines.workspace.snapshot import Snapshots
 from statemachines.workspace.supervisor import LOG, Order
 
-RESULT = "result.json"
+RESULT, REPORTS = "result.json", "reports"
+_WRITES_KEPT = 200
 
 
 def conclude(
@@ -22,12 +28,20 @@ def conclude(
     duration_ms: int,
     log_sha256: str,
 ) -> None:
-    checkout, snapshot = Path(order["checkout"]), None
+    checkout, snapshot = Path(order["checkout"]), order["copy_of"]
     captured = capture(order["measurements"], left_over, [checkout, Path(order["root"])], Path(folder))
+    trial = _trial(Path(folder), order, exit_code) if ending == "exited" else None
+    shutil.rmtree(Path(folder, REPORTS), ignore_errors=True)
     try:
-        snapshot = Snapshots(Path(order["state_dir"]), order["journal_file"]).take(checkout, order["exclude"])
+        snapshots = Snapshots(Path(order["state_dir"]), order["journal_file"])
+        snapshot = snapshot or snapshots.take(checkout, order["exclude"])
+        if trial and order["ignored"]:
+            wrote = snapshots.ignored_changes(order["ignored"], snapshots.take_ignored(checkout, order["exclude"]))
+            trial["wrote"] = wrote[:_WRITES_KEPT]
     except Exception as error:  # the rest of the result is still worth having
         detail = detail or f"the source could not be read afterwards: {error}"
+    if order["scratch"]:
+        shutil.rmtree(order["scratch"], ignore_errors=True)
     publish(
         folder,
         ending,
@@ -37,7 +51,25 @@ def conclude(
         log_sha256=log_sha256,
         snapshot_after=snapshot,
         captured=captured,
+        trial=trial,
+        in_a_copy=order["scratch"] is not None,
     )
+
+
+def _trial(folder: Path, order: Order, exit_code: int | None) -> dict[str, object]:
+    """The fields of a `Trial`."""
+    trial: dict[str, object] = {"exit_code": exit_code, "programs": order["programs"], "wrote": ()}
+    if (results := read_results(order["launch"], folder / LOG, exit_code)) is not None:
+        counts = Counter(case.outcome for case in results.cases)
+        trial |= {
+            "results": ResultStore(Path(order["state_dir"])).keep(results),
+            "passes": counts[Outcome.PASSED],
+            "failures": counts[Outcome.FAILED] + counts[Outcome.UNLOADED],
+            "skips": counts[Outcome.SKIPPED],
+            "fault": results.fault,
+            "found_none": results.found_none,
+        }
+    return trial
 
 
 def publish(folder: str | Path, ending: str, exit_code: int | None, detail: str, **known: object) -> None:

@@ -1,4 +1,4 @@
-"""Where a project lies on disk, and what its settings say. Nothing here writes."""
+"""Where a project lies on disk, and what its settings say."""
 
 import os
 import re
@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Self
 
 from statemachines.kernel import documents
 from statemachines.kernel.errors import InvalidInput
-from statemachines.workspace.paths import FOLDER
+from statemachines.workspace import evidence
+from statemachines.workspace.paths import FOLDER, inside
 from statemachines.workspace.repository import repository_around, repository_at
 from statemachines.workspace.settings import EXECUTION, PROJECT, SettingsFiles, label
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from statemachines.workspace.snapshot import Snapshots
 
 JOURNAL = "journal.db"
+GITIGNORE = f"# Only the settings are tracked.\n*\n!/{EXECUTION}\n!/{PROJECT}\n"
 
 # Taken for a path, this would put its password into messages and into the name of a folder in the checkout.
 _MISTYPED_URL = re.compile(r"^postgres(ql)?:|:[^/\\].*@|password\s*=", re.IGNORECASE)
@@ -99,6 +101,25 @@ class Workspace:
     @property
     def journal_file(self) -> str | None:
         return store if os.path.isabs(store := self.store) else None
+
+    @cached_property
+    def holds_its_journal(self) -> bool:
+        """Whether the journal goes along when the project is moved or copied."""
+        named = self.named_store
+        if named is None or self.journal_file is None or os.path.isabs(os.path.expanduser(named)):
+            return named is None
+        return inside(self.main_root, Path(self.journal_file)) is not None
+
+    def checkout_ids(self, checkout: Path, host: str) -> tuple[str, str]:
+        """A checkout's name in this journal, then the one that it had if the project has moved between stores."""
+        # The project's own journal serves one host, whatever that is called today.
+        local = f"local:{inside(self.main_root, checkout) or checkout.as_posix()}"
+        shared = f"{host}:{checkout.as_posix()}"
+        return (local, shared) if self.holds_its_journal else (shared, local)
+
+    def ignore_evidence(self) -> None:
+        if not os.path.lexists(self.folder / ".gitignore"):
+            evidence.write(self.folder / ".gitignore", GITIGNORE)
 
     def policy(self) -> "Policy":
         from statemachines.tasks.policy import COMPATIBILITY, STANDALONE, Policy

@@ -11,6 +11,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from statemachines.evidence.checks import CheckSettings
 from statemachines.kernel import codec, documents
 from statemachines.kernel.errors import InvalidInput, Reason, Unavailable
 from statemachines.workspace import evidence
@@ -71,6 +72,23 @@ class SettingsFiles:
     def contents(self) -> Contents:
         return {name: self.read(name) for name in (EXECUTION, PROJECT)}
 
+    def fingerprints(self) -> dict[str, str]:
+        """A digest of each setting, by its name, which stays the same however the file is laid out or saved."""
+        found = {}
+        for name in (EXECUTION, PROJECT):
+            try:
+                document = self.parse(name)
+            except (OSError, InvalidInput):
+                document = None
+            if not isinstance(document, dict):
+                found[name] = "unreadable"
+                continue
+            for key, value in document.items():
+                named = value if key == "checks" and isinstance(value, dict) else None
+                parts = {key: value} if named is None else {f"checks.{check}": each for check, each in named.items()}
+                found |= {setting(name, part): codec.digest(each)[:16] for part, each in parts.items()}
+        return found
+
     def replace(self, before: Contents, after: Contents) -> None:
         """The settings change together, and nothing else changes them meanwhile."""
         self.finish()
@@ -124,12 +142,21 @@ def label(name: str) -> str:
     return f"{FOLDER}/{name}"
 
 
+def setting(file: str, key: str) -> str:
+    return f"{key} in {file}"
+
+
 def digest(content: bytes | None) -> str | None:
     return None if content is None else sha256(content).hexdigest()
 
 
 def render(document: object) -> bytes:
     return (codec.pretty(documents.dump(document)) + "\n").encode()
+
+
+def written(check: CheckSettings) -> dict[str, Any]:
+    """A check as a person would write it, without the keys that it leaves alone."""
+    return {key: value for key, value in documents.dump(check).items() if value}
 
 
 def _looks_like_store(word: str) -> bool:

@@ -18,21 +18,32 @@ from typing import TYPE_CHECKING, TypedDict
 if TYPE_CHECKING:
     from psutil import Process
 
+    from statemachines.workspace.runners import Launch
+
 LOCK, LOG, PID, STOP = "lock", "log.txt", "pid", "stop"
 
 _PR_SET_CHILD_SUBREAPER = 36
 _TICK_SECONDS = 0.05
+GRACE_SECONDS = 2.0
+"""How long what a check left running may go on, unless the check measures something."""
 
 
 class Order(TypedDict):
-    command: list[str]
-    environment: dict[str, str]
+    launch: "Launch"
+    objection: str | None
+    """Why it must not start."""
     marker: str
     checkout: str
+    cwd: str
     timeout_ms: int
     max_log_bytes: int
     exclude: list[str]
     measurements: dict[str, str]
+    programs: dict[str, str]
+    ignored: str | None
+    """The inventory of ignored files beforehand."""
+    copy_of: str | None
+    scratch: str | None
     root: str
     state_dir: str
     journal_file: str | None
@@ -55,13 +66,15 @@ class Run:
 
     def start(self) -> None:
         order = self._order
+        if order["objection"]:
+            raise ValueError(order["objection"])
         self._log = open(f"{self._folder}/{LOG}", "wb")  # noqa: SIM115
         # A pipe and not the log itself, which `> /dev/stderr` in a script would empty.
         self._output, sink = os.pipe()
         self._leader = subprocess.Popen(
-            order["command"],
-            cwd=order["checkout"],
-            env=order["environment"],
+            order["launch"]["command"],
+            cwd=order["cwd"],
+            env={**order["launch"]["environment"], "PWD": order["cwd"]},
             stdin=subprocess.DEVNULL,
             stdout=sink,
             stderr=sink,
@@ -72,9 +85,9 @@ class Run:
         self._watched = [self._output, self._signals]
 
     def finish(self) -> tuple[str, str]:
-        """Wait until no process is left. Gives the ending and its detail."""
+        """Wait until no process is left, or the grace for stragglers is over. Gives the ending and its detail."""
         limit = self._order["timeout_ms"]
-        deadline = time.monotonic() + limit / 1000
+        deadline, grace_ends = time.monotonic() + limit / 1000, None
         try:
             with open(f"{self._folder}/{PID}", "w") as file:
                 file.write(str(self._pid))
@@ -83,6 +96,12 @@ class Run:
                     return "stopped", "it was asked to stop"
                 if self._log.tell() > (most := self._order["max_log_bytes"]):
                     return "stopped", f"its output passed the limit of {most:,} bytes"
+                if self.exit_code is not None and not self._order["measurements"]:
+                    grace_ends = grace_ends or min(deadline, time.monotonic() + GRACE_SECONDS)
+                    if time.monotonic() >= grace_ends:
+                        break
+                    self._copy_output(_TICK_SECONDS)
+                    continue
                 if (left := deadline - time.monotonic()) <= 0:
                     who = "it was" if self.exit_code is None else "it exited, but processes that it started were"
                     return "timed-out", f"{who} still running after {limit:,} ms"
@@ -171,9 +190,13 @@ def supervise(folder: str, lock: int) -> None:
 
 
 def _why_not_started(order: Order, error: Exception) -> str:
-    program = order["command"][0]
+    program = order["launch"]["command"][0]
+    if order["objection"]:
+        return order["objection"]
     if not os.path.isdir(order["checkout"]):
         return f"the checkout {order['checkout']} is not there"
+    if not os.path.isdir(order["cwd"]):
+        return f"its folder {order['cwd']} is not there"
     if isinstance(error, FileNotFoundError):
         hint = "; there is no shell, so give each word as an argument of its own" if " " in program else ""
         return f"the program {program!r}, or the interpreter on its first line, was not found{hint}"

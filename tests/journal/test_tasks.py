@@ -7,9 +7,9 @@ from itertools import count
 import pytest
 
 from statemachines import Project
+from statemachines.evidence.holds import CHECKOUT
 from statemachines.services.history import History
 from statemachines.tasks.budget import BUDGET
-from statemachines.tasks.checkout import CHECKOUT
 from statemachines.tasks.dispatch import DISPATCH
 from statemachines.tasks.task import TASK
 from tests.journal.crowd import kills, race

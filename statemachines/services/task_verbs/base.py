@@ -1,13 +1,14 @@
 """What all the verbs share, and those that only read."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from statemachines.kernel import documents
 from statemachines.kernel.ledger import Ledger, Rehearsal, not_found
 from statemachines.kernel.lifecycle import Instance
-from statemachines.services.task_verbs import describing
+from statemachines.services.task_verbs import changes, describing, following
 from statemachines.services.task_verbs.site import Site, reference
 from statemachines.services.task_verbs.views import (
     CriterionView,
@@ -24,6 +25,7 @@ from statemachines.tasks.evidence import Evidence, Facts
 from statemachines.tasks.model import TaskState
 from statemachines.tasks.planner import Step
 from statemachines.tasks.task import TASK
+from statemachines.workspace.root import Workspace
 
 if TYPE_CHECKING:
     from statemachines.services.project import Project
@@ -38,14 +40,18 @@ class Service:
         self._project = project
 
     def _open(self, id: str) -> tuple[TaskState, Site]:
-        """The task as it stands, once any job that has ended is recorded."""
-        state, task = self._project.journal.get(TASK, id)
+        """The task as it stands, once any job that has ended is recorded and the user's new settings are taken up."""
+        journal = self._project.journal
+        state, task = journal.get(TASK, id)
+        site = Site(self._project.workspace, task, journal)
         if task.running:
             from statemachines.services.task_verbs.jobs import collect
 
-            if collect(self._project.journal, Site(self._project.workspace, task)):
-                state, task = self._project.journal.get(TASK, id)
-        return state, Site(self._project.workspace, task)
+            if collect(journal, site):
+                return self._open(id)
+        if state not in TASK.final and following.follow(journal, site):
+            return self._open(id)
+        return state, site
 
     def _commit(self, command: Callable[[Ledger], T], site: Site | None = None, *files: tuple[Evidence, bytes]) -> T:
         """Run a command in one transaction. Files that it pins are written first, unless it would be refused."""
@@ -118,13 +124,15 @@ class Reading(Service):
             observed_models=tuple(dict.fromkeys(usage["model"] for usage in usages if usage["model"])),
         )
 
-    def diff(self, id: str) -> Diff:
-        """The files changed since the task began, and a patch of them against the commit that it began on."""
-        from statemachines.workspace.patch import patch
+    def diff(self, id: str, files: Sequence[str | Path] = (), page: int = 1, *, start: Path | None = None) -> Diff:
+        """One page of the task's change, or of its part in some files or folders. That of ended work never changes.
 
-        _, site = self._open(id)
-        files = site.changed(site.task.baseline, site.snapshot())
-        return Diff(files, patch(site.checkout, site.task.place.base_commit, files))
+        Paths begin at `start` if that lies in the task's checkout, and otherwise at the checkout's root.
+        """
+        wanted = [files] if isinstance(files, str | Path) else files
+        state, site = self._open(id)
+        base = start if start and wanted and Workspace.find(start).root == site.checkout else site.checkout
+        return changes.diff(state, site, [base / path for path in wanted], documents.load(int, page, "page"))
 
     def _view(self, id: str, facts: Facts | None = None, step: Step | None = None) -> TaskView:
         state, site = self._open(id)

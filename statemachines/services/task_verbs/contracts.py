@@ -7,22 +7,25 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import evolve
 
+from statemachines.evidence.custody import custody_of
 from statemachines.kernel import documents
 from statemachines.kernel.documents import Name, Text
-from statemachines.kernel.errors import InvalidInput
+from statemachines.kernel.errors import InvalidInput, Reason, Refused
+from statemachines.services.task_verbs import changes
 from statemachines.services.task_verbs.base import Document, Reading
 from statemachines.services.task_verbs.site import EVIDENCE, Site, named_by_content, now_ms, reference
 from statemachines.services.task_verbs.views import TaskView
-from statemachines.tasks import commands, events
-from statemachines.tasks.contract import Contract
+from statemachines.tasks import commands, events, gates
+from statemachines.tasks.contract import Contract, required_of
 from statemachines.tasks.evidence import Evidence
-from statemachines.tasks.intake import Intake, Limits
-from statemachines.tasks.model import Place, Task
+from statemachines.tasks.intake import Intake, Limits, Mode
+from statemachines.tasks.model import Outset, Place, Task
 from statemachines.tasks.policy import Policy
 from statemachines.tasks.task import TASK
 from statemachines.workspace import evidence
-from statemachines.workspace.paths import host_name, inside
+from statemachines.workspace.paths import FOLDER, host_name, inside
 from statemachines.workspace.root import Workspace
+from statemachines.workspace.settings import PROJECT, label
 
 if TYPE_CHECKING:
     from statemachines.tasks.risk import Classification
@@ -60,7 +63,7 @@ class Contracts(Reading):
         # A reclassification spoke for the intake's signals as they were then.
         classification = old.classification if classify(intake) == classify(old.intake) else None
         new = _contract(Workspace(site.home), site.checkout, intake, file, old.policy, classification, old)
-        if new.hash == old.hash:
+        if _terms(new) == _terms(old):
             repin = events.Repin(site.facts(), file)
             self._commit(lambda ledger: commands.send(ledger, id, repin), site, *files)
         else:
@@ -85,11 +88,14 @@ class Contracts(Reading):
         self._commit(lambda ledger: commands.revise(ledger, site.task.id, event, now_ms()), site, *files)
 
     def _draft(
-        self, id: str, given: Intake | Document | PathLike, parent: str | None, checkout: PathLike | None
+        self,
+        id: str,
+        given: Intake | Document | PathLike,
+        parent: str | None,
+        checkout: PathLike | None,
+        write_paths: tuple[str, ...] = (),
     ) -> tuple[Site, *tuple[tuple[Evidence, bytes], ...]]:
         """A task that is not in the journal yet, and its intake's file if that is still to be written."""
-        from statemachines.workspace.patch import head_commit
-
         workspace = self._project.workspace
         documents.load(Name, id, "id")
         if isinstance(given, str | os.PathLike):
@@ -106,9 +112,13 @@ class Contracts(Reading):
         _contract(workspace, where, intake, file, workspace.policy())  # bad input is refused before anything is set up
         self._project.ensure()
         contract = _contract(workspace, where, intake, file, workspace.policy())
-        place = Place(host_name(), str(where), str(workspace.root), str(workspace.main_root), head_commit(where))
-        task = Task(id, contract, place, baseline="")
-        return Site(workspace, evolve(task, baseline=workspace.snapshots.take(where, task.not_source))), *files
+        head = workspace.snapshots.head(where)
+        place = Place(host_name(), str(where), str(workspace.root), str(workspace.main_root), head)
+        site = Site(workspace, Task(id, contract, place, "", write_paths=write_paths), self._project.journal)
+        if change := site.settings_change():
+            raise Refused(gates.settings_changed(change))
+        _refuse_lost_settings(workspace)
+        return _at_its_outset(site), *files
 
     def _checkout(self, given: PathLike | None) -> Path:
         if given is None:
@@ -119,6 +129,34 @@ class Contracts(Reading):
         if where != (root := Workspace.find(where).root):
             raise InvalidInput.of(f"checkout: {given} is a folder inside {root}", fix="name the top of a worktree")
         return where
+
+
+def _at_its_outset(site: Site) -> Site:
+    workspace, task, began, contributions = site.workspace, site.task, now_ms(), site.authorship.count
+    task = evolve(task, baseline=workspace.snapshots.take(site.checkout, task.not_source, task.write_paths))
+    implements = task.mode is Mode.IMPLEMENT
+    outset = Outset(
+        committed=changes.committed(Site(workspace, task, site.reader)) if implements else task.baseline,
+        ignored=workspace.snapshots.take_ignored(site.checkout, task.not_source) if implements else "",
+        at_ms=began,
+        contributions=contributions,
+        adoptions=custody_of(site.reader, next(iter(site.settings))).adoptions,
+    )
+    return Site(workspace, evolve(task, outset=outset), site.reader)
+
+
+def _refuse_lost_settings(workspace: Workspace) -> None:
+    """A task starts under the project's settings, which a branch from before they were committed lacks."""
+    if workspace.settings_files.read(PROJECT) is None:
+        message = f"{label(PROJECT)} is missing, as on a branch that never had it, so the project's checks are unknown"
+        fix = f"bring it here, as with git restore --source BRANCH {FOLDER}\nor an operator runs: statemachines init"
+        raise Refused(Reason("settings-changed", message, fix))
+
+
+def _terms(contract: Contract) -> Contract:
+    """How the intake's file was saved is no term, and nor is the order in which checks were taken up."""
+    checks = tuple(sorted(contract.project_checks))
+    return evolve(contract, hash="", intake_file=Evidence("", ""), project_checks=checks)
 
 
 def refuse_unmeasurable(limits: Limits | None, source: str) -> None:
@@ -167,7 +205,7 @@ def _contract(
         intake, documents.load(Classification, classification, "classification") if classification else None
     )
     # A refresh takes up the project's new checks, and drops none.
-    gates = (*(old.project_checks if old else ()), *settings.required_checks)
+    required = (*(old.project_checks if old else ()), *required_of(intake.mode, settings))
     return Contract(
         intake,
         file,
@@ -176,7 +214,7 @@ def _contract(
         risk,
         why,
         settings.model_profile.route(risk),
-        tuple(dict.fromkeys(gates)),
+        tuple(dict.fromkeys(required)),
         (old.check_settings if old else {}) | settings.checks,
         tuple(path for path in intake.required_artifacts if path not in tracked),
         classification,

@@ -3,12 +3,25 @@
 import re
 from collections.abc import Iterator
 
+from statemachines.evidence import tolerance
+from statemachines.evidence.flags import MEANINGS
+from statemachines.evidence.wording import listing
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.ledger import Reader
 from statemachines.kernel.lifecycle import Instance
 from statemachines.kernel.table import objections
 from statemachines.services.task_verbs.site import Site
-from statemachines.services.task_verbs.views import BudgetView, CriterionView, DispatchView, Gate, JobView, TaskView
+from statemachines.services.task_verbs.views import (
+    BudgetView,
+    CriterionView,
+    DispatchView,
+    FlagView,
+    Gate,
+    JobView,
+    TaskView,
+    TestCounts,
+    Tolerated,
+)
 from statemachines.tasks import advice, budget, gates
 from statemachines.tasks.budget import BUDGET
 from statemachines.tasks.dispatch import DISPATCH, Dispatch, DispatchState
@@ -27,7 +40,11 @@ def task_view(reader: Reader, state: TaskState, site: Site, facts: Facts, step: 
     task, contract = site.task, site.task.contract
     spend = reader.get(BUDGET, task.id).data
     step = step or next_step(Instance(state, task), facts)
-    waiting = step.reasons if step.action in (Action.ASK, Action.REFUSE) else _over_budget(reader, task, step)
+    waiting = (
+        step.reasons
+        if step.action in (Action.ASK, Action.REFUSE, Action.BASELINE)
+        else _over_budget(reader, task, step)
+    )
     judged = task.work.snapshot if task.work and state is TaskState.DONE else facts.snapshot
     runs = (task.deciding_run(name, judged) for name in dict.fromkeys(run.job.check for run in task.runs))
     return TaskView(
@@ -60,7 +77,31 @@ def task_view(reader: Reader, state: TaskState, site: Site, facts: Facts, step: 
         tuple(_notes(task)),
         waiting,
         _commands_in(waiting) or _next_commands(reader, task, step),
+        tuple(flag_views(task)),
+        tuple(_tolerated(reader, site, state)),
     )
+
+
+def flag_views(task: Task) -> Iterator[FlagView]:
+    answers = task.review.assessment.flags if task.review and task.review.assessment else {}
+    return (FlagView(f.id, f.kind, f.subject, MEANINGS[f.kind], answers.get(f.id) or None) for f in task.flags)
+
+
+def _tolerated(reader: Reader, site: Site, state: TaskState) -> Iterator[Tolerated]:
+    """The task's own waivers, then what the project tolerates. An ended task shows what its last runs relied on."""
+    task = site.task
+    yield from (Tolerated(waiver.check, waiver.tests, waiver.reason) for waiver in task.waivers)
+    grants = tolerance.tolerated(reader, site.project_id).grants
+    for check in task.contract.required_checks:
+        reasons = {test: grant.reason for grant in grants if grant.check == check for test in grant.tests}
+        if state in TASK.final:
+            run = task.deciding_run(check, task.work and task.work.snapshot)
+            relied_on = run.tally.tolerated.first if run and run.tally else ()
+            reasons = {test: reasons.get(test, "tolerated at the time") for test in relied_on}
+        own = task.waived(check)
+        for reason in dict.fromkeys(reasons.values()):
+            if tests := tuple(test for test, why in reasons.items() if why == reason and test not in own):
+                yield Tolerated(check, tests, reason)
 
 
 def gate_views(task: Task, facts: Facts) -> Iterator[Gate]:
@@ -68,7 +109,9 @@ def gate_views(task: Task, facts: Facts) -> Iterator[Gate]:
     contract = task.contract
     applies = {
         "source": task.mode is not Mode.IMPLEMENT,
+        "settings": False,
         "checks": contract.required_checks,
+        "flags": task.flags,
         "criteria": contract.measured_criteria,
         "children": task.children,
         "artifacts": contract.intake.required_artifacts,
@@ -101,7 +144,8 @@ def dispatch_view(site: Site, current: Instance[DispatchState, Dispatch]) -> Dis
 
 
 def job_view(site: Site, job: Job) -> JobView:
-    end, reasons = job.end, failures(job)
+    run = next((run for run in site.task.runs if run.job == job), None)
+    end, reasons = job.end, run.faults if run else failures(job)
     return JobView(
         job.id,
         job.check,
@@ -115,6 +159,8 @@ def job_view(site: Site, job: Job) -> JobView:
         _shown(site, end.log if end else None),
         _shown(site, end.receipt if end else None),
         reasons,
+        TestCounts.of(end.trial if end else None),
+        run.tally if run else None,
     )
 
 
@@ -145,7 +191,7 @@ def _shown(site: Site, file: Evidence | None) -> Evidence | None:
 def _over_budget(reader: Reader, task: Task, step: Step) -> tuple[Reason, ...]:
     if step.action not in _SLOTS:
         return ()
-    return tuple(
+    unaffordable = tuple(
         reason
         for id in task.lineage
         for reason in objections(
@@ -154,6 +200,7 @@ def _over_budget(reader: Reader, task: Task, step: Step) -> tuple[Reason, ...]:
             budget.Charge("", _SLOTS[step.action] if id == task.id else None),
         )
     )
+    return unaffordable and (*unaffordable, *step.reasons)
 
 
 def _next_commands(reader: Reader, task: Task, step: Step) -> tuple[str, ...]:
@@ -183,3 +230,5 @@ def _notes(task: Task) -> Iterator[str]:
             )
     if not task.contract.required_checks and task.mode is Mode.IMPLEMENT:
         yield "No check is required, so DONE rests on the review alone."
+    if task.unbaselined:
+        yield f"There is no baseline for {listing(task.unbaselined)}, so a test that the work drops would not show."

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve
 
+from statemachines.evidence.checks import TESTS
+from statemachines.evidence.holds import CHECKOUT, Hold, Read, same_kind_of_use
 from statemachines.kernel import documents
 from statemachines.kernel.documents import Name, Text
 from statemachines.kernel.errors import Refused, require
@@ -16,25 +18,23 @@ from statemachines.kernel.ledger import Ledger
 from statemachines.kernel.lifecycle import Instance
 from statemachines.services.cancellation import stop_if_cancelled
 from statemachines.services.task_verbs.base import Document
-from statemachines.services.task_verbs.checks import Checks, Progress
+from statemachines.services.task_verbs.checks import Checks
 from statemachines.services.task_verbs.contracts import Contracts
 from statemachines.services.task_verbs.reservations import Reservations, reservation, resolved, usual_request
 from statemachines.services.task_verbs.site import Site, now_ms
 from statemachines.services.task_verbs.stages import Stages
-from statemachines.services.task_verbs.views import TaskView
-from statemachines.tasks import commands
-from statemachines.tasks.checkout import CHECKOUT, Hold, Read, same_kind_of_use
+from statemachines.services.task_verbs.views import Progress, TaskView
+from statemachines.tasks import checking, commands
 from statemachines.tasks.dispatch import Kind, Purpose
 from statemachines.tasks.evidence import Facts
 from statemachines.tasks.model import Outcome, TaskState
 from statemachines.tasks.planner import STOPS, Action, Step, next_step
 from statemachines.tasks.reserving import outside_source
+from statemachines.tasks.runs import Stand
 from statemachines.tasks.task import TASK
 
 if TYPE_CHECKING:
     from statemachines.tasks.requests import Request
-
-DEFAULT_CHECK = "tests"
 
 
 class Everyday(Contracts, Reservations, Checks, Stages):
@@ -48,10 +48,12 @@ class Everyday(Contracts, Reservations, Checks, Stages):
         id: str | None = None,
         parent: str | None = None,
         checkout: str | Path | None = None,
+        on_progress: Progress | None = None,
     ) -> TaskView:
-        """Create an implementation task and reserve its first dispatch, both or neither.
+        """Create an implementation task, run its checks on the starting source, and reserve its first dispatch.
 
-        `write` is relative to the checkout. Without `checks`, the project's check `tests` is required, if it has one.
+        `write` is relative to the checkout. The project's tests are required, and `checks` adds to them. A start that
+        is refused leaves no task, unless a check could not run: then `advance` goes on once that is mended.
         """
         from statemachines.tasks.requests import Request
 
@@ -64,8 +66,8 @@ class Everyday(Contracts, Reservations, Checks, Stages):
         where = self._checkout(checkout)
         require(outside_source(resolved(where, request.write_paths), str(where)))  # before anything is set up
         self._project.ensure()
-        if not required and DEFAULT_CHECK in self._project.workspace.settings().checks:
-            required = (DEFAULT_CHECK,)
+        if not required and TESTS in self._project.workspace.settings().checks:
+            required = (TESTS,)
         intake = {
             "schemaVersion": 1,
             "objective": objective,
@@ -79,7 +81,9 @@ class Everyday(Contracts, Reservations, Checks, Stages):
         }
         while True:
             try:
-                return self._create_and_reserve(id or self._unused_id(objective), intake, request, parent, checkout)
+                return self._create_and_reserve(
+                    id or self._unused_id(objective), intake, request, parent, checkout, on_progress
+                )
             except Refused as refusal:
                 if id or refusal.codes != ("already-exists",):  # else another caller took the id that we chose
                     raise
@@ -95,6 +99,8 @@ class Everyday(Contracts, Reservations, Checks, Stages):
             stop_if_cancelled()
             state, site = self._open(id)
             facts = site.facts()
+            if state not in TASK.final and self._catch_up(site, facts, on_progress):
+                continue
             step = next_step(Instance(state, site.task), facts, taken)
             if step.action is Action.REFUSE:
                 raise Refused(*step.reasons)
@@ -102,24 +108,45 @@ class Everyday(Contracts, Reservations, Checks, Stages):
                 return self._progress(id, facts, step, done)
             try:
                 done.append(self._take(step, state, site, facts, on_progress))
-            except Refused:
-                if self._project.journal.get(TASK, id) == (state, site.task):
-                    raise
+            except Refused as refusal:
+                if self._project.journal.get(TASK, id) == (state, site.task) or step.action is Action.BASELINE:
+                    raise Refused(*refusal.reasons, *(() if step.action is Action.BASELINE else step.reasons)) from None
                 continue  # another caller moved the task meanwhile
             taken.append(step)
 
     def _create_and_reserve(
-        self, id: str, intake: Document, request: "Request", parent: str | None, checkout: str | Path | None
+        self,
+        id: str,
+        intake: Document,
+        request: "Request",
+        parent: str | None,
+        checkout: str | Path | None,
+        on_progress: Progress | None,
     ) -> TaskView:
-        site, *files = self._draft(id, intake, parent, checkout)
+        paths = resolved(self._checkout(checkout), request.write_paths)
+        site, *files = self._draft(id, intake, parent, checkout, paths)
         facts = Facts(site.task.baseline)
         reserve = reservation(site, request, facts)
 
-        def both(ledger: Ledger) -> str:
+        def create(ledger: Ledger) -> None:
             commands.create(ledger, site.task, parent, now_ms())
+
+        def both(ledger: Ledger) -> str:
+            create(ledger)
             return reserve(ledger)
 
-        return self._progress(id, facts, Step(Action.LAUNCH, self._commit(both, site, *files)), [])
+        if not checking.awaiting_baseline(site.task, paths):
+            return self._progress(id, facts, Step(Action.LAUNCH, self._commit(both, site, *files)), [])
+        self._rehearse_but_for_baselines(both)
+        self._commit(create, site, *files)
+        return self.advance(id, on_progress)
+
+    def _catch_up(self, site: Site, facts: Facts, on_progress: Progress | None) -> bool:
+        if not site.task.runs:
+            return False
+        from statemachines.services.task_verbs import baselines
+
+        return baselines.catch_up(self._project.journal, site, facts, on_progress)
 
     def _take(self, step: Step, state: TaskState, site: Site, facts: Facts, on_progress: Progress | None) -> str:
         task = site.task
@@ -128,12 +155,18 @@ class Everyday(Contracts, Reservations, Checks, Stages):
         ):
             require(same_kind_of_use(place.data, Read(Hold("", task.id))))  # another task's edit may be half made
         match step.action:
+            case Action.BASELINE:
+                from statemachines.services.task_verbs import baselines
+
+                later = baselines.before_a_writer(self._project.journal, site, task.write_paths, on_progress).task
+                ran = (f"{b.check} {b.trial or b.obstacle}" for b in later.baselines if b.stand is Stand.START)
+                return f"took the baseline: {'; '.join(ran)}"
             case Action.VERIFY | Action.AWAIT_JOB:
                 if step.action is Action.VERIFY:
-                    ran = self._see_through(task.id, self._start_job(site, step.target, facts=facts), on_progress)
+                    job = self._see_through(task.id, self._start_job(site, step.target, facts=facts), on_progress)
                 else:
-                    ran = self.job_wait(task.id, step.target, None, on_progress)
-                return f"ran {ran.name}: {ran.status}"
+                    job = self.job_wait(task.id, step.target, None, on_progress)
+                return f"ran {job.name}: {job.status}"
             case Action.RECORD_WORK | Action.RECORD_REVIEW:
                 stage = Kind.REVIEW if step.action is Action.RECORD_REVIEW else task.work_kind
                 self._record_dispatch(site, stage, step.target, facts.snapshot)
@@ -149,16 +182,16 @@ class Everyday(Contracts, Reservations, Checks, Stages):
             case Action.CLOSE:
                 self._close(site, facts)
                 return "closed the task"
-        return self._reserve_next(step, site, facts)
+        return self._reserve_next(step, site, facts, on_progress)
 
-    def _reserve_next(self, step: Step, site: Site, facts: Facts) -> str:
+    def _reserve_next(self, step: Step, site: Site, facts: Facts, on_progress: Progress | None) -> str:
         kind = Kind.REVIEW if step.action is Action.REVIEW else None
         request = usual_request(site, kind, Purpose.REPAIR if step.action is Action.REPAIR else Purpose.DELIVERY)
         if request.work_packet and not request.work_packet.files:  # nothing was changed, so there is nothing to repair
             request = usual_request(site, kind, Purpose.DELIVERY)
         # Two callers who advance at once ask with one key, and get one dispatch.
         keyed = evolve(request, request_key=f"advance-{len(site.task.attempts) + 1}")
-        self._commit(reservation(site, keyed, facts))
+        self._reserve(site, keyed, facts, on_progress)
         return f"reserved a {kind or request.purpose}"
 
     def _progress(self, id: str, facts: Facts, step: Step, done: list[str]) -> TaskView:

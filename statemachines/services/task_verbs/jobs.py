@@ -1,11 +1,98 @@
 """Between a task's jobs in the journal and their supervisors on disk."""
 
+import sys
+from collections.abc import Callable
+
+from attrs import evolve
+
+from statemachines.evidence import tolerance
+from statemachines.evidence.checks import DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS
+from statemachines.evidence.comparison import passing
+from statemachines.evidence.scope import outside
 from statemachines.journal.journal import Journal
-from statemachines.services.task_verbs.site import Site, named_by_content, reference
+from statemachines.kernel.errors import Reason, Refused
+from statemachines.kernel.ledger import Ledger, Reader, Rehearsal
+from statemachines.services.cancellation import stop_if_cancelled
+from statemachines.services.task_verbs import tallies
+from statemachines.services.task_verbs.site import (
+    Site,
+    environment_digest,
+    named_by_content,
+    nonce,
+    now_ms,
+    reference,
+    task_folder,
+)
+from statemachines.services.task_verbs.views import Progress
 from statemachines.tasks import commands, measurement
+from statemachines.tasks.advice import task_command
 from statemachines.tasks.evidence import Evidence
 from statemachines.tasks.job import End, Job
+from statemachines.tasks.model import Task
+from statemachines.tasks.task import TASK
 from statemachines.workspace import jobs
+
+
+def new_job(
+    site: Site,
+    check: str,
+    command: tuple[str, ...],
+    snapshot: str | None,
+    timeout_ms: int | None = None,
+    label: str = "",
+) -> Job:
+    task, pinned = site.task, site.task.contract.settings_of(check)
+    run = f"{label or check}-{task.clock + 1}-{nonce()}"
+    asked = timeout_ms or pinned.timeout_ms or DEFAULT_TIMEOUT_MS
+    timeout = _before_deadline(site.reader, task, min(asked, pinned.timeout_ms or MAX_TIMEOUT_MS))
+    return Job(
+        f"{task.id}-{run}",
+        task.id,
+        check,
+        command,
+        timeout,
+        snapshot,
+        task.contract.hash,
+        f"{task_folder(task.id)}/jobs/{run}",
+        capped=timeout == pinned.timeout_ms,
+        manner=pinned.manner,
+        environment=environment_digest(),
+    )
+
+
+def launch(
+    journal: Journal, site: Site, job: Job, note: Callable[[Ledger], object], *, unattended: bool, scratch: bool = False
+) -> None:
+    """Start `job` once `note` has recorded it. With `scratch` it runs in a copy of its snapshot."""
+    task = site.task
+    with journal.reading() as reader:
+        note(Rehearsal(reader))
+    criteria = (criterion for criterion in task.contract.measured_criteria if criterion.check == job.check)
+    # Nobody may be waiting for an unattended job, so its supervisor has the result recorded.
+    record = (sys.executable, "-P", "-m", "statemachines", "task", "job-status", "--id", task.id, "--job", job.id)
+    spec = jobs.JobSpec(
+        job.command,
+        site.checkout,
+        job.timeout_ms,
+        task.not_source,
+        {} if scratch else {a.artifact: site.checkout / a.artifact for c in criteria for a in c.assertions},
+        record if unattended else (),
+        check=task.contract.settings_of(job.check),
+        copy_of=job.snapshot if scratch else None,
+    )
+    site.keep_untracked()
+    with jobs.prepare(site.home / job.folder, spec, site.workspace) as prepared:
+        journal.atomically(note)
+        prepared.start()
+
+
+def wait(site: Site, job: Job, timeout_ms: int | None, on_progress: Progress | None) -> None:
+    def each_second(seconds: float, line: str) -> None:
+        stop_if_cancelled()
+        if on_progress:
+            on_progress(job.check, seconds, line)
+
+    jobs.wait(site.home / job.folder, timeout_ms, each_second)
 
 
 def collect(journal: Journal, site: Site, *, stop: bool = False) -> bool:
@@ -17,7 +104,22 @@ def collect(journal: Journal, site: Site, *, stop: bool = False) -> bool:
     return any(result for _, result in results)
 
 
+def recount(journal: Journal, site: Site) -> Site:
+    if (event := tallies.recount(site)) is None:
+        return site
+    journal.atomically(lambda ledger: ledger.send(TASK, site.task.id, event))
+    return site.again()
+
+
+def offer_as_baseline(site: Site, job: Job, *, scratch: bool = False) -> None:
+    """The next task that starts on this source need not run the check again."""
+    check = site.task.contract.settings_of(job.check)
+    if job.end and job.end.trial and job.snapshot and job.snapshot == job.end.snapshot and job.ran_as(check):
+        site.trials.remember(evolve(check, command=job.command), job.snapshot, job.end.trial, scratch=scratch)
+
+
 def record(journal: Journal, site: Site, job: Job, result: jobs.JobResult) -> None:
+    task, trial = site.task, result.trial
     log = Evidence(f"{job.folder}/{result.log.name}", result.log_sha256) if result.log_sha256 else None
     captured = {name: reference(site.home, path) for name, path in result.captured.items() if path.is_file()}
     written = {}
@@ -37,21 +139,50 @@ def record(journal: Journal, site: Site, job: Job, result: jobs.JobResult) -> No
         "snapshotBefore": job.snapshot,
         "snapshotAfter": result.snapshot_after,
         "log": log,
+        "tests": str(trial) if trial and trial.results else None,
         "measurements": captured,
         "criteria": measured,
     }
     file, content = named_by_content(f"{job.folder}/receipt", ".json", receipt)
     site.write(file, content)
+    changed = site.changed(job.snapshot, result.snapshot_after)
     end = End(
         result.ending,
         result.exit_code,
         result.snapshot_after,
         result.detail,
         result.duration_ms,
-        site.changed(job.snapshot, result.snapshot_after)[:100],
+        changed[:100],
         log,
         file,
         tuple(captured.values()),
         measured,
+        trial,
+        tidied=bool(changed) and not outside(task.write_paths, changed, site.ignores_case),
     )
-    journal.atomically(lambda ledger: commands.end_job(ledger, job.task, job.id, end))
+    run = next((run for run in task.runs if run.job.id == job.id), None)
+    tally = tallies.tally_of(site, job.check, trial) if trial and run else None
+    granted = tolerance.tolerated(journal, site.project_id).tests_of(job.check)
+    observed = site.trials.observed(trial) if trial and granted and not result.in_a_copy else None
+    mended = tuple(passing(granted, observed)) if observed else ()
+
+    def note(ledger: Ledger) -> None:
+        commands.end_job(ledger, job.task, job.id, end, tally)
+        if mended:
+            tolerance.lapse(ledger, site.project_id, job.check, mended)
+
+    journal.atomically(note)
+    if not (run and run.by_worker):
+        offer_as_baseline(site, evolve(job, end=end), scratch=result.in_a_copy)
+
+
+def _before_deadline(reader: Reader, task: Task, timeout: int) -> int:
+    """A job starts before its task's deadline."""
+    if (deadline := commands.deadline_ms(reader, task)) is None:
+        return timeout
+    if (left := deadline[0] - now_ms()) <= 0:
+        lift = task_command(deadline[1], "lift", "--ceiling", "durationMs", "--reason", "approved")
+        raise Refused(
+            Reason("check-timed-out", f"the deadline of {deadline[1]} has passed", f"an operator runs: {lift}")
+        )
+    return min(timeout, left)

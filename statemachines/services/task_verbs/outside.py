@@ -7,6 +7,7 @@ from statemachines.kernel import codec, documents
 from statemachines.kernel.documents import Text
 from statemachines.kernel.errors import InvalidInput, Reason, Refused, require
 from statemachines.kernel.ledger import already_exists
+from statemachines.services.task_verbs import changes
 from statemachines.services.task_verbs.base import Document, Reading
 from statemachines.services.task_verbs.site import EVIDENCE, Site, nonce
 from statemachines.services.task_verbs.views import Packet, TaskView
@@ -20,7 +21,7 @@ from statemachines.workspace.paths import inside
 class Outside(Reading):
     def export_external(self, id: str, out: str | os.PathLike[str] | None = None) -> Packet:
         """Write what an external reviewer needs, with a receipt to fill in. A packet is never overwritten."""
-        _, site = self._open(id)
+        state, site = self._open(id)
         task, contract, facts, root = site.task, site.task.contract, site.facts(), self._project.workspace.root
         require(gates.unmet(gates.CONTRACT_HOLDS, task, facts))
         about = {"schemaVersion": 1, "taskId": id, "contractHash": contract.hash, "snapshot": task.subject(facts)}
@@ -29,7 +30,8 @@ class Outside(Reading):
             **about,
             "intake": contract.intake,
             "baseCommit": task.place.base_commit,
-            "changedFiles": site.changed(task.baseline, facts.snapshot),
+            "changedFiles": changes.files_in(site, changes.change_of(state, site, facts.snapshot)),
+            "flags": task.flags,
             "evidence": tuple(task.relied_on(facts.snapshot)),
             "review": task.review.assessment if task.review else None,
             "receipt": {**about, **blanks, "findings": []},

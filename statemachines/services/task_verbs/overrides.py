@@ -3,18 +3,22 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from statemachines.evidence import custody, tolerance
+from statemachines.evidence.wording import listing
 from statemachines.kernel import documents
 from statemachines.kernel.documents import Text
-from statemachines.kernel.errors import Reason, require
+from statemachines.kernel.errors import Reason, Refused, require
 from statemachines.kernel.ledger import Ledger
 from statemachines.services.task_verbs import describing
 from statemachines.services.task_verbs.base import Document, Reading
+from statemachines.services.task_verbs.endings import settlement
 from statemachines.services.task_verbs.site import Site, named_by_content, task_folder
-from statemachines.services.task_verbs.views import DispatchView, TaskView
+from statemachines.services.task_verbs.views import DispatchView, Progress, TaskView
 from statemachines.tasks import budget, commands, dispatch, events
 from statemachines.tasks.budget import BUDGET, Metric
 from statemachines.tasks.evidence import Evidence
 from statemachines.tasks.task import TASK
+from statemachines.workspace.settings import PROJECT, setting
 
 if TYPE_CHECKING:
     from statemachines.tasks.requests import DispatchExtension, Reconciliation, ReviewExtension
@@ -62,7 +66,7 @@ class Overrides(Reading):
         (reference,) = site.adopt([asked.reference])
         require(_reference_intact(site, reference))
         kind = dispatch.ReconcileFailed if asked.status == "failed" else dispatch.ReconcileCancelled
-        self._commit(lambda ledger: commands.settle(ledger, id, dispatch_id, kind(asked.reason, reference)))
+        self._commit(settlement(site, dispatch_id, kind(asked.reason, reference)))
         return describing.dispatch_view(site, self._dispatch_of(id, dispatch_id))
 
     def recover(self, id: str, reason: str) -> TaskView:
@@ -72,14 +76,82 @@ class Overrides(Reading):
         words = _in_their_words(id, reason)
         _, site = self._open(id)
 
+        kinds = {
+            a.id: dispatch.ReconcileFailed if a.started else dispatch.ReconcileCancelled for a in site.task.in_flight
+        }
+        settlements = {each: settlement(site, each, kind(reason, words[0])) for each, kind in kinds.items()}
+
         def settle_all(ledger: Ledger) -> None:
             for attempt in ledger.get(TASK, id).data.in_flight:
-                kind = dispatch.ReconcileFailed if attempt.started else dispatch.ReconcileCancelled
-                commands.settle(ledger, id, attempt.id, kind(reason, words[0]))
+                if attempt.id in settlements:
+                    settlements[attempt.id](ledger)
 
         self._commit(settle_all, site, words)
         collect(self._project.journal, site, stop=True)
         return self._view(id)
+
+    def tolerate(
+        self, id: str, reason: str, tests: Sequence[str] = (), on_progress: Progress | None = None
+    ) -> TaskView:
+        """Accept the failures that were there at the start, or only the `tests` named, and the loss of those tests.
+
+        A failure stays tolerated for later work in the project, until its test passes.
+        """
+        from statemachines.services.task_verbs import baselines, jobs, tallies, tolerating
+
+        documents.load(Text, reason, "reason")
+        named = documents.load(tuple[Text, ...], tests, "tests")
+        journal, site = self._project.journal, self._still_open(id)
+        if not site.task.has_had_a_writer:
+            site = baselines.before_a_writer(journal, site, site.task.write_paths or (".",), on_progress)
+        waivers = tolerating.waivers(site, reason, named)
+
+        def grant(ledger: Ledger) -> None:
+            commands.send(ledger, id, events.Tolerate(waivers))
+            for waiver in waivers:
+                if lasting := tuple(test for test in waiver.tests if test not in tallies.FOR_ONE_TASK):
+                    tolerance.grant(ledger, site.project_id, tolerance.Grant(waiver.check, lasting, reason, id))
+
+        if waivers:
+            self._commit(grant)
+            jobs.recount(journal, site.again())
+        steps = tuple(f"tolerated in {waiver.check}: {listing(waiver.tests)}" for waiver in waivers)
+        return self._view(id)._replace(steps=steps or ("tolerated nothing: no failure from the start is left",))
+
+    def skip_baseline(self, id: str, reason: str) -> TaskView:
+        """Go on without a baseline for each check that has none. All their failures then count as the work's."""
+        from statemachines.services.task_verbs import jobs, tallies
+
+        documents.load(Text, reason, "reason")
+        journal, site = self._project.journal, self._still_open(id)
+        befores = {check: tallies.before_of(site, check) for check in site.task.contract.required_checks}
+        lacking = tuple(check for check, before in befores.items() if before is None or before.start is None)
+        self._commit(lambda ledger: commands.send(ledger, id, events.SkipBaseline(lacking, reason)))
+        if any(baseline.is_running for baseline in site.task.baselines):
+            jobs.collect(journal, site, stop=True)
+        jobs.recount(journal, site.again())
+        return self._view(id)
+
+    def adopt_settings(self, id: str) -> TaskView:
+        """Take the settings and the policy as they now stand for your own, for each open task in this checkout."""
+        _, site = self._open(id)
+        site.at_home.policy()
+        names = [*site.task.contract.check_settings, *site.at_home.settings().checks]
+        gone = [setting(PROJECT, key) for key in ("requiredChecks", *(f"checks.{name}" for name in names))]
+
+        def adopt(ledger: Ledger) -> None:
+            for checkout, now in site.settings.items():
+                keys = tuple({**custody.custody_of(ledger, checkout).trusted, **now, **dict.fromkeys(gone)})
+                custody.tell(ledger, checkout, custody.Adopt(keys, now))
+
+        self._commit(adopt)
+        return self._view(id)
+
+    def _still_open(self, id: str) -> Site:
+        state, site = self._open(id)
+        if state in TASK.final:
+            raise Refused(commands.ended(id, state))
+        return site
 
     def waive_merge(self, id: str, child: str, reason: str) -> TaskView:
         """Let a task close although its checkout does not hold a child's files exactly as the child left them."""

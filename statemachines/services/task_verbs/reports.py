@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable, Sequence
 from shlex import join
 
+from statemachines.evidence.review import Finding
+from statemachines.evidence.wording import listing
 from statemachines.kernel.ledger import Reader
-from statemachines.services.task_verbs import describing
+from statemachines.services.task_verbs import changes, describing
 from statemachines.services.task_verbs.site import Site
 from statemachines.tasks.evidence import Evidence, Facts
 from statemachines.tasks.model import Outcome, TaskState
-from statemachines.tasks.review import Finding
 
 _MARKUP = re.compile(r"[\\`*\[\]|~#!$]|(?<!\w)_|_(?!\w)|(?<=\w):(?=//)")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
@@ -36,6 +37,8 @@ def markdown(reader: Reader, state: TaskState, site: Site, facts: Facts, outcome
         *(f"condition {c.id}: {c.description}" for c in (review.conditions if review else ())),
     ]
     strays = dict.fromkeys(path for dispatch in view.dispatches for path in dispatch.stray_paths)
+    change = changes.change_of(state, site, facts.snapshot)
+    earlier = set(site.changed(change.before, change.start))
     decision = task.acceptance.decision if task.acceptance else None
     parts = [
         f"# {_text(task.id)}: {outcome}",
@@ -57,6 +60,14 @@ def markdown(reader: Reader, state: TaskState, site: Site, facts: Facts, outcome
         ),
         _list("Unresolved", unresolved or ["Nothing."]),
         _table(
+            "Flags",
+            ["Flag", "About", "The reviewer's answer"],
+            [(f.id, f"{f.subject} {f.meaning}", f.answer or "none") for f in view.flags],
+        ),
+        _table(
+            "Tolerated", ["Check", "Tests", "Why"], [(t.check, listing(t.tests, 200), t.reason) for t in view.tolerated]
+        ),
+        _table(
             "Gates",
             ["Gate", "Status", "Evidence"],
             [(g.name, "met" if g.met else "unmet", _files(evidence.get(g.name, ()))) for g in gates],
@@ -64,8 +75,8 @@ def markdown(reader: Reader, state: TaskState, site: Site, facts: Facts, outcome
         _table("Criteria", ["Criterion", "Status", "Detail"], list(describing.criteria_views(state, task, facts))),
         _table(
             "Checks",
-            ["Check", "Status", "Command", "Log"],
-            [(c.name, c.status, join(c.command), _files([c.log] if c.log else [])) for c in view.checks],
+            ["Check", "Status", "Tests", "Command", "Log"],
+            [(c.name, c.status, c.tests or "", join(c.command), _files([c.log] if c.log else [])) for c in view.checks],
         ),
         _table(
             "Dispatches",
@@ -94,7 +105,11 @@ def markdown(reader: Reader, state: TaskState, site: Site, facts: Facts, outcome
         _list(
             "Product Owner", [f"{decision.decision} at {decision.decided_at}: {decision.statement}"] if decision else []
         ),
-        _list("Changed files", site.changed(task.baseline, facts.snapshot)),
+        _list(
+            "Changed files",
+            [f"{file} (with earlier edits)" if file in earlier else file for file in changes.files_in(site, change)],
+        ),
+        _list("Notes", view.notes),
         _list("Changed while no worker owned them", list(strays)),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"

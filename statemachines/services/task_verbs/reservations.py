@@ -8,22 +8,21 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve
 
+from statemachines.evidence.scope import covers, within
 from statemachines.kernel import codec, documents
-from statemachines.kernel.errors import Reason
+from statemachines.kernel.errors import Reason, Refused, require
 from statemachines.kernel.ledger import Ledger
-from statemachines.services.task_verbs import describing
+from statemachines.services.task_verbs import changes, describing
 from statemachines.services.task_verbs.base import Document, Reading
 from statemachines.services.task_verbs.contracts import refuse_unmeasurable
 from statemachines.services.task_verbs.site import EVIDENCE, Site, nonce, now_ms
-from statemachines.services.task_verbs.views import DispatchView, Launch
-from statemachines.tasks import commands
+from statemachines.services.task_verbs.views import DispatchView, Launch, Progress
+from statemachines.tasks import checking, commands
 from statemachines.tasks.advice import task_command
-from statemachines.tasks.checkout import covers
 from statemachines.tasks.dispatch import DISPATCH, Dispatch, Kind, Purpose
 from statemachines.tasks.evidence import Evidence, Facts
-from statemachines.tasks.job import failures
 from statemachines.tasks.roles import role_for
-from statemachines.workspace.paths import ignores_case, inside
+from statemachines.workspace.paths import inside
 from statemachines.workspace.root import Workspace
 
 if TYPE_CHECKING:
@@ -31,13 +30,16 @@ if TYPE_CHECKING:
 
 
 class Reservations(Reading):
-    def reserve(self, id: str, request: "Request | Document") -> DispatchView:
-        """Spend a slot on a dispatch. With a `requestKey`, the same request gives the same dispatch again."""
+    def reserve(self, id: str, request: "Request | Document", on_progress: Progress | None = None) -> DispatchView:
+        """Spend a slot on a dispatch. With a `requestKey`, the same request gives the same dispatch again.
+
+        Before a task's first writer, this runs its checks on the starting source.
+        """
         from statemachines.tasks.requests import Request
 
         asked = documents.load(Request, request, "request")
         _, site = self._open(id)
-        dispatch = self._commit(reservation(site, asked))
+        dispatch = self._reserve(site, asked, None, on_progress)
         return describing.dispatch_view(site, self._project.journal.get(DISPATCH, dispatch))
 
     def usual_request(
@@ -69,6 +71,26 @@ class Reservations(Reading):
         """What to tell the worker: its tag, the contract, what it owns and how to hand off."""
         return self._launch(self._open(id)[1], dispatch).prompt
 
+    def _reserve(self, site: Site, request: "Request", facts: Facts | None, on_progress: Progress | None) -> str:
+        command = reservation(site, request, facts)
+        if request.kind is Kind.IMPLEMENTATION and any(
+            site.task.contract.settings_of(check).command for check in site.task.contract.required_checks
+        ):
+            from statemachines.services.task_verbs import baselines
+
+            self._rehearse_but_for_baselines(command)
+            paths = resolved(site.checkout, request.write_paths)
+            later = baselines.before_a_writer(self._project.journal, site, paths, on_progress)
+            command = command if later.task == site.task else reservation(later, request)
+        return self._commit(command)
+
+    def _rehearse_but_for_baselines(self, command: Callable[[Ledger], object]) -> None:
+        """No check is run for a reservation that would be refused anyway."""
+        try:
+            self._rehearse(command)
+        except Refused as refusal:
+            require(reason for reason in refusal.reasons if reason.code not in checking.BASELINE_CODES)
+
     def _launch(self, site: Site, dispatch: str, facts: Facts | None = None) -> Launch:
         from statemachines.services.task_verbs.prompts import prompt
 
@@ -84,10 +106,11 @@ def reservation(site: Site, request: "Request", facts: Facts | None = None) -> C
     refuse_unmeasurable(request.limits, "request")
     task = site.task
     cited = site.adopt([request.evidence] if isinstance(request.evidence, Evidence) else request.evidence or ())
-    seen = facts or site.facts(cited=cited)
     paths = resolved(site.checkout, request.write_paths)
+    seen = facts or site.facts(cited=cited, snapshot=site.snapshot(paths))
     packet = request.work_packet
     files = resolved(site.checkout, packet.files if packet else ())
+    seen = evolve(seen, ignored_paths=_ignored(site, (*paths, *files)) if seen.snapshot else ())
     repair = request.purpose is Purpose.REPAIR
     unmet = list(_repair_bounded(site, paths, files)) if repair else []
     id = f"{task.id}-{len(task.attempts) + 1}-{nonce()}"
@@ -106,8 +129,8 @@ def reservation(site: Site, request: "Request", facts: Facts | None = None) -> C
         task.contract.hash,
         seen.snapshot,
     )
+    site.keep_untracked()
     (site.home / new.handoff_path).parent.mkdir(parents=True, exist_ok=True)
-    case_blind = seen.snapshot is not None and ignores_case(site.checkout)
     return lambda ledger: commands.reserve(
         ledger,
         new,
@@ -116,7 +139,7 @@ def reservation(site: Site, request: "Request", facts: Facts | None = None) -> C
         request=codec.digest(documents.dump(request)) if request.request_key else "",
         limits=request.limits,
         now_ms=now_ms(),
-        ignores_case=case_blind,
+        ignores_case=site.ignores_case,
         former_checkout_id=site.checkout_ids[1],
         unmet=unmet,
     )
@@ -136,6 +159,13 @@ def usual_request(site: Site, kind: Kind | None, purpose: Purpose) -> "Request":
 def resolved(checkout: Path, paths: tuple[str, ...]) -> tuple[str, ...]:
     """Relative to the checkout. One that leads outside it starts with `../`, for the guard to refuse."""
     return tuple(dict.fromkeys(inside(checkout, path) or f"../{path}" for path in paths))
+
+
+def _ignored(site: Site, paths: Sequence[str]) -> tuple[str, ...]:
+    """A declared artifact is not source, so it may well be ignored."""
+    declared = (*site.task.not_source, *site.task.contract.outputs)
+    source = [p for p in paths if p != "." and not within("..", p) and not any(within(p, a) for a in declared)]
+    return site.workspace.snapshots.ignored_paths(site.checkout, source) if source else ()
 
 
 def _repair_bounded(site: Site, write_paths: tuple[str, ...], files: tuple[str, ...]) -> Iterator[Reason]:
@@ -164,7 +194,7 @@ def _files_to_repair(site: Site) -> tuple[str, ...]:
     feedback = [f"{finding.file or ''} {finding.description}" for finding in review.findings] if review else []
     feedback += (condition.description for condition in (review.conditions if review else ()))
     for check in task.contract.required_checks:
-        if (run := task.deciding_run(check, snapshot)) and failures(run.job):
+        if (run := task.deciding_run(check, snapshot)) and run.faults:
             feedback.append(log_tail(site.home / run.job.folder, 200))
     words = dict.fromkeys(
         word.rstrip(".") for word in re.findall(r"[\w./\\-]{1,200}", " ".join(feedback)) if "." in word
@@ -173,9 +203,10 @@ def _files_to_repair(site: Site) -> tuple[str, ...]:
         name for word in words if (name := inside(site.checkout, word)) and os.path.isfile(site.checkout / name)
     )
     asked_for = (inside(site.checkout, finding.file) for finding in (review.findings if review else ()) if finding.file)
-    changed = site.changed(task.baseline, snapshot)
+    changed = changes.files_in(site, changes.change_now(site, snapshot)) if snapshot else ()
     candidates = dict.fromkeys([*task.write_paths, *changed, *mentioned, *filter(None, asked_for)])
     folders = {parent.as_posix() for path in candidates for parent in PurePosixPath(path).parents}
+    ignored = _ignored(site, list(candidates)) if snapshot else ()
     return tuple(
         path
         for path in candidates
@@ -183,5 +214,6 @@ def _files_to_repair(site: Site) -> tuple[str, ...]:
         and not os.path.isdir(site.checkout / path)
         and not os.path.islink(site.checkout / path)
         and path not in folders
+        and path not in ignored
         and ".statemachines" not in path.split("/")
     )

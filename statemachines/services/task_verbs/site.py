@@ -2,21 +2,34 @@
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from statemachines.evidence.authorship import Authorship, authorship_of
+from statemachines.evidence.checks import TESTS
+from statemachines.evidence.custody import Fingerprints, custody_of
 from statemachines.kernel import codec, documents
 from statemachines.kernel.errors import InvalidInput
-from statemachines.tasks.dispatch import Dispatch
-from statemachines.tasks.evidence import Evidence, Facts
-from statemachines.tasks.model import Task
+from statemachines.kernel.ledger import Reader
+from statemachines.services.task_verbs import changes
+from statemachines.tasks.dispatch import COMPLETED, Dispatch, Kind
+from statemachines.tasks.evidence import Evidence, Facts, SettingsChange
+from statemachines.tasks.model import Task, TaskState
+from statemachines.tasks.task import TASK
 from statemachines.workspace import evidence
-from statemachines.workspace.paths import FOLDER, inside
+from statemachines.workspace.paths import FOLDER, ignores_case, inside
 from statemachines.workspace.root import Workspace
 
+if TYPE_CHECKING:
+    from statemachines.workspace.trials import Trials
+
 EVIDENCE = f"{FOLDER}/evidence"
+
+# What a shell or an agent's client sets for itself, and no test runner reads.
+_INCIDENTAL = ("_", "AI_AGENT", "CLAUDE", "CODEX", "COREPACK_ENABLE", "GIT_EDITOR", "OLDPWD", "PWD", "SHLVL")
 
 
 def now_ms() -> int:
@@ -26,6 +39,10 @@ def now_ms() -> int:
 def nonce() -> str:
     """Makes an id unlike any from an earlier journal, whose files may still lie around."""
     return os.urandom(2).hex()
+
+
+def environment_digest() -> str:
+    return codec.digest(sorted(ascii(pair) for pair in os.environ.items() if not pair[0].startswith(_INCIDENTAL)))[:16]
 
 
 def task_folder(id: str) -> str:
@@ -49,9 +66,14 @@ def named_by_content(stem: str, suffix: str, content: bytes | str | dict[str, ob
 
 
 class Site:
-    def __init__(self, workspace: Workspace, task: Task) -> None:
+    def __init__(self, workspace: Workspace, task: Task, reader: Reader) -> None:
         self.workspace = workspace
         self.task = task
+        self.reader = reader
+
+    def again(self) -> "Site":
+        """With the task as it stands now."""
+        return Site(self.workspace, self.reader.get(TASK, self.task.id).data, self.reader)
 
     @cached_property
     def checkout(self) -> Path:
@@ -66,10 +88,47 @@ class Site:
     @property
     def checkout_ids(self) -> tuple[str, str]:
         """Its name in this journal, then the one that it had if the project has moved between stores."""
-        # The project's own journal moves with it and serves one host, whatever that is called today.
-        local = f"local:{inside(self.workspace.main_root, self.checkout) or self.checkout.as_posix()}"
-        shared = f"{self.task.place.host}:{self.checkout.as_posix()}"
-        return (shared, local) if self.workspace.named_store else (local, shared)
+        return self.workspace.checkout_ids(self.checkout, self.task.place.host)
+
+    @property
+    def project_id(self) -> str:
+        return self.workspace.checkout_ids(self.workspace.main_root, self.task.place.host)[0]
+
+    @cached_property
+    def at_home(self) -> Workspace:
+        """The project whose settings the task runs under."""
+        return self.workspace if self.home == self.workspace.root else Workspace(self.home)
+
+    @cached_property
+    def ignores_case(self) -> bool:
+        return self.checkout.is_dir() and ignores_case(self.checkout)
+
+    @property
+    def authorship(self) -> Authorship:
+        return authorship_of(self.reader, self.checkout_ids[0])
+
+    @cached_property
+    def trials(self) -> "Trials":
+        from statemachines.workspace.trials import Trials
+
+        return Trials(self.workspace, self.checkout)
+
+    @cached_property
+    def settings(self) -> dict[str, Fingerprints]:
+        """The settings that it runs under, then any others that lie in its checkout, by the name of each place."""
+        places = [self.at_home, *([Workspace(self.checkout)] if self.checkout != self.home else [])]
+        host = self.task.place.host
+        return {self.workspace.checkout_ids(at.root, host)[0]: at.settings_files.fingerprints() for at in places}
+
+    def settings_change(self) -> SettingsChange | None:
+        for root in dict.fromkeys([self.home, self.checkout]):
+            place = self.workspace.checkout_ids(root, self.task.place.host)[0]
+            custody = custody_of(self.reader, place)
+            if (who := custody.suspect or next(iter(custody.workers), None)) and (
+                keys := custody.disputed(self.settings[place])
+            ):
+                return SettingsChange(tuple(keys), who.id, who.work)
+        return None
 
     def shown(self, path: str) -> str:
         """A recorded path as the caller sees it: from their project's root, or in full."""
@@ -92,15 +151,25 @@ class Site:
         return (self.checkout if path in self._artifacts else self.home) / path
 
     def write(self, file: Evidence, content: bytes) -> None:
+        self.keep_untracked()
         evidence.write(self.home / file.path, content)
+
+    def keep_untracked(self) -> None:
+        """`git clean -x` takes the file that keeps evidence out of commits."""
+        self.at_home.ignore_evidence()
 
     def sha256(self, path: str) -> str | None:
         file = self.locate(path)
         root = next((root for root in (self.home, self.checkout) if file.is_relative_to(root)), file.parent)
         return evidence.sha256_of(root, file)
 
-    def snapshot(self) -> str | None:
-        return self.workspace.snapshots.take(self.checkout, self.task.not_source) if self.checkout.is_dir() else None
+    def snapshot(self, also_named: Collection[str] = ()) -> str | None:
+        named = (*self.task.write_paths, *also_named)
+        return (
+            self.workspace.snapshots.take(self.checkout, self.task.not_source, named)
+            if self.checkout.is_dir()
+            else None
+        )
 
     def changed(self, before: str | None, after: str | None) -> tuple[str, ...]:
         return self.workspace.snapshots.changed(before, after) if before and after else ()
@@ -130,6 +199,10 @@ class Site:
             tuple(file for file in relied_on if self.sha256(file.path) != file.sha256),
             {path: sha256 for path, sha256 in artifacts.items() if sha256},
             tuple(child for child, files in task.to_merge.items() if self.fingerprints(files) == files),
+            self.settings_change(),
+            now is not None and self._has_changed_nothing(now, artifacts),
+            self._idle_checks(now) if now else (),
+            environment=environment_digest() if any(run.by_worker for run in task.runs) else "",
         )
 
     def fingerprints(self, paths: Iterable[str]) -> dict[str, str | None]:
@@ -147,10 +220,29 @@ class Site:
     def _artifacts(self) -> tuple[str, ...]:
         return self.task.contract.intake.analysis_artifacts + self.task.contract.intake.required_artifacts
 
+    def _has_changed_nothing(self, now: str, artifacts: dict[str, str | None]) -> bool:
+        """A finished child's work and a required artifact count, though neither is in the task's own change."""
+        task = self.task
+        done = [a for a in task.attempts if a.kind is Kind.IMPLEMENTATION and a.state is COMPLETED]
+        if not done or done[-1].consumed or any(a.kind is Kind.IMPLEMENTATION for a in task.in_flight):
+            return False
+        if TaskState.DONE in task.children.values() or any(map(artifacts.get, task.contract.outputs)):
+            return False
+        return now == changes.change_now(self, now).start
+
+    def _idle_checks(self, now: str) -> tuple[str, ...]:
+        contract = self.task.contract
+        named = {*contract.intake.required_checks, *(criterion.check for criterion in contract.measured_criteria)}
+        insisted_on = named - {TESTS}  # which `start` names by default
+        choosy = [n for n in contract.required_checks if contract.settings_of(n).paths and n not in insisted_on]
+        if not choosy or self.task.work_kind is not Kind.IMPLEMENTATION:
+            return ()
+        files = changes.files_in(self, changes.change_now(self, now))
+        return tuple(name for name in choosy if not contract.settings_of(name).is_called_for(files))
+
     def _policy_change(self) -> str | None:
-        at_home = self.workspace if self.home == self.workspace.root else Workspace(self.home)
         try:
-            now = documents.dump(at_home.policy())
+            now = documents.dump(self.at_home.policy())
         except (InvalidInput, OSError) as error:
             return (
                 f"the policy cannot be read: {error.reasons[0].message if isinstance(error, InvalidInput) else error}"
@@ -162,6 +254,6 @@ class Site:
     def _where_now(self, recorded: str) -> Path:
         """A project that holds its own journal takes its tasks along when it is moved or copied."""
         path, origin = Path(recorded), Path(self.task.place.origin)
-        if origin != self.workspace.main_root and path.is_relative_to(origin) and not self.workspace.named_store:
+        if origin != self.workspace.main_root and path.is_relative_to(origin) and self.workspace.holds_its_journal:
             return self.workspace.main_root / path.relative_to(origin)
         return path

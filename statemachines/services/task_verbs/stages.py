@@ -1,11 +1,15 @@
 """Recording stages, reporting, and ending a task."""
 
 import os
+from contextlib import suppress
 from typing import Literal
+
+from attrs import evolve
 
 from statemachines.kernel import documents
 from statemachines.kernel.documents import Text
-from statemachines.kernel.errors import InvalidInput, Reason, Refused
+from statemachines.kernel.errors import Failure, InvalidInput, Reason, Refused
+from statemachines.services.task_verbs import changes
 from statemachines.services.task_verbs.base import Document
 from statemachines.services.task_verbs.outside import Outside
 from statemachines.services.task_verbs.site import EVIDENCE, Site, named_by_content, task_folder
@@ -14,6 +18,7 @@ from statemachines.tasks import commands, events
 from statemachines.tasks.advice import task_command
 from statemachines.tasks.dispatch import DISPATCH, Dispatch, Kind
 from statemachines.tasks.evidence import Evidence, Facts
+from statemachines.tasks.intake import Mode
 from statemachines.tasks.model import Comparison, Outcome, Report, TaskState
 from statemachines.tasks.task import TASK
 from statemachines.workspace import evidence
@@ -96,9 +101,11 @@ class Stages(Outside):
         from statemachines.services.task_verbs.jobs import collect
 
         event = events.Cancel(documents.load(Text, reason, "reason"))
-        _, site = self._open(id)
+        state, site = self._open(id)
         self._rehearse(lambda ledger: commands.end(ledger, id, event))
         collect(self._project.journal, site, stop=True)
+        with suppress(Failure, OSError):  # cancelling always works
+            event = evolve(event, change=changes.change_of(state, site))
         self._commit(lambda ledger: commands.end(ledger, id, event))
         self._outlive_worktree(site)
         return self._view(id)
@@ -107,8 +114,8 @@ class Stages(Outside):
         task = site.task
         left: dict[str, str | None] = {}
         heir = commands.open_ancestor(self._project.journal, task)
-        if heir and Site(self._project.workspace, heir).checkout != site.checkout:
-            changed = site.changed(task.baseline, facts.snapshot)
+        if heir and Site(site.workspace, heir, site.reader).checkout != site.checkout:
+            changed = changes.files_in(site, changes.change_of(TaskState.REVIEW, site, facts.snapshot))
             # With no record of what it changed, nothing can show that it was merged.
             left |= dict.fromkeys(changed, "unknown") if changed == ANYTHING else site.fingerprints(changed)
         self._commit(lambda ledger: commands.end(ledger, task.id, events.Close(facts), left))
@@ -129,7 +136,7 @@ class Stages(Outside):
         facts = site.facts(dispatch=dispatch, snapshot=snapshot)
         assessment = dispatch.review.assessment if dispatch.review and stage is Kind.REVIEW else None
         event = events.Record(facts, stage, dispatch, facts.snapshot, (), assessment)
-        self._commit(lambda ledger: commands.record(ledger, site.task.id, event))
+        self._record_stage(site, event)
 
     def _record_payload(self, site: Site, stage: Kind, given: Document) -> None:
         from statemachines.tasks.payloads import ReviewPayload, WorkPayload
@@ -141,7 +148,21 @@ class Stages(Outside):
         assessment = payload.assessment if isinstance(payload, ReviewPayload) else None
         handoff = payload.evidence.sha256 if payload.evidence and assessment else None
         event = events.Record(facts, stage, dispatch, payload.snapshot, cited, assessment, handoff)
-        self._commit(lambda ledger: commands.record(ledger, site.task.id, event))
+        self._record_stage(site, event)
+
+    def _record_stage(self, site: Site, event: events.Record) -> None:
+        """Implemented work is pinned with its change and its flags, which the review is then of."""
+        task, now = site.task, event.facts.snapshot
+        if event.stage is Kind.IMPLEMENTATION and task.mode is Mode.IMPLEMENT and now:
+            from statemachines.services.task_verbs import flagging, jobs
+
+            self._rehearse(lambda ledger: commands.record(ledger, task.id, event))
+            change = changes.change_now(site, now)
+            event = evolve(event, change=change, flags=flagging.flags_on(site, change))
+            for run in task.runs:
+                if run.by_worker and (run.job.snapshot, run.job.environment) == (now, event.facts.environment):
+                    jobs.offer_as_baseline(site, run.job)
+        self._commit(lambda ledger: commands.record(ledger, task.id, event))
 
     def _record_report(self, state: TaskState, site: Site, given: Document) -> None:
         """A stage, receipt or decision is for the source as it is now."""

@@ -3,8 +3,13 @@
 They are named tuples, which cost a fraction of an attrs class to define, because every command starts by loading them.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
+from statemachines.evidence import flags
+from statemachines.evidence.review import Assessment
+from statemachines.evidence.tally import Tally
+from statemachines.evidence.trial import Trial
 from statemachines.kernel.errors import Reason
 from statemachines.tasks.dispatch import DispatchState, Kind, Purpose, Usage
 from statemachines.tasks.evidence import Evidence
@@ -12,7 +17,10 @@ from statemachines.tasks.intake import Mode
 from statemachines.tasks.job import JobState, Status
 from statemachines.tasks.model import TaskState
 from statemachines.tasks.policy import Risk, Route
-from statemachines.tasks.review import Assessment, Receipt
+from statemachines.tasks.review import Receipt
+
+Progress: TypeAlias = Callable[[str, float, str], None]
+"""Called now and then with a check's name, the seconds that it has run, and the last line of its log."""
 
 
 class DispatchView(NamedTuple):
@@ -72,6 +80,36 @@ class JobView(NamedTuple):
     log: Evidence | None
     evidence: Evidence | None
     reasons: tuple[Reason, ...]
+    tests: "TestCounts | None" = None
+    tally: Tally | None = None
+    """How it compares with the baseline."""
+
+
+class TestCounts(NamedTuple):
+    passed: int
+    failed: int
+    skipped: int
+
+    @staticmethod
+    def of(trial: Trial | None) -> "TestCounts | None":
+        return TestCounts(trial.passes, trial.failures, trial.skips) if trial and trial.results else None
+
+    def __str__(self) -> str:
+        return f"{self.passed:,} passed, {self.failed:,} failed, {self.skipped:,} skipped"
+
+
+class FlagView(NamedTuple):
+    id: str
+    kind: flags.Kind
+    subject: str
+    meaning: str
+    answer: str | None
+
+
+class Tolerated(NamedTuple):
+    check: str
+    tests: tuple[str, ...]
+    reason: str
 
 
 class TaskView(NamedTuple):
@@ -97,6 +135,8 @@ class TaskView(NamedTuple):
     waiting: tuple[Reason, ...]
     """What a person must see to, before the task can go on."""
     next: tuple[str, ...]
+    flags: tuple[FlagView, ...] = ()
+    tolerated: tuple[Tolerated, ...] = ()
     launch: Launch | None = None
     steps: tuple[str, ...] = ()
     """What this call of `advance` did."""
@@ -137,6 +177,10 @@ class Telemetry(NamedTuple):
 class Diff(NamedTuple):
     files: tuple[str, ...]
     patch: str
+    earlier: tuple[str, ...] = ()
+    """The files that had uncommitted edits before the task began."""
+    page: int = 1
+    pages: int = 1
 
 
 class Packet(NamedTuple):

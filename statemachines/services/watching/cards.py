@@ -54,7 +54,7 @@ class Card:
 def card(reader: View, sites: Sites, row: Row) -> Card:
     if row.machine == TASK.name:
         state, task = reader.get(TASK, row.id)
-        site = sites.of(task)
+        site = sites.of(task, reader)
         return task_card(reader, site, task_view(reader, state, site)[0])
     if row.machine == CYCLE.name:
         return cycle_card(reader, status(reader, row.id))

@@ -1,9 +1,10 @@
 """Tasks' sites for a reader who looks at many, again and again: they share snapshots and the hashes of files."""
 
 import os
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from time import monotonic
 
+from statemachines.kernel.ledger import Reader
 from statemachines.services.task_verbs.site import Site
 from statemachines.tasks.model import Task
 from statemachines.workspace.root import Workspace
@@ -20,20 +21,20 @@ class Sites:
         self.snapshots: dict[Hashable, tuple[float, str | None]] = {}
         self.hashes: dict[Hashable, tuple[Hashable, str | None]] = {}
 
-    def of(self, task: Task) -> Site:
-        return _SharedSite(self, task)
+    def of(self, task: Task, reader: Reader) -> Site:
+        return _SharedSite(self, task, reader)
 
 
 class _SharedSite(Site):
-    def __init__(self, shared: Sites, task: Task) -> None:
-        super().__init__(shared.workspace, task)
+    def __init__(self, shared: Sites, task: Task, reader: Reader) -> None:
+        super().__init__(shared.workspace, task, reader)
         self._shared = shared
 
-    def snapshot(self) -> str | None:
+    def snapshot(self, also_named: Collection[str] = ()) -> str | None:
         source, started = (self.checkout, self.task.not_source), monotonic()
         until, snapshot = self._shared.snapshots.get(source, (started, None))
         if until <= started:
-            snapshot = super().snapshot()
+            snapshot = super().snapshot(also_named)
             now = monotonic()
             self._shared.snapshots[source] = now + max(SNAPSHOT_SECONDS, _REST * (now - started)), snapshot
         return snapshot

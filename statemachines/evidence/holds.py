@@ -1,0 +1,164 @@
+"""Who is working in a checkout, across tasks and batches: writers on paths of their own, or readers, never both."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+
+from attrs import evolve, frozen
+
+from statemachines.evidence.scope import overlap
+from statemachines.evidence.wording import command
+from statemachines.kernel.errors import Reason, require
+from statemachines.kernel.ledger import Ledger, Reader
+from statemachines.kernel.lifecycle import Lifecycle
+from statemachines.kernel.table import on
+
+
+class CheckoutState(StrEnum):
+    IDLE = "IDLE"
+    WRITING = "WRITING"
+    READING = "READING"
+
+
+@frozen
+class Hold:
+    dispatch: str
+    """The dispatch, or the batch's key."""
+    task: str
+    """The task, or the batch's id."""
+    paths: tuple[str, ...] = ()
+    max_writers: int = 1
+    alongside: tuple[str, ...] = ()
+    """The paths of every writer whose time overlapped this one's. Changes there are not strays."""
+    launched: bool = True
+    thread: str | None = None
+    """The batch's recipient."""
+
+    def __str__(self) -> str:
+        if self.thread is not None:
+            return f"batch {self.task} of thread {self.thread}"
+        return f"{self.dispatch} of {self.task}" + ("" if self.launched else ", which was never launched")
+
+    @property
+    def way_out(self) -> str:
+        if self.thread is not None:
+            show = command("batch", "show", "--thread", self.thread, "--batch", self.task)
+            return f"wait for its result, or stop its thread and recover it: {show}"
+        if not self.launched:
+            cancel = command("dispatch", "cancel", "--dispatch", self.dispatch, "--reason", "it was never launched")
+            return f"launch it, or an operator runs: {cancel}"
+        recover = command("task", "recover", "--id", self.task, "--reason", "the worker is no longer running")
+        return f"wait for it to end; if its worker is gone, an operator runs: {recover}"
+
+
+@frozen
+class Checkout:
+    ignores_case: bool = False
+    holds: tuple[Hold, ...] = ()
+
+
+@frozen
+class Write:
+    hold: Hold
+
+
+@frozen
+class Read:
+    hold: Hold
+
+
+class Occupy(Write):
+    """A writer that nobody gave leave to may be at work."""
+
+
+@frozen
+class Launch:
+    dispatch: str
+
+
+@frozen
+class Release:
+    dispatch: str
+
+
+@frozen
+class Vacate:
+    """The last holder leaves."""
+
+    dispatch: str
+
+
+def same_kind_of_use(checkout: Checkout, event: Write | Read) -> Iterator[Reason]:
+    """Review and analysis never overlap in time with a writer in the same checkout."""
+    for hold in checkout.holds:
+        if bool(hold.paths) != isinstance(event, Write):
+            message = f"this checkout is held for {'writing' if hold.paths else 'reading'} by {hold}"
+            yield Reason("reader-writer-overlap", message, hold.way_out, retryable=True)
+
+
+def room_for_a_writer(checkout: Checkout, event: Write) -> Reason | None:
+    """No more writers are in flight in a checkout than any of their policies allows."""
+    most = min(hold.max_writers for hold in (*checkout.holds, event.hold))
+    if len(checkout.holds) >= most:
+        message = f"{', '.join(hold.dispatch for hold in checkout.holds)} in flight, and the limit is {most}"
+        idlest = min(checkout.holds, key=lambda hold: hold.launched)
+        return Reason("too-many-workers", message, idlest.way_out, retryable=True)
+    return None
+
+
+def paths_are_free(checkout: Checkout, event: Write) -> Iterator[Reason]:
+    """No two writers in flight share a path."""
+    for hold in checkout.holds:
+        for path in event.hold.paths:
+            for held in hold.paths:
+                if overlap(held, path, checkout.ignores_case):
+                    yield Reason(
+                        "path-overlap", f"{path} overlaps {held}, held by {hold}", hold.way_out, retryable=True
+                    )
+
+
+def join(checkout: Checkout, event: Write | Read) -> Checkout:
+    others = [evolve(h, alongside=tuple(dict.fromkeys(h.alongside + event.hold.paths))) for h in checkout.holds]
+    joined = evolve(event.hold, alongside=tuple(path for hold in others for path in hold.paths))
+    return evolve(checkout, holds=(*others, joined))
+
+
+def note_launch(checkout: Checkout, event: Launch) -> Checkout:
+    holds = (evolve(hold, launched=True) if hold.dispatch == event.dispatch else hold for hold in checkout.holds)
+    return evolve(checkout, holds=tuple(holds))
+
+
+def leave(checkout: Checkout, event: Release | Vacate) -> Checkout:
+    return evolve(checkout, holds=tuple(hold for hold in checkout.holds if hold.dispatch != event.dispatch))
+
+
+IDLE, WRITING, READING = CheckoutState
+
+# fmt: off
+CHECKOUT = Lifecycle[CheckoutState, Checkout, Write | Read | Launch | Release | Vacate](
+    "checkout", Checkout, initial=IDLE, transitions=[
+        on(Write,   IDLE,               WRITING, apply=join),
+        on(Write,   WRITING,            None,    guards=[room_for_a_writer, paths_are_free], apply=join),
+        on(Read,    [IDLE, READING],    READING, apply=join),
+        on(Occupy,  [IDLE, WRITING],    WRITING, apply=join),
+        on(Launch,  [WRITING, READING], None,    apply=note_launch),
+        on(Release, [WRITING, READING], None,    apply=leave),
+        on(Vacate,  [WRITING, READING], IDLE,    apply=leave),
+    ])
+# fmt: on
+
+
+def take(ledger: Ledger, id: str, event: Write | Read, ignores_case: bool = False) -> None:
+    place = ledger.find(CHECKOUT, id) or ledger.create(CHECKOUT, id, Checkout(ignores_case))
+    require(same_kind_of_use(place.data, event))  # the table has no row for it; this names who is in the way
+    ledger.send(CHECKOUT, id, event)
+
+
+def holds_in(reader: Reader, id: str) -> tuple[Hold, ...]:
+    place = reader.find(CHECKOUT, id)
+    return place.data.holds if place else ()
+
+
+def give_up(ledger: Ledger, id: str, holder: str) -> None:
+    holders = [hold.dispatch for hold in holds_in(ledger, id)]
+    if holder in holders:
+        ledger.send(CHECKOUT, id, Vacate(holder) if holders == [holder] else Release(holder))

@@ -1,0 +1,105 @@
+"""The runs of checks that a task remembers: on its work, and on the source without it."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+
+from attrs import frozen
+
+from statemachines.evidence.tally import Names, Tally
+from statemachines.evidence.trial import Trial
+from statemachines.kernel.errors import Reason
+from statemachines.kernel.table import objections
+from statemachines.tasks import advice
+from statemachines.tasks.evidence import Evidence
+from statemachines.tasks.job import Job, failures, left_source_alone
+
+
+@frozen
+class Run:
+    job: Job
+    started_at: int
+    tally: Tally | None = None
+    """How it counts against the baseline, if it exited."""
+    by_worker: bool = False
+    """It started while a worker was at work, who may have chosen its environment."""
+    failed_earlier: Names = Names()
+    """What newly failed when this check last ran on the same source."""
+
+    @property
+    def faults(self) -> tuple[Reason, ...]:
+        job, tally = self.job, self.tally
+        if job.end is None or tally is None:
+            return failures(job)
+        own = objections([left_source_alone], job, job.end) if tally.passes else failures(job)
+        return (*(reason for reason in own if reason.code != "tests-not-run"), *tests_stand(job, tally))
+
+    @property
+    def passed(self) -> bool:
+        return self.job.end is not None and not self.faults
+
+    @property
+    def trial(self) -> Trial | None:
+        return self.job.end.trial if self.job.end else None
+
+    @property
+    def evidence(self) -> tuple[Evidence, ...]:
+        end = self.job.end
+        return tuple(filter(None, (end.log, end.receipt, *end.captured))) if end else ()
+
+
+def tests_stand(job: Job, tally: Tally) -> Iterator[Reason]:
+    """The tests ran, and each that failed at the start now runs and passes, unless a person tolerates it."""
+    tolerate = f"an operator runs: {advice.tolerate(job.task)}"
+    again = f"or try once more: {advice.task_command(job.task, 'reserve', '--purpose', 'repair')}"
+    if tally.not_run:
+        yield Reason("tests-not-run", f"{job.check}: {tally.not_run}", f"mend that, then: {advice.advance(job.task)}")
+    if tally.dropped:
+        message = f"{job.check}: {tally.dropped} failed at the start, and is now gone or skipped"
+        yield Reason("failing-test-dropped", message, f"if that is meant, {tolerate}\n{again}")
+    if tally.inherited:
+        message = f"{job.check}: {tally.inherited} failed at the start, and still does"
+        yield Reason("failed-before", message, f"if that is not this task's to mend, {tolerate}\n{again}")
+
+
+class Stand(StrEnum):
+    """The source that a baseline is of."""
+
+    START = "start"
+    COMMIT = "commit"
+    """The start, less the uncommitted edits that were already in the work's paths."""
+
+
+@frozen(kw_only=True)
+class Baseline:
+    check: str
+    stand: Stand
+    snapshot: str
+    command: tuple[str, ...]
+    manner: str = ""
+    job: Job | None = None
+    """None where this snapshot already had a result."""
+    trial: Trial | None = None
+
+    @property
+    def is_running(self) -> bool:
+        return self.job is not None and self.job.end is None
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why it says nothing about its source."""
+        if self.trial:
+            return self.trial.obstacle
+        return self.job.end.detail or self.job.end.ending if self.job and self.job.end else None
+
+    @property
+    def is_usable(self) -> bool:
+        return self.trial is not None and self.obstacle is None
+
+
+@frozen
+class Waiver:
+    """What a person has tolerated for one task alone, in one check."""
+
+    check: str
+    tests: tuple[str, ...]
+    reason: str
