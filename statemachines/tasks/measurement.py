@@ -1,10 +1,9 @@
 """Judges a criterion's assertions against the files that its check wrote."""
 
 import json
-from collections import Counter
 from collections.abc import Mapping
-from xml.parsers import expat
 
+from statemachines.evidence import junit
 from statemachines.kernel import documents
 from statemachines.kernel.errors import InvalidInput
 from statemachines.kernel.pointer import mismatch
@@ -12,7 +11,6 @@ from statemachines.tasks.intake import Criterion
 from statemachines.tasks.job import Measured, Status
 
 MAX_BYTES = 64 * 2**20
-_COUNTED = {"testcase": "tests", "failure": "failures", "error": "errors", "skipped": "skipped"}
 
 
 def measure(criterion: Criterion, written: Mapping[str, bytes]) -> Measured:
@@ -46,29 +44,7 @@ def _read(artifact: str, content: bytes) -> object:
 
 
 def _junit(artifact: str, content: bytes) -> dict[str, int]:
-    """Each total is the larger of what the elements show and what the suites declare, since tools omit either."""
-    shown: Counter[str] = Counter()
-    declared: Counter[str] = Counter()
-    open_tags: list[str] = []
-
-    def start(tag: str, attributes: dict[str, str]) -> None:
-        if not open_tags and tag not in ("testsuite", "testsuites"):
-            raise ValueError(f"its root is {tag}, not testsuite or testsuites")
-        if tag in _COUNTED:
-            shown[_COUNTED[tag]] += 1
-        elif tag == "testsuite" and "testsuite" not in open_tags:
-            declared.update({total: int(attributes.get(total) or 0) for total in _COUNTED.values()})
-        open_tags.append(tag)
-
-    def refuse_entities(*_: object) -> None:
-        raise ValueError("it declares entities")
-
-    parser = expat.ParserCreate()
-    parser.StartElementHandler = start
-    parser.EndElementHandler = lambda _: open_tags.pop()
-    parser.EntityDeclHandler = refuse_entities
     try:
-        parser.Parse(content, True)
-    except (expat.ExpatError, ValueError, LookupError) as error:
+        return junit.parse(content).totals
+    except ValueError as error:
         raise InvalidInput.of(f"{artifact}: is not JUnit XML: {error}") from None
-    return {total: max(shown[total], declared[total]) for total in _COUNTED.values()}

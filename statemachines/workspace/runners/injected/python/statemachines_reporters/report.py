@@ -1,0 +1,65 @@
+"""The report that each run of a runner writes.
+
+Every line is a JSON object whose `cases` are rows of id, outcome, function, suite and file. While the run lasts,
+lines are appended, so that what was known survives a sudden exit: a test is skipped when found, and failed while it
+runs. At the end one line replaces them all, with `finished`, and perhaps a `fault` and the modules `imported`.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections import Counter
+from contextlib import suppress
+from typing import Any, Iterable, Sequence
+
+PASSED, FAILED, SKIPPED, UNLOADED = "passed", "failed", "skipped", "unloaded"
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+class Report:
+    def __init__(self, folder: str, runner: str) -> None:
+        self.cases: dict[str, Sequence[str]] = {}
+        self._path = os.path.join(folder, f"{runner}-{time.time_ns()}-{os.getpid()}.report")
+        self._file = open(self._path, "wb", buffering=0)  # noqa: SIM115
+
+    def note(self, cases: Iterable[Sequence[str]]) -> None:
+        rows = list(cases)
+        for row in rows:
+            self.cases[row[0]] = row
+        with suppress(OSError):  # a test may close every descriptor
+            self._file.write(_line({"cases": rows}))
+
+    def note_unloaded(self, suite: str, file: str = "") -> None:
+        self.note([(suite, UNLOADED, suite, suite, file)])
+
+    def finish(self, **facts: Any) -> None:
+        self.abandon()
+        with open(self._path, "wb") as file:
+            file.write(_line({"cases": list(self.cases.values()), "finished": True, **facts}))
+
+    def abandon(self) -> None:
+        """Leave the report unfinished."""
+        with suppress(OSError):
+            self._file.close()
+
+    def discard(self) -> None:
+        """The runner was not asked to run tests."""
+        self.abandon()
+        os.remove(self._path)
+
+
+class Numbering:
+    """Makes repeated names distinct, by their order."""
+
+    def __init__(self) -> None:
+        self._seen: Counter[str] = Counter()
+
+    def __call__(self, name: str) -> str:
+        self._seen[name] += 1
+        return name if self._seen[name] == 1 else f"{name} #{self._seen[name]}"
+
+
+def _line(entry: dict[str, Any]) -> bytes:
+    return f"{_encode(entry)}\n".encode(errors="replace")
