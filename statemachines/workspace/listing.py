@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -10,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from statemachines.workspace.paths import FOLDER
-from statemachines.workspace.repository import Repository, repository_around
+from statemachines.workspace.repository import Repository
+from statemachines.workspace.source import git
 from statemachines.workspace.stamps import UNTRUSTED, trusted_stamp
 
 if TYPE_CHECKING:
@@ -33,13 +33,9 @@ TOOL_CACHES = (
     ".DS_Store",
 )
 
-# Inside a git hook these point at the hook's repository, whatever folder we ask about.
-_REDIRECTIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_CEILING_DIRECTORIES")
-
 _UNLISTED = [f"--exclude={pattern}" for pattern in (*TOOL_CACHES, FOLDER)]
-_STRICT = ["-c", "core.fsmonitor=", "-c", "core.trustctime=true", "-c", "core.checkStat=default"]
 # Any tag but H: untracked, unmerged, assumed unchanged or outside a sparse checkout. Git does not watch those.
-_UNWATCHED = re.compile(rb"\0[^H] ([^\0]*)")
+_UNWATCHED = re.compile(rb"\0([^H]) ([^\0]*)")
 
 LARGE_INDEX_BYTES = 100_000
 """About a thousand files. Below that, one more git process costs more than it saves."""
@@ -49,6 +45,7 @@ class Listing(NamedTuple):
     """A name may repeat, or be of a deleted file. A repository inside the folder is one name."""
 
     names: list[bytes]
+    untracked: set[bytes]
     index_stamp: int
     """The stamp of git's index, if each file's status matches its entry there, but for the `doubtful`."""
     doubtful: set[bytes]
@@ -57,59 +54,49 @@ class Listing(NamedTuple):
 @contextmanager
 def list_folder(folder: Path, *, vouch: bool) -> Iterator[Callable[[], Listing]]:
     """Start to list `folder`, and give the function that waits for the end, so that other work can overlap."""
-    if (repository := _repository_of(folder)) is None:
-        yield lambda: Listing(walk(folder), UNTRUSTED, set())
+    if (repository := git.repository_of(folder)) is None:
+        yield lambda: walk(folder)
         return
     index = _large_index_stamp(repository) if vouch else UNTRUSTED
     with ExitStack() as running:
-        files = running.enter_context(_git(folder, "ls-files", "-zvco", "--exclude-standard", *_UNLISTED))
+        files = running.enter_context(git.start(folder, "ls-files", "-zvco", "--exclude-standard", *_UNLISTED))
         if index:
             arguments = "diff-files", "-z", "--name-only", "--relative", "--ignore-submodules"
-            mismatches = running.enter_context(_git(folder, *arguments))
+            mismatches = running.enter_context(git.start(folder, *arguments))
 
         def finish() -> Listing:
-            tagged = b"\0" + _output(files, folder).replace(b"/\0", b"\0")
-            names = _UNWATCHED.sub(b"\0H \\1", tagged)[:-1].split(b"\0H ")[1:]
+            tagged = b"\0" + git.finish(files, folder).replace(b"/\0", b"\0")
+            names = _UNWATCHED.sub(b"\0H \\2", tagged)[:-1].split(b"\0H ")[1:]
+            unwatched = {name: tag for tag, name in _UNWATCHED.findall(tagged)}
+            untracked = {name for name, tag in unwatched.items() if tag == b"?"}
             if index:
-                doubtful = {*_UNWATCHED.findall(tagged), *mismatches.communicate()[0].split(b"\0")}
+                doubtful = {*unwatched, *mismatches.communicate()[0].split(b"\0")}
                 if mismatches.returncode == 0 and _large_index_stamp(repository) == index:
-                    return Listing(names, index, doubtful)
-            return Listing(names, UNTRUSTED, set())
+                    return Listing(names, untracked, index, doubtful)
+            return Listing(names, untracked, UNTRUSTED, set())
 
         yield finish
 
 
-def names_in(folder: Path) -> list[bytes]:
+def listing_of(folder: Path) -> Listing:
     with list_folder(folder, vouch=False) as finish:
-        return finish().names
+        return finish()
 
 
-def walk(folder: Path) -> list[bytes]:
+def names_in(folder: Path) -> list[bytes]:
+    return listing_of(folder).names
+
+
+def walk(folder: Path) -> Listing:
     """What git would list, were `folder` a new repository."""
-    return list(_walk(folder, "", [("", _patterns([*TOOL_CACHES, FOLDER, ".git"]))]))
+    names = list(_walk(folder, "", [("", ignore_patterns([*TOOL_CACHES, FOLDER, ".git"]))]))
+    return Listing(names, set(names), UNTRUSTED, set())
 
 
 def tracked_names(folder: Path) -> list[bytes]:
-    if _repository_of(folder) is None:
+    if git.repository_of(folder) is None:
         return []
-    with _git(folder, "ls-files", "-z", "--recurse-submodules") as git:
-        return _output(git, folder).split(b"\0")[:-1]
-
-
-def _repository_of(folder: Path) -> Repository | None:
-    """None also in a folder that the repository around it ignores, where git would list nothing."""
-    if (repository := repository_around(folder)) is None or not _has_git():
-        return None
-    if repository.top == folder:
-        return repository
-    with _git(repository.top, "check-ignore", "-q", "--no-index", f"./{folder.relative_to(repository.top)}") as git:
-        git.communicate()
-        return repository if git.returncode else None
-
-
-def _has_git() -> bool:
-    program = "git.exe" if os.name == "nt" else "git"  # `shutil.which` would add its import to every command
-    return any(os.access(os.path.join(folder, program), os.X_OK) for folder in os.get_exec_path())
+    return git.records(folder, "ls-files", "-z", "--recurse-submodules")
 
 
 def _large_index_stamp(repository: Repository) -> int:
@@ -120,32 +107,11 @@ def _large_index_stamp(repository: Repository) -> int:
     return UNTRUSTED
 
 
-def _git(folder: Path, *arguments: str) -> "subprocess.Popen[bytes]":
-    return subprocess.Popen(
-        ["git", "-C", folder, *_STRICT, *arguments],
-        env={name: value for name, value in os.environ.items() if name not in _REDIRECTIONS},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-    )
-
-
-def _output(git: "subprocess.Popen[bytes]", folder: Path) -> bytes:
-    """Git can list the checkout's files."""
-    output, complaint = git.communicate()
-    if git.returncode:
-        from statemachines.kernel.errors import Reason, Unavailable
-
-        said = complaint.decode(errors="replace").strip()
-        raise Unavailable(Reason("git-failed", f"git cannot list {folder}: {said}", "make `git status` work there"))
-    return output
-
-
 def _walk(top: Path, prefix: str, rules: "list[tuple[str, GitIgnoreSpec]]") -> Iterator[bytes]:
     """`rules` pairs each folder that has patterns with them, the one that decides first."""
     if os.path.isfile(ignore_file := top / prefix / ".gitignore"):
         lines = ignore_file.read_text("utf-8-sig", "surrogateescape").splitlines()
-        rules = [rules[0], (prefix, _patterns(lines)), *rules[1:]]
+        rules = [rules[0], (prefix, ignore_patterns(lines)), *rules[1:]]
     with suppress(FileNotFoundError, PermissionError):
         for entry in list(os.scandir(top / prefix)):
             is_folder = entry.is_dir(follow_symlinks=False)
@@ -159,7 +125,7 @@ def _walk(top: Path, prefix: str, rules: "list[tuple[str, GitIgnoreSpec]]") -> I
                 yield os.fsencode(prefix + entry.name)
 
 
-def _patterns(lines: Iterable[str]) -> "GitIgnoreSpec":
+def ignore_patterns(lines: Iterable[str]) -> "GitIgnoreSpec":
     from pathspec import GitIgnoreSpec
 
     readable = []

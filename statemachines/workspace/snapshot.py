@@ -1,50 +1,220 @@
-"""A snapshot is one hash of the paths, contents and executable bits of a checkout's source."""
+"""A snapshot is one hash of the paths, contents and executable bits of a checkout's source, whose content is kept.
+
+Most commands only take and compare snapshots, so each other job is imported when it is asked for.
+"""
 
 import os
-import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from statemachines.evidence.results import Edit
 from statemachines.workspace.listing import tracked_names
-from statemachines.workspace.manifests import Manifests
 from statemachines.workspace.paths import JOURNAL_SUFFIXES, checkout_id, inside
-from statemachines.workspace.scan import scan
+from statemachines.workspace.repository import repository_around
+from statemachines.workspace.source import git
+from statemachines.workspace.source.keeping import keep, keep_scanned
+from statemachines.workspace.source.leases import Leases
+from statemachines.workspace.source.manifests import Change, Manifests, RecordGone
+from statemachines.workspace.source.names import names_of, path_of, source_among
+from statemachines.workspace.source.scan import scan
+from statemachines.workspace.source.store import Gap, Store, StoreFailed
+
+if TYPE_CHECKING:
+    from statemachines.workspace.source.ignored import Survey
+    from statemachines.workspace.source.patches import FilePatch
 
 ANYTHING = (".",)
 """What differs between two snapshots when the record of either is gone: the whole checkout may."""
 
+_ATTEMPTS = 3  # to find the source holding still for long enough to keep it
+
 
 class Snapshots:
+    """Paths are from the checkout's root. Bytes in them that are not UTF-8 are written as escapes."""
+
     def __init__(self, state_dir: Path, journal_file: str | None = None) -> None:
         """A journal that lies in a checkout is not source, or every command would change the snapshot."""
         self._journal_file = journal_file
         self._caches = state_dir / "cache"
         self._manifests = Manifests(state_dir / "snapshots")
+        self._store = Store(state_dir / "content")
+        self._leases = Leases(state_dir / "cache" / "leases")
 
-    def take(self, checkout: Path, exclude: Iterable[str] = ()) -> str:
-        """The hash of the source now, less the files and folders in `exclude`."""
+    def take(self, checkout: Path, exclude: Iterable[str] = (), named: Iterable[str] = ()) -> str:
+        """The hash of the source now, less `exclude`. An untracked credential's content is kept only if `named`."""
         checkout = _existing(checkout)
-        cache = self._caches / sha256(os.fsencode(checkout_id(checkout))).hexdigest()
-        if self._journal_file and (journal := inside(checkout, Path(self._journal_file))):
-            exclude = [*exclude, *(journal + suffix for suffix in JOURNAL_SUFFIXES)]
-        return self._manifests.add(scan(checkout, [_name(path) for path in exclude], cache))
+        cache, excluded, allowed = self._cache(checkout), self._excluded(checkout, exclude), names_of(named)
+        for _ in range(_ATTEMPTS):
+            files = scan(checkout, excluded, cache)
+            # The lease comes first: a `prune` either sees it, or has ended before we look for what the store lacks.
+            snapshot = self._leases.grant(self._manifests.add(files.names, files.marks))
+            held_still = keep_scanned(self._store, os.fsencode(checkout) + b"/", files, allowed)
+            files.save(cache)
+            if held_still:
+                break
+        return snapshot
 
     def changed(self, before: str, after: str) -> tuple[str, ...]:
-        """The paths that differ between two snapshots of any checkouts. Bytes that are not UTF-8 show as escapes."""
-        names = [] if before == after else self._manifests.difference(before, after)
-        return ANYTHING if names is None else tuple(name.decode(errors="backslashreplace") for name in names)
+        """The paths that differ between two snapshots of any checkouts."""
+        try:
+            return tuple(path_of(change.name) for change in self._manifests.changes(before, after))
+        except RecordGone:
+            return ANYTHING
+
+    def edits(self, before: str, after: str, paths: Iterable[str]) -> Iterator[Edit]:
+        """Both sides of those of `paths` that changed. Content that is not kept reads as its hash."""
+
+        def side(name: bytes, mark: bytes) -> bytes:
+            content = self._store.read(name, mark)
+            return b"\0sha256:" + mark[1:].hex().encode() if isinstance(content, Gap) else content
+
+        try:
+            for name, old, new in self._changes(before, after, paths):
+                yield Edit(path_of(name), old and side(name, old), new and side(name, new))
+        except RecordGone:
+            yield from (Edit(path, b"\0" + before.encode(), b"\0" + after.encode()) for path in paths)
+
+    def patches(
+        self,
+        before: str,
+        after: str,
+        paths: Iterable[str] | None = None,
+        *,
+        checkout: Path | None = None,
+        commit: str | None = None,
+    ) -> Iterator["FilePatch"]:
+        """A patch for each changed file. Content that was never kept is looked for in `commit` of `checkout`."""
+        from statemachines.workspace.source.commits import committed_content
+        from statemachines.workspace.source.patches import FilePatch, patches
+
+        def read(name: bytes, mark: bytes) -> bytes | Gap:
+            content = self._store.read(name, mark)
+            if content is Gap.GONE and checkout and commit and git.is_installed():
+                return content if (found := committed_content(checkout, commit, name, mark)) is None else found
+            return content
+
+        try:
+            return patches(self._changes(before, after, paths), read)
+        except RecordGone:
+            return iter([FilePatch(".", "Any file may have changed: the list of a snapshot's files is gone\n")])
+
+    def graft(self, base: str, other: str, paths: Iterable[str]) -> str:
+        """The snapshot that is `base` with the files `paths` as `other` has them, or lacks them."""
+        from statemachines.workspace.source.grafts import files_of, overlay
+
+        if base == other or not (names := names_of(paths)):
+            return base
+        files, donor = files_of(self._manifests, base), files_of(self._manifests, other)
+        grafted = overlay(files, names, {name: donor[name] for name in names & donor.keys()})
+        return self._leases.grant(self._manifests.add_files(grafted))
+
+    def as_committed(
+        self,
+        snapshot: str,
+        checkout: Path,
+        commit: str | None,
+        paths: Iterable[str] | None = None,
+        exclude: Iterable[str] = (),
+    ) -> str:
+        """`snapshot` with `paths`, or all that is uncommitted now, as a checkout of `commit` would have them."""
+        from statemachines.workspace.source.commits import uncommitted
+        from statemachines.workspace.source.grafts import committed, files_of
+
+        if git.repository_of(checkout := _existing(checkout)) is None:
+            return snapshot
+        excluded = self._excluded(checkout, exclude)
+        if not (places := set(source_among(uncommitted(checkout) if paths is None else names_of(paths), excluded))):
+            return snapshot
+        with committed(files_of(self._manifests, snapshot), checkout, commit, places, excluded) as (files, written):
+            snapshot = self._leases.grant(self._manifests.add_files(files))
+            with suppress(StoreFailed):
+                keep(self._store, {name: files[name] for name in written.keys() & files.keys()}, written.__getitem__)
+        return snapshot
+
+    def head(self, checkout: Path) -> str | None:
+        is_in_git = repository_around(checkout := Path(os.path.realpath(checkout))) and git.is_installed()
+        return git.commit_id(checkout, "HEAD") if is_in_git else None
+
+    def pulled(self, checkout: Path, since: str, since_ms: int | None) -> list[tuple[str, tuple[str, ...]]]:
+        """What came into HEAD from elsewhere after it was at `since`: commits, and the paths to take from each."""
+        if (head := self.head(checkout)) is None or head == since:
+            return []
+        from statemachines.workspace.source.arrivals import arrivals
+
+        found = arrivals(checkout, since, since_ms, head)
+        return [(commit, tuple(map(path_of, sorted(names)))) for commit, names in found]
+
+    def restore(self, snapshot: str, folder: Path, checkout: Path) -> None:
+        """Write `snapshot` into the empty `folder`, with the ignored files of `checkout` that its tests may need."""
+        from statemachines.workspace.source.grafts import files_of
+        from statemachines.workspace.source.restoring import add_ignored, write_source
+
+        ignored = list(self._survey(checkout := _existing(checkout), ()))
+        write_source(self._store, files_of(self._manifests, snapshot), folder, checkout)
+        add_ignored(ignored, folder, checkout)
 
     def tracked(self, checkout: Path, paths: Iterable[str]) -> tuple[str, ...]:
         """Those of `paths` that git tracks, or that are folders with a tracked file."""
         if not (paths := tuple(paths)):
             return ()
         index = b"/\0".join([b"", *tracked_names(_existing(checkout)), b""])
-        return tuple(path for path in paths if b"\0" + _name(path) + b"/" in index)
+        return tuple(path for path in paths if any(b"\0" + name + b"/" in index for name in names_of([path])))
 
+    def ignored_paths(self, checkout: Path, paths: Iterable[str]) -> tuple[str, ...]:
+        """Those of `paths`, which need not exist, that git ignores and tracks nothing in."""
+        from statemachines.workspace.source.rules import ignored_among
 
-def _name(path: str) -> bytes:
-    return os.fsencode(posixpath.normpath(path))
+        names = ignored_among(_existing(checkout), names_of(paths := tuple(paths)))
+        ignored = [path for path in paths if names_of([path]) & names]
+        tracked = self.tracked(checkout, ignored)
+        return tuple(path for path in ignored if path not in tracked)
+
+    def take_ignored(self, checkout: Path, exclude: Iterable[str] = ()) -> str:
+        """The hash of an inventory of the ignored files. None of their content is kept."""
+        from statemachines.workspace.source.inventory import take_inventory
+
+        cache = self._cache(checkout := _existing(checkout)).with_suffix(".ignored")
+        return take_inventory(self._manifests, checkout, self._survey(checkout, exclude), cache)
+
+    def ignored_changes(self, before: str, after: str) -> tuple[str, ...]:
+        """The ignored files that were made or changed between two inventories, other than tools' byproducts."""
+        from statemachines.workspace.source.inventory import made_or_changed
+
+        try:
+            return tuple(map(path_of, made_or_changed(self._manifests, before, after)))
+        except RecordGone:
+            return ANYTHING
+
+    def prune(self, keep: Iterable[str], changes: Iterable[tuple[str, str]]) -> int:
+        """Free all content but that of `keep`, and of the files that differ in `changes`. Gives the bytes freed.
+
+        What another running program has just taken is spared. Generators are read after that is settled, so one
+        that reads the journal misses no task that starts meanwhile.
+        """
+        from statemachines.workspace.source.pruning import needed
+
+        return self._store.keep_only(lambda: needed(self._manifests, self._leases, keep, changes))
+
+    def _changes(self, before: str, after: str, paths: Iterable[str] | None) -> list[Change]:
+        changes = self._manifests.changes(before, after)
+        names = None if paths is None else names_of(paths)
+        return [change for change in changes if names is None or change.name in names]
+
+    def _survey(self, checkout: Path, exclude: Iterable[str]) -> "Survey":
+        from statemachines.workspace.source.ignored import Survey
+
+        excluded = self._excluded(checkout, exclude)
+        return Survey(checkout, scan(checkout, excluded, self._cache(checkout)), excluded)
+
+    def _cache(self, checkout: Path) -> Path:
+        return self._caches / sha256(os.fsencode(checkout_id(checkout))).hexdigest()
+
+    def _excluded(self, checkout: Path, exclude: Iterable[str]) -> set[bytes]:
+        journal = inside(checkout, Path(self._journal_file)) if self._journal_file else None
+        return names_of([*exclude, *(journal + suffix for suffix in JOURNAL_SUFFIXES if journal)])
 
 
 def _existing(checkout: Path) -> Path:

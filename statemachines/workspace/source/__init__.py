@@ -1,0 +1,1 @@
+"""What stands behind `Snapshots`: hashes, kept content, patches, and facts from git."""

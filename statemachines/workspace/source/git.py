@@ -1,0 +1,76 @@
+"""Running git so that it only reads, and answers about the folder that it is asked about."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from statemachines.workspace.repository import Repository, repository_around
+
+# Inside a git hook these point at the hook's repository, whatever folder we ask about.
+_REDIRECTIONS = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_CEILING_DIRECTORIES",
+    "GIT_OBJECT_DIRECTORY",
+)
+_STRICT = ["-c", "core.fsmonitor=", "-c", "core.trustctime=true", "-c", "core.checkStat=default"]
+
+
+def is_installed() -> bool:
+    program = "git.exe" if os.name == "nt" else "git"  # `shutil.which` would add its import to every command
+    return any(os.access(os.path.join(folder, program), os.X_OK) for folder in os.get_exec_path())
+
+
+def repository_of(folder: Path) -> Repository | None:
+    """None also in a folder that the repository around it ignores, where git would list nothing."""
+    if (repository := repository_around(folder)) is None or not is_installed():
+        return None
+    if repository.top == folder:
+        return repository
+    ignored = ask(repository.top, "check-ignore", "-q", "--no-index", f"./{folder.relative_to(repository.top)}")
+    return repository if ignored is None else None
+
+
+def start(folder: Path, *arguments: str | bytes, **variables: str) -> "subprocess.Popen[bytes]":
+    inherited = {name: value for name, value in os.environ.items() if name not in _REDIRECTIONS}
+    return subprocess.Popen(
+        ["git", "-C", folder, "--no-optional-locks", *_STRICT, *arguments],
+        env=inherited | variables,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    )
+
+
+def finish(git: "subprocess.Popen[bytes]", folder: Path, feed: bytes = b"") -> bytes:
+    """Git can read the checkout and its repository."""
+    output, complaint = git.communicate(feed)
+    if git.returncode:
+        from statemachines.kernel.errors import Reason, Unavailable
+
+        said = complaint.decode(errors="replace").strip()
+        raise Unavailable(Reason("git-failed", f"git cannot read {folder}: {said}", "make `git status` work there"))
+    return output
+
+
+def run(folder: Path, *arguments: str | bytes, feed: bytes = b"", **variables: str) -> bytes:
+    with start(folder, *arguments, **variables) as git:
+        return finish(git, folder, feed)
+
+
+def records(folder: Path, *arguments: str | bytes, feed: bytes = b"") -> list[bytes]:
+    """The output of a command that was given `-z`."""
+    return run(folder, *arguments, feed=feed).split(b"\0")[:-1]
+
+
+def ask(folder: Path, *arguments: str | bytes) -> str | None:
+    """A one-line answer, or None where git says no."""
+    with start(folder, *arguments) as git:
+        answer = git.communicate()[0]
+    return None if git.returncode else os.fsdecode(answer).removesuffix("\n")
+
+
+def commit_id(folder: Path, revision: str) -> str | None:
+    return ask(folder, "rev-parse", "--verify", "-q", "--end-of-options", f"{revision}^{{commit}}")

@@ -1,0 +1,63 @@
+"""The hashes of a checkout's ignored files, recorded like a snapshot, with the ignore rules of that moment."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from statemachines.workspace.source.byproducts import Kind
+from statemachines.workspace.source.ignored import Ignored, Survey
+from statemachines.workspace.source.manifests import Manifests
+from statemachines.workspace.source.marks import FOLDER_MARK, examine, mark_of
+from statemachines.workspace.source.rules import Rules
+from statemachines.workspace.source.scan import Scan
+from statemachines.workspace.stamps import UNTRUSTED, stamp_of
+
+MAX_HASHED_BYTES = 2**20
+"""A larger ignored file is known by its size and time."""
+
+_RULES = b"/rules"  # no file has such a name
+_BYPRODUCT = mark_of(b"b", b"")
+
+
+def take_inventory(manifests: Manifests, checkout: Path, survey: Survey, cache: Path) -> str:
+    top, known, files = os.fsencode(checkout) + b"/", Scan.load(cache), Scan()
+    for entry in sorted(survey, key=lambda entry: entry.name):
+        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            mark, stamp = _examine(top, entry, known)
+            if mark and mark != FOLDER_MARK and not entry.ignores_itself:
+                files.put(entry.name, mark, stamp)
+    files.put(_RULES, b"r" + bytes.fromhex(manifests.put(survey.rules.dump())), UNTRUSTED)
+    files.save(cache)
+    return manifests.add(files.names, files.marks)
+
+
+def made_or_changed(manifests: Manifests, before: str, after: str) -> list[bytes]:
+    """A byproduct counts only if it took a new rule to ignore it."""
+    changes = {change.name: change for change in manifests.changes(before, after)}
+    rules = changes.pop(_RULES, None)
+    earlier = Rules.load(manifests.get(rules.old[1:].hex())) if rules and rules.old else None
+    return [
+        name.rstrip(b"/")
+        for name, _, mark in changes.values()
+        if mark and (mark != _BYPRODUCT or (earlier and not earlier.ignore(name)))
+    ]
+
+
+def _examine(top: bytes, entry: Ignored, known: Scan) -> tuple[bytes | None, int]:
+    if entry.kind is not Kind.OTHER:
+        return _BYPRODUCT, UNTRUSTED
+    status = os.lstat(top + entry.name)
+    if entry.sample or status.st_size > MAX_HASHED_BYTES:
+        outline = b"".join(name + _size_and_time(top + name) for name in sorted(entry.sample or [entry.name]))
+        return mark_of(b"s", outline), UNTRUSTED
+    for place in known.place_of(entry.name):
+        if known.stamps[place] == stamp_of(status):
+            return known.mark_at(place), known.stamps[place]
+    return examine(top + entry.name)
+
+
+def _size_and_time(path: bytes) -> bytes:
+    with suppress(OSError):
+        status = os.lstat(path)
+        return b"\0%d %d\0" % (status.st_size, status.st_mtime_ns)
+    return b"\0"
