@@ -150,7 +150,7 @@ def _differences(old: Collection[Case], new: Collection[Case]) -> Iterator[Pair]
 
 
 def _by_count(old: list[Case], new: list[Case]) -> Iterator[Pair]:
-    """Pairs the cases of one function whose ids differ. Like goes with like, so that a failure is the last to vanish."""
+    """Pairs the cases of one function whose ids differ. Like goes with like, so a missing case is a failed one."""
     spare_old: list[Case] = []
     spare_new: list[Case] = []
     for outcome in Outcome:

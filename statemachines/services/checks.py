@@ -140,7 +140,7 @@ class Checks:
         return self._save(document, [name])
 
     def run(self, names: Sequence[str] = (), on_progress: Progress | None = None) -> tuple[CheckRun, ...]:
-        """Run the required checks, or those named, on the source as it is. A task that starts on it reuses the results."""
+        """Run the required checks, or those named, on the source as it is. A task that starts on it reuses them."""
         chosen = self._named(documents.load(tuple[str, ...], names, "names"))
         if unpinned := [check.name for check in chosen if not check.command]:
             fix = command_line("checks", "add", unpinned[0], "--", "COMMAND")
@@ -165,10 +165,8 @@ class Checks:
             tally = Tally.of(compare(observed, Before(), known), known)
             if result.snapshot_after == snapshot:
                 trials.remember(check, snapshot, trial)
-        why = (
-            tally.not_run or f"{tally.broken} failed"
-            if trial and trial.results or not trial
-            else f"it exited {result.exit_code}"
+        why = tally.not_run or (
+            f"{tally.broken} failed" if trial and trial.failures else f"it exited {result.exit_code}"
         )
         reasons = () if tally.passes else (Reason("check-failed", f"{name}: {why}", f"read {result.log}"),)
         return CheckRun(

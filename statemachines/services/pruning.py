@@ -16,31 +16,34 @@ if TYPE_CHECKING:
 
 class Pruned(NamedTuple):
     freed_bytes: int
-    open_tasks: int
-    """Each keeps all that it has."""
 
 
 def prune(project: "Project") -> Pruned:
-    workspace, journal = project.workspace, project.journal
-    whole: set[str] = set()
-    results: set[str] = set()
-    open_tasks = 0
-    pairs = {(made.before, made.after) for _, kept in journal.list(AUTHORSHIP).values() for made in kept.recent}
-    for state, task in journal.list(TASK).values():
-        site = Site(workspace, task, journal)
+    # The journal is read lazily, once the store is held, so that a task which starts meanwhile loses nothing.
+    whole = (snapshot for site in _open_tasks(project) for snapshot in _named_by(site) if snapshot)
+    freed = project.workspace.snapshots.prune(whole, _changes(project))
+    results = {trial.results for site in _open_tasks(project) for trial in site.task.trials if trial.results}
+    return Pruned(freed + ResultStore(project.workspace.state_dir).prune(results))
+
+
+def _open_tasks(project: "Project") -> Iterator[Site]:
+    for state, task in project.journal.list(TASK).values():
+        if state not in TASK.final:
+            yield Site(project.workspace, task, project.journal)
+
+
+def _changes(project: "Project") -> Iterator[tuple[str, str]]:
+    for _, authorship in project.journal.list(AUTHORSHIP).values():
+        yield from ((made.before, made.after) for made in authorship.recent)
+    for state, task in project.journal.list(TASK).values():
         if state in TASK.final:
-            change = changes.change_of(state, site)
-            pairs |= {(change.before, change.start), (change.start, change.after)}
-        else:
-            open_tasks += 1
-            whole.update(filter(None, _named_by(site)))
-            results.update(h.trial.results for h in (*task.baselines, *task.runs) if h.trial and h.trial.results)
-    return Pruned(workspace.snapshots.prune(whole, pairs) + ResultStore(workspace.state_dir).prune(results), open_tasks)
+            change = changes.change_of(state, Site(project.workspace, task, project.journal))
+            yield from ((change.before, change.start), (change.start, change.after))
 
 
 def _named_by(site: Site) -> Iterator[str | None]:
     task = site.task
-    yield from (task.baseline, task.outset and task.outset.committed)
+    yield from (task.baseline, task.outset.committed if task.outset else None)
     if task.work and (change := task.work.change):
         yield from (change.before, change.start, change.after)
     for attempt in task.attempts:

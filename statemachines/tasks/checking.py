@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
+from statemachines.evidence.review import Verdict
 from statemachines.kernel.errors import Reason
 from statemachines.tasks import advice
 from statemachines.tasks.dispatch import COMPLETED, Kind
@@ -9,7 +10,6 @@ from statemachines.tasks.events import Reserve, TakeBaseline
 from statemachines.tasks.evidence import Facts
 from statemachines.tasks.job import Status, raise_limit
 from statemachines.tasks.model import Task
-from statemachines.tasks.review import Verdict
 from statemachines.tasks.runs import Baseline
 
 BASELINE_CODES = ("baseline-missing", "check-unusable")
@@ -17,7 +17,7 @@ BASELINE_CODES = ("baseline-missing", "check-unusable")
 
 def baseline_taken(task: Task, event: Reserve) -> Iterator[Reason]:
     """Before the first worker, each pinned check has run on the starting source, and was able to."""
-    if event.dispatch.kind is Kind.IMPLEMENTATION:
+    if event.dispatch.kind is Kind.IMPLEMENTATION and task.outset:  # else its history may be older than baselines
         for check in awaiting_baseline(task, event.dispatch.write_paths):
             taken = task.baselines_of(check)
             if taken and not taken[-1].is_running:

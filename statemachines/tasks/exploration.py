@@ -10,7 +10,12 @@ from typing import Any, NamedTuple
 
 from attrs import evolve, frozen
 
+from statemachines.evidence import custody, flags
+from statemachines.evidence.checks import CheckSettings
+from statemachines.evidence.comparison import Comparison
 from statemachines.evidence.review import Assessment, Finding, Verdict
+from statemachines.evidence.tally import Tally
+from statemachines.evidence.trial import Trial
 from statemachines.kernel.explorer import Move, Scenario
 from statemachines.kernel.pointer import Op
 from statemachines.kernel.world import World
@@ -21,16 +26,11 @@ from statemachines.tasks.dispatch import DISPATCH, Dispatch, DispatchState, Hand
 from statemachines.tasks.evidence import Evidence, Facts
 from statemachines.tasks.intake import Assertion, Criterion, Intake, Mode
 from statemachines.tasks.job import JOB, RUNNING, End, Job, Measured, Status
-from statemachines.tasks.model import Outcome, Place, Report, Task, TaskState
+from statemachines.tasks.model import Outcome, Outset, Place, Report, Task, TaskState
+from statemachines.tasks.outside import CHECKOUT_ID, Outside, facts_in, settings_in
 from statemachines.tasks.policy import STANDALONE, ModelProfile, Risk
+from statemachines.tasks.runs import Baseline, Stand
 from statemachines.tasks.task import REVIEW, TASK, WORK
-
-
-@frozen
-class Outside:
-    source: str = "v1"
-    silent: frozenset[str] = frozenset()
-    """Dispatches in flight whose worker has crashed, or whose report is lost."""
 
 
 class Request(NamedTuple):
@@ -53,6 +53,9 @@ PASS = Answer(REVIEWER, Assessment(Verdict.PASS, True, (), ()))
 CHANGES = Answer(REVIEWER, Assessment(Verdict.CHANGES_REQUIRED, False, (_BLOCKER,), ()))
 UNEARNED_PASS = Answer(REVIEWER, Assessment(Verdict.PASS, True, (_BLOCKER,), ()))
 OWN_PASS = Answer(WORKER, PASS.assessment)
+_FLAGS = flags.flags_for({flags.Kind.STRAY_CHANGE: ["conftest.py"]})
+CAREFUL_PASS = Answer(REVIEWER, evolve(PASS.assessment, flags={_FLAGS[0].id: "It only adds a fixture"}))
+_DROPPED = Comparison(dropped=("test_total",))
 
 _FILE = Evidence("file", "0" * 64)
 _HANDOFF = Handoff(_FILE, "COMPLETE")
@@ -60,9 +63,9 @@ _CRITERION = Criterion("fast", "It is fast", "tests", (Assertion("result.json", 
 _MET, _UNMET = ({_CRITERION.id: Measured(status, "")} for status in (Status.PASS, Status.FAIL))
 
 
-def _contract(*criteria: Criterion) -> Contract:
+def _contract(*criteria: Criterion, **pinned: CheckSettings) -> Contract:
     intake = Intake(1, "Fix it", Mode.IMPLEMENT, acceptance=criteria, required_checks=("tests",))
-    return Contract(intake, _FILE, (), STANDALONE, Risk.FAST, "", ModelProfile().fast, (), {}, ()).sealed()
+    return Contract(intake, _FILE, (), STANDALONE, Risk.FAST, "", ModelProfile().fast, (), pinned, ()).sealed()
 
 
 @frozen(kw_only=True)
@@ -80,15 +83,20 @@ class Freedoms:
     edits: bool = False
     failing_checks: bool = False
     failing_workers: bool = False
+    dropped_tests: bool = False
+    outside: Outside = Outside()
     extensions: int = 0
     revisions: int = 0
     opening: tuple[str, ...] = ()
     """The labels of moves that are made before the search starts."""
 
     def scenario(self, name: str) -> Scenario[Outside]:
-        start = World(Outside())
+        start = World(self.outside)
+        outset = Outset(committed=self.outside.start, ignored="", at_ms=0, contributions=0, adoptions=0)
         for id, parent in self.parents.items():
-            commands.create(start, Task(id, self.contract, Place("", "", "", ""), start.outside.source), parent)
+            commands.create(
+                start, Task(id, self.contract, Place("", "", "", ""), self.outside.start, outset=outset), parent
+            )
         for label in self.opening:
             dict(self.moves(start))[label](start)
         return Scenario(
@@ -96,8 +104,14 @@ class Freedoms:
             bounds=str(self),
             start=start,
             moves=self.moves,
-            invariants=[promises.budgets_hold, promises.no_path_is_shared],
-            step_invariants=[promises.done_is_checked, promises.done_is_reviewed, promises.nothing_is_refunded],
+            invariants=[promises.budgets_hold, promises.no_path_is_shared, promises.baseline_comes_first],
+            step_invariants=[
+                promises.done_is_checked,
+                promises.done_is_reviewed,
+                promises.done_is_a_change,
+                promises.done_keeps_the_settings,
+                promises.nothing_is_refunded,
+            ],
             goals=[promises.can_end],
         )
 
@@ -108,6 +122,10 @@ class Freedoms:
             "a criterion that may be missed": self.contract.measured_criteria,
             "negative, unearned and forged verdicts": len(self.answers) > 1,
             "crashed workers and lost reports": self.failing_workers,
+            "a baseline that may fail to run": self.contract.check_settings,
+            "a failing test that is dropped": self.dropped_tests,
+            "flagged work": self.outside.flagged,
+            "a worker who changes the settings": self.outside.settings,
             "extensions": self.extensions,
             "a change of contract": self.revisions,
             "repeated and reordered reports": True,
@@ -117,16 +135,18 @@ class Freedoms:
         return f"{size}; {'; '.join(freedom for freedom, given in freedoms.items() if given)}"
 
     def moves(self, world: World[Outside]) -> Iterator[Move[Outside]]:
-        facts, dispatches = Facts(world.outside.source), world.all(DISPATCH)
+        facts, dispatches = facts_in(world), world.all(DISPATCH)
         open_tasks = [instance for instance in world.all(TASK).values() if instance.state not in TASK.final]
         for state, task in open_tasks:
             own = [d for _, d in dispatches.values() if d.task == task.id]
             if len(dispatches) < self.dispatches:
                 yield from self.reservations(task, own, facts)
             yield from self.coordination(state, task, own, facts)
+            yield from self.baselines(task, len(world.all(JOB)))
             yield from self.extension(task.id, world.get(BUDGET, task.id).data.limit)
         for dispatch_state, current in dispatches.values():
-            yield from self.reports(dispatch_state, current, world.outside)
+            yield from self.reports(dispatch_state, current, world.outside, facts)
+        yield from _changes_of_settings(world)
         yield from self.checks(world, [task for _, task in open_tasks], facts)
         if self.edits and open_tasks:
             other = "v2" if facts.snapshot == "v1" else "v1"
@@ -147,7 +167,7 @@ class Freedoms:
         id = task.id
         for d in own if self.jobs else ():  # with no check, no stage can be recorded
             if d.kind is Kind.IMPLEMENTATION and state is WORK:
-                work = events.Record(facts, d.kind, d, facts.snapshot)
+                work = events.Record(facts, d.kind, d, facts.snapshot, flags=_FLAGS if self.outside.flagged else ())
                 yield f"record {d.id}", partial(commands.record, id=id, event=work)
             if d.kind is Kind.REVIEW and state is REVIEW:
                 for said in dict.fromkeys([PASS.assessment, (d.review and d.review.assessment) or PASS.assessment]):
@@ -162,17 +182,31 @@ class Freedoms:
             yield f"revise {id}", partial(commands.revise, id=id, event=events.Revise(facts, revised, "new inputs"))
         yield f"cancel {id}", partial(commands.end, id=id, event=events.Cancel("given up"))
 
+    def baselines(self, task: Task, jobs: int) -> Iterator[Move[Outside]]:
+        for check in task.to_baseline(["."]) if jobs < self.jobs - 1 else ():
+            job = Job(f"job-{jobs + 1:02}", task.id, check, ("test",), 1000, task.baseline, task.contract.hash, "")
+            new = Baseline(check=check, stand=Stand.START, snapshot=task.baseline, command=job.command, job=job)
+            yield f"start {job.id} as the baseline", partial(commands.take_baseline, id=task.id, baseline=new)
+        if skipped := tuple(task.to_baseline(["."])):
+            skip = events.SkipBaseline(skipped, "it cannot run")
+            yield f"an operator skips the baseline of {task.id}", partial(commands.send, id=task.id, event=skip)
+
     def extension(self, id: str, limit: int) -> Iterator[Move[Outside]]:
         if 0 <= limit - budget.DISPATCH_CEILINGS[self.contract.risk] < self.extensions:
             for asked in (limit + 1, limit - 1):
                 event = budget.ExtendDispatches(limit, asked, "approved", _FILE)
                 yield f"extend {id} to {asked}", partial(commands.extend, id=id, event=event)
 
-    def reports(self, state: DispatchState, d: Dispatch, outside: Outside) -> Iterator[Move[Outside]]:
+    def reports(self, state: DispatchState, d: Dispatch, outside: Outside, now: Facts) -> Iterator[Move[Outside]]:
         """A claim and a final report may arrive in any state: early, late, or again."""
         if d.id not in outside.silent:
-            claim, facts = dispatch.Claim("session", d.id), Facts(outside.source) if d.kind is Kind.REVIEW else None
-            yield f"claim {d.id}", partial(commands.claim, task_id=d.task, id=d.id, event=claim, facts=facts)
+            claim, facts = dispatch.Claim("session", d.id), now if d.kind is Kind.REVIEW else None
+            yield (
+                f"claim {d.id}",
+                partial(
+                    commands.claim, task_id=d.task, id=d.id, event=claim, facts=facts, settings=settings_in(outside)
+                ),
+            )
             finish = partial(dispatch.Finish, handoff=_HANDOFF, snapshot=outside.source)
             if d.kind is Kind.REVIEW:
                 for who, said in self.answers:
@@ -198,8 +232,15 @@ class Freedoms:
                 ends |= {"exits 1": End("exited", 1, source, measured=_MET), "is lost": End("lost", None, None)}
             if self.contract.measured_criteria and state is RUNNING:
                 ends["exits 0 but misses its criterion"] = End("exited", 0, source, measured=_UNMET)
+            if job.snapshot == world.outside.start and self.contract.check_settings:
+                ends = {"exits 1": End("exited", 1, job.snapshot, trial=Trial(exit_code=1))}
+                ends["cannot start"] = End("not-started", None, None, "it was not found")
             for how, end in ends.items():
                 yield f"{id} {how}", partial(commands.end_job, task_id=job.task, id=id, end=end)
+            if self.dropped_tests and state is RUNNING:
+                yield f"{id} passes without its failing test", partial(_drop_a_test, job)
+        if world.outside.dropping and not world.outside.tolerated:
+            yield from ((f"an operator tolerates that in {task.id}", partial(_tolerate, task.id)) for task in tasks)
 
 
 def scenarios(bound: int = 1) -> list[Scenario[Outside]]:
@@ -233,6 +274,22 @@ def scenarios(bound: int = 1) -> list[Scenario[Outside]]:
             parents=alone, opening=(*worked, *checked), requests={DELIVER: 2, JUDGE: 1 + more}, dispatches=3 + more,
             jobs=2 + more, revisions=1,
         ),
+        "baselines": Freedoms(
+            parents=alone, requests={DELIVER: 1}, dispatches=1 + more, jobs=3 + more,
+            contract=_contract(tests=CheckSettings(("test",))),
+        ),
+        "idle workers": Freedoms(
+            parents=alone, opening=worked, requests={DELIVER: 1 + more, JUDGE: 1}, dispatches=2 + more, jobs=1 + more,
+            edits=True, outside=Outside(start="v1"),
+        ),
+        "flags": Freedoms(
+            parents=alone, opening=worked, requests={DELIVER: 1, JUDGE: 2}, dispatches=3 + more, jobs=1 + more,
+            answers=(PASS, CAREFUL_PASS), dropped_tests=True, outside=Outside(flagged=True),
+        ),
+        "settings": Freedoms(
+            parents=alone, opening=checked, requests={DELIVER: 1 + more, JUDGE: 1}, dispatches=2 + more, jobs=1,
+            outside=Outside(settings="the user's"),
+        ),
         "budgets": Freedoms(
             parents={"parent": None, "child": "parent"}, requests={DELIVER: 4 + more}, dispatches=4 + more,
             failing_workers=True, extensions=1 + more,
@@ -246,15 +303,42 @@ def scenarios(bound: int = 1) -> list[Scenario[Outside]]:
     return [freedoms.scenario(name) for name, freedoms in every.items()]
 
 
+def _changes_of_settings(world: World[Outside]) -> Iterator[Move[Outside]]:
+    if world.outside.settings == "the worker's":
+        yield "the user restores the settings", partial(_outside, settings="the user's")
+        yield "the user adopts the settings", _adopt
+    elif world.outside.settings == "the user's" and any(s is dispatch.CLAIMED for s, _ in world.all(DISPATCH).values()):
+        yield "a worker changes the settings", partial(_outside, settings="the worker's")
+
+
+def _adopt(world: World[Outside]) -> None:
+    custody.tell(world, CHECKOUT_ID, custody.Adopt(("checks",), settings_in(world.outside)[CHECKOUT_ID]))
+    _outside(world, settings="adopted the worker's")
+
+
+def _drop_a_test(job: Job, world: World[Outside]) -> None:
+    tally = Tally.of(_DROPPED, may_vanish=_DROPPED.dropped if world.outside.tolerated else ())
+    commands.end_job(world, job.task, job.id, End("exited", 0, job.snapshot), tally)
+    _outside(world, dropping=world.outside.dropping | {job.id})
+
+
+def _tolerate(id: str, world: World[Outside]) -> None:
+    tally = Tally.of(_DROPPED, may_vanish=_DROPPED.dropped)
+    commands.send(world, id, events.Recount(dict.fromkeys(sorted(world.outside.dropping), tally)))
+    _outside(world, tolerated=True)
+
+
 def _outside(world: World[Outside], **changes: Any) -> None:
     world.outside = evolve(world.outside, **changes)
 
 
 def _settle(current: Dispatch, ending: dispatch.Ending, world: World[Outside]) -> None:
-    commands.settle(world, current.task, current.id, ending)
+    commands.settle(world, current.task, current.id, ending, settings_in(world.outside))
     if current.id in world.outside.silent:
         _outside(world, silent=world.outside.silent - {current.id})
 
 
 def _named(assessment: Assessment) -> str:
+    if assessment.flags:
+        return "a PASS that answers the flag"
     return "a PASS that has a blocker" if assessment is UNEARNED_PASS.assessment else assessment.verdict

@@ -38,7 +38,7 @@ def policy_unchanged(task: Task, event: Observed) -> Reason | None:
 
 def settings_untouched(task: Task, event: Observed) -> Reason | None:
     """No worker has changed the project's settings or policy, unless a person has adopted the change."""
-    return event.facts.settings_change and settings_changed(event.facts.settings_change)
+    return settings_changed(change) if (change := event.facts.settings_change) else None
 
 
 def settings_changed(change: SettingsChange) -> Reason:

@@ -72,6 +72,8 @@ class Job:
     """Its check's folder, variables and report, as a digest."""
     environment: str = ""
     """A digest of its caller's environment variables."""
+    by_worker: bool = False
+    """It started while a worker was at work, who may have chosen its environment."""
 
     def ran_as(self, check: CheckSettings) -> bool:
         return self.manner == check.manner and check.command in (None, self.command)

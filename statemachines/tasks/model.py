@@ -9,6 +9,7 @@ from statemachines.evidence.authorship import Change
 from statemachines.evidence.flags import Flag
 from statemachines.evidence.review import Assessment, Verdict
 from statemachines.evidence.scope import within
+from statemachines.evidence.trial import Trial
 from statemachines.kernel import codec
 from statemachines.tasks.contract import Contract
 from statemachines.tasks.dispatch import IN_FLIGHT, DispatchState, Kind, Purpose
@@ -201,6 +202,11 @@ class Task:
     @property
     def flags(self) -> tuple[Flag, ...]:
         return self.work.flags if self.work else ()
+
+    @property
+    def trials(self) -> list[Trial]:
+        every = [*(baseline.trial for baseline in self.baselines), *(run.trial for run in self.runs)]
+        return [trial for trial in every if trial]
 
     def required(self, facts: Facts) -> list[str]:
         return [check for check in self.contract.required_checks if check not in facts.idle_checks]

@@ -146,7 +146,7 @@ def _checks(task: Task, facts: Facts, last_work: Attempt, taken: Collection[Step
 
 def _is_trusted(run: Run, facts: Facts) -> bool:
     """A worker's own run saves another only if nothing in its environment could have swayed it."""
-    return not run.by_worker or run.job.environment == facts.environment
+    return not run.job.by_worker or run.job.environment == facts.environment
 
 
 def _strayed(run: Run) -> bool:

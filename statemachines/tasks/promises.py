@@ -3,7 +3,7 @@
 from collections import Counter
 from itertools import combinations
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from statemachines.evidence.review import Verdict
 from statemachines.kernel.lifecycle import Lifecycle
@@ -12,25 +12,51 @@ from statemachines.tasks.budget import BUDGET
 from statemachines.tasks.dispatch import COMPLETED, DISPATCH, IN_FLIGHT, Dispatch, Kind, Purpose
 from statemachines.tasks.job import JOB, Status
 from statemachines.tasks.model import Task
+from statemachines.tasks.outside import Outside
 from statemachines.tasks.task import DONE, TASK
 
-if TYPE_CHECKING:
-    from statemachines.tasks.exploration import Outside
-
-Run: TypeAlias = World["Outside"]
+Run: TypeAlias = World[Outside]
 
 _ENDING: tuple[Lifecycle[Any, Any, Any], ...] = (TASK, DISPATCH, JOB)
 _KEPT_SLOTS: dict[str, int] = {Kind.REVIEW: 2, Purpose.REPAIR: 1, Purpose.QA: 1}
 
 
 def done_is_checked(before: Run, after: Run) -> bool:
-    """A task becomes DONE only if the last check to start on its source and contract has passed, and none runs."""
+    """A task becomes DONE only if the last check to start on its source and contract has passed, and none runs.
+
+    A pass that dropped a failing test counts only if a person has tolerated that.
+    """
     return all(_checked(after, task) for task in _closed(before, after))
 
 
 def done_is_reviewed(before: Run, after: Run) -> bool:
-    """A task becomes DONE only with completed work, and a clean, independent PASS as the last word on its source."""
+    """A task becomes DONE only with completed work, and a clean, independent PASS as the last word on its source.
+
+    Where the work is flagged, a clean PASS has answered the flag.
+    """
     return all(_reviewed(after, task) for task in _closed(before, after))
+
+
+def done_is_a_change(before: Run, after: Run) -> bool:
+    """A task becomes DONE only with source that differs from its start."""
+    return not _closed(before, after) or after.outside.source != after.outside.start
+
+
+def done_keeps_the_settings(before: Run, after: Run) -> bool:
+    """A task becomes DONE only under settings that are the user's, or that the user has adopted."""
+    return not _closed(before, after) or after.outside.settings != "the worker's"
+
+
+def baseline_comes_first(run: Run) -> bool:
+    """No writer is reserved before a pinned check has ended on the starting source, unless a person says so."""
+    jobs, dispatches = run.all(JOB).values(), run.all(DISPATCH).values()
+    for id, (_, task) in run.all(TASK).items():
+        has_writer = any(d.task == id and d.kind is Kind.IMPLEMENTATION for _, d in dispatches)
+        ended = (job.end for _, job in jobs if (job.task, job.snapshot) == (id, run.outside.start) and job.end)
+        has_baseline = task.unbaselined or any(end.ending == "exited" for end in ended)
+        if task.contract.check_settings and has_writer and not has_baseline:
+            return False
+    return True
 
 
 def budgets_hold(run: Run) -> bool:
@@ -81,7 +107,8 @@ def _checked(run: Run, task: Task) -> bool:
     if last is None or last.end is None or any(job.end is None for job in jobs):
         return False
     criteria_met = all(measured.status is Status.PASS for measured in last.end.measured.values())
-    return (last.end.exit_code, last.end.snapshot) == (0, source) and criteria_met
+    kept_its_tests = last.id not in run.outside.dropping or run.outside.tolerated
+    return (last.end.exit_code, last.end.snapshot) == (0, source) and criteria_met and kept_its_tests
 
 
 def _reviewed(run: Run, task: Task) -> bool:
@@ -91,7 +118,7 @@ def _reviewed(run: Run, task: Task) -> bool:
     for d in (d for state, d in own if state is COMPLETED and d.contract_hash == task.contract.hash):
         delivered |= d.kind is Kind.IMPLEMENTATION
         if d.review and (said := d.review.assessment) and d.snapshot == run.outside.source:
-            clean = not said.findings and d.agent_id not in workers
+            clean = not said.findings and d.agent_id not in workers and bool(said.flags or not run.outside.flagged)
             passed = said.verdict is Verdict.PASS and (clean or passed)  # a worthless PASS changes nothing
     return delivered and passed
 

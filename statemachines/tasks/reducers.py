@@ -71,7 +71,7 @@ def start_check(task: Task, event: events.StartCheck) -> Task:
     kept = (run for run in task.runs if run not in ended or run in recent)
     last = task.deciding_run(job.check, job.snapshot)
     failed = (last.tally and last.tally.broken) or last.failed_earlier if last else Names()
-    run = Run(job, task.clock + 1, by_worker=any(a.started for a in task.in_flight), failed_earlier=failed)
+    run = Run(job, task.clock + 1, failed_earlier=failed)
     return evolve(task, clock=task.clock + 1, runs=(*kept, run))
 
 

@@ -20,8 +20,6 @@ class Run:
     started_at: int
     tally: Tally | None = None
     """How it counts against the baseline, if it exited."""
-    by_worker: bool = False
-    """It started while a worker was at work, who may have chosen its environment."""
     failed_earlier: Names = Names()
     """What newly failed when this check last ran on the same source."""
 

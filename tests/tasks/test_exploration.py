@@ -4,7 +4,8 @@ import pytest
 from attrs import evolve
 
 from statemachines.cli.explore import explore
-from statemachines.tasks import budget, checkout, gates, recording
+from statemachines.evidence import holds
+from statemachines.tasks import budget, checking, gates, recording, runs
 from statemachines.tasks.exploration import scenarios
 
 
@@ -17,7 +18,9 @@ def test_the_default_run_is_complete_and_keeps_every_promise(cli):
     assert (ran.exit_code, ran.json["violations"], ran.json["complete"]) == (0, [], True)
     assert ran.json["states"] >= 10_000
     reached = {run["name"]: run["reached"] for run in ran.json["scenarios"]}
-    assert all("DONE" in reached[name]["task"] for name in ("checks", "criteria", "edits", "reviews", "contracts"))
+    assert all(
+        "DONE" in reached[name]["task"] for name in ("checks", "criteria", "edits", "reviews", "flags", "settings")
+    )
     assert {"WRITING", "READING"} <= set(reached["paths"]["checkout"])
 
 
@@ -31,11 +34,14 @@ def test_the_default_run_is_complete_and_keeps_every_promise(cli):
         (recording.repeats_the_reviewer, "reviews", "done_is_reviewed"),
         (recording.dispatch_fit, "reviews", "done_is_reviewed"),
         (recording.names_current_source, "edits", "done_is_reviewed"),
+        (checking.baseline_taken, "baselines", "baseline_comes_first"),
+        (gates.something_changed, "idle workers", "done_is_a_change"),
+        (gates.settings_untouched, "settings", "done_keeps_the_settings"),
         (budget.slot_available, "budgets", "budgets_hold"),
         (budget.review_round_left, "reviews", "budgets_hold"),
         (budget.raises_the_true_limit, "budgets", "budgets_hold"),
-        (checkout.paths_are_free, "paths", "no_path_is_shared"),
-        (checkout.room_for_a_writer, "paths", "no_path_is_shared"),
+        (holds.paths_are_free, "paths", "no_path_is_shared"),
+        (holds.room_for_a_writer, "paths", "no_path_is_shared"),
         (gates.dispatches_settled, "criteria", "can_end"),
     ],
 )
@@ -50,6 +56,18 @@ def test_a_worker_passes_its_own_work_without_the_rule_of_independence(monkeypat
     (violation,) = scenario("reviews").explore().violations
     assert violation.rule == "done_is_reviewed"
     assert "the worker ends t-02 with PASS" in [step.move for step in violation.trace]
+
+
+def test_a_careless_pass_closes_flagged_work_without_the_rule_that_flags_are_answered(monkeypatch):
+    monkeypatch.setattr(gates, "answered_in", lambda *_: ())  # recording a review and closing both ask it
+    (violation,) = scenario("flags").explore().violations
+    assert violation.rule == "done_is_reviewed"
+
+
+def test_a_dropped_test_gets_through_without_the_rule_that_tests_stand(monkeypatch):
+    monkeypatch.setattr(runs, "tests_stand", lambda *_: ())
+    (violation,) = scenario("flags").explore().violations
+    assert violation.rule == "done_is_checked"
 
 
 def test_a_refund_is_noticed(monkeypatch):

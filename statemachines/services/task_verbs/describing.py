@@ -95,7 +95,7 @@ def _tolerated(reader: Reader, site: Site, state: TaskState) -> Iterator[Tolerat
     for check in task.contract.required_checks:
         reasons = {test: grant.reason for grant in grants if grant.check == check for test in grant.tests}
         if state in TASK.final:
-            run = task.deciding_run(check, task.work and task.work.snapshot)
+            run = task.deciding_run(check, task.work.snapshot if task.work else None)
             relied_on = run.tally.tolerated.first if run and run.tally else ()
             reasons = {test: reasons.get(test, "tolerated at the time") for test in relied_on}
         own = task.waived(check)

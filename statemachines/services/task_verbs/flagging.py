@@ -21,6 +21,8 @@ from statemachines.workspace.environment import check_environment
 
 Found = Iterator[tuple[Kind, str]]
 
+_REPORTS = (".html", ".json", ".png", ".txt", ".xml")
+
 
 def flags_on(site: Site, change: Change) -> tuple[Flag, ...]:
     task = site.task
@@ -92,15 +94,11 @@ def _ignored(site: Site) -> Found:
     task, snapshots = site.task, site.workspace.snapshots
     if task.outset is None:
         return
-    trials = (holder.trial for holder in (*task.baselines, *task.runs))
-    written = {path for trial in trials if trial for path in trial.wrote}
+    written = {path for trial in task.trials for path in trial.wrote}
     alike = {_family(path) for path in written if "/" in path and PurePosixPath(path).suffix in _REPORTS}
     for path in snapshots.ignored_changes(task.outset.ignored, snapshots.take_ignored(site.checkout, task.not_source)):
         if path not in written and _family(path) not in alike:
             yield Kind.IGNORED_FILE, path
-
-
-_REPORTS = (".html", ".json", ".png", ".txt", ".xml")
 
 
 def _family(path: str) -> tuple[PurePosixPath, str]:

@@ -57,6 +57,7 @@ def new_job(
         capped=timeout == pinned.timeout_ms,
         manner=pinned.manner,
         environment=environment_digest(),
+        by_worker=any(attempt.started for attempt in task.in_flight),
     )
 
 
@@ -172,7 +173,7 @@ def record(journal: Journal, site: Site, job: Job, result: jobs.JobResult) -> No
             tolerance.lapse(ledger, site.project_id, job.check, mended)
 
     journal.atomically(note)
-    if not (run and run.by_worker):
+    if not job.by_worker:
         offer_as_baseline(site, evolve(job, end=end), scratch=result.in_a_copy)
 
 

@@ -133,7 +133,7 @@ def _diff(site: Site, patch: str) -> Iterator[str]:
 
 
 def _review_block(task: Task, dispatch: Dispatch) -> Iterator[str]:
-    block = {
+    block: dict[str, object] = {
         "schemaVersion": 1,
         "taskId": task.id,
         "contractHash": dispatch.contract_hash,
@@ -155,7 +155,7 @@ def _review_block(task: Task, dispatch: Dispatch) -> Iterator[str]:
     yield '- Each condition, for what must still be seen or done: {"id", "description"}.'
     yield "- PASS needs criteriaMet true, no conditions, and every BLOCKER or HIGH finding RESOLVED."
     if task.flags:
-        yield "- PASS also needs each flag answered: say in your own words why it is sound. If it is not, ask for changes."
+        yield "- PASS also needs each flag answered: say in your own words why it is sound, or else ask for changes."
 
 
 def _previous_attempt(site: Site, earlier: Sequence[Dispatch]) -> Iterator[str]:

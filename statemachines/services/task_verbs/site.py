@@ -202,7 +202,7 @@ class Site:
             self.settings_change(),
             now is not None and self._has_changed_nothing(now, artifacts),
             self._idle_checks(now) if now else (),
-            environment=environment_digest() if any(run.by_worker for run in task.runs) else "",
+            environment=environment_digest() if any(run.job.by_worker for run in task.runs) else "",
         )
 
     def fingerprints(self, paths: Iterable[str]) -> dict[str, str | None]:

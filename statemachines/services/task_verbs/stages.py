@@ -160,7 +160,7 @@ class Stages(Outside):
             change = changes.change_now(site, now)
             event = evolve(event, change=change, flags=flagging.flags_on(site, change))
             for run in task.runs:
-                if run.by_worker and (run.job.snapshot, run.job.environment) == (now, event.facts.environment):
+                if run.job.by_worker and (run.job.snapshot, run.job.environment) == (now, event.facts.environment):
                     jobs.offer_as_baseline(site, run.job)
         self._commit(lambda ledger: commands.record(ledger, task.id, event))
 

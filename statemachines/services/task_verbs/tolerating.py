@@ -16,10 +16,10 @@ def waivers(site: Site, reason: str, named: Sequence[str]) -> tuple[Waiver, ...]
     checks = site.task.contract.required_checks
     every = [(check, test) for check in checks for test in _tolerable(site, check, by_name=bool(named))]
     chosen = [pair for name in named for pair in _meant_by(name, every)] if named else every
-    if not chosen and (unknown := [test for check in checks for test in _tolerable(site, check, by_name=True)]):
-        if not any(baseline.is_usable for baseline in site.task.baselines):
-            fix = f"name each with --test: {listing(unknown)}"
-            raise InvalidInput.of("test: with no baseline, nobody knows which failures were there before", fix=fix)
+    has_baseline = any(baseline.is_usable for baseline in site.task.baselines)
+    if not (chosen or has_baseline) and (failing := [t for c in checks for t in _tolerable(site, c, by_name=True)]):
+        fix = f"name each with --test: {listing(failing)}"
+        raise InvalidInput.of("test: with no baseline, nobody knows which failures were there before", fix=fix)
     tests = {check: tuple(dict.fromkeys(test for of, test in chosen if of == check)) for check in checks}
     return tuple(Waiver(check, names, reason) for check, names in tests.items() if names)
 
