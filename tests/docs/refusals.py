@@ -16,6 +16,7 @@ whether waiting can clear it. Python raises `Refused` (exit 1), `InvalidInput` (
 """
 AREAS = {
     "Tasks and dispatches": ("statemachines/tasks", "statemachines/services/task", "statemachines/services/dispatch"),
+    "Checks, paths and settings": ("statemachines/evidence", "statemachines/services/checks"),
     "CER": ("statemachines/cer", "statemachines/services/batch", "statemachines/services/cycle"),
     "The Claude Code guard": ("adapters/statemachines_claude",),
     "The Codex controller": ("adapters/statemachines_codex",),

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 from statemachines import Project
+from statemachines.evidence.flags import Flag, Kind, unanswered
 from statemachines.tasks.handoff import read_review
 from tests.docs.blocks import ROOT, blocks, run_shell
 from tests.tasks.team import Team
@@ -15,6 +16,21 @@ def test_the_bug_fix_reaches_done(tmp_path):
     page = (ROOT / "docs/tasks.md").read_text(encoding="utf-8")
     script = "".join(body for _, body in re.findall(r"^(`{3,})sh\n(.*?)^\1$", page, re.MULTILINE | re.DOTALL))
     assert "Task total is DONE" in run_shell(script, tmp_path)
+
+
+def test_the_checks_page_runs(repo):
+    (repo / "test_a.py").write_text("def test_a():\n    assert True\n")
+    (script,) = blocks("docs/checks.md", "sh")
+    assert "1 passed, 0 failed" in run_shell(script, repo)
+
+
+def test_the_review_pages_answer_is_one():
+    (said,) = map(json.loads, blocks("docs/review.md", "json"))
+    flag = Flag(next(iter(said["flags"])), Kind.TEST_LOST, "test_empty")
+    assert list(unanswered([flag], said["flags"])) == []
+    assert set(
+        re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/review.md").read_text(encoding="utf-8"), re.MULTILINE)
+    ) == set(Kind)
 
 
 def test_the_protocols_documents_are_accepted(repo):

@@ -116,7 +116,12 @@ def test_the_product_owner_accepts_this_work_and_each_manual_gate(team):
     team.init(manualGates=["feel"], acceptance=[{"id": "look", "description": "Looks right", "manual": True}])
     team.to_closable()
     gates = [{"id": id, "decision": "ACCEPTED", "reference": "tried it"} for id in ("feel", "look")]
-    for fault, code in (({"actor": "agent"}, "acceptance-missing"), ({"snapshot": "0"}, "stale-snapshot")):
+    for fault, code in (
+        ({"actor": "agent"}, "acceptance-missing"),
+        ({"taskId": "another"}, "acceptance-missing"),
+        ({"contractHash": "0"}, "stale-snapshot"),
+        ({"snapshot": "0"}, "stale-snapshot"),
+    ):
         with team.refused(code):
             team.tasks.record("t", "acceptance", decision(team, manualGates=gates, **fault))
     for short in ({"manualGates": gates[:1]}, {"manualGates": gates, "decision": "REJECTED"}):
