@@ -94,6 +94,7 @@ class Team:
         view = self.tasks.inspect(id)
         about = {"schemaVersion": 1, "taskId": id, "contractHash": view.contract_hash, "snapshot": view.snapshot}
         said = {"verdict": verdict, "criteriaMet": verdict == "PASS", "findings": [], "conditions": []}
+        said["flags"] = {flag.id: "The objective calls for it" for flag in view.flags}
         return f"```nccgs-review\n{json.dumps(about | said | changes)}\n```\n"
 
     def review(self, id="t", verdict="PASS", dispatch=None, agent=None, **changes):

@@ -54,7 +54,8 @@ def test_a_timeout_is_bounded_by_request_and_settings(team):
             team.tasks.verify("t", "x", TESTS, timeout_ms=timeout)
     job = team.tasks.verify("t", "slow", WAITS, timeout_ms=60_000)
     assert (job.timeout_ms, job.reasons[0].code) == (150, "check-timed-out")
-    assert "project.json" in job.reasons[0].fix
+    assert "checks add slow --timeout-ms 300000" in job.reasons[0].fix
+    assert "still running after 150 ms" in job.reasons[0].message
     team.tasks.verify("t", "once", TESTS, timeout_ms=100)
     assert team.tasks.verify("t", "once").timeout_ms == 300_000
 
@@ -80,6 +81,7 @@ def test_a_pinned_command_is_the_only_one(team):
 
 
 def test_the_job_that_started_last_decides(team):
+    team.settings()
     team.init(requiredChecks=["c"])
     worker = team.implement()
     with team.refused("check-missing", saying="has not run"):
@@ -188,6 +190,7 @@ def test_a_criterion_without_assertions_stays_unverified_and_init_says_so(team):
 
 
 def test_a_failed_criterion_blocks_approval_whatever_the_exit_code(team):
+    team.settings()
     measuring(team, ("/ok", "eq", True))
     worker = team.implement()
     team.tasks.verify("t", "m", writes('{"ok": false}'))

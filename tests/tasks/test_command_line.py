@@ -74,6 +74,7 @@ def test_written_out_documents_reach_done(team, ok):
             "dispatch", "complete", "--dispatch", dispatch["id"], "--agent-id", agent, "--usage", file({"tokens": 5})
         )
 
+    team.settings()
     assert task("init", "--intake", file(HUD_INTAKE))["risk"] == "FAST"
     worker = work(HUD_REQUEST, "a", {"Assets/PauseButton.cs": "offset = 16"}, "Status: COMPLETE")
     job = task("verify", "--name", "layout-reference", "--", *MEASURE)

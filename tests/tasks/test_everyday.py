@@ -75,7 +75,10 @@ def test_a_failed_worker_is_followed_by_another_until_the_budget_says_no(team, s
 
 def test_a_check_that_cannot_start_spends_no_repair(team):
     team.settings(checks={"tests": {"command": ["../not-installed"]}})
-    team.run(team.tasks.start("Answer correctly", ["src"], id="t").launch.dispatch)
+    team.write("../not-installed", "#!/bin/sh\n").chmod(0o755)
+    launch = team.tasks.start("Answer correctly", ["src"], id="t").launch
+    (team.root / "../not-installed").unlink()
+    team.run(launch.dispatch, {"src/app.py": GOOD})
     with pytest.raises(Refused, match="check-failed"):
         team.tasks.advance("t")
     team.write("../not-installed", "#!/bin/sh\n").chmod(0o755)
@@ -90,6 +93,7 @@ def test_a_check_is_run_again_after_a_repair_that_mended_only_the_environment(te
 
 
 def test_a_check_with_no_command_is_asked_for_once(team):
+    team.settings()
     team.run(
         team.tasks.start("Answer correctly", ["src"], id="t", checks=["unit"]).launch.dispatch,
         {"src/app.py": BAD + "#"},

@@ -131,8 +131,7 @@ def test_strays_are_changes_that_no_overlapping_writer_owned(team):
     first = team.reserve("a")
     team.run(team.reserve("b", paths=["docs"]), {"docs/design.md": "theirs"})
     assert team.run(first, {"src/app.py": GOOD, "setup.py": "stray"}).stray_paths == ("setup.py",)
-    launch = team.tasks.advance("a").launch
-    assert 'strayPaths)\n- "setup.py"' in launch.prompt
+    assert [flag.subject for flag in team.tasks.advance("a").flags] == ["setup.py"]
     report = team.root / team.tasks.report("a", "partial", "So far").path
     assert "no worker owned them\n\n- setup.py" in report.read_text()
 
