@@ -52,7 +52,8 @@ REVIEWED = (
     recording.pass_answers_flags,
     recording.impacts_stated,
 )
-MAY_REVISE = (gates.policy_unchanged, gates.settings_untouched, recording.same_mode)
+MAY_REPIN = (gates.policy_unchanged, gates.settings_untouched)
+MAY_REVISE = (*MAY_REPIN, recording.same_mode)
 
 # fmt: off
 TASK = Lifecycle[TaskState, Task, e.TaskEvent]("task", Task, initial=INIT, final=[DONE, CANCELLED], transitions=[
@@ -82,7 +83,7 @@ TASK = Lifecycle[TaskState, Task, e.TaskEvent]("task", Task, initial=INIT, final
     on(e.ImportReceipt,  ANY,    None, guards=[*CONTRACT_HOLDS, recording.receipt_valid],
        apply=reducers.import_receipt),
     on(e.Accept,         ANY,    None, guards=[*CONTRACT_HOLDS, recording.decision_current], apply=reducers.accept),
-    on(e.Repin,          ANY,    None, guards=[gates.policy_unchanged], apply=reducers.repin),
+    on(e.Repin,          ANY,    None, guards=MAY_REPIN, apply=reducers.repin),
     on(e.TrackChild,     ANY,    None, apply=reducers.track_child),
     on(e.WaiveMerge,     ANY,    None, guards=[recording.merge_is_owed], apply=reducers.waive_merge),
     on(e.Checkpoint,     ANY,    None, apply=reducers.checkpoint),
