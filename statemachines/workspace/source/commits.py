@@ -15,7 +15,7 @@ _SUBMODULE = b"160000"
 _OWN_INDEX = ["-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false", "-c", f"core.hooksPath={os.devnull}"]
 # Of `ls-files -sv`: entries with any tag but H, which `git status` passes over, and submodules.
 _UNWATCHED = re.compile(rb"\0([^H]|H(?= 160000)) (\d+) [^\t]*\t([^\0]*)")
-DIFF_TREE = ("diff-tree", "-rz", "--relative", "--no-renames", "--ignore-submodules=none")
+DIFF_TREE = ("diff-tree", "-r", "-z", "--relative", "--no-renames", "--ignore-submodules=none")
 
 
 def uncommitted(folder: Path) -> set[bytes]:
