@@ -37,7 +37,7 @@ def make_repository(root, count):
     files = [root / f"package{n // 1000}" / f"part{n // 50}" / f"module{n}.py" for n in range(count)]
     for n, file in enumerate(files):
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(f"value = {n % 100}\n" * 100)
+        file.write_text(f"value = {n}\n" * 100)
     time.sleep(1.1)  # git reads again, every time, a file that is no older than its index
     git(root, "init", "-q")
     git(root, "add", ".")
@@ -50,6 +50,10 @@ def compare(root, count, rounds):
     state = root / ".git" / "statemachines"
     first = timed(Snapshots(state).take, root)()
     stored_at_first = stored(state)
+
+    edited.write_text("value = None\n")
+    Snapshots(state).take(root)
+    first_change = stored(state) - stored_at_first
 
     def after_an_edit(contender):
         def run():
@@ -68,17 +72,25 @@ def compare(root, count, rounds):
     }
     seconds = interleave({name: after_an_edit(run) for name, run in contenders.items()}, rounds)
     floor = seconds.pop("git")
-    kept = (stored(state) - stored_at_first) / (2 * rounds)
-    return [
+    later_change = (stored(state) - stored_at_first - first_change) / (2 * rounds)
+    kept = Row(
+        f"Kept for a change to one of {count:,} files",
+        max(first_change, later_change) / 1000,
+        f"the first snapshot took {first:.2f} s and kept {stored_at_first / 10**6:.1f} MB",
+        at_most=100 if count == 20_000 else None,
+        unit=" kB",
+    )
+    speeds = [
         Row(
             f"Snapshot of {count:,} files in {name}, against `git status`",
             ours / floor,
-            f"{ours * 1000:.1f} ms against {floor * 1000:.1f} ms; the first {first:.2f} s; {kept / 1000:.0f} kB kept",
-            at_most=2 if count == 20_000 else None,
+            f"{ours * 1000:.1f} ms against {floor * 1000:.1f} ms",
+            at_most=1.5 if count == 20_000 else None,
         )
         for name, ours in seconds.items()
     ]
+    return [*speeds, kept]
 
 
 def stored(state):
-    return sum(file.stat().st_size for file in (state / "snapshots").iterdir())
+    return sum(file.stat().st_size for part in ("snapshots", "content") for file in (state / part).iterdir())

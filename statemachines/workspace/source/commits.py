@@ -69,7 +69,8 @@ def check_out(folder: Path, commit: str, places: set[bytes], into: Path) -> Iter
             else:
                 yield name, None
     if files := source_among(files):
-        top = _write(folder, commit, files, into)
+        old_attributes = any(name.endswith(b".gitattributes") for name in (*places, *files))
+        top = _write(folder, commit, files, into, old_attributes=old_attributes)
         yield from ((name, top + name) for name in files)
 
 
@@ -83,14 +84,19 @@ def committed_content(folder: Path, commit: str, name: bytes, mark: bytes) -> by
     return None
 
 
-def _write(folder: Path, commit: str, names: list[bytes], into: Path) -> bytes:
-    """Through an index of our own, so that the commit's attributes apply and the user's index is left alone."""
+def _write(folder: Path, commit: str, names: list[bytes], into: Path, *, old_attributes: bool) -> bytes:
+    """Through an index of our own, so that the user's is left alone. Gives the folder in which the files lie."""
+    prefix, tree = git.run(folder, "rev-parse", "--show-prefix")[:-1], into / "files"
+    tree.mkdir(parents=True)
     with TemporaryDirectory() as scratch:
-        index, feed = f"{scratch}/index", b"\0".join([*names, b""])
-        git.run(folder, *_OWN_INDEX, "read-tree", commit, GIT_INDEX_FILE=index)
-        arguments = "checkout-index", "-fz", "--stdin", f"--prefix={into}/files/"
-        git.run(folder, *_OWN_INDEX, *arguments, feed=feed, GIT_INDEX_FILE=index)
-    return os.fsencode(into) + b"/files/" + git.run(folder, "rev-parse", "--show-prefix")[:-1]
+        own = {"GIT_INDEX_FILE": f"{scratch}/index"}
+        git.run(folder, *_OWN_INDEX, "read-tree", commit, feed=b"", **own)
+        # Git reads attributes from the work tree first. An empty one has none, but lacks a filter's own script too.
+        if old_attributes:
+            own["GIT_WORK_TREE"], names = str(tree), [prefix + name for name in names]
+        arguments = "checkout-index", "-f", "-z", "--stdin", f"--prefix={tree}/"
+        git.run(folder, *_OWN_INDEX, *arguments, feed=b"\0".join([*names, b""]), **own)
+    return os.fsencode(tree) + b"/" + prefix
 
 
 def _unwatched(folder: Path) -> list[tuple[bytes, bytes, bytes]]:

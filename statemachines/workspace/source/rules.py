@@ -13,6 +13,10 @@ from statemachines.workspace.repository import Repository, repository_at
 from statemachines.workspace.source import git
 from statemachines.workspace.source.names import folders_of
 
+# In pathspec a pattern also matches all that lies beneath its match, and in git it does not. So both patterns and
+# paths get a last part that no file has, beneath which nothing lies.
+_FOLDER_END, _FILE_END, _ANY_END = "\0d", "\0f", "\0?"
+
 
 class Rules(NamedTuple):
     """Folders are named from the top of the repository, and all but the top end in a slash."""
@@ -60,7 +64,9 @@ class Rules(NamedTuple):
     def _match(self, name: bytes, parents: list[bytes]) -> bool:
         sources = [(folder, self.folders.get(folder)) for folder in parents]
         for folder, text in (*sources, (parents[-1], self.repositories[parents[-1]])):
-            verdict = _compiled(text).check_file(os.fsdecode(name[len(folder) :])).include if text else None
+            path = os.fsdecode(name[len(folder) :])
+            path += _FOLDER_END if path.endswith("/") else f"/{_FILE_END}"
+            verdict = _compiled(text).check_file(path).include if text else None
             if verdict is not None:
                 return verdict
         return False
@@ -85,7 +91,15 @@ def _forms(path: Path, name: bytes) -> list[bytes]:
 
 @lru_cache(maxsize=256)
 def _compiled(text: str) -> GitIgnoreSpec:
-    return ignore_patterns(text.splitlines())
+    lines = (line if line.endswith("\\ ") else line.rstrip(" ") for line in text.splitlines())
+    return ignore_patterns(_exact(line) for line in lines if line.strip("!/") and not line.startswith("#"))
+
+
+def _exact(line: str) -> str:
+    negation = "!" * line.startswith("!")
+    pattern = line.removeprefix("!").removesuffix("/")
+    anywhere, something = "**/" * ("/" not in pattern), "/*" * pattern.endswith("**")
+    return f"{negation}{anywhere}{pattern}{something}/{_FOLDER_END if line.endswith('/') else _ANY_END}"
 
 
 def _folder_name(top: Path, folder: Path) -> bytes:

@@ -4,7 +4,7 @@ import marshal
 import os
 import zlib
 from array import array
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import compress
@@ -20,6 +20,7 @@ from statemachines.workspace.source.names import source_among
 from statemachines.workspace.stamps import UNTRUSTED, stamp_of
 
 _CACHE_FORMAT = 2
+_RUN = 256
 
 
 class Scan:
@@ -100,7 +101,7 @@ def scan(checkout: Path, exclude: set[bytes], cache: Path) -> Scan:
         files.drop(files.place_of(path))
         files.drop(files.beneath(path))
     touched = set(_touched(top, files, listing))
-    differing = set(listing.names) ^ set(files.names)
+    differing = _in_only_one(sorted(listing.names), files.names)
     unlisted = {name for name in differing if files.place_of(name)}
     unread = _to_read((differing | touched) - unlisted, exclude)
     while unread:
@@ -124,6 +125,18 @@ def scan(checkout: Path, exclude: set[bytes], cache: Path) -> Scan:
 
     files.index_stamp, files.doubtful, files.untracked = listing.index_stamp, listing.doubtful, listing.untracked
     return files
+
+
+def _in_only_one(listed: list[bytes], known: list[bytes]) -> set[bytes]:
+    """Of two sorted lists. Most runs of names are the same in both, and comparing those is faster than hashing them."""
+    differing, start = set(), 0
+    for place in range(0, len(known), _RUN):
+        run = known[place : place + _RUN]
+        end = bisect_right(listed, run[-1], start)
+        if listed[start:end] != run:
+            differing |= set(listed[start:end]) ^ set(run)
+        start = end
+    return differing.union(listed[start:])
 
 
 def _touched(top: bytes, files: Scan, listing: Listing) -> Iterator[bytes]:

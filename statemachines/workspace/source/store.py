@@ -96,6 +96,7 @@ class Store:
                 evidence.write(self.folder / ".gitignore", "*\n", durable=False)  # for a later `git init`
                 self._file.touch(mode=0o600)
             with self._connect() as database:
+                database.execute("PRAGMA synchronous = NORMAL")
                 if not _generation(database):
                     database.execute("PRAGMA auto_vacuum = FULL")
                     with _removing(database):
