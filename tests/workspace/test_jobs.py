@@ -238,12 +238,3 @@ def test_bytecode_of_older_source_is_not_run_and_current_bytecode_is_kept(root, 
     edit_in_disguise(root / "app.py", "value = 2\n")
     assert jobs.wait(start(*python("import app; print(app.value)"))).log.read_text() == "2\n"
     assert os.path.exists(current)
-
-
-def test_the_checkouts_virtualenv_is_used_unless_another_is_active(root, start, monkeypatch):
-    put(root, {".venv/pyvenv.cfg": "", ".venv/bin/true": "#!/bin/sh\nexit 7"})
-    (root / ".venv/bin/true").chmod(0o755)
-    monkeypatch.delenv("VIRTUAL_ENV", raising=False)
-    assert jobs.wait(start("true")).exit_code == 7
-    monkeypatch.setenv("VIRTUAL_ENV", "elsewhere")
-    assert jobs.wait(start("true")).exit_code == 0

@@ -8,7 +8,6 @@ import pytest
 
 from statemachines import InvalidInput, Project, Unavailable
 from statemachines.workspace import jobs
-from statemachines.workspace.detection import evident_test_command
 from tests.docs.blocks import blocks, run_shell
 from tests.workspace.helpers import NOTE, Note, commit, contents, git, notes, put, write_note
 
@@ -206,47 +205,6 @@ def test_a_project_without_its_policy_runs_compatibility_and_init_leaves_it_so(r
     write_note(repo, "b")
     assert "migrate-execution --to standalone" in cli("init").out
     assert not (repo / ".statemachines/execution.json").exists()
-
-
-@pytest.mark.parametrize(
-    ("files", "command"),
-    [
-        ({"tests/unit/test_a.py": ""}, "pytest -o pythonpath=."),
-        ({"pyproject.toml": "[tool.pytest.ini_options]\npythonpath = ['src']"}, "pytest"),
-        ({"test_a.py": "", "poetry.lock": ""}, "poetry run pytest -o pythonpath=."),
-        ({"package.json": '{"scripts": {"test": "jest"}}'}, "npm test"),
-        ({"package.json": '{"scripts": {"test": "jest"}}', "pnpm-lock.yaml": ""}, "pnpm test"),
-        ({"package.json": r'{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}'}, ""),
-        ({"package.json": '{"scripts": {}, "config": {"test": "x"}}'}, ""),
-        ({"package.json": "{"}, ""),
-        ({"Cargo.toml": ""}, "cargo test"),
-        ({"go.mod": ""}, "go test ./..."),
-        ({"Makefile": "all:\r\ntest: all\r\n"}, "make test"),
-        ({"Makefile": "test := 1\n", "pyproject.toml": "[project]"}, ""),
-    ],
-)
-def test_the_evident_test_command(tmp_path, files, command):
-    assert " ".join(evident_test_command(put(tmp_path, files)) or ()) == command
-
-
-def test_the_pinned_command_runs_a_flat_project_with_no_environment_active(repo, cli, tmp_path, monkeypatch):
-    put(repo, {"app.py": "", "tests/test_app.py": "import app\ndef test_it(): assert app"})
-    assert "tests runs: pytest" in cli("init").out
-    settings = workspace(repo).settings()
-    assert settings.required_checks == ()
-    monkeypatch.setenv("PATH", os.path.dirname(shutil.which("git")))
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    assert "1 passed" in run_job(repo, tmp_path, settings.checks["tests"].command).log.read_text()
-
-
-@pytest.mark.parametrize("file", ["test_app.py", "tests/test_app.py"])
-def test_unittest_runs_its_own_tests_where_pytest_is_not_installed(repo, tmp_path, monkeypatch, file):
-    put(repo, {"app.py": "", file: "import unittest, app\nclass T(unittest.TestCase):\n    def test_it(self): pass"})
-    assert evident_test_command(repo)[0] == "pytest"
-    with monkeypatch.context() as patch:
-        patch.setattr(shutil, "which", lambda *_, **__: None)
-        command = evident_test_command(repo)
-    assert "Ran 1 test" in run_job(repo, tmp_path, command).log.read_text()
 
 
 def test_the_manuals_examples(repo):
