@@ -12,7 +12,7 @@ from statemachines.kernel.errors import InvalidInput, Unavailable
 from statemachines.tasks.policy import COMPATIBILITY, STANDALONE, ModelProfile, Policy, Settings
 from statemachines.workspace import evidence
 from statemachines.workspace.backups import Backups
-from statemachines.workspace.detection import evident_test_command
+from statemachines.workspace.detection import evident_suites
 from statemachines.workspace.settings import EXECUTION, PROJECT, Contents, render
 
 if TYPE_CHECKING:
@@ -164,8 +164,8 @@ class Setup:
     def _first_settings(self) -> bytes:
         document = documents.dump(Settings())
         del document["store"]
-        if command := evident_test_command(self._workspace.root):
-            document["checks"] = {"tests": {"command": command}}
+        for name, check in evident_suites(self._workspace.root).items():
+            document["checks"][name] = {key: value for key, value in documents.dump(check).items() if value}
         return render(document)
 
 

@@ -16,10 +16,12 @@ from typing import IO, Literal
 
 from attrs import Factory, asdict, frozen
 
+from statemachines.evidence.checks import CheckSettings
 from statemachines.kernel import codec
 from statemachines.kernel.errors import Reason, Unavailable
 from statemachines.workspace import evidence, paths, supervisor
-from statemachines.workspace.environment import check_environment, drop_stale_bytecode
+from statemachines.workspace.bytecode import drop_stale_bytecode
+from statemachines.workspace.environment import check_environment
 from statemachines.workspace.outcome import RESULT, publish
 from statemachines.workspace.root import Workspace
 from statemachines.workspace.supervisor import LOCK, LOG, PID, STOP, Order
@@ -111,7 +113,7 @@ def prepare(folder: Path, spec: JobSpec, workspace: Workspace) -> Iterator[Prepa
         drop_stale_bytecode(checkout)
         order = Order(
             command=list(spec.command),
-            environment={**check_environment(checkout), marker: "1"},
+            environment={**check_environment(checkout, CheckSettings(spec.command)), marker: "1"},
             marker=marker,
             checkout=str(checkout),
             timeout_ms=spec.timeout_ms,
