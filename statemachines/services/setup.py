@@ -12,9 +12,9 @@ from statemachines.kernel.errors import InvalidInput, Unavailable
 from statemachines.tasks.policy import COMPATIBILITY, STANDALONE, ModelProfile, Policy, Settings
 from statemachines.workspace import evidence
 from statemachines.workspace.backups import Backups
-from statemachines.workspace.detection import evident_test_command
+from statemachines.workspace.detection import evident_suites
 from statemachines.workspace.root import GITIGNORE
-from statemachines.workspace.settings import EXECUTION, PROJECT, Contents, render
+from statemachines.workspace.settings import EXECUTION, PROJECT, Contents, render, written
 
 if TYPE_CHECKING:
     from statemachines.services.project import Project
@@ -102,8 +102,8 @@ class Setup:
         if changes:
             after[EXECUTION] = render(new)
         if profile and profile != (old_profile := self._workspace.settings().model_profile):
-            written = files.parse(PROJECT) if before[PROJECT] else {}
-            after[PROJECT] = render({**written, "modelProfile": profile})
+            document = files.parse(PROJECT) if before[PROJECT] else {}
+            after[PROJECT] = render({**document, "modelProfile": profile})
             changes.append(Change("modelProfile", *documents.dump([old_profile, profile])))
         migration = Migration(new.name, dry_run, _differing(before, after), tuple(changes))
         if dry_run or not changes:
@@ -171,8 +171,8 @@ class Setup:
     def _first_settings(self) -> bytes:
         document = documents.dump(Settings())
         del document["store"]
-        if command := evident_test_command(self._workspace.root):
-            document["checks"] = {"tests": {"command": command}}
+        for name, check in evident_suites(self._workspace.root).items():
+            document["checks"][name] = written(check)
         return render(document)
 
 

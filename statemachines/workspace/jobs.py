@@ -23,8 +23,11 @@ from statemachines.evidence.trial import Trial
 from statemachines.kernel import codec
 from statemachines.kernel.errors import Reason, Unavailable
 from statemachines.workspace import evidence, paths, supervisor
-from statemachines.workspace.environment import check_environment, drop_stale_bytecode, foreign_code, runner_programs
+from statemachines.workspace.bytecode import drop_stale_bytecode
+from statemachines.workspace.environment import check_environment
+from statemachines.workspace.foreign import foreign_code
 from statemachines.workspace.outcome import REPORTS, RESULT, publish
+from statemachines.workspace.programs import runner_programs
 from statemachines.workspace.root import Workspace
 from statemachines.workspace.runners import instrument
 from statemachines.workspace.supervisor import LOCK, LOG, PID, STOP, Order

@@ -8,9 +8,10 @@ from statemachines.evidence.checks import CheckSettings
 from statemachines.evidence.comparison import Observed
 from statemachines.evidence.trial import Trial
 from statemachines.kernel import codec
-from statemachines.workspace.environment import check_environment, runner_programs
+from statemachines.workspace.environment import check_environment
 from statemachines.workspace.jobs import trial_from
 from statemachines.workspace.paths import checkout_id
+from statemachines.workspace.programs import runner_programs
 from statemachines.workspace.results import ResultStore
 from statemachines.workspace.root import Workspace
 

@@ -6,18 +6,18 @@ from pathlib import PurePosixPath
 from attrs import evolve
 
 from statemachines.evidence import scope
+from statemachines.evidence.alterations import alters_tests
 from statemachines.evidence.authorship import Change
 from statemachines.evidence.comparison import Before
 from statemachines.evidence.flags import Flag, Kind, flags_for
 from statemachines.evidence.results import Edit
 from statemachines.evidence.steering import steers_tests
-from statemachines.evidence.tampering import alters_tests
 from statemachines.services.task_verbs import tallies
 from statemachines.services.task_verbs.site import Site
 from statemachines.tasks.dispatch import DISPATCH
 from statemachines.tasks.runs import Run, Stand
-from statemachines.workspace.dependencies import lacking
 from statemachines.workspace.environment import check_environment
+from statemachines.workspace.installed import lacking
 
 Found = Iterator[tuple[Kind, str]]
 
