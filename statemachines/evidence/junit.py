@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
+from defusedxml.common import EntitiesForbidden
 from defusedxml.ElementTree import fromstring
 from junitparser import JUnitXml, JUnitXmlError, TestCase
 
@@ -43,6 +44,8 @@ def parse(content: bytes) -> Document:
         JUnitXml.fromroot(root)
     except JUnitXmlError:
         raise ValueError(f"its root is {root.tag}, not testsuite or testsuites") from None
+    except EntitiesForbidden:
+        raise ValueError("it declares entities") from None
     except (SyntaxError, LookupError) as error:
         raise ValueError(str(error)) from None
     try:

@@ -116,7 +116,7 @@ def test_runs_that_the_tests_make_are_not_counted(project, workers):
         import os
         def test_one(pytester):
             assert "node_modules" not in os.environ.get("PYTHONPATH", "") + os.environ.get("NODE_OPTIONS", "")
-            pytester.makepyfile("def test_a(): assert False\\ndef test_b(): pass")
+            pytester.makepyfile(test_inner="def test_a(): assert False\\ndef test_b(): pass")
             pytester.runpytest_inprocess("-x").assert_outcomes(failed=1)
             pytester.runpytest_subprocess("-x").assert_outcomes(failed=1)
     """

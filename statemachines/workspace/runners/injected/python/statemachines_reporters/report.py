@@ -34,6 +34,9 @@ class Report:
     def note_unloaded(self, suite: str, file: str = "") -> None:
         self.note([(suite, UNLOADED, suite, suite, file)])
 
+    def has_failure(self) -> bool:
+        return any(row[1] in (FAILED, UNLOADED) for row in self.cases.values())
+
     def finish(self, **facts: Any) -> None:
         self.abandon()
         with open(self._path, "wb") as file:

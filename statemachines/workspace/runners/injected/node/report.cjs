@@ -1,0 +1,58 @@
+// Writes the format that report.py describes.
+"use strict";
+const { appendFileSync, unlinkSync, writeFileSync } = require("fs");
+const path = require("path");
+const job = require("./job.cjs");
+
+const VARYING = /[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d[\d:.T-]{2,}\d/gi;
+
+// A title may hold half of a surrogate pair, which UTF-8 cannot.
+const wellFormed = (_, value) => (typeof value === "string" ? Buffer.from(value).toString() : value);
+const line = (entry) => `${JSON.stringify(entry, wellFormed)}\n`;
+
+module.exports = class Report {
+  constructor(runner) {
+    this.cases = [];
+    this.path = path.join(job.reports, `${runner}-${Date.now()}-${process.pid}-${process.hrtime()[1]}.report`);
+    writeFileSync(this.path, "");
+  }
+
+  /** Each test has `titles` and `outcome`. Those that share a `place` were generated there. */
+  noteFile(absolute, tests, project = "") {
+    const file = job.fromCheckout(absolute);
+    const spell = (titles) => [project ? `[${project}] ${file}` : file, ...titles].join(" > ");
+    const places = new Map();
+    for (const { place } of tests) places.set(place, (places.get(place) || 0) + 1);
+    const seen = new Map();
+    const rows = tests.map(({ titles, outcome, place }) => {
+      const id = spell(titles);
+      seen.set(id, (seen.get(id) || 0) + 1);
+      const stable = place && places.get(place) > 1 ? [...titles.slice(0, -1), "*"] : titles;
+      const unique = seen.get(id) > 1 ? `${id} #${seen.get(id)}` : id;
+      return [unique, outcome, spell(stable.map((title) => title.replace(VARYING, "*"))), file, file];
+    });
+    this.note(rows);
+  }
+
+  /** Without a file, it is the whole run that failed. */
+  noteUnloaded(absolute) {
+    const suite = absolute ? job.fromCheckout(absolute) : ".";
+    this.note([[suite, "unloaded", suite, suite, absolute ? suite : ""]]);
+  }
+
+  note(cases) {
+    for (const row of cases) this.cases.push(row);
+    appendFileSync(this.path, line({ cases }));
+  }
+
+  finish() {
+    writeFileSync(this.path, line({ cases: this.cases, finished: true }));
+  }
+
+  /** For a runner that exits before any test: it either could not load the project, or was not asked to test. */
+  endEarly(exitCode) {
+    if (!exitCode) return unlinkSync(this.path);
+    this.noteUnloaded();
+    this.finish();
+  }
+};
