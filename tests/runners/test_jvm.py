@@ -96,4 +96,4 @@ def test_gradle_runs_every_task_each_time(project, tmp_path):
     again = project.check("sh", "-c", "true && ./gradlew test")
     assert again.outcomes[":b:test shop.TillTest.passes"] == "passed"
     assert again.case(":c:test shop.TillTest.passes").suite == "c/test/shop.TillTest"
-    assert {"failed", "unloaded"} & {case.outcome for case in again.results.cases if case.suite.startswith("a/test")}
+    assert again.outcomes[":a:test shop.TillTest.passes"] != "passed"
