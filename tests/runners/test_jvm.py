@@ -1,7 +1,5 @@
 """Maven and Gradle work offline here, from the jars that Debian packages."""
 
-import shutil
-
 import pytest
 
 pytestmark = pytest.mark.runners
@@ -47,7 +45,7 @@ def maven(project, tmp_path):
             "b/pom.xml": pom(f"<parent>{PARENT}</parent><artifactId>b</artifactId>{dependency('shop', 'a', 1)}"),
         }
     )
-    shutil.copytree("/usr/share/maven-repo", tmp_path / "jars", ignore_dangling_symlinks=True)
+    project.sh("cp -rs /usr/share/maven-repo ../jars")  # Maven writes to its repository
     return ["mvn", "--offline", "-q", f"-Dmaven.repo.local={tmp_path / 'jars'}", "test"]
 
 

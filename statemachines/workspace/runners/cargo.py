@@ -13,7 +13,7 @@ from statemachines.workspace.runners.invocation import Invocation
 
 _OUTCOMES = {"ok": Outcome.PASSED, "FAILED": Outcome.FAILED, "ignored": Outcome.SKIPPED}
 _LIBRARY_KINDS = {"lib", "rlib", "dylib", "cdylib", "staticlib", "proc-macro"}
-_TERSE = re.compile(r"-q|--quiet|--format=terse|--fail-fast|--no-fail-fast")
+_TERSE = re.compile(r"-q|--quiet|--fail-fast|--no-fail-fast")
 _COLOUR = re.compile(r"\x1b(\[[\d;]*m|\(B)")
 _RUNNING = re.compile(r" +Running .*?([\w-]+-[0-9a-f]{16})(?:\)$|[ `'])")
 _DOC_TESTS = re.compile(r" +Doc-tests (\S+)$")
