@@ -60,7 +60,8 @@ module.exports.restartWithReporter = () => {
   const usual = parseInt(process.versions.node) < 23 ? "tap" : "spec";
   if (!given.includes("--test-reporter")) options.push(`--test-reporter=${usual}`);
   if (!given.includes("--test-reporter-destination")) options.push("--test-reporter-destination=stdout");
-  options.push(`--test-reporter=${__filename}`, "--test-reporter-destination=/dev/null");
+  const unread = path.join(job.reports, "node.out"); // newer versions sync it, which fails on /dev/null
+  options.push(`--test-reporter=${__filename}`, `--test-reporter-destination=${unread}`);
   if (!given.includes("--test-force-exit")) options.push(`--require=${path.join(__dirname, "early_exit.cjs")}`);
   const { status, signal } = spawnSync(process.execPath, [...options, ...process.argv.slice(1)], { stdio: "inherit" });
   if (signal) process.kill(process.pid, signal);
