@@ -192,7 +192,7 @@ class Snapshots:
         """Free all content but that of `keep`, and of the files that differ in `changes`. Gives the bytes freed.
 
         What another running program has just taken is spared. Generators are read after that is settled, so one
-        that reads the journal misses no task that starts meanwhile.
+        that reads the journal misses no task that starts meanwhile. They must take no snapshot: the store is locked.
         """
         from statemachines.workspace.source.pruning import needed
 

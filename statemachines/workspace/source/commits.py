@@ -38,7 +38,8 @@ def uncommitted(folder: Path) -> set[bytes]:
 
 def differing(folder: Path, old: str, new: str) -> set[bytes]:
     """The files that differ between two commits. A submodule that lacks either of its own is named whole."""
-    names, entries = set(), git.records(folder, *DIFF_TREE, old, new, "--")
+    names: set[bytes] = set()
+    entries = git.records(folder, *DIFF_TREE, old, new, "--")
     for entry, name in zip(entries[::2], entries[1::2], strict=True):
         old_mode, new_mode, *commits, _ = entry[1:].decode().split()
         submodule = _submodule(folder, name) if old_mode == new_mode == _SUBMODULE.decode() else None
