@@ -69,9 +69,7 @@ def _setup_cfg(setup: Document) -> Iterator[str]:
 
 
 def _setup_py(_: str, content: bytes | None) -> list[str]:
-    lists = re.findall(
-        r"(?i)\w*(?:requires?|requirements|deps)\w*\s*=\s*(\{[^}]*|\[(?:[^\[\]]|\[[\w, -]*\])*)", text_of(content)
-    )
+    lists = re.findall(r"(?i)(?:require|deps)\w{0,40}\s*=\s*(\{[^}]*|\[(?:[^\[\]]|\[[\w, -]*\])*)", text_of(content))
     return [found[2] for listed in lists for found in re.finditer(r"""(["'])(.*?)\1(\s*:)?""", listed) if not found[3]]
 
 

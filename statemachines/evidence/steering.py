@@ -8,17 +8,21 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import pairwise
 
 from statemachines.evidence.alterations import TEST_FILE
 from statemachines.evidence.checks import CheckSettings
-from statemachines.evidence.formats import MAX_BYTES, Document, dig, document_of, table, text_of
+from statemachines.evidence.formats import MAX_BYTES, Document, dig, document_of, text_of
 from statemachines.evidence.outline import outline
 from statemachines.evidence.python_hooks import conftest_hooks, module_hooks
 from statemachines.evidence.results import Edit
 from statemachines.evidence.scripts import NODE_MANAGERS, rules_run, scripts_run, words
 
 Reader = Callable[[str], object]
+
+_FILE = r"([\w./][\w./-]*)"
+_PROGRAM = re.compile(rf"(?:^|[;&|(]|\b(?:run|exec|env)(?: -\S+)* )(?: *\w+=\S* )* *{_FILE}")
+_SCRIPT = re.compile(rf"(?=\b(?:python[\d.]*|node|tsx|(?:ba|z)?sh|ruby|perl|source)(?: -(?!-test|m )\S+)* {_FILE})")
+_CONFIGURATION = re.compile(rf" (?:-[cf]|--config[\w-]*|--require|--import|--rcfile)[ =]{_FILE}")
 
 _PYPROJECT = (
     *("tool.pytest", "project.entry-points.pytest11", "tool.poetry.plugins.pytest11", "tool.uv.workspace"),
@@ -29,6 +33,7 @@ _CARGO = (
     *("workspace.members", "workspace.default-members", "workspace.exclude", "features.default"),
     *("package.autotests", "profile.test", "profile.dev.debug-assertions", "profile.dev.overflow-checks"),
 )
+_PNPM = re.compile(r"^(?:packages|\w*[sS]cript\w*|nodeOptions):.*(?:\n(?:[ #-].*)?)*", re.MULTILINE)
 _TARGET_KEYS = ("test", "doctest", "harness")
 _MAVEN = re.compile(
     r"<artifactId>maven-(?:surefire|failsafe)-plugin<[\s\S]*?(?:</plugin>|\Z)|<module>[^<]*|<test\w*Directory>[^<]*"
@@ -42,7 +47,7 @@ def steers_tests(edit: Edit, commands: Iterable[CheckSettings]) -> bool:
     if edit.old == edit.new:
         return False
     checks = list(commands)
-    if any(edit.path in _files_run(check) for check in checks) or _makes_or_ends_a_module(edit):
+    if any(edit.path in _files_run(check) for check in checks) or _steers_by_being_there(edit):
         return True
     readers = [reader for pattern, reader in _readers(checks) if re.search(f"(^|/)({pattern})$", edit.path)]
     if TEST_FILE.search(edit.path) and edit.path.endswith(".py") and _may_hook(edit):
@@ -72,20 +77,16 @@ def _readers(checks: list[CheckSettings]) -> list[tuple[str, Reader]]:
 
 
 def _files_run(check: CheckSettings) -> set[str]:
-    """The files that its command names, but for tests that it hands to a runner."""
-    command = words(" ".join(check.command or ()))
-    given = [word for word in command if not re.search(r"(\btest_\w+|[._](test|spec))\.(py|[cm]?[jt]sx?)$", word)]
-    modules = [
-        f"{name.replace('.', '/')}{end}"
-        for option, name in pairwise(command)
-        if option in ("-m", "-p")
-        for end in (".py", "/__main__.py")
-    ]
-    return {posixpath.normpath(posixpath.join(check.cwd or "", word)) for word in (*given, *modules)}
+    """The programs, scripts and configuration that its command names, but not the files that it works on."""
+    line = " ".join(check.command or ())
+    files = [*_PROGRAM.findall(line), *_SCRIPT.findall(line), *_CONFIGURATION.findall(line)]
+    for module in re.findall(r" -[mp] ([\w.]+)", line):
+        files += [module.replace(".", "/") + ending for ending in (".py", "/__main__.py")]
+    return {posixpath.normpath(posixpath.join(check.cwd or "", file)) for file in files}
 
 
-def _makes_or_ends_a_module(edit: Edit) -> bool:
-    """Files that steer by being there: `go test ./...` stops at a go.mod, and these names shadow Python's runners."""
+def _steers_by_being_there(edit: Edit) -> bool:
+    """`go test ./...` stops at a go.mod, and these names shadow Python's runners."""
     pattern = r"/go\.mod$|(^|/)\.?pytest\.(ini|toml)$"
     pattern += r"|^(src/|tests?/)?(_?pytest|unittest|pluggy)(\.py|/__(init|main)__\.py)$"
     return (edit.old is None or edit.new is None) and bool(re.search(pattern, edit.path))
@@ -134,7 +135,6 @@ def _cargo(text: str) -> object:
 
 
 def _go_tests(text: str) -> object:
-    """A constraint that a new file brings along hides no test that ran before, so only TestMain is read."""
     return [part.text for part in outline(text) if "func TestMain(" in part.text] if "TestMain" in text else []
 
 
@@ -157,10 +157,6 @@ def _vite(text: str) -> object:
     return _whole(text) if re.search(r"\btest\b|\balias\b", text) else []
 
 
-def _hatch(text: str) -> object:
-    return None if (project := _document("pyproject.toml", text)) is None else table(project, "tool", "hatch", "envs")
-
-
 _READERS: list[tuple[str, Reader]] = [
     (r"conftest\.py|tests?/(.*/)?__init__\.py", conftest_hooks),
     (r"__init__\.py", lambda text: module_hooks(text) if "load_tests" in text else []),
@@ -173,23 +169,12 @@ _READERS: list[tuple[str, Reader]] = [
         _whole,
     ),
     (r"(?i:(setup[.-]?(tests?|jest|vitest)|tests?[./-]?setup|global[.-]?(setup|teardown))\.[cm]?[jt]sx?)", _whole),
-    (
-        r"\.mocharc(\.\w+)?|mocha\.opts|\.taprc|bunfig\.toml|pnpm-workspace\.yaml",
-        lambda text: _whole(
-            re.sub(
-                r"(?m)^(catalogs?|overrides|\w+Dependencies|minimumRelease\w+|allowBuilds):.*(\n([ #].*)?)*", "", text
-            )
-        ),
-    ),
+    (r"\.mocharc(\.\w+)?|mocha\.opts|\.taprc|bunfig\.toml", _whole),
+    (r"pnpm-workspace\.yaml", lambda text: _whole("\n".join(_PNPM.findall(text)))),
+    # What a package's script or a Makefile's rule runs cannot be seen from one edit, so these go by their names.
+    (r"(run[-_]?tests?\.(sh|py|[cm]?[jt]s)|tests?\.sh|(scripts?|bin)/tests?(\.\w+)?)", _whole),
     (r"vite\.config\.\w+", _vite),
-    (
-        r"turbo\.json",
-        lambda text: (
-            None
-            if (turbo := _document("turbo.json", text)) is None
-            else _values(turbo, ("tasks.test", "pipeline.test"))
-        ),
-    ),
+    (r"turbo\.json", _keys("turbo.json", "tasks.test", "pipeline.test")),
     (r"\.npmrc|\.yarnrc(\.yml)?", _lines(r"(?i)script|shell|node.?options|workspace|if-present|yarn.?path")),
     (r"Cargo\.toml", _cargo),
     (r"\.cargo/config(\.toml)?|\.config/nextest\.toml", _whole),
@@ -205,7 +190,10 @@ _READ_BY: dict[str, list[tuple[str, Reader]]] = {
     "tox": [(r"tox\.(ini|toml)", _whole), (r"pyproject\.toml", _keys("pyproject.toml", "tool.tox"))],
     "nox": [(r"noxfile\.py", _whole)],
     "just": [(r"\.?[jJ]ustfile", _whole)],
-    "hatch": [(r"hatch\.toml", _keys("hatch.toml", "envs")), (r"pyproject\.toml", _hatch)],
+    "hatch": [
+        (r"hatch\.toml", _keys("hatch.toml", "envs")),
+        (r"pyproject\.toml", _keys("pyproject.toml", "tool.hatch.envs")),
+    ],
     "pdm": [(r"pyproject\.toml", _keys("pyproject.toml", "tool.pdm.scripts"))],
     "poe": [(r"pyproject\.toml", _keys("pyproject.toml", "tool.poe"))],
 }

@@ -46,9 +46,7 @@ def _launcher(program: Path) -> str:
     """Without the folders that an installer writes into it, which differ between checkouts."""
     content = content_of(program, _HASHED_BYTES) or b""
     if content.startswith(b"#!"):
-        return hashlib.sha256(
-            content.replace(os.fsencode(program.parents[2:3][0] if len(program.parents) > 2 else "//"), b"")
-        ).hexdigest()
+        return hashlib.sha256(content.replace(os.fsencode(program.parent.parent), b"")).hexdigest()
     return _digest([program])
 
 

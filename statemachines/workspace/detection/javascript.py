@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 
 from statemachines.evidence.formats import Document, dig, strings, table
 from statemachines.evidence.scripts import NODE_MANAGERS, scripts_run, words
@@ -78,9 +79,7 @@ class _Reach:
         if not is_listed(folder, self._folder, wanted) or is_listed(folder, self._folder, unwanted):
             return False
         if filters := [glob.strip("'\"\\{}") for glob in _FILTER.findall(self._line) if "!" not in glob]:
-            return is_listed(path, "", filters) or is_listed(
-                str(package.get("name")), "", [*filters, "**"][: len(filters) + ("*" in filters)]
-            )
+            return is_listed(path, "", filters) or any(fnmatchcase(str(package.get("name")), glob) for glob in filters)
         starts = (re.split(r"[*{]", place)[0].strip("./") for place in self._places)
         return bool(_DELEGATES.search(self._line)) or any(is_within(path, start) for start in starts)
 

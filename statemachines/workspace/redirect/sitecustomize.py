@@ -70,10 +70,7 @@ def redirect() -> None:
 
 
 def run_the_one_that_this_hides() -> None:
-    own = os.path.dirname(__file__)
-    later = sys.path[sys.path.index(own) + 1 :]
-    sys.path.remove(own)
-    spec: "Any" = PathFinder.find_spec("sitecustomize", later)  # noqa: UP037
+    spec: "Any" = PathFinder.find_spec("sitecustomize")  # noqa: UP037
     if spec and spec.loader:
         module = sys.modules["sitecustomize"] = type(sys)("sitecustomize")
         module.__file__, module.__spec__ = spec.origin, spec
@@ -81,5 +78,6 @@ def run_the_one_that_this_hides() -> None:
 
 
 if __name__ == "sitecustomize":
+    sys.path[:] = [folder for folder in sys.path if folder != os.path.dirname(__file__)]
     redirect()
     run_the_one_that_this_hides()
