@@ -110,7 +110,6 @@ def _alters_golden_file(edit: Edit, failing: Collection[Case], start: int) -> bo
     if start and edit.path[start] == ".":  # told by its suffix
         owner = owner.rpartition("/")[0]
     near = [case for case in failing if not (owner and case.file) or case.file.startswith(f"{owner}/")]
-    names = _Names(near)
     before, after = _snapshots(edit.old), _snapshots(edit.new)
     if before or after:
         tested = PurePosixPath(edit.path).stem
@@ -120,7 +119,8 @@ def _alters_golden_file(edit: Edit, failing: Collection[Case], start: int) -> bo
         changed = (title for title in before.keys() | after.keys() if before.get(title) != after.get(title))
         return any(" ".join(re.findall(r"\w+", title)) in ids for title in changed)
     if edit.old is None:  # most likely a new test's
-        return PurePosixPath(edit.path).name.partition(".")[0].rpartition("__")[2].lower() in names.lines.lower()
+        stem = PurePosixPath(edit.path).name.partition(".")[0].rpartition("__")[2]
+        return bool(stem) and stem.lower() in _Names(near).lines.lower()
     return bool(near)
 
 

@@ -147,3 +147,24 @@ def test_a_dependency_is_lacking_unless_what_is_installed_satisfies_it(main, com
     put(main, {"node_modules/@a/b/package.json": '{"version": "1.3.0"}'})
     check = CheckSettings(tuple(command.split()))
     assert lacking(main, check, check_environment(main, check), Edit(path, None, text.encode())) == expected
+
+
+@pytest.mark.runners
+def test_cargo_does_not_run_what_it_built_from_another_checkout(main, monkeypatch):
+    commit(
+        main, {"Cargo.toml": "[package]\nname = 'shop'\nedition = '2021'", "src/main.rs": 'fn main() { print!("a") }'}
+    )
+    here = put(worktree(main), {"src/main.rs": 'fn main() { print!("b") }'})
+    monkeypatch.setenv("CARGO_TARGET_DIR", str(main.parent / "shared"))
+    check = CheckSettings(("cargo", "run", "-q"))
+    assert [output(root, check) for root in (main, here)] == ["a", "b"]
+
+
+@pytest.mark.runners
+def test_a_worktree_gets_the_virtualenv_that_poetry_keeps_for_the_main_one(main, monkeypatch):
+    shutil.rmtree(main / ".venv")
+    monkeypatch.setenv("POETRY_VIRTUALENVS_PATH", str(main.parent / "virtualenvs"))
+    project = "[project]\nname = 'shop'\nversion = '1'\n[tool.poetry]\npackages = [{include = '*.py', from = 'src'}]"
+    subprocess.run(["poetry", "install", "-q"], cwd=commit(main, {"pyproject.toml": project}), check=True)
+    here = put(worktree(main), {"src/shop.py": "WHERE = 'here'"})
+    assert output(here, CheckSettings(("poetry", "run", *PYTHON.command))) == "here True"
