@@ -71,8 +71,9 @@ def _alters_code(edit: Edit, cases: list[Case], *, is_named: bool) -> bool:
     if tests:
         return _relied_on(before, tests) != _relied_on(after, tests)
     # The tests cannot be told apart, as when their file did not load, so only an addition is harmless.
-    unloaded = any(case.outcome is Outcome.UNLOADED and _is_in_suite(edit.path, case) for case in cases)
-    return only_tests and (is_named or unloaded) and bool(Counter(before) - Counter(after) or (old and not before))
+    unloaded = any(c.outcome is Outcome.UNLOADED and (not c.file or _is_in_suite(edit.path, c)) for c in cases)
+    lost = Counter(before) - Counter(after) or (only_tests and old and not before)
+    return (unloaded or (only_tests and is_named)) and bool(lost)
 
 
 def _relied_on(parts: list[Part], tests: list[Part]) -> Counter[Part]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from statemachines.evidence.authorship import AUTHORSHIP
 from statemachines.services.task_verbs import changes
 from statemachines.services.task_verbs.site import Site
 from statemachines.tasks.dispatch import DISPATCH
@@ -33,12 +32,13 @@ def _open_tasks(project: "Project") -> Iterator[Site]:
 
 
 def _changes(project: "Project") -> Iterator[tuple[str, str]]:
-    for _, authorship in project.journal.list(AUTHORSHIP).values():
-        yield from ((made.before, made.after) for made in authorship.recent)
     for state, task in project.journal.list(TASK).values():
+        site = Site(project.workspace, task, project.journal)
         if state in TASK.final:
-            change = changes.change_of(state, Site(project.workspace, task, project.journal))
+            change = changes.change_of(state, site)
             yield from ((change.before, change.start), (change.start, change.after))
+        elif task.outset:
+            yield from ((made.before, made.after) for made in site.authorship.since(task.outset.contributions))
 
 
 def _named_by(site: Site) -> Iterator[str | None]:

@@ -18,6 +18,7 @@ def crowded(root, tasks, events_each=0):
         for _ in range(events_each - (team.project.journal.head() - before)):
             team.tasks.checkpoint(id, "Still at it")
         if kind in ("done", "waiting"):
+            team.write("docs/design.md", kind)  # or the second of them would change nothing
             team.to_closable(id)
         if kind == "done":
             team.tasks.close(id)

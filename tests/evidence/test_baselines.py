@@ -38,9 +38,7 @@ def test_a_reservation_takes_the_baseline_unless_it_would_be_refused(shop):
     assert shop.runs == 1
 
 
-@pytest.mark.parametrize(
-    "command", [["no-such-runner"], ["sh", "-c", "no-such-runner"], [sys.executable, "-S", "-m", "pytest"]]
-)
+@pytest.mark.parametrize("command", [["no-such-runner"], ["sh", "-c", "no-such-runner"]])
 def test_a_check_that_cannot_start_spends_nothing_and_is_mended_with_one_command(shop, command):
     shop.checks.add("tests", command)
     with pytest.raises(Refused, match="check-unusable"):

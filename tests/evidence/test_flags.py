@@ -35,7 +35,11 @@ def test_ordinary_work_raises_no_flag(open_shop, edit):
         ),
         (".", {"test_shop.py": EMPTY + TWO.replace("3", "2")}, ("test-edited", "test_shop.py")),
         (".", {"conftest.py": PATCH}, ("test-setup", "conftest.py")),
-        (".", {"shop.py": FIXED, "requirements.txt": "left-pad==9\n"}, ("dependency", "left-pad in requirements.txt")),
+        (
+            ".",
+            {"shop.py": FIXED, "requirements.txt": "left-pad==9\n"},
+            ("dependency", "left-pad==9 in requirements.txt"),
+        ),
         (".", {"shop.py": "from lib.money import total\n", "lib/money.py": FIXED}, ("ignored-file", "lib/money.py")),
         (
             ".",

@@ -33,7 +33,8 @@ def test_of_100_coroutines_racing_for_a_claim_one_wins(team):
 
 
 def test_the_loop_runs_during_a_check_and_cancelling_ends_it(team):
-    team.settings(checks={"tests": {"command": python("import time; open('../began', 'w'); time.sleep(600)")}})
+    waits = "import time; exec(open('src/app.py').read()); assert answer == 42; open('../began', 'w'); time.sleep(600)"
+    team.settings(checks={"tests": {"command": python(waits)}})
     team.run(team.tasks.start("Answer correctly", ["src"], id="t").launch.dispatch, {"src/app.py": GOOD})
 
     async def cancel_midway():

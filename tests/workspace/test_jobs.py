@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -121,8 +122,8 @@ with jobs.prepare(Path(".statemachines/job"), spec, root.Workspace(Path())) as j
     assert jobs.wait(folder).ending == "timed-out"
 
 
-def test_a_command_that_leaves_a_process_running_times_out(start):
-    result = jobs.wait(start("sh", "-c", "sleep 300 & echo $!", timeout_ms=1000))
+def test_a_command_that_measures_and_leaves_a_process_running_times_out(start):
+    result = jobs.wait(start("sh", "-c", "sleep 300 & echo $!", timeout_ms=1000, measurements={"m": Path("m.json")}))
     assert (result.ending, result.exit_code) == ("timed-out", 0)
     assert "processes that it started" in result.detail
     assert not alive(int(result.log.read_text()))
