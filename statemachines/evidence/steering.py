@@ -40,8 +40,6 @@ _MAVEN = re.compile(
     r"|<(?:skip\w*Tests?|skipITs|maven\.test\.[\w.]+|test|groups|excludedGroups|testFailureIgnore|surefire\.[\w.]+)>[^<]*"
 )
 _GRADLE_TESTS = re.compile(r"\b(test|Test|\w+Test|testing|testOptions|sourceSets|excludedTaskNames)\b")
-_RUNS_THE_NEXT = re.compile(r"exec|run|env|source|\.|(ba|z|da)?sh|python[\d.]*|node|bun|deno|tsx|ts-node|ruby|perl|php")
-_TAKES_A_FILE = re.compile(r"-[cfr]|--(\w+-)*(config|rcfile|file|require|import|settings|project)(-\w+)*")
 _GRADLE_DEPENDENCY = re.compile(r"\w*([iI]mplementation|[aA]pi|Only|[pP]rocessor|classpath)\b|(id|import|kotlin)\b")
 
 

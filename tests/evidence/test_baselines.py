@@ -80,7 +80,8 @@ def test_a_test_file_that_does_not_load_yet_is_only_a_failure(open_shop):
 
 def test_a_baseline_outlives_its_caller(shop):
     gate, pid = shop.root.parent / "go", shop.root.parent / "pid"
-    waits = f"import os, time\nopen({str(pid)!r}, 'a').write('.')\nwhile not os.path.exists({str(gate)!r}): time.sleep(0.01)"
+    waits = f"import os, time\nopen({str(pid)!r}, 'a').write('.')\n"
+    waits += f"while not os.path.exists({str(gate)!r}): time.sleep(0.01)"
     shop.checks.add("tests", python(waits))
     caller = subprocess.Popen(
         [sys.executable, "-m", "statemachines", "task", "start", "Fix", "--write", ".", "--id", "t"]
@@ -130,7 +131,14 @@ def test_what_a_check_leaves_running_is_ended_and_its_exit_code_stands(shop):
     assert not alive(int(pid.read_text()))
 
 
-FLAKY = "import os\n\n\ndef test_once():\n    if not os.path.exists('../seen'):\n        open('../seen', 'w').close()\n        assert False\n"
+FLAKY = """import os
+
+
+def test_once():
+    if not os.path.exists("../seen"):
+        open("../seen", "w").close()
+        assert False
+"""
 
 
 def test_a_new_failure_is_run_once_more_and_a_pass_is_then_a_flag(shop):
@@ -146,7 +154,7 @@ def test_a_failure_that_repeats_earns_a_repair_that_is_told_of_it(shop):
     assert flagged(shop.step(view, {"shop.py": FIXED})) == []
 
 
-STRIP = "import sys\nfor name in sys.argv[1:]:\n    text = open(name).read()\n    open(name, 'w').write(text.replace(' \\n', '\\n'))"
+STRIP = "import sys; text = open(sys.argv[1]).read(); open(sys.argv[1], 'w').write(text.replace(' \\n', '\\n'))"
 
 
 def test_a_formatters_changes_become_part_of_the_work_and_are_tested(shop):

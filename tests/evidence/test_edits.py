@@ -102,3 +102,10 @@ def test_what_cannot_be_read_is_flagged(content):
     assert new_dependencies(Edit("package.json", None, content)) == ("package.json",)
     failing = [Case("test_total", Outcome.FAILED, "test_total", ".", "test_a.py")]
     assert alters_tests(Edit("test_a.py", PYTHON.encode(), content), failing)
+
+
+def test_a_test_that_goes_while_nothing_compiles_is_an_edit_to_it():
+    unloaded = [Case(".", Outcome.UNLOADED, ".", ".")]
+    test = b"#[test]\nfn is_two() { assert_eq!(two(), 2) }\n"
+    assert alters_tests(Edit("src/lib.rs", test, b""), unloaded)
+    assert not alters_tests(Edit("src/lib.rs", test, b"pub fn two() -> i32 { 2 }\n" + test), unloaded)
