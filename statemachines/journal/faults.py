@@ -35,6 +35,24 @@ def busy(where: str) -> Unavailable:
     return Unavailable(Reason("journal-busy", f"another transaction is holding {where}", fix, retryable=True))
 
 
+def crowded(where: str) -> Unavailable:
+    """The journal's server has room for another connection."""
+    fix = "repeat the command; if it fails again, raise the server's max_connections or put a pooler before it"
+    return Unavailable(Reason("journal-crowded", f"{where} takes no more connections", fix, retryable=True))
+
+
+def cut_off(where: str, detail: str) -> Unavailable:
+    """Every program that has the journal open shares one log, the `-wal` and `-shm` files beside it."""
+    fix = "leave those files alone and use one path; repeat the command, after ending other programs if it fails again"
+    return Unavailable(Reason("journal-cut-off", f"{where} is cut off from its log: {detail}", fix, retryable=True))
+
+
+def inherited(where: str) -> Unavailable:
+    """A transaction ends in the process that began it."""
+    message = f"this transaction on {where} began before a fork, and is the parent's"
+    return Unavailable(Reason("journal-inherited", message, "open the journal again in the child"))
+
+
 def unreachable(where: str, detail: object) -> Unavailable:
     """The journal's server answers."""
     fix = "check the server and the URL, then repeat; a command with the same key takes effect only once"

@@ -1,16 +1,18 @@
 """A journal on PostgreSQL. A transaction locks only what it reads, so unrelated instances never wait for each other."""
 
 import math
+import os
 import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any, get_args
 
-from statemachines.journal import faults
+from statemachines.journal import faults, forks
 from statemachines.journal.rows import FORMAT, EventRow, InstanceRow
-from statemachines.journal.store import SCHEMA, SELECT_INSTANCE, Mode, Rows, Session, Store, Writes
+from statemachines.journal.store import SCHEMA, SELECT_INSTANCE, Mode, Rows, Session, Store, Writes, close_idle
 from statemachines.kernel import codec
 from statemachines.kernel.errors import InvalidInput, Unavailable, missing_extra
 
@@ -22,6 +24,8 @@ except ImportError:
 
 CONNECTIONS = 16
 """At most, for each mode of use."""
+IDLE_CONNECTIONS = 2
+"""Kept for later, and two more for each that is in use."""
 
 _SCHEMA = f"""
 {SCHEMA.format(seq="BIGINT", name='TEXT COLLATE "C"', bytes="BYTEA", clustered="WITH (fillfactor = 80)")};
@@ -36,9 +40,9 @@ _BEGIN = {
 }
 _RELEASE = "DELETE FROM journal_claims WHERE name IN (SELECT unnest(string_to_array(?, ' ')))"
 _SETTINGS = """
-SELECT set_config('lock_timeout', ?, false), set_config('tcp_keepalives_idle', '30', false),
-    set_config('tcp_keepalives_interval', '5', false),
-    set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false)
+SELECT set_config(name, value, ?) FROM (VALUES
+    ('lock_timeout', ?), ('tcp_keepalives_idle', '30'), ('tcp_keepalives_interval', '5'),
+    ('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'))) AS settings (name, value)
 """
 _EXISTS = "SELECT FROM pg_class WHERE relname = 'journal_format' AND pg_table_is_visible(oid)"
 # Watchers wait for whoever has drawn a number, so a client that stalls from here on is cut off.
@@ -50,6 +54,10 @@ _DRAWERS = """
 SELECT virtualtransaction FROM pg_locks WHERE relation = 'journal_seq'::regclass AND mode = 'RowExclusiveLock'
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 """
+# A broken constraint, a lost table or column, corrupt data or index. Poolers use other codes of these classes.
+_DAMAGE = ("23", "42P01", "42703", "XX001", "XX002")
+# libpq gives no code with a refused connection, only the server's words.
+_NO_ROOM = re.compile("too many (clients|connections)|slots are reserved|no more connections allowed")
 _URL = re.compile(r"postgres(ql)?://([^@/?]*@)?[^@]*")
 
 
@@ -63,10 +71,34 @@ class PostgresSession(Session):
         except psycopg.Error as error:
             raise self._fault(error) from None
         self._cursor = self._db.cursor()
+        forks.disown_in_children(self)
+        # A pooler makes a process id up. Behind it, the next transaction may find another client's session.
+        self._pooled = self.run("SELECT pg_backend_pid()")[0][0] != self._db.info.backend_pid
+        if self._pooled:
+            self._db.prepare_threshold = None
+
+    def prepare(self) -> None:
+        if not self._pooled:
+            self._configure()
+        if not self.run(_EXISTS):
+            raise faults.missing(self._store.where)
+        self.check_format()
+
+    def check_format(self) -> None:
+        if (found := self.run("SELECT max(format) FROM journal_format")[0][0]) is None:
+            raise faults.damaged(self._store.where, "its tables have been emptied")
+        if found > FORMAT:
+            raise faults.too_new(self._store.where, found)
+        self.format = found
+
+    def write_format(self) -> None:
+        self.run("UPDATE journal_format SET format = ? WHERE format < ?", FORMAT, FORMAT)
 
     def begin(self, mode: Mode) -> None:
         self._locking, self._claims = mode == "write", []
         self._control(_BEGIN[mode])  # even an empty statement shows whether the server is still there
+        if self._pooled and mode != "query":
+            self._configure()
 
     def commit(self, writes: Writes = ()) -> None:
         if self._claims:
@@ -87,6 +119,13 @@ class PostgresSession(Session):
 
     def close(self) -> None:
         self._db.close()
+
+    def disown(self) -> None:
+        """Closing says goodbye to the server, which must not hear it."""
+        if not self._db.closed:
+            with open(os.devnull, "r+b") as nowhere:
+                os.dup2(nowhere.fileno(), self._db.fileno(), inheritable=False)
+            self._db.close()
 
     def run(self, sql: str, *parameters: object) -> Rows:
         try:
@@ -140,6 +179,10 @@ class PostgresSession(Session):
         self._claim(key)
         return super().keyed(key)
 
+    def _configure(self) -> None:
+        """For the session, or behind a pooler for this transaction."""
+        self.run(_SETTINGS, self._pooled, f"{max(1, round(self._store.timeout * 1000))}ms")  # 0 would mean for ever
+
     def _claim(self, *names: str) -> None:
         """Lock something that has no row: whoever inserts the same claim waits until this transaction ends.
 
@@ -170,7 +213,9 @@ class PostgresSession(Session):
             return faults.busy(where)
         if code in ("53100", "25006", "42501", "3F000"):  # disk full, read-only, no privilege, no schema
             return faults.unwritable(where, detail)
-        if code.startswith(("23", "42", "XX")):  # a broken constraint, a lost table, corruption
+        if not code and _NO_ROOM.search(str(error)):
+            return faults.crowded(where)
+        if code.startswith(_DAMAGE):
             return faults.damaged(where, detail)
         return faults.unreachable(where, detail)
 
@@ -186,36 +231,32 @@ class PostgresStore(Store):
         patience = {"connect_timeout": math.ceil(min(timeout, 10)), "keepalives_idle": 30, "keepalives_interval": 5}
         self._options = {**patience, "application_name": "statemachines", **given, "client_encoding": "utf8"}
         self._room = {mode: threading.Semaphore(CONNECTIONS) for mode in get_args(Mode)}
+        self._in_use: set[Session] = set()
 
     def begin(self, mode: Mode) -> Session:
         if not self._room[mode].acquire(timeout=self.timeout):
             raise faults.busy(self.where)
         try:
-            return super().begin(mode)
+            session = self._once_there_is_room(partial(super().begin, mode))
         except BaseException:
             self._room[mode].release()
             raise
+        self._in_use.add(session)
+        return session
 
     def end(self, session: Session, mode: Mode) -> None:
         try:
+            self._in_use.discard(session)
             super().end(session, mode)
+            close_idle(self._idle, keep=IDLE_CONNECTIONS + 2 * len(self._in_use))
         finally:
             self._room[mode].release()
 
     def connect(self) -> Session:
         return PostgresSession(self._options, self)
 
-    def prepare(self, session: Session) -> None:
-        session.run(_SETTINGS, f"{max(1, round(self.timeout * 1000))}ms")  # 0 would mean for ever
-        if not session.run(_EXISTS):
-            raise faults.missing(self.where)
-        if (found := session.run("SELECT max(format) FROM journal_format")[0][0]) is None:
-            raise faults.damaged(self.where, "its tables have been emptied")
-        if found > FORMAT:
-            raise faults.too_new(self.where, found)
-
     def create(self, fill: Callable[[Session], object] | None = None) -> bool:
-        with closing(self.connect()) as session:
+        with closing(self._once_there_is_room(self.connect)) as session:
             if session.run(_EXISTS):
                 return False
             session.begin("write")
@@ -227,6 +268,16 @@ class PostgresStore(Store):
                 fill(session)
             session.commit()
             return True
+
+    def _once_there_is_room(self, connect: Callable[[], Session]) -> Session:
+        deadline, pause = time.monotonic() + self.timeout, 0.01
+        while True:
+            try:
+                return connect()
+            except Unavailable as fault:
+                if "journal-crowded" not in fault.codes or time.monotonic() > deadline:
+                    raise
+            time.sleep(pause := min(2 * pause, 0.5))
 
 
 def _parse(url: str) -> dict[str, Any]:

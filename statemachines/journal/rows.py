@@ -9,7 +9,7 @@ from attrs import frozen
 from statemachines.journal import faults
 from statemachines.kernel import codec
 
-FORMAT = 1
+FORMAT = 2
 CREATED = "Created"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

@@ -1,13 +1,14 @@
 """What SQLite and PostgreSQL have in common: the tables, the queries, and a pool of connections."""
 
 import os
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, ClassVar, Literal
 
 from statemachines.journal import faults
-from statemachines.journal.rows import TABLES, EventRow, InstanceRow
+from statemachines.journal.rows import FORMAT, TABLES, EventRow, InstanceRow
 from statemachines.kernel.errors import Unavailable
 
 Mode = Literal["query", "read", "write"]
@@ -47,6 +48,19 @@ Writes = Sequence[tuple[str, Rows]]
 class Session(ABC):
     """One connection, used by one thread at a time. Whatever goes wrong in the database is `Unavailable`."""
 
+    format = FORMAT
+    """The journal's, when this connection last looked."""
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Set a new connection up, and check that it leads to a journal whose format we read."""
+
+    @abstractmethod
+    def check_format(self) -> None: ...
+
+    @abstractmethod
+    def write_format(self) -> None: ...
+
     @abstractmethod
     def begin(self, mode: Mode) -> None: ...
 
@@ -77,6 +91,12 @@ class Session(ABC):
 
     def check_structure(self) -> None:  # noqa: B027
         """Raise if the database's own pages or indexes are damaged, where the store can tell."""
+
+    def migrate(self) -> None:
+        """As part of a transaction that writes. Format 1's rows are valid in format 2, so only the number changes."""
+        if self.format < FORMAT:
+            self.check_format()
+            self.write_format()
 
     def is_empty(self) -> bool:
         """Whether the journal holds nothing, which stays so until this transaction ends."""
@@ -127,6 +147,7 @@ class Session(ABC):
 
     def append(self, events: Rows, moved: Rows, created: Rows) -> None:
         """Commit new events, with the instances that they moved or created."""
+        self.migrate()
         writes = [(INSERT["journal_events"], events)]
         if moved:
             writes.append((_UPDATE, [row[2:] + row[:2] for row in moved]))
@@ -148,13 +169,10 @@ class Store(ABC):
         self.closed = False
         self._idle: list[Session] = []
         self._pid = os.getpid()
+        weakref.finalize(self, close_idle, self._idle)
 
     @abstractmethod
     def connect(self) -> Session: ...
-
-    @abstractmethod
-    def prepare(self, session: Session) -> None:
-        """Set a new connection up, and check that it leads to a journal whose format we read."""
 
     @abstractmethod
     def create(self, fill: Callable[[Session], object] | None = None) -> bool:
@@ -170,9 +188,7 @@ class Store(ABC):
 
     def close(self) -> None:
         self.closed = True
-        with suppress(IndexError):
-            while True:
-                self._idle.pop().close()
+        close_idle(self._idle)
 
     def begin(self, mode: Mode) -> Session:
         """A connection that is the caller's until `end`."""
@@ -187,7 +203,7 @@ class Store(ABC):
                 session, fresh = self.connect(), True
             try:
                 if fresh:
-                    self.prepare(session)
+                    session.prepare()
                 session.begin(mode)
             except BaseException as error:
                 session.close()
@@ -201,11 +217,18 @@ class Store(ABC):
         try:
             session.reset()
         except Unavailable:
+            close_idle(self._idle)  # what broke this one has broken those
             session.close()
         else:
             self._idle.append(session)
             if self.closed:
                 self.close()
+
+
+def close_idle(idle: list[Session], keep: int = 0) -> None:
+    with suppress(IndexError):  # another thread took the last
+        while len(idle) > keep:
+            idle.pop(0).close()
 
 
 def store_at(location: str | os.PathLike[str], timeout: float) -> Store:

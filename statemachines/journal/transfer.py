@@ -16,7 +16,7 @@ from typing import IO, Any
 
 from attrs import frozen
 
-from statemachines.journal import faults
+from statemachines.journal import faults, forks
 from statemachines.journal.rows import FORMAT, TABLES
 from statemachines.journal.store import Session, Store
 from statemachines.kernel import codec
@@ -69,7 +69,8 @@ def restore(store: Store, file: IO[bytes], source: str) -> Transfer:
             session.load(table, map(itemgetter(1), rows))
 
     if not store.create(fill):
-        with store.session("write") as session:
+        with store.session("write") as session, forks.thread.no_fork:
+            session.migrate()
             fill(session)
             session.commit()
     return Transfer.of(counts)

@@ -5,11 +5,14 @@ import time
 from io import FileIO
 from threading import Event, Thread
 
+from statemachines.journal import forks
+
 try:
     import fcntl
 except ImportError:  # Windows, where SQLite's own waiting is all there is
     fcntl = None  # type: ignore[assignment]
 
+_FLAGS = os.O_RDONLY | os.O_CREAT
 _SLICE_SECONDS = 0.005
 _QUEUE_SECONDS = 1  # so that a suspended process at the head of the queue shuts nobody out
 
@@ -22,7 +25,8 @@ class Turn:
     """
 
     def __init__(self, journal: str) -> None:
-        self._lock, self._queue = _Lock(f"{journal}-lock"), _Lock(f"{journal}-queue")
+        with forks.thread.no_fork:
+            self._lock, self._queue = (_Lock(os.open(journal + end, _FLAGS, 0o666)) for end in ("-lock", "-queue"))
         self._slice_ends = 0.0
 
     def take(self, timeout: float) -> bool:
@@ -38,6 +42,9 @@ class Turn:
         self._slice_ends = time.monotonic() + _SLICE_SECONDS
         return taken
 
+    def take_now(self) -> bool:
+        return not fcntl or self._lock.take_now()
+
     def release(self) -> None:
         if fcntl:
             self._lock.release()
@@ -48,11 +55,20 @@ class Turn:
 
 
 class _Lock(FileIO):
-    """`flock` with a timeout. Closing does not release it while a forked child has the file too."""
+    """`flock` with a timeout."""
 
-    def __init__(self, path: str) -> None:
-        super().__init__(os.open(path, os.O_RDONLY | os.O_CREAT, 0o666))
+    def __init__(self, descriptor: int) -> None:
+        super().__init__(descriptor)
         self._abandoned: Thread | None = None
+        forks.disown_in_children(self)
+
+    def close(self) -> None:
+        with forks.thread.no_fork:  # or a child could find it marked as closed, and yet have it open
+            super().close()
+
+    def disown(self) -> None:
+        """A child that kept the file would keep the lock of a parent that died with it."""
+        self.close()
 
     def take_now(self) -> bool:
         try:
@@ -68,7 +84,8 @@ class _Lock(FileIO):
         if self.take_now():
             return True
         taken, got, given_up = False, Event(), Event()
-        waiter = Thread(target=_wait, args=[os.dup(self.fileno()), got, given_up], daemon=True)
+        with forks.thread.no_fork:
+            waiter = Thread(target=_wait, args=[_Lock(os.dup(self.fileno())), got, given_up], daemon=True)
         try:
             waiter.start()
             taken = got.wait(timeout)
@@ -83,8 +100,8 @@ class _Lock(FileIO):
         fcntl.flock(self, fcntl.LOCK_UN)
 
 
-def _wait(descriptor: int, got: Event, given_up: Event) -> None:
-    with FileIO(descriptor) as file:
+def _wait(file: _Lock, got: Event, given_up: Event) -> None:
+    with file:
         fcntl.flock(file, fcntl.LOCK_EX)
         got.set()
         if given_up.is_set():

@@ -13,13 +13,13 @@ from statemachines import Refused
 KILLS = int(os.environ.get("STATEMACHINES_TEST_KILLS", "25"))
 
 
-def _context():
+def context():
     """Children are forked from a process that has the imports, but none of this one's threads or connections."""
-    context = multiprocessing.get_context("forkserver")
+    server = multiprocessing.get_context("forkserver")
     packages = [import_module(f"statemachines.{name}") for name in ("journal", "tasks", "workspace", "services")]
     ours = [module.name for each in packages for module in walk_packages(each.__path__, f"{each.__name__}.")]
-    context.set_forkserver_preload(["pytest", "transitions", *ours])
-    return context
+    server.set_forkserver_preload(["pytest", "transitions", "tests.journal.machines", *ours])
+    return server
 
 
 def race(attempt, *arguments, racers=32):
@@ -27,8 +27,8 @@ def race(attempt, *arguments, racers=32):
 
     Gives "won", or the codes of the refusal, for each. Any other error is raised.
     """
-    context = _context()
-    with context.Pool(racers, _keep, [context.Barrier(racers)]) as pool:
+    server = context()
+    with server.Pool(racers, _keep, [server.Barrier(racers)]) as pool:
         return pool.starmap_async(_attempt, [(attempt, number, arguments) for number in range(racers)], 1).get(300)
 
 
@@ -50,10 +50,10 @@ def kills(work, *arguments, within, times=KILLS):
 
     The kill falls at a random time `within` so many seconds of the first acknowledgement.
     """
-    context, chance = _context(), random.Random(0)
+    server, chance = context(), random.Random(0)
     for round in range(times):
-        reader, writer = context.Pipe(duplex=False)
-        process = context.Process(target=work, args=[round, writer.send, *arguments])
+        reader, writer = server.Pipe(duplex=False)
+        process = server.Process(target=work, args=[round, writer.send, *arguments])
         process.start()
         writer.close()
         acknowledged = [reader.recv()]

@@ -42,7 +42,7 @@ def test_a_missing_journal_is_not_made_unless_asked(store, tmp_path):
 
 
 def test_a_newer_format_is_left_alone(journal, store):
-    run_sql(store, "UPDATE journal_format SET format = 2" if "://" in store else "PRAGMA user_version = 2")
+    run_sql(store, "UPDATE journal_format SET format = 99" if "://" in store else "PRAGMA user_version = 99")
     assert fault(Journal.open, store) == "journal-too-new"
 
 

@@ -1,0 +1,243 @@
+"""One connection to a SQLite journal."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import Any
+from weakref import WeakSet
+
+from statemachines.journal import faults, forks, ranges
+from statemachines.journal.rows import FORMAT
+from statemachines.journal.store import INSERT, Mode, Rows, Session, Writes
+from statemachines.journal.tether import Tether
+from statemachines.journal.turns import Turn
+from statemachines.kernel.errors import Unavailable
+
+APPLICATION_ID = int.from_bytes(b"smjl")
+_UNWRITABLE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")
+
+
+class SqliteSession(Session):
+    def __init__(self, path: str, timeout: float, synchronous: str = "FULL") -> None:
+        self._path, self._timeout, self._synchronous = path, timeout, synchronous
+        self._inode = stat_of(path).st_ino
+        self._writable = os.access(path, os.W_OK)  # or else SQLite takes no write lock, and refuses at the commit
+        self._turn: Turn | None = None
+        self._tether: Tether | None = None
+        self._has_log = self._writing = self._in_transaction = self._closed = False
+        self._broken: Unavailable | None = None
+        self._streams: WeakSet[sqlite3.Cursor] = WeakSet()
+        uri = f"{Path(path).as_uri()}?mode=rw"
+        with forks.thread.no_fork:
+            try:
+                self._db = sqlite3.connect(
+                    uri, timeout=timeout, isolation_level=None, check_same_thread=False, uri=True
+                )
+            except sqlite3.Error as error:
+                raise self._fault(error) from None
+            self._cursor = self._db.cursor()
+            forks.disown_in_children(self)
+
+    def prepare(self) -> None:
+        with forks.thread.no_fork:
+            try:
+                if ranges.SUPPORTED:
+                    self._tether = Tether(self._path, self._timeout)
+                    self._tether.hold_database()
+                if self.run("PRAGMA application_id")[0][0] != APPLICATION_ID:
+                    raise faults.damaged(self._path, "it is some other database, not a journal")
+                self.check_format()
+                if self._tether:
+                    self._tie_to_log(self._tether)
+            except OSError as error:
+                raise self._fault(error) from None
+            self.run(f"PRAGMA synchronous = {self._synchronous}")
+            self.run("PRAGMA fullfsync = ON")  # without it, macOS syncs only as far as the drive's cache
+
+    def begin(self, mode: Mode) -> None:
+        try:
+            if mode == "write":
+                self._begin_writing()
+                return
+            self._check_files()
+            if mode == "read":
+                self._in_transaction = True
+                if self._tether:
+                    self._tether.begin_reading()
+                self.run("BEGIN")
+        except OSError as error:
+            raise self._fault(error) from None
+
+    def commit(self, writes: Writes = ()) -> None:
+        with forks.thread.no_fork:
+            try:
+                self._check_files()
+                if self._tether:
+                    self._tether.measure_log()
+                for sql, rows in writes:
+                    self._cursor.executemany(sql, rows)
+                self._cursor.execute("COMMIT")
+            except Unavailable as fault:
+                self._broken = fault
+                raise
+            except (sqlite3.Error, OSError) as error:
+                raise self._fault(error) from None
+            if self._tether and self._tether.begin_checkpoint():
+                self._checkpoint()
+
+    def reset(self) -> None:
+        if self._broken:
+            raise self._broken
+        if self._db.in_transaction:
+            self.run("ROLLBACK")
+        if self._in_transaction and self._tether:
+            self._tether.end_transaction()
+        if self._writing and self._turn:
+            self._turn.release()
+        self._writing = self._in_transaction = False
+
+    def close(self) -> None:
+        with forks.thread.no_fork:
+            if self._closed:
+                return
+            if self._tether and (not self._has_log or self._may_tidy_up(self._tether)):
+                self._tether.release()
+            self._disconnect()
+            if self._tether:
+                self._tether.close()
+            if self._turn:
+                self._turn.close()
+
+    def disown(self) -> None:
+        """Left open, it would make SQLite take the parent's locks for the child's own."""
+        if self._closed:
+            return
+        with self._tether.disowned() if self._tether else nullcontext():
+            self._disconnect()
+        self._tether = self._turn = None
+        self._broken = faults.inherited(self._path)
+
+    def run(self, sql: str, *parameters: object) -> Rows:
+        with forks.thread.no_fork:
+            try:
+                return self._cursor.execute(sql, parameters).fetchall()
+            except sqlite3.Error as error:
+                raise self._fault(error) from None
+
+    def stream(self, sql: str) -> Iterator[tuple[Any, ...]]:
+        try:
+            with forks.thread.no_fork:
+                self._streams.add(cursor := self._db.execute(sql))
+            while True:
+                with forks.thread.no_fork:
+                    page = cursor.fetchmany(20)
+                if not page:
+                    return
+                yield from page
+        except sqlite3.Error as error:
+            raise self._fault(error) from None
+
+    def load(self, table: str, rows: Iterable[tuple[Any, ...]]) -> None:
+        try:
+            self._db.executemany(INSERT[table], rows)
+        except sqlite3.Error as error:
+            raise self._fault(error) from None
+
+    def check_structure(self) -> None:
+        if (verdict := self.run("PRAGMA integrity_check(1)")[0][0]) != "ok":
+            raise faults.damaged(self._path, verdict.splitlines()[-1])
+
+    def next_seqs(self, count: int) -> Sequence[int]:
+        first = self.head() + 1
+        return range(first, first + count)
+
+    def check_format(self) -> None:
+        self.format = self.run("PRAGMA user_version")[0][0]
+        if self.format > FORMAT:
+            raise faults.too_new(self._path, self.format)
+
+    def write_format(self) -> None:
+        self.run(f"PRAGMA user_version = {FORMAT}")
+
+    def _tie_to_log(self, tether: Tether) -> None:
+        if self.run("PRAGMA journal_mode")[0][0] != "wal":  # as in a copy that VACUUM INTO made
+            tether.release()
+            self.run("PRAGMA journal_mode = WAL")
+            tether.hold_database()
+            self.check_format()  # any read opens the log
+        tether.hold_log()
+        self._has_log = True
+        self.run("PRAGMA wal_autocheckpoint = 0")
+
+    def _begin_writing(self) -> None:
+        self._turn = self._turn or Turn(self._path)
+        self._writing = self._in_transaction = self._turn.take(self._timeout)
+        if not self._writing:
+            raise TimeoutError
+        self._check_database()
+        deadline = time.monotonic() + self._timeout
+        self.run("BEGIN IMMEDIATE")
+        while self._tether and self._writable and not self._tether.begin_writing():
+            self.run("ROLLBACK")
+            self._tether.end_transaction()
+            self._check_files()
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            time.sleep(0.001)
+            self.run("BEGIN IMMEDIATE")
+
+    def _check_files(self) -> None:
+        self._check_database()
+        if self._tether:
+            self._tether.check()
+
+    def _check_database(self) -> None:
+        """An open file outlives its removal, and would go on taking commits that nobody can read."""
+        if (file := stat_of(self._path)).st_ino != self._inode or not file.st_size:
+            raise faults.damaged(self._path, "it was replaced while in use")
+
+    def _checkpoint(self) -> None:
+        with suppress(Unavailable):  # the commits are safe in the log, and the next one tries again
+            self.run("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def _may_tidy_up(self, tether: Tether) -> bool:
+        """The last connection removes the log as it closes, and nobody must be writing to it then."""
+        with suppress(Unavailable, OSError):
+            if self._db.in_transaction:
+                self.run("ROLLBACK")
+            tether.end_transaction()
+            try:
+                self._check_files()
+            except Unavailable:
+                self._checkpoint()  # the log's commits are out of everyone else's reach
+            self._turn = self._turn or Turn(self._path)
+            return self._turn.take_now()
+        return False
+
+    def _disconnect(self) -> None:
+        for cursor in (self._cursor, *self._streams):  # each would keep the connection open
+            cursor.close()
+        self._db.close()
+        self._closed = True
+
+    def _fault(self, error: sqlite3.Error | OSError) -> Unavailable:
+        name = getattr(error, "sqlite_errorname", "")
+        if self._broken:
+            return self._broken
+        if isinstance(error, TimeoutError) or name.startswith(("SQLITE_BUSY", "SQLITE_PROTOCOL")):
+            return faults.busy(self._path)
+        if isinstance(error, OSError):
+            return faults.unwritable(self._path, error.strerror)
+        return (faults.unwritable if name.startswith(_UNWRITABLE) else faults.damaged)(self._path, error)
+
+
+def stat_of(path: str) -> os.stat_result:
+    try:
+        return os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        raise faults.missing(path) from None
+    except OSError as error:
+        raise faults.unwritable(path, error.strerror) from None
