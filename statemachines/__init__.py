@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from statemachines.kernel.explorer import explore as explore
     from statemachines.kernel.lifecycle import Instance as Instance
     from statemachines.kernel.lifecycle import Lifecycle as Lifecycle
+    from statemachines.kernel.storing.stamps import NOW as NOW
+    from statemachines.kernel.storing.values import register_type as register_type
     from statemachines.kernel.table import ANY as ANY
     from statemachines.kernel.table import SAME as SAME
     from statemachines.kernel.table import on as on
@@ -28,8 +30,10 @@ else:
         "AsyncJournal": "journal.asynchronous",
         "AsyncProject": "services.asynchronous",
         "Journal": "journal.journal",
+        "NOW": "kernel.storing.stamps",
         "Project": "services.project",
         "explore": "kernel.explorer",
+        "register_type": "kernel.storing.values",
         **dict.fromkeys(["Instance", "Lifecycle"], "kernel.lifecycle"),
         **dict.fromkeys(["ANY", "SAME", "on"], "kernel.table"),
         **dict.fromkeys(

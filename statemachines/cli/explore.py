@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import click
+from attrs import evolve
 
 from statemachines.cli.diagram import OUT, save
 from statemachines.cli.output import Command, show, show_unmet
 from statemachines.drawing.diagram import Format, draw_violation
 from statemachines.kernel import documents
 from statemachines.kernel.errors import Reason
-from statemachines.kernel.explorer import MAX_STATES, Exploration, Scenario, Violation, sentence
+from statemachines.kernel.explorer import MAX_STATES, Exploration, Scenario, Violation
+from statemachines.kernel.promises import sentence
 
 
 @click.command(cls=Command)
@@ -41,17 +43,21 @@ def explore(protocol: str, bound: int, max_states: int, out: Path | None) -> Non
     scenarios: list[Scenario[Any]] = import_module(f"statemachines.{protocol}.exploration").scenarios(bound)
     runs = [(s, _run(s, f"{n}/{len(scenarios)} {s.name}", max_states)) for n, s in enumerate(scenarios, 1)]
     violations = [violation for _, run in runs for violation in run.violations]
+    untaken = _untaken([run for _, run in runs])
     result = {
         "states": sum(run.states for _, run in runs),
         "complete": all(run.complete for _, run in runs),
         "violations": violations,
+        "untaken": untaken,
         "scenarios": [{"name": s.name, "bounds": s.bounds, **documents.dump(run)} for s, run in runs],
     }
-    paragraphs = [_promises(scenarios), *(f"{scenario.name}: {scenario.bounds}\n  {run}" for scenario, run in runs)]
+    paragraphs = [_promises(scenarios), *(f"{s.name}: {s.bounds}\n  {evolve(run, untaken={})}" for s, run in runs)]
     if violations:
         if out is not None:
             save(draw_violation(violations[0], format), out)
         show_unmet(result, "\n\n".join([*paragraphs, "Broken:"]), map(_broken, violations))
+    if rows := [f"  {machine} {row}" for machine, left in untaken.items() for row in left]:
+        paragraphs.append("\n".join(["No scenario took these rows, so nothing is proved about them:", *rows]))
     verdict = "no violation" if result["complete"] else "no violation so far, but --max-states cut the search short"
     show(result, "\n\n".join([*paragraphs, f"{result['states']:,} states in all: {verdict}"]))
 
@@ -71,6 +77,16 @@ def _run(scenario: Scenario[Any], title: str, max_states: int) -> Exploration:
         )
     finally:
         write("")
+
+
+def _untaken(runs: list[Exploration]) -> dict[str, list[str]]:
+    """By machine, the rows that every run with that machine left."""
+    left: dict[str, list[str]] = {}
+    for run in runs:
+        for machine in run.reached:
+            rows = run.untaken.get(machine, ())
+            left[machine] = [row for row in left.get(machine, rows) if row in rows]
+    return {machine: rows for machine, rows in left.items() if rows}
 
 
 def _promises(scenarios: list[Scenario[Any]]) -> str:

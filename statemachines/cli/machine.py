@@ -1,5 +1,6 @@
 """`statemachines machine`: machines of your own."""
 
+from decimal import Decimal
 from typing import TYPE_CHECKING
 
 import click
@@ -21,7 +22,7 @@ data_option = click.option(
     "--data",
     metavar="JSON",
     help="Its data, as a JSON object.",
-    callback=lambda _ctx, _param, text: None if text is None else documents.parse(text, "--data"),
+    callback=lambda _ctx, _param, text: None if text is None else documents.parse(text, "--data", Decimal),
 )
 
 
@@ -92,4 +93,5 @@ def check(reference: str) -> None:
 
 def _show(view: "InstanceView", *more: str) -> None:
     onward = "which is final" if view.final else f"and takes {', '.join(view.events) or 'no event'}"
-    show(view, "\n".join([f"{view.machine} {view.id} is {view.state}, {onward}", *more]))
+    repeat = ["This key was used before, so nothing happened. The first result was:"] if view.repeated else []
+    show(view, "\n".join([*repeat, f"{view.machine} {view.id} is {view.state}, {onward}", *more]))

@@ -9,6 +9,7 @@ import click
 from click.exceptions import NoArgsIsHelpError
 
 from statemachines.kernel import codec, documents
+from statemachines.kernel.crashes import crashed
 from statemachines.kernel.errors import Failure, InvalidInput, Reason, Refused, as_failure
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -106,7 +107,7 @@ def operator_only(command: str) -> None:
 
 
 def report_failure(error: Exception, as_json: bool) -> int:
-    """Show an expected failure and give its exit code. A note added to it becomes the heading."""
+    """Show a failure and give its exit code. A note added to it becomes the heading."""
     if isinstance(error, NoArgsIsHelpError) and not as_json:
         error.show()
         return InvalidInput.exit_code
@@ -130,4 +131,4 @@ def _as_failure(error: Exception) -> Failure:
         context = getattr(error, "ctx", None)
         message = "a command is required" if isinstance(error, NoArgsIsHelpError) else error.format_message()
         return InvalidInput.of(message, fix=f"see {context.command_path} --help" if context else "")
-    raise error
+    return crashed(error)

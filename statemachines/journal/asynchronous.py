@@ -174,7 +174,7 @@ class AsyncJournal(AsyncView):
     async def verify(self, machines: Iterable[Lifecycle[Any, Any, Any]] = ()) -> "Audit":
         return await self._run(lambda: self._view.verify(machines))
 
-    async def export(self, file: IO[bytes]) -> "Transfer":
+    async def export(self, file: IO[bytes] | str | os.PathLike[str]) -> "Transfer":
         return await self._run(lambda: self._view.export(file))
 
     @asynccontextmanager

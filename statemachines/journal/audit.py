@@ -7,13 +7,13 @@ from typing import Any
 
 from attrs import frozen
 
-from statemachines.journal import values
 from statemachines.journal.rows import EventRow, InstanceRow, digest_of, link
 from statemachines.journal.store import Session
 from statemachines.journal.versions import revive
 from statemachines.kernel import codec
 from statemachines.kernel.errors import Reason, Unavailable
 from statemachines.kernel.lifecycle import Instance, Lifecycle
+from statemachines.kernel.storing import values
 from statemachines.kernel.table import state_name
 
 Machine = Lifecycle[Any, Any, Any]

@@ -77,7 +77,7 @@ class Journal:
         return self.atomically(lambda tx: tx.create(machine, id, data, key))
 
     def send(self, machine: Lifecycle[S, D, E], id: str, event: E, key: str | None = None) -> Instance[S, D]:
-        """The next value, once it is durable. A repeat with the same `key` only gives the first result again."""
+        """The next value, once it is durable. A used `key` gives its first result again, marked `repeated`."""
         return self.atomically(lambda tx: tx.send(machine, id, event, key))
 
     @contextmanager
@@ -123,12 +123,12 @@ class Journal:
             return view.get(machine, id)
 
     def list(self, machine: Lifecycle[S, D, E], state: S | None = None) -> dict[str, Instance[S, D]]:
-        """Every instance, or those in `state`, in the order of their ids."""
+        """Every instance, or those in `state`, in the order of their ids. Not those that a newer version wrote."""
         with self.reading() as view:
             return view.list(machine, state)
 
     def ids(self, machine: Lifecycle[S, D, E], state: S | None = None) -> builtins.list[str]:
-        """The keys of `list`, without the cost of reading the data."""
+        """The ids alone, without the cost of reading the data. A newer version's go by their stored state's name."""
         with self.reading() as view:
             return view.ids(machine, state)
 
@@ -185,10 +185,15 @@ class Journal:
         with self.store.session("read") as session:
             return audit.verify(session, machines)
 
-    def export(self, file: IO[bytes]) -> "Transfer":
-        """Write the whole journal, as it is at one moment, for `restore`."""
-        from statemachines.journal import transfer
+    def export(self, file: IO[bytes] | str | os.PathLike[str]) -> "Transfer":
+        """Write the whole journal, as it is at one moment, for `restore`.
 
+        At a path, it replaces only an earlier export that holds nothing which the new one lacks.
+        """
+        from statemachines.journal import backups, transfer
+
+        if isinstance(file, str | os.PathLike):
+            return backups.back_up(self.store, file)
         return transfer.export(self.store, file)
 
     def _outer(self) -> Transaction | None:

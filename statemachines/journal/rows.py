@@ -1,6 +1,6 @@
 """What a journal stores, and the hash that chains an instance's events. Later releases must read all of it."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -8,10 +8,9 @@ from attrs import frozen
 
 from statemachines.journal import faults
 from statemachines.kernel import codec
+from statemachines.kernel.storing.stamps import EPOCH
 
 FORMAT = 2
-CREATED = "Created"
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class EventRow(NamedTuple):
@@ -28,7 +27,7 @@ class EventRow(NamedTuple):
     """Microseconds since 1970."""
     key: str | None
     result: str | None
-    """The data after the event. Kept for a key's repeats, and where replay under a new version starts."""
+    """The data after the event, for a key's repeats (see `results`), and whole where a new version's replay starts."""
     digest: bytes
     """Of the data after the event, which ties current state to the chain even where no definition is at hand."""
     hash: bytes
@@ -83,7 +82,7 @@ class Entry:
     def of(cls, row: EventRow) -> "Entry":
         try:
             codec.dumps(row[:-2])  # SQLite lets a column of text hold bytes
-            body, moment = codec.loads(row.body), _EPOCH + timedelta(microseconds=row.at)
+            body, moment = codec.loads(row.body), EPOCH + timedelta(microseconds=row.at)
         except (ValueError, TypeError, OverflowError):
             raise faults.damaged("the journal", f"event {row.seq} cannot be read") from None
         at = moment.isoformat(timespec="microseconds").replace("+00:00", "Z")

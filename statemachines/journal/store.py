@@ -114,12 +114,16 @@ class Session(ABC):
         found = self.run("SELECT * FROM journal_events WHERE key = ?", key)
         return EventRow._make(found[0]) if found else None
 
+    def result(self, seq: int) -> str | None:
+        found = self.run("SELECT result FROM journal_events WHERE seq = ?", seq)
+        return found[0][0] if found else None
+
     def instances(self, columns: str, machine: str, version: int = 0, state: str | None = None) -> Rows:
-        """A machine's instances by id: all, or those that are in `state` or may be once upgraded."""
+        """A machine's instances by id: all, or those that are in `state` or may be once upgraded to `version`."""
         sql = f"SELECT {columns} FROM journal_instances WHERE machine = ?"
         if state is None:
             return self.run(f"{sql} ORDER BY id", machine)
-        return self.run(f"{sql} AND (state = ? OR version != ?) ORDER BY id", machine, state, version)
+        return self.run(f"{sql} AND (state = ? OR version < ?) ORDER BY id", machine, state, version)
 
     def machines(self) -> list[str]:
         names = [""]  # hops from name to name, where DISTINCT would read every instance

@@ -1,27 +1,24 @@
 """A consistent view of a journal, and a transaction on it."""
 
 import builtins
-import re
 import time
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypeVar
 
-from statemachines.journal import faults, values
-from statemachines.journal.rows import CREATED, Entry, InstanceRow, digest_of, link
+from statemachines.journal import faults, results
+from statemachines.journal.rows import Entry, EventRow, InstanceRow, digest_of, link
 from statemachines.journal.store import Session
-from statemachines.journal.versions import revive
-from statemachines.kernel.errors import InvalidInput
-from statemachines.kernel.ledger import already_exists, key_conflict, not_found
-from statemachines.kernel.lifecycle import Instance, Lifecycle
+from statemachines.journal.versions import revive, with_outline
+from statemachines.kernel.ledger import CREATED, already_exists, checked_name, key_conflict, known_state, not_found
+from statemachines.kernel.lifecycle import Instance, Lifecycle, Repeat
+from statemachines.kernel.storing import stamps, values
 from statemachines.kernel.table import state_name
 
 S = TypeVar("S", bound=Hashable)
 D = TypeVar("D")
 E = TypeVar("E")
-
-MAX_NAME_BYTES = 2000  # PostgreSQL cannot index much more
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 class View:
@@ -40,23 +37,25 @@ class View:
         return found
 
     def list(self, machine: Lifecycle[S, D, E], state: S | None = None) -> dict[str, Instance[S, D]]:
-        """Every instance, or those in `state`, in the order of their ids."""
-        name = _known_state(machine, state)
+        """Every instance, or those in `state`, in the order of their ids. Not those that a newer version wrote."""
+        name = known_state(machine, state)
         rows = self._session.instances("id, version, state, data", machine.name, machine.version, name)
-        found = {row[0]: revive(machine, *row) for row in rows}
+        found = {row[0]: revive(machine, *row) for row in rows if not _is_newer(row[1], machine)}
         if unsaved := self._unsaved(machine.name):
             found = dict(sorted({**found, **{id: self.get(machine, id) for id in unsaved}}.items()))
         return {id: value for id, value in found.items() if name in (None, state_name(value.state))}
 
     def ids(self, machine: Lifecycle[S, D, E], state: S | None = None) -> builtins.list[str]:
-        """The keys of `list`, without the cost of reading the data."""
-        name = _known_state(machine, state)
+        """The ids alone, without the cost of reading the data. A newer version's go by their stored state's name."""
+        name = known_state(machine, state)
         rows = self._session.instances("id, version", machine.name, machine.version, name)
-        versions = {row[0]: row[1] for row in rows} | dict.fromkeys(self._unsaved(machine.name))
+        # The stored state's name settles it, unless the instance is yet to be upgraded or has just moved.
+        settled = {id: version == machine.version or _is_newer(version, machine) for id, version in rows}
+        settled |= dict.fromkeys(self._unsaved(machine.name), False)
         return [
             id
-            for id, version in sorted(versions.items())
-            if name is None or version == machine.version or state_name(self.get(machine, id).state) == name
+            for id in sorted(settled)
+            if name is None or settled[id] or state_name(self.get(machine, id).state) == name
         ]
 
     def history(self, machine: Lifecycle[S, D, E] | str, id: str, last: int | None = None) -> builtins.list[Entry]:
@@ -78,7 +77,7 @@ class View:
         return self._open_session
 
     def _row(self, machine: str, id: str) -> InstanceRow | None:
-        return self._session.instance(machine, _checked("id", id))
+        return self._session.instance(machine, checked_name("id", id))
 
     def _unsaved(self, machine: str) -> builtins.list[str]:
         return []
@@ -103,26 +102,30 @@ class Transaction(View):
 
     def create(self, machine: Lifecycle[S, D, E], id: str, data: D, key: str | None = None) -> Instance[S, D]:
         state = machine.start(data).state
-        text, data = values.encode(machine.data_type, data)
-        if key is not None and (first := self._repeat(machine, key, (machine.name, id, True, CREATED), text)):
+        if key is not None and (first := self._repeat(machine, key, id, None, data)):
             return first
+        text, data = values.encode(machine.data_type, data)
         if self._row(machine.name, id) is not None:
             raise already_exists(machine.name, id)
-        row = InstanceRow(_checked("machine", machine.name), id, machine.version, state_name(state), 0, b"", text)
+        name = checked_name("machine", machine.name)
+        row = InstanceRow(name, id, machine.version, state_name(state), 0, b"", with_outline(machine.data_type, text))
         self._note(_Change(None, row, CREATED, text, key))
         return Instance(state, data)
 
     def send(self, machine: Lifecycle[S, D, E], id: str, event: E, key: str | None = None) -> Instance[S, D]:
-        name = type(event).__name__
-        body, _ = values.encode(type(event), event)
-        if key is not None and (first := self._repeat(machine, key, (machine.name, id, False, name), body)):
+        kind = type(event)
+        if key is not None and (first := self._repeat(machine, key, id, kind, event)):
             return first
-        if (row := self._row(machine.name, id)) is None:
+        row = self._row(machine.name, id)
+        event = stamps.stamped(event, _now)  # once the instance is ours, so that its stamps rise
+        body, _ = values.encode(kind, event)
+        if row is None:
             raise not_found(machine.name, id)
         state, data = machine.step(revive(machine, id, row.version, row.state, row.data), event)
         text, data = values.encode(machine.data_type, data)
-        moved = InstanceRow(machine.name, id, machine.version, state_name(state), row.seq, row.hash, text)
-        self._note(_Change(row, moved, name, body, key))
+        stored = with_outline(machine.data_type, text)
+        moved = InstanceRow(machine.name, id, machine.version, state_name(state), row.seq, row.hash, stored)
+        self._note(_Change(row, moved, kind.__name__, body, key))
         return Instance(state, data)
 
     @contextmanager
@@ -144,18 +147,29 @@ class Transaction(View):
             return
         session, at = self._session, time.time_ns() // 1000
         events, new = [], []
+        kept: dict[int, str | None] = {}
+
+        def lookup(seq: int) -> str | None:
+            return kept[seq] if seq in kept else session.result(seq)
+
         tips: dict[tuple[str, str], tuple[Any, ...]] = {}  # each instance's row, as far as the changes have taken it
         for seq, change in zip(session.next_seqs(len(self._changes)), self._changes, strict=True):
             before, after, event, body, key = change
             machine, id, version, state, _, _, data = after
             previous, previous_hash = tips.get((machine, id), after)[4:6]
-            result = data if before and (key is not None or before.version != version) else None
-            fields = (seq, previous, machine, id, version, event, body, state, at, key, result)
             digest = digest_of(data)
             try:
+                if before is None:
+                    result = None if key is None else data
+                elif before.version != version:
+                    result = data
+                else:
+                    result = results.to_keep(lookup, previous, before.data, data, key is not None)
+                fields = (seq, previous, machine, id, version, event, body, state, at, key, result)
                 hash = link(previous_hash, fields, digest)
-            except TypeError:  # SQLite lets a column hold a value of any type
+            except (TypeError, ValueError):  # SQLite lets a column hold a value of any type
                 raise faults.damaged("the journal", f"{machine} {id} cannot be read") from None
+            kept[seq] = result
             events.append((*fields, digest, hash))
             tips[machine, id] = (machine, id, version, state, seq, hash, data)
             if before is None:
@@ -165,7 +179,7 @@ class Transaction(View):
 
     def _row(self, machine: str, id: str) -> InstanceRow | None:
         if (machine, id) not in self._rows:
-            self._rows[machine, id] = self._session.instance(machine, _checked("id", id))
+            self._rows[machine, id] = self._session.instance(machine, checked_name("id", id))
         return self._rows[machine, id]
 
     def end(self) -> Session:
@@ -183,30 +197,34 @@ class Transaction(View):
             self._keys[change.key] = change
 
     def _repeat(
-        self, machine: Lifecycle[S, D, E], key: str, command: tuple[str, str, bool, str], body: str
+        self, machine: Lifecycle[S, D, E], key: str, id: str, event: type | None, content: object
     ) -> Instance[S, D] | None:
-        """The first result under `key`, if there was one. `command` is machine, id, whether it creates, and event."""
+        """The first result under `key`, if there was one. With no `event`, `content` is the data of a new instance."""
         if change := self._keys.get(key):
             row = change.after
-            first, first_body = (row.machine, row.id, change.before is None, change.event), change.body
+            first, body = (row.machine, row.id, change.before and change.event), change.body
             result = row.version, row.state, row.data
-        elif event := self._session.keyed(_checked("key", key)):
-            first, first_body = (event.machine, event.id, not event.previous, event.event), event.body
-            result = event.version, event.state, event.result or event.body
+        elif stored := self._session.keyed(checked_name("key", key)):
+            first, body = (stored.machine, stored.id, stored.event if stored.previous else None), stored.body
+            result = stored.version, stored.state, self._data_after(stored)
         else:
             return None
-        if first != command or not values.same(first_body, body):
+        command = machine.name, id, event and event.__name__
+        if first != command or not values.is_repeat(event or machine.data_type, content, body):
             raise key_conflict(key)
-        return revive(machine, command[1], *result)
+        return Repeat(*revive(machine, id, *result))
+
+    def _data_after(self, event: EventRow) -> str:
+        with suppress(ValueError):
+            data = event.body if event.result is None else results.data_after(self._session.result, event.seq)
+            if digest_of(str(data)) == event.digest:
+                return data
+        raise faults.damaged("the journal", f"the result of event {event.seq} cannot be read")
 
 
-def _checked(what: str, name: object) -> str:
-    if not isinstance(name, str) or _UNSTORABLE.search(name) or not 0 < len(name.encode()) <= MAX_NAME_BYTES:
-        raise InvalidInput.of(f"{what}: must be text of 1 to {MAX_NAME_BYTES:,} bytes with no NUL, not {name!a:.60}")
-    return name
+def _now(_: str) -> datetime:
+    return datetime.now(UTC)
 
 
-def _known_state(machine: Lifecycle[Any, Any, Any], state: object) -> str | None:
-    if state is not None and state_name(state) not in machine.state_by_name:
-        raise InvalidInput.of(f"state: {machine.name} has no state {state_name(state)}")
-    return None if state is None else state_name(state)
+def _is_newer(version: object, machine: Lifecycle[Any, Any, Any]) -> bool:
+    return isinstance(version, int) and version > machine.version

@@ -60,7 +60,7 @@ def restore(store: Store, file: IO[bytes], source: str) -> Transfer:
     """Fill a store that has no journal, or an empty one. If this fails, the store is as it was."""
     counts: Counter[str] = Counter()
     lines = _text(file)
-    _check_heading(lines, source)
+    check_heading(lines, source)
 
     def fill(session: Session) -> None:
         if not session.is_empty():
@@ -81,13 +81,6 @@ def is_export(path: Path) -> bool:
         return file.read(len(_HEADING)) == _HEADING
 
 
-def origin(export: Path) -> bytes | None:
-    """An export's first event, which is the same in every export of one journal."""
-    with export.open("rb") as file:
-        file.readline()
-        return line if (line := file.readline().strip()).startswith(b'{"table":') else None
-
-
 def _text(file: Any) -> IO[str]:
     """Bytes that are not text are replaced, and then fail their line's checksum."""
     buffered = io.BufferedReader(_Borrowed(file))
@@ -104,7 +97,7 @@ class _Borrowed(io.RawIOBase):
         return True
 
 
-def _check_heading(lines: IO[str], source: str) -> None:
+def check_heading(lines: IO[str], source: str) -> None:
     heading = lines.readline(200).encode()
     found = heading.removeprefix(_HEADING + b',"format":').rstrip(b"}\n")
     if not heading.startswith(_HEADING) or not found.isdigit():

@@ -2,10 +2,12 @@
 
 import os
 import time
-from io import FileIO
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
 from threading import Event, Thread
 
-from statemachines.journal import forks
+from statemachines.journal import faults, forks
 
 try:
     import fcntl
@@ -54,17 +56,34 @@ class Turn:
         self._queue.close()
 
 
-class _Lock(FileIO):
+@contextmanager
+def alone_in(folder: Path, timeout: float) -> Iterator[None]:
+    """Keeps out whoever else asks for this folder, and leaves no file in it."""
+    if not fcntl:
+        yield
+        return
+    with closing(_Lock(os.open(folder, os.O_RDONLY))) as lock:
+        if not lock.take(timeout):
+            raise faults.busy(str(folder))
+        yield
+
+
+class _Lock:
     """`flock` with a timeout."""
 
     def __init__(self, descriptor: int) -> None:
-        super().__init__(descriptor)
+        self._descriptor = descriptor
         self._abandoned: Thread | None = None
         forks.disown_in_children(self)
 
     def close(self) -> None:
         with forks.thread.no_fork:  # or a child could find it marked as closed, and yet have it open
-            super().close()
+            if self._descriptor >= 0:
+                os.close(self._descriptor)
+                self._descriptor = -1
+
+    def fileno(self) -> int:
+        return self._descriptor
 
     def disown(self) -> None:
         """A child that kept the file would keep the lock of a parent that died with it."""
@@ -101,7 +120,7 @@ class _Lock(FileIO):
 
 
 def _wait(file: _Lock, got: Event, given_up: Event) -> None:
-    with file:
+    with closing(file):
         fcntl.flock(file, fcntl.LOCK_EX)
         got.set()
         if given_up.is_set():

@@ -3,20 +3,27 @@
 from collections.abc import Hashable
 from typing import Any, TypeVar
 
-from statemachines.journal import faults, values
+from statemachines.journal import faults
 from statemachines.kernel import codec
 from statemachines.kernel.errors import Reason, Unavailable
 from statemachines.kernel.lifecycle import Instance, Lifecycle
+from statemachines.kernel.storing import outlines, values
 
 S = TypeVar("S", bound=Hashable)
 D = TypeVar("D")
 
 
+def with_outline(kind: Any, text: str) -> str:
+    """Data as it is stored: a line of JSON, then its outline. Format 1 has the first line alone."""
+    return f"{text}\n{outlines.outline_of(kind)}"
+
+
 def revive(machine: Lifecycle[S, D, Any], id: str, version: int, state: str, data: str) -> Instance[S, D]:
     """Upgrades happen in memory. The stored instance keeps its version until its next event."""
     try:
-        plain, outdated = codec.loads(data), range(version, machine.version)
-    except (ValueError, TypeError):
+        text, _, outline = data.partition("\n")
+        plain, outdated = codec.loads(text), range(version, machine.version)
+    except (ValueError, TypeError, AttributeError):
         raise faults.damaged("the journal", f"{machine.name} {id} cannot be read") from None
     if version > machine.version:
         problem = f"it was written by version {version}, and this is version {machine.version}"
@@ -29,6 +36,8 @@ def revive(machine: Lifecycle[S, D, Any], id: str, version: int, state: str, dat
             state, plain = machine.upgrades[old](state, plain)
         if state not in machine.state_by_name:
             raise ValueError(f"it is in {state}, which is not one of the states")
+        if outline and not outdated:
+            outlines.check(plain, outline, machine.data_type)
         return Instance(machine.state_by_name[state], values.decode(machine.data_type, plain))
     except Exception as error:
         fix = "restore the definition, or raise its version and give it an upgrade function that makes it fit"

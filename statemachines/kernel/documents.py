@@ -61,12 +61,12 @@ def spelt(key: str) -> dict[str, str]:
     return {"key": key}
 
 
-def parse(content: bytes | str, source: str) -> Any:
-    """JSON in any encoding that editors save it in, as plain values."""
+def parse(content: bytes | str, source: str, fraction: Callable[[str], object] = float) -> Any:
+    """JSON in any encoding that editors save it in, as plain values. `fraction` reads a number that is not whole."""
     if len(content) > MAX_BYTES:
         raise InvalidInput.of(f"{source}: is larger than the limit of {MAX_BYTES // 2**20} MiB")
     try:
-        value = json.loads(content, object_pairs_hook=_note_repeats)
+        value = json.loads(content, object_pairs_hook=_note_repeats, parse_float=fraction)
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
         near = error.doc[max(0, error.pos - 15) : error.pos + 15]

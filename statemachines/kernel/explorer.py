@@ -1,7 +1,4 @@
-"""Walks every state that real machines can reach, breadth first, so that the first counterexample is a shortest one.
-
-A promise is a function that returns whether it is kept, and has that sentence as its docstring.
-"""
+"""Walks every state that real machines can reach, breadth first, so that the first counterexample is a shortest one."""
 
 from array import array
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
@@ -12,9 +9,11 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from attrs import frozen
 
-from statemachines.kernel.errors import Failure
+from statemachines.kernel.coverage import Rows, Storability
+from statemachines.kernel.errors import Failure, InvalidInput
 from statemachines.kernel.lifecycle import Instance, Lifecycle
 from statemachines.kernel.numbering import Numbering
+from statemachines.kernel.promises import Promise, breach, name_of, sentence
 from statemachines.kernel.table import Guard, state_name
 from statemachines.kernel.world import Sent, Weakened, World
 
@@ -42,7 +41,7 @@ class Step:
 @frozen
 class Violation:
     rule: str
-    """The name of the promise's function, or "crash" when a move raised."""
+    """The name of the promise's function; "crash" when a move raised; "unstorable" if a journal would refuse it."""
     message: str
     trace: tuple[Step, ...]
 
@@ -61,6 +60,8 @@ class Exploration:
     violations: tuple[Violation, ...]
     reached: dict[str, tuple[str, ...]]
     """By machine, the states that some instance was in."""
+    untaken: dict[str, tuple[str, ...]]
+    """By machine, the rows that no move took. A proof says nothing about them."""
 
     @property
     def proved(self) -> bool:
@@ -73,7 +74,10 @@ class Exploration:
             return "\n".join([f"{size}: violated", *map(str, self.violations)])
         if not self.complete:
             return f"{size}: no violation so far, but a limit cut the search short and more states remain"
-        return f"{size}: no violation in any reachable state"
+        rows = [f"  {machine} {row}" for machine, rows in self.untaken.items() for row in rows]
+        return "\n".join(
+            [f"{size}: no violation in any reachable state{', but never taken were:' * bool(rows)}", *rows]
+        )
 
 
 @frozen(kw_only=True)
@@ -91,6 +95,8 @@ class Scenario(Generic[X]):
     """True of the worlds before and after every move."""
     goals: Sequence[Callable[[World[X]], object]] = ()
     """From every state, some moves lead to a state where this is true."""
+    durable: bool = True
+    """Whether every step must be one that a journal would store."""
 
     def explore(
         self,
@@ -118,6 +124,7 @@ def explore(
     max_states: int = MAX_STATES,
     max_depth: int | None = None,
     without: Collection[Guard[D, Any]] = (),
+    durable: bool = True,
 ) -> Exploration:
     """Send `events` to one instance in every order, each any number of times. The default goal is a final state."""
 
@@ -133,6 +140,7 @@ def explore(
         raise TypeError(f"{foreign[0]!r} is not an event of {machine.name}")
     start = World(None)
     start.create(machine, "", data)
+    start.writes[0] = start.writes[0]._replace(id=machine.name)  # traces leave the id out, but a journal needs one
     moves: list[Move[None]] = [(repr(e), partial(World.send, machine=machine, id="", event=e)) for e in events]
     return Scenario(
         name=machine.name,
@@ -140,6 +148,7 @@ def explore(
         moves=lambda _: moves,
         invariants=on_worlds(invariants),
         step_invariants=on_worlds(step_invariants),
+        durable=durable,
         goals=on_worlds(goals if goals is not None else [can_finish] if machine.final else []),
     ).explore(max_states=max_states, max_depth=max_depth, without=without)
 
@@ -157,10 +166,13 @@ class _Search(Generic[X]):
         self.sources: list[array[int]] = []  # for each state, those that lead to it
         self.goal_states: list[list[int]] = [[] for _ in scenario.goals]
         self.violations: list[Violation] = []
+        self.rows = Rows()
+        self.storability = Storability(self.number) if scenario.durable else None
 
     def run(
         self, max_states: int, max_depth: int | None, on_progress: Callable[[int, int], object] | None
     ) -> Exploration:
+        self.account_for(self.scenario.start, ())
         self.arrive(self.scenario.start, (-1, -1))
         visited, depth, level_end = 0, 0, 1
         while visited < len(self.keys) < max_states and not self.violations:
@@ -178,12 +190,14 @@ class _Search(Generic[X]):
         if not self.violations:
             self.check_goals(unvisited=range(visited, len(self.keys)))
         moves, depth = sum(map(len, self.sources)), len(self.path_to(len(self.keys) - 1))
-        return Exploration(len(self.keys), moves, depth, complete, tuple(self.violations), self.reached())
+        return Exploration(
+            len(self.keys), moves, depth, complete, tuple(self.violations), self.reached(), self.rows.untaken()
+        )
 
     def expand(self, state: int) -> None:
         before = self.world(state)
         for position, (_, act) in enumerate(self.scenario.moves(before)):
-            after = World(before.outside, before.instances, self.weakened)
+            after = World(before.outside, before.instances, self.weakened, before.keys)
             try:
                 act(after)
             except Failure:
@@ -193,35 +207,46 @@ class _Search(Generic[X]):
                     Violation("crash", f"the last move raised {error!r}", self.trace(state, position))
                 )
                 return
-            if not after.sent and after.outside is before.outside and after.instances == before.instances:
+            if not after.writes and after.outside is before.outside and after.instances == before.instances:
                 continue  # a repeat that changed nothing
+            self.account_for(after, (state, position))
             for promise in self.scenario.step_invariants:
-                if not promise(before, after):
-                    self.report(promise, "The last move breaks this", self.trace(state, position))
+                if (detail := breach(promise, before, after)) is not None:
+                    self.report(promise, "The last move breaks this", self.trace(state, position), detail)
             if (found := self.arrive(after, (state, position))) != state:
                 self.sources[found].append(state)
             if self.violations:
                 return
 
+    def account_for(self, world: World[X], move: tuple[int, ...]) -> None:
+        self.rows.note(world.writes)
+        try:
+            if self.storability:
+                self.storability.check(world.writes)
+        except InvalidInput as refusal:
+            message = f"A journal would refuse this: {refusal.reasons[0].message}"
+            self.violations.append(Violation("unstorable", message, self.trace(*move) if move else ()))
+
     def arrive(self, world: World[X], found_by: tuple[int, int]) -> int:
         number = self.number
-        key = (number(world.outside), *[number(part) for pair in sorted(world.instances.items()) for part in pair])
+        parts = [number(part) for pair in sorted(world.instances.items()) for part in pair]
+        key = (number(world.outside), number(world.keys), *parts)
         state = self.index.setdefault(key, len(self.keys))
         if state == len(self.keys):
             self.keys.append(key)
             self.found_by.append(found_by)
             self.sources.append(array("I"))
             for promise in self.scenario.invariants:
-                if not promise(world):
-                    self.report(promise, "This does not hold", self.trace(state))
+                if (detail := breach(promise, world)) is not None:
+                    self.report(promise, "This does not hold", self.trace(state), detail)
             for goal, states in zip(self.scenario.goals, self.goal_states, strict=True):
-                if goal(world):
+                if breach(goal, world) is None:
                     states.append(state)
         return state
 
     def world(self, state: int) -> World[X]:
-        outside, *flat = map(self.number.values.__getitem__, self.keys[state])
-        return World(outside, dict(zip(flat[::2], flat[1::2], strict=True)), self.weakened)
+        outside, keys, *flat = map(self.number.values.__getitem__, self.keys[state])
+        return World(outside, dict(zip(flat[::2], flat[1::2], strict=True)), self.weakened, keys)
 
     def check_goals(self, unvisited: range) -> None:
         """Walk back from each goal. What lies beyond an unvisited state is unknown, so it counts as a way there."""
@@ -235,9 +260,8 @@ class _Search(Generic[X]):
             if (trapped := leads_there.find(0)) >= 0:
                 self.report(goal, "From here no moves lead to this", self.trace(trapped))
 
-    def report(self, promise: Callable[..., object], lead: str, trace: tuple[Step, ...]) -> None:
-        name = getattr(promise, "__name__", repr(promise))
-        self.violations.append(Violation(name, f"{lead}: {sentence(promise)}", trace))
+    def report(self, promise: Promise, lead: str, trace: tuple[Step, ...], detail: str = "") -> None:
+        self.violations.append(Violation(name_of(promise), f"{lead}: {sentence(promise)}{detail}", trace))
 
     def path_to(self, state: int) -> list[tuple[int, int]]:
         path = []
@@ -259,11 +283,6 @@ class _Search(Generic[X]):
     def reached(self) -> dict[str, tuple[str, ...]]:
         found: dict[str, dict[str, None]] = {}
         values = self.number.values
-        for slot, instance in dict.fromkeys(p for key in self.keys for p in zip(key[1::2], key[2::2], strict=True)):
+        for slot, instance in dict.fromkeys(p for key in self.keys for p in zip(key[2::2], key[3::2], strict=True)):
             found.setdefault(values[slot][0], {})[state_name(values[instance].state)] = None
         return {machine: tuple(states) for machine, states in found.items()}
-
-
-def sentence(function: Callable[..., object]) -> str:
-    """The first line of its docstring, or else its name."""
-    return (function.__doc__ or "").strip().partition("\n")[0] or getattr(function, "__name__", repr(function))

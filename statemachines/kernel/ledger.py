@@ -4,15 +4,21 @@ A command is a function of a `Ledger` and of facts gathered beforehand. A servic
 transaction and the explorer runs it on a `MemoryLedger`, so what is explored is the code that ships.
 """
 
+import re
 from collections.abc import Hashable, Mapping
 from typing import Any, Protocol, TypeVar
 
-from statemachines.kernel.errors import Reason, Refused
+from statemachines.kernel.errors import InvalidInput, Reason, Refused
 from statemachines.kernel.lifecycle import Instance, Lifecycle
+from statemachines.kernel.table import state_name
 
 S = TypeVar("S", bound=Hashable)
 D = TypeVar("D")
 E = TypeVar("E")
+
+CREATED = "Created"
+MAX_NAME_BYTES = 2000  # PostgreSQL cannot index much more
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 class Reader(Protocol):
@@ -63,6 +69,20 @@ class Rehearsal(MemoryLedger):
 
     def find(self, machine: Lifecycle[S, D, E], id: str) -> Instance[S, D] | None:
         return super().find(machine, id) or self._reader.find(machine, id)
+
+
+def checked_name(what: str, name: object) -> str:
+    """An id, a key or a machine's name that a journal can hold."""
+    if not isinstance(name, str) or _UNSTORABLE.search(name) or not 0 < len(name.encode()) <= MAX_NAME_BYTES:
+        raise InvalidInput.of(f"{what}: must be text of 1 to {MAX_NAME_BYTES:,} bytes with no NUL, not {name!a:.60}")
+    return name
+
+
+def known_state(machine: Lifecycle[Any, Any, Any], state: object) -> str | None:
+    """The name of a state to list instances by."""
+    if state is not None and state_name(state) not in machine.state_by_name:
+        raise InvalidInput.of(f"state: {machine.name} has no state {state_name(state)}")
+    return None if state is None else state_name(state)
 
 
 def not_found(kind: str, id: str) -> Refused:

@@ -13,7 +13,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from statemachines.kernel.errors import DefinitionError, Reason, Refused
-from statemachines.kernel.table import ANY, SAME, Edge, Transition, reasons_in, state_name
+from statemachines.kernel.table import ANY, SAME, Edge, Transition, objections, reasons_in, state_name
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -35,6 +35,17 @@ class Instance(NamedTuple, Generic[S, D]):
 
     state: S
     data: D
+
+    @property
+    def repeated(self) -> bool:
+        """Whether it is the answer to a key that had been used before, so that nothing happened this time."""
+        return isinstance(self, Repeat)
+
+
+class Repeat(Instance[S, D]):
+    """Equal to the first result."""
+
+    __slots__ = ()
 
 
 class Lifecycle(Generic[S, D, E]):
@@ -102,6 +113,11 @@ class Lifecycle(Generic[S, D, E]):
             return refusal.reasons
         return ()
 
+    def row_for(self, current: Instance[S, D], event: E) -> int:
+        """The position in the table of the row by which `step` takes `event`."""
+        edges = (edge for edge in self.edges if edge.event is type(event) and edge.source == current.state)
+        return next(edge.row for edge in edges if not objections(edge.guards, current.data, event))
+
     def accepts(self, state: S) -> tuple[type, ...]:
         """The events that have a row in `state`, whatever their guards say."""
         return tuple(event for event, by_state in self._candidates.items() if state in by_state)
@@ -119,8 +135,8 @@ class Lifecycle(Generic[S, D, E]):
             sources = ANY if ANY in row.sources else [label[source] for source in row.sources]
             machine.add_transition(f"t{position}", sources, label.get(row.dest, row.dest))  # type: ignore[arg-type]
         return tuple(
-            Edge(row.event, state_of[t.source], state_of[str(t.dest or t.source)], row.guards, row.apply, not t.dest)
-            for row, trigger in zip(self.transitions, machine.events.values(), strict=True)
+            Edge(row.event, state_of[t.source], state_of[str(t.dest or t.source)], row.guards, row.apply, not t.dest, n)
+            for n, (row, trigger) in enumerate(zip(self.transitions, machine.events.values(), strict=True))
             for from_one_source in trigger.transitions.values()
             for t in from_one_source
             if state_of[str(t.source)] not in self.final

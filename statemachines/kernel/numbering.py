@@ -4,6 +4,7 @@ A reducer shares all that it leaves alone. We know those parts by identity, so n
 """
 
 import dataclasses
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from itertools import chain
@@ -11,6 +12,8 @@ from operator import attrgetter
 from typing import Any
 
 import attrs
+
+from statemachines.kernel.storing.kinds import is_model
 
 
 class Numbering:
@@ -63,11 +66,13 @@ def _splitter(cls: type) -> Callable[[Any], Iterable[Any]] | None:
         return lambda mapping: chain.from_iterable(mapping.items())  # in order, which a rule can see
     if issubclass(cls, tuple | list | set | frozenset):
         return tuple
+    if issubclass(cls, deque):
+        return lambda queue: (queue.maxlen, *queue)
     if attrs.has(cls):
         names = [field.name for field in attrs.fields(cls)]
     elif dataclasses.is_dataclass(cls):
         names = [field.name for field in dataclasses.fields(cls)]
-    elif _may_change(cls) and cls.__dictoffset__ and not issubclass(cls, Callable):  # type: ignore[arg-type]
+    elif (_may_change(cls) or is_model(cls)) and cls.__dictoffset__ and not issubclass(cls, Callable):  # type: ignore[arg-type]
         return lambda ordinary: chain.from_iterable(vars(ordinary).items())
     else:
         return None

@@ -40,6 +40,8 @@ class Edge(NamedTuple, Generic[S, D]):
     guards: tuple[Guard[D, Any], ...]
     apply: Reducer[D, Any] | None
     internal: bool
+    row: int = 0
+    """Its position in the table."""
 
 
 def on(
@@ -74,6 +76,8 @@ def reasons_in(verdict: Verdict, guard: object) -> tuple[Reason, ...]:
         if all(isinstance(reason, Reason) for reason in reasons):
             return reasons
     name = getattr(guard, "__name__", guard)
+    if code := getattr(guard, "__code__", None):
+        name = f"{name} ({code.co_filename}, line {code.co_firstlineno})"
     raise TypeError(f"guard {name} gave {verdict!r}; a guard returns None, a Reason, or several Reasons")
 
 

@@ -1,11 +1,14 @@
 """One state of an exploration: every instance, and whatever lies outside the machines."""
 
-from collections.abc import Callable, Collection, Hashable, Mapping
+import builtins
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from statemachines.kernel.errors import Failure, Reason
-from statemachines.kernel.ledger import MemoryLedger
-from statemachines.kernel.lifecycle import Instance, Lifecycle
+from statemachines.kernel.errors import Failure, InvalidInput, Reason
+from statemachines.kernel.ledger import CREATED, MemoryLedger, checked_name, key_conflict, known_state
+from statemachines.kernel.lifecycle import Instance, Lifecycle, Repeat
+from statemachines.kernel.storing import stamps, values
 from statemachines.kernel.table import Guard, state_name
 
 S = TypeVar("S", bound=Hashable)
@@ -21,6 +24,24 @@ class Sent(NamedTuple):
     id: str
     event: str
     state: str
+
+
+class Write(NamedTuple):
+    """A step as a journal would store it. One that creates has no `before` and no `event`."""
+
+    machine: Lifecycle[Any, Any, Any]
+    id: str
+    before: Instance[Any, Any] | None
+    event: object
+    after: Instance[Any, Any]
+
+
+class UsedKey(NamedTuple):
+    key: str
+    command: tuple[str, str, str | None]
+    """The machine's name, the id, and the event's name unless it created."""
+    content: str
+    result: Instance[Any, Any]
 
 
 class Weakened(dict[Lifecycle[Any, Any, Any], Lifecycle[Any, Any, Any]]):
@@ -45,39 +66,100 @@ class Weakened(dict[Lifecycle[Any, Any, Any], Lifecycle[Any, Any, Any]]):
 
 
 class World(MemoryLedger, Generic[X]):
-    """A ledger, plus `outside`: an immutable value for the source tree, messages in flight and the like."""
+    """A transaction's methods, plus `outside`: an immutable value for the source tree, messages in flight and the like.
+
+    Time stands still in it: `NOW` is always the start of 1970.
+    """
 
     def __init__(
         self,
         outside: X,
         instances: Mapping[tuple[str, str], Instance[Any, Any]] | None = None,
         weakened: Weakened | None = None,
+        keys: tuple[UsedKey, ...] = (),
     ) -> None:
         super().__init__(instances)
         self.outside = outside
-        self.sent: list[Sent] = []
+        self.keys = keys
+        self.writes: builtins.list[Write] = []
         self._weakened = weakened
+
+    @property
+    def sent(self) -> builtins.list[Sent]:
+        return [
+            Sent(machine.name, id, CREATED if before is None else type(event).__name__, state_name(after.state))
+            for machine, id, before, event, after in self.writes
+        ]
 
     def all(self, machine: Lifecycle[S, D, E]) -> dict[str, Instance[S, D]]:
         """Every instance of `machine`, by id."""
         return {id: instance for (name, id), instance in self.instances.items() if name == machine.name}
 
-    def create(self, machine: Lifecycle[S, D, E], id: str, data: D) -> Instance[S, D]:
+    def list(self, machine: Lifecycle[S, D, E], state: S | None = None) -> dict[str, Instance[S, D]]:
+        """Every instance, or those in `state`, in the order of their ids."""
+        name = known_state(machine, state)
+        return {id: each for id, each in sorted(self.all(machine).items()) if name in (None, state_name(each.state))}
+
+    def ids(self, machine: Lifecycle[S, D, E], state: S | None = None) -> builtins.list[str]:
+        return [*self.list(machine, state)]
+
+    def create(self, machine: Lifecycle[S, D, E], id: str, data: D, key: str | None = None) -> Instance[S, D]:
+        if key is not None:
+            return self._once(
+                key, (machine.name, id, None), machine.data_type, data, lambda: self.create(machine, id, data)
+            )
         created = super().create(machine, id, data)
-        self.sent.append(Sent(machine.name, id, "Created", state_name(created.state)))
+        self.writes.append(Write(machine, id, None, None, created))
         return created
 
-    def send(self, machine: Lifecycle[S, D, E], id: str, event: E) -> Instance[S, D]:
-        moved = super().send(machine if self._weakened is None else self._weakened[machine], id, event)
-        self.sent.append(Sent(machine.name, id, type(event).__name__, state_name(moved.state)))
+    def send(self, machine: Lifecycle[S, D, E], id: str, event: E, key: str | None = None) -> Instance[S, D]:
+        if key is not None:
+            kind = type(event)
+            return self._once(
+                key, (machine.name, id, kind.__name__), kind, event, lambda: self.send(machine, id, event)
+            )
+        machine = machine if self._weakened is None else self._weakened[machine]
+        before, event = self.get(machine, id), stamps.stamped(event, lambda _: stamps.EPOCH)
+        moved = super().send(machine, id, event)
+        self.writes.append(Write(machine, id, before, event, moved))
         return moved
+
+    @contextmanager
+    def savepoint(self) -> Iterator["World[X]"]:
+        """An exception undoes the changes made inside, and only those."""
+        before = dict(self.instances), self.outside, self.keys, [*self.writes]
+        try:
+            yield self
+        except BaseException:
+            self.instances, self.outside, self.keys, self.writes = before
+            raise
 
     def attempt(self, command: Callable[["World[X]"], object]) -> tuple[Reason, ...]:
         """Run `command` as a transaction of its own, and give the reasons if it was refused and rolled back."""
-        before = dict(self.instances), self.outside, list(self.sent)
         try:
-            command(self)
+            with self.savepoint():
+                command(self)
         except Failure as refusal:
-            self.instances, self.outside, self.sent = before
             return refusal.reasons
         return ()
+
+    def _once(
+        self,
+        key: str,
+        command: tuple[str, str, str | None],
+        kind: Any,
+        content: object,
+        act: Callable[[], Instance[S, D]],
+    ) -> Instance[S, D]:
+        try:
+            checked_name("key", key)
+            text = values.encode(kind, stamps.stamped(content, lambda _: stamps.EPOCH))[0]
+        except InvalidInput as refusal:  # a mistake in the program, which must not pass for an impossible move
+            raise ValueError(f"a journal would refuse this: {refusal}") from None
+        if first := next((used for used in self.keys if used.key == key), None):
+            if first.command != command or not values.is_repeat(kind, content, first.content):
+                raise key_conflict(key)
+            return Repeat(*first.result)
+        result = act()
+        self.keys = tuple(sorted((*self.keys, UsedKey(key, command, text, result))))
+        return result

@@ -3,7 +3,10 @@
 import os
 import sys
 from contextlib import redirect_stdout
+from importlib import import_module, util
+from operator import attrgetter
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from statemachines.kernel import documents
@@ -63,16 +66,14 @@ def _read(path: str) -> Lifecycle[Any, Any, Any]:
 
 
 def _import(reference: str) -> "Lifecycle[Any, Any, Any] | Machine":
-    from pkgutil import resolve_name
-
     from transitions import Machine
 
     module, _, attribute = reference.rpartition(":")
-    folder, module = _locate(module)
+    folder, path = _locate(module)
     sys.path.insert(0, folder)
     try:
         with redirect_stdout(sys.stderr):  # what the module prints is not our result
-            found = resolve_name(f"{module}:{attribute}")
+            found = attrgetter(attribute)(_module(folder, path))
     except DefinitionError:
         raise
     except (Exception, SystemExit) as error:
@@ -85,8 +86,19 @@ def _import(reference: str) -> "Lifecycle[Any, Any, Any] | Machine":
     return found
 
 
-def _locate(module: str) -> tuple[str, str]:
-    """The folder to import from, and the module's dotted name. People also give the path of its file."""
+def _locate(module: str) -> tuple[str, Path]:
+    """The folder to import from, and the module's path without `.py`. People also give the path of its file."""
     here, path = Path.cwd(), Path(os.path.abspath(module.removesuffix(".py").replace("\\", "/")))
-    folder = here if path.is_relative_to(here) else path.parent
-    return str(folder), ".".join(path.relative_to(folder).parts)
+    return str(here if path.is_relative_to(here) else path.parent), path
+
+
+def _module(folder: str, path: Path) -> ModuleType:
+    """By its dotted name, so that it can be part of a package; or else from its file, whatever that is called."""
+    parts, file = path.relative_to(folder).parts, f"{path}.py"
+    importable = not any("." in part for part in parts) and parts[0] not in sys.stdlib_module_names
+    if importable or not os.path.isfile(file):
+        return import_module(".".join(parts))
+    spec: Any = util.spec_from_file_location(file.replace(".", "_"), file)
+    sys.modules[spec.name] = module = util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

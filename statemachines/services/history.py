@@ -2,16 +2,12 @@
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from statemachines.journal import faults
 from statemachines.journal.journal import Journal
 from statemachines.journal.rows import Entry
-from statemachines.kernel.errors import InvalidInput
 from statemachines.kernel.ledger import not_found
 from statemachines.services import catalogue
-from statemachines.workspace.paths import JOURNAL_SUFFIXES
 
 if TYPE_CHECKING:
     from statemachines.journal.audit import Audit
@@ -39,27 +35,8 @@ class History:
         return self._project.journal.verify(known)
 
     def export(self, out: str | os.PathLike[str]) -> "Transfer":
-        """An earlier export of this journal is replaced, once the new one is whole and sound. No other file is."""
-        from statemachines.journal.files import drafted
-        from statemachines.journal.transfer import is_export, origin
-
-        journal = self._project.open_journal(create=False)
-        path = Path(os.path.realpath(out))
-        if path.exists() and not (path.is_file() and (is_export(path) or not path.stat().st_size)):
-            raise InvalidInput.of(f"{out}: exists and is not an export", fix="choose another name")
-        if str(path).removeprefix(journal.store.where) in JOURNAL_SUFFIXES:
-            raise InvalidInput.of(f"{out}: is one of the journal's own files", fix="choose another name")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with drafted(path, f".{os.getpid()}.part") as draft:
-            with draft.open("wb") as file:
-                moved = journal.export(file)
-            # A routine backup must not destroy the last good copy just after the journal was lost or damaged.
-            if path.exists() and (earlier := origin(path)):
-                if problems := journal.verify().problems:
-                    raise faults.damaged(journal.store.where, f"{problems[0].message}; so {out} is kept as it was")
-                if origin(draft) != earlier:
-                    raise InvalidInput.of(f"{out}: is an export of another journal", fix="choose another name")
-        return moved
+        """An earlier export is replaced once the new one is whole, sound and holds all of it. No other file is."""
+        return self._project.open_journal(create=False).export(out)
 
     def restore(self, file: IO[bytes]) -> "Transfer":
         """Give a project whose journal is missing or empty the one in an export."""

@@ -1,19 +1,17 @@
 """Runs users' own machines in a project's journal, from plain values."""
 
-import dataclasses
-import inspect
-from collections.abc import Iterator
 from types import NoneType
-from typing import TYPE_CHECKING, Any, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any
 
-import attrs
 from attrs import frozen
 
-from statemachines.journal import values
 from statemachines.kernel import codec, documents
+from statemachines.kernel.crashes import crashed
 from statemachines.kernel.definition import Trigger, trigger_type
-from statemachines.kernel.errors import InvalidInput, Reason, Refused
+from statemachines.kernel.errors import Failure, Reason, Refused
 from statemachines.kernel.lifecycle import Instance, Lifecycle
+from statemachines.kernel.storing import values
+from statemachines.kernel.storing.kinds import class_of, is_record
 from statemachines.kernel.table import state_name
 from statemachines.services import catalogue
 
@@ -32,6 +30,8 @@ class InstanceView:
     events: tuple[str, ...]
     """Those that have a transition from this state."""
     data: Any
+    repeated: bool
+    """Its key had been used before, so this is the first result and nothing happened."""
 
 
 class Machines:
@@ -53,7 +53,12 @@ class Machines:
         if (kind := own.event_by_name.get(event)) is None:
             raise Refused(*own.why_not(journal.get(own, id), trigger_type(event.replace("\0", ""))()))
         typed = kind(_typed(dict[str, Any], data)) if issubclass(kind, Trigger) else _typed(kind, data)
-        return _view(own, id, journal.send(own, id, typed, key))
+        try:
+            return _view(own, id, journal.send(own, id, typed, key))
+        except Failure:
+            raise
+        except (Exception, SystemExit) as error:
+            raise crashed(error) from error
 
     def show(self, machine: AnyMachine | str, id: str) -> InstanceView:
         found = stored(_found(machine))
@@ -84,33 +89,12 @@ def _view(machine: AnyMachine, id: str, instance: Instance[Any, Any]) -> Instanc
     state, data = instance
     events = tuple(event.__name__ for event in machine.accepts(state))
     plain = codec.loads(values.encode(machine.data_type, data)[0])
-    return InstanceView(machine.name, id, state_name(state), state in machine.final, events, plain)
+    return InstanceView(machine.name, id, state_name(state), state in machine.final, events, plain, instance.repeated)
 
 
 def _typed(kind: Any, plain: object) -> Any:
     """Plain values, spelt as the journal stores them, as a `kind`. Nothing given is an empty object."""
     plain = {} if plain is None and kind is not NoneType else plain
-    is_record = attrs.has(kind) or dataclasses.is_dataclass(kind)
-    if is_record or (get_origin(kind) or kind) is dict:
-        given = documents.load(dict[str, Any], plain, "data")
-        if is_record and (problems := list(_field_problems(kind, given))):
-            raise InvalidInput.of(*problems)
-    try:
-        return values.decode(kind, plain)
-    except Exception as error:
-        raise InvalidInput.of(f"data: {values.describe(error)}") from None
-
-
-def _field_problems(kind: type, given: dict[str, Any]) -> Iterator[str]:
-    fields, types = inspect.signature(kind).parameters, get_type_hints(kind)
-    for name, value in given.items():
-        if name not in fields:
-            yield f"data: {name} is not a field of {kind.__name__}, which has {', '.join(fields) or 'none'}"
-        elif isinstance(value, bool) and types.get(name) is int:
-            yield f"data: {name}: {value} is not int"
-        else:
-            try:
-                values.decode(types.get(name, Any), value)
-            except Exception as error:
-                yield f"data: {name}: {values.describe(error)}"
-    yield from (f"data: {name} is required" for name, f in fields.items() if f.default is f.empty and name not in given)
+    if is_record(class_of(kind)) or class_of(kind) is dict:
+        documents.load(dict[str, Any], plain, "data")
+    return values.take(kind, plain, "data")

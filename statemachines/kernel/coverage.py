@@ -1,0 +1,55 @@
+"""What a proof rests on besides its promises: that a journal would take each step, and which rows were tried."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from statemachines.kernel.ledger import checked_name
+from statemachines.kernel.numbering import Numbering
+from statemachines.kernel.storing import values
+from statemachines.kernel.table import Transition, state_name
+from statemachines.kernel.world import Write
+
+
+class Storability:
+    """Asks once about each distinct value."""
+
+    def __init__(self, number: Numbering) -> None:
+        self._number = number
+        self._stored: set[tuple[Any, int]] = set()
+
+    def check(self, writes: Iterable[Write]) -> None:
+        """Raises `InvalidInput`, as a journal would."""
+        for write in writes:
+            if write.before is None:
+                checked_name("machine", write.machine.name)
+                checked_name("id", write.id)
+            else:
+                self._check(type(write.event), write.event)
+            self._check(write.machine.data_type, write.after.data)
+
+    def _check(self, kind: Any, value: object) -> None:
+        if (known := (kind, self._number(value))) not in self._stored:
+            values.encode(kind, value)
+            self._stored.add(known)
+
+
+class Rows:
+    def __init__(self) -> None:
+        self._untaken: dict[str, dict[int, Transition[Any, Any]]] = {}
+
+    def note(self, writes: Iterable[Write]) -> None:
+        for machine, _, before, event, _ in writes:
+            if machine.name not in self._untaken:
+                self._untaken[machine.name] = dict(enumerate(machine.transitions))
+            left = self._untaken[machine.name]
+            if before is not None and any(row.event is type(event) for row in left.values()):
+                left.pop(machine.row_for(before, event), None)
+
+    def untaken(self) -> dict[str, tuple[str, ...]]:
+        return {name: tuple(_named(left)) for name, left in self._untaken.items() if left}
+
+
+def _named(rows: dict[int, Transition[Any, Any]]) -> Iterator[str]:
+    for position, row in rows.items():
+        sources, dest = ", ".join(map(state_name, row.sources)), "=" if row.dest is None else state_name(row.dest)
+        yield f"{row.event.__name__}: {sources} -> {dest} (transitions[{position}])"

@@ -1,0 +1,106 @@
+"""Data and events as stored JSON. A value is read back before it is stored, and refused unless it is the same."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any, TypeVar
+
+from cattrs.errors import AttributeValidationNote, IterableValidationNote
+
+from statemachines.kernel import codec
+from statemachines.kernel.errors import InvalidInput
+from statemachines.kernel.storing import outlines, stamps
+from statemachines.kernel.storing.kinds import fields_of, is_record
+from statemachines.kernel.storing.leaves import REGISTERED, Leaf
+from statemachines.kernel.storing.likeness import difference
+from statemachines.kernel.storing.shapes import Shapes
+
+T = TypeVar("T")
+
+_shapes = cache(Shapes)
+
+
+def register_type(kind: type[T], *, write: Callable[[T], Any], read: Callable[[Any], T]) -> None:
+    """Say how a type of your own is stored, wherever it is declared: `write` gives plain JSON values for `read`."""
+    REGISTERED[kind] = Leaf(kind.__name__, write, read)
+    _shapes.cache_clear()
+    outlines.forget()
+
+
+def encode(kind: Any, value: T) -> tuple[str, T]:
+    """The text to store, and the value as that text reads back."""
+    try:
+        text, read_back = _round_trip(kind, value)
+        if not (found := difference(value, read_back)):
+            return text, read_back
+        problem = f"{type(value).__name__}{found.path}: {found.complaint}"
+    except Exception as error:
+        problem = _blame(kind, value, type(value).__name__, error)
+    fix = "declare its exact type, use a plain JSON value, or give its type a stored form with register_type"
+    raise InvalidInput.of(f"cannot store {problem}", fix=fix)
+
+
+def decode(kind: Any, plain: object) -> Any:
+    """Stored values as a `kind`. Raises whatever says that they do not fit; `describe` puts it in words."""
+    try:
+        return _shapes().of(kind).read(plain, kind)
+    except Exception:  # once more, with the slower functions that say where
+        return _shapes(detailed=True).of(kind).read(plain, kind)
+
+
+def take(kind: Any, plain: object, source: str) -> Any:
+    """Values that a person or an agent gave, spelt as they are stored, as a `kind`. Or else every problem."""
+    try:
+        return _shapes(stored=False, detailed=True).of(kind).read(plain, kind)
+    except Exception as error:
+        raise InvalidInput.of(*(f"{source}: {problem}" for problem in _problems(error))) from None
+
+
+def same(one: str, other: str) -> bool:
+    """Whether two stored texts hold the same value, in whatever order their keys stand."""
+    return one == other or codec.digest(codec.loads(one)) == codec.digest(codec.loads(other))
+
+
+def is_repeat(kind: Any, value: object, first_text: str) -> bool:
+    """Whether `value` is what came first, apart from its stamps and from fields that were added since."""
+    try:
+        first = decode(kind, codec.loads(first_text))
+    except Exception:  # of a shape that is gone, so this is something else
+        return False
+    return same(encode(kind, first)[0], encode(kind, stamps.stamped(value, partial(getattr, first)))[0])
+
+
+def describe(error: BaseException) -> str:
+    return "; ".join(_problems(error))
+
+
+def _problems(error: BaseException, path: str = "") -> Iterator[str]:
+    for note in getattr(error, "__notes__", ()):
+        if isinstance(note, AttributeValidationNote):
+            path = f"{path}.{note.name}".removeprefix(".")
+        elif isinstance(note, IterableValidationNote):
+            path = f"{path}[{note.index!r}]"
+    if isinstance(error, ExceptionGroup):
+        for inner in error.exceptions:
+            yield from _problems(inner, path)
+    else:
+        complaint = f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error)
+        yield f"{path}: {complaint}" if path else complaint
+
+
+def _round_trip(kind: Any, value: object) -> tuple[str, Any]:
+    write, read = _shapes().of(kind)
+    content = codec.dumps(write(value))
+    return content.decode(), read(codec.loads(content), kind)
+
+
+def _blame(kind: Any, value: object, path: str, error: Exception) -> str:
+    """The innermost field of a record that cannot be stored even alone."""
+    with suppress(NameError):
+        for field in fields_of(kind) if is_record(kind) and isinstance(value, kind) else ():
+            item = getattr(value, field.name, None)
+            try:
+                _round_trip(field.kind, item)
+            except Exception as inner:
+                return _blame(field.kind, item, f"{path}.{field.name}", inner)
+    return f"{path}: {describe(error)}"
