@@ -8,6 +8,7 @@ import marshal
 import os
 import select
 import signal
+import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -57,20 +58,16 @@ class Run:
         self._log = open(f"{self._folder}/{LOG}", "wb")  # noqa: SIM115
         # A pipe and not the log itself, which `> /dev/stderr` in a script would empty.
         self._output, sink = os.pipe()
-        os.chdir(order["checkout"])
-        os.environ["PATH"] = order["environment"]["PATH"]
-        self._pid = os.posix_spawnp(
-            order["command"][0],
+        self._leader = subprocess.Popen(
             order["command"],
-            order["environment"],
-            file_actions=[
-                (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-                (os.POSIX_SPAWN_DUP2, sink, 1),
-                (os.POSIX_SPAWN_DUP2, sink, 2),
-            ],
-            setsid=True,
-            setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],  # which Python ignores
+            cwd=order["checkout"],
+            env=order["environment"],
+            stdin=subprocess.DEVNULL,
+            stdout=sink,
+            stderr=sink,
+            start_new_session=True,
         )
+        self._pid = self._leader.pid
         os.close(sink)
         self._watched = [self._output, self._signals]
 
