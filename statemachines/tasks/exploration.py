@@ -138,7 +138,7 @@ class Freedoms:
             if made.count(request) < most:
                 kind, paths, purpose = request
                 new = Dispatch(
-                    id, task.id, kind, purpose, "", "", paths, (), (), "", "", task.contract.hash, facts.snapshot
+                    id, task.id, kind, purpose, "", "", paths, (), (), "", "here", task.contract.hash, facts.snapshot
                 )
                 label = " ".join([f"reserve {id}: {kind} {purpose}", *paths])
                 yield label, partial(commands.reserve, new=new, facts=facts)
