@@ -11,6 +11,23 @@ from pathlib import Path
 
 PASSWORD = "made-up-s3cret"
 
+_POOLER = """
+[databases]
+* = host=127.0.0.1 port={server}
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {port}
+unix_socket_dir =
+auth_file = users
+pool_mode = transaction
+default_pool_size = 2
+"""
+
+
+def _free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
 
 class Server:
     def __init__(self, folder):
@@ -20,8 +37,7 @@ class Server:
         self._folder = folder
         self._numbers = count(1)
         self._user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = _free_port()
 
     @classmethod
     @contextmanager
@@ -53,6 +69,21 @@ class Server:
         self._administer(f"CREATE DATABASE {name}")
         yield self.url(name)
         self._administer(f"DROP DATABASE {name} WITH (FORCE)")
+
+    @contextmanager
+    def pooler(self, url):
+        """The same database's URL by way of PgBouncer, which hands out its connections a transaction at a time."""
+        program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+        assert program, "PgBouncer is not installed: apt-get install pgbouncer"
+        (self._folder / "users").write_text(f'"tester" "{PASSWORD}"')
+        (self._folder / "pooler.ini").write_text(_POOLER.format(server=self.port, port=(port := _free_port())))
+        command = [program, "pooler.ini"]
+        with subprocess.Popen(command, cwd=self._folder, user=self._user, stderr=subprocess.PIPE, text=True) as pooler:
+            try:
+                assert any("process up" in line for line in pooler.stderr)
+                yield url.replace(f":{self.port}/", f":{port}/")
+            finally:
+                pooler.kill()
 
     def _administer(self, statement):
         import psycopg

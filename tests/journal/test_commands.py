@@ -136,3 +136,32 @@ def test_import_is_for_operators(cli, path, monkeypatch):
     monkeypatch.setenv("CLAUDECODE", "1")
     assert cli("journal", "import", "--file", "backup", "--json").codes == ["operator-only"]
     assert not Path(path).exists()
+
+
+@pytest.mark.parametrize("since", [0, 1, 2])
+def test_a_backup_outlives_a_return_to_an_older_one(cli, path, since):
+    def create(*ids):
+        with Project.open() as project:
+            for id in ids:
+                project.journal.create(ACCOUNT, id, Account())
+
+    cli("journal", "export", "--out", "monday")
+    create("lost")
+    cli("journal", "export", "--out", "nightly")
+    nightly = Path("nightly").read_bytes()
+    Path(path).unlink()
+    cli("journal", "import", "--file", "monday")
+    create(*"xy"[:since])
+    ran = cli("journal", "export", "--out", "nightly")
+    assert (ran.exit_code, Path("nightly").read_bytes()) == (2, nightly)
+    assert "holds events that this journal lacks, from event 8 on" in ran.err
+    assert cli("journal", "export", "--out", "monday").exit_code == 0
+
+
+def test_a_backup_that_was_cut_short_is_replaced_but_not_one_in_a_newer_format(cli, path):
+    cli("journal", "export", "--out", "backup")
+    whole = Path("backup").read_bytes()
+    Path("backup").write_bytes(whole[:700])
+    assert (cli("journal", "export", "--out", "backup").exit_code, Path("backup").read_bytes()) == (0, whole)
+    Path("backup").write_bytes(whole.replace(b'"format":2', b'"format":3'))
+    assert cli("journal", "export", "--out", "backup", "--json").codes == ["journal-too-new"]

@@ -202,3 +202,57 @@ def test_no_message_holds_the_password(postgres, url):
 
 def test_a_journal_shows_its_place_without_the_password(journal, store):
     assert repr(journal) == f"<Journal {store.replace(f':{PASSWORD}', '')}>"
+
+
+def connections(store):
+    count = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND pid != pg_backend_pid()"
+    return run_sql(store, count)[0][0]
+
+
+def test_connections_are_given_back_after_a_burst(journal, store):
+    together = threading.Barrier(12)
+    with ThreadPoolExecutor(12) as pool:
+        list(pool.map(lambda _: journal.atomically(lambda _: together.wait(60)), range(12)))
+    for _ in range(500):  # the server takes a moment to notice
+        if connections(store) <= 2:
+            break
+    assert connections(store) == 2
+
+
+def test_a_full_server_is_waited_for(journal, store):
+    role = store.rpartition("/")[2]
+    run_sql(store, f"CREATE ROLE {role} LOGIN PASSWORD '{PASSWORD}' CONNECTION LIMIT 1 IN ROLE tester")
+    limited = store.replace("tester", role)
+    with ThreadPoolExecutor() as pool:
+        with Journal.open(limited):
+            with pytest.raises(Unavailable, match="journal-crowded"):
+                Journal.open(limited, timeout=0.05)
+            waiting = pool.submit(Journal.open, limited)
+        waiting.result().close()
+
+
+@pytest.mark.parametrize("code", ["42P05", "26000", "08P01", "XX000"])
+def test_what_poolers_answer_is_not_damage(journal, store, code):
+    run_sql(
+        store,
+        f"CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE SQLSTATE '{code}'; END $$",
+        "CREATE TRIGGER failing BEFORE INSERT ON journal_events EXECUTE FUNCTION fail()",
+    )
+    with pytest.raises(Unavailable, match="journal-unreachable"):
+        journal.create(ACCOUNT, "a", Account())
+
+
+def test_journals_share_a_poolers_connections_transaction_by_transaction(store, postgres):
+    def pay(_):
+        with Journal.open(pooled) as journal:
+            for _ in range(20):
+                journal.send(ACCOUNT, "b", Pay(1))
+                journal.get(ACCOUNT, "a")
+
+    run_sql(store, f"ALTER DATABASE {store.rpartition('/')[2]} SET synchronous_commit = off")
+    with postgres.pooler(store) as pooled, Journal.open(pooled) as journal, ThreadPoolExecutor(4) as pool:
+        fill(journal)
+        list(pool.map(pay, range(4)))
+        assert (balance(journal, "b"), journal.verify([ACCOUNT]).problems) == (100, ())
+        with journal.store.session("write") as session:
+            assert session.run("SHOW synchronous_commit") == [("on",)]

@@ -4,13 +4,19 @@ import shutil
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum, StrEnum
+from itertools import count
 from pathlib import Path
 from typing import Any
 from uuid import UUID
 
+import pytest
 from attrs import evolve, frozen
 
 from statemachines import Instance, Journal, Lifecycle, Project, on
+from tests.journal.crowd import kills
+from tests.journal.machines import ACCOUNT, Account
+from tests.journal.samples import FORMAT_1, machine_of
+from tests.journal.stores import run_sql
 
 STORED = Path(__file__).parent / "stored"
 Stage = Enum("Stage", "PACKING SENT")
@@ -90,3 +96,67 @@ def test_tasks_and_a_cycle_in_format_1_replay_and_go_on(repo, cli):
     assert cli("task", "cancel", "--id", "child", "--reason", "old", "--json").json["state"] == "CANCELLED"
     with Project.open() as project:
         assert project.cycles.status("01").state.name == "POST_DISPATCH_PARKED"
+
+
+def format_of(store):
+    return run_sql(str(store), "SELECT format FROM journal_format" if "://" in str(store) else "PRAGMA user_version")[
+        0
+    ][0]
+
+
+@pytest.fixture
+def released(store):
+    """A journal in format 1, in which the first release stored each value as data, and again in a keyed event."""
+    if "://" in store:  # the formats have the same tables
+        with (STORED / "format-1-values.jsonl").open("rb") as file:
+            Journal.restore(store, file)
+        run_sql(store, "UPDATE journal_format SET format = 1")
+    else:
+        shutil.copy(STORED / "format-1-values.sqlite", store)
+    with Journal.open(store, create=False) as journal:
+        yield journal
+
+
+def test_every_kind_of_value_and_key_in_format_1_is_read_as_it_was_written(released, store):
+    for number, (kind, value) in enumerate(FORMAT_1):
+        machine, box = machine_of(kind, f"box-{number}")
+        repeats = (
+            released.create(machine, "a", box(value), f"c{number}"),
+            released.send(machine, "a", box(value), f"s{number}"),
+        )
+        assert [(repr(each.data), each.repeated) for each in repeats] == [(repr(box(value)), True)] * 2
+        assert repr(released.get(machine, "a").data) == repr(box(value))
+        assert released.verify([machine]).problems == ()
+    assert format_of(store) == 1
+
+
+def test_the_first_commit_makes_it_format_2_and_leaves_its_history_as_it_is(released, store):
+    before = run_sql(store, "SELECT * FROM journal_events ORDER BY seq")
+    with pytest.raises(ZeroDivisionError), released.transaction() as tx:
+        tx.create(ACCOUNT, "a", Account()).data.balance / 0
+    assert format_of(store) == 1
+    machines = []
+    for number, (kind, value) in enumerate(FORMAT_1):
+        machine, box = machine_of(kind, f"box-{number}")
+        released.send(machine, "a", box(value))
+        machines.append(machine)
+    assert (format_of(store), released.verify(machines).problems) == (2, ())
+    assert run_sql(store, "SELECT * FROM journal_events ORDER BY seq")[: len(before)] == before
+
+
+def keep_migrating(round, acknowledge, folder):
+    for number in count():
+        path = Path(folder, f"{round}-{number}.db")
+        Path(shutil.copy(STORED / "format-1.sqlite", f"{path}.part")).rename(path)
+        acknowledge(number)
+        with Journal.open(path) as journal:
+            journal.send(PARCEL, "p2", TEA)
+
+
+def test_a_killed_migration_is_whole_or_not_made(tmp_path):
+    list(kills(keep_migrating, str(tmp_path), within=0.02))
+    for path in tmp_path.glob("*.db"):
+        with Journal.open(path, create=False) as journal:
+            audit = journal.verify([PARCEL])
+            assert (format_of(path), audit.events, audit.problems) in [(1, 5, ()), (2, 6, ())]
+            assert journal.send(PARCEL, "p1", TEA, key="tea").repeated

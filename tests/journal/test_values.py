@@ -1,104 +1,44 @@
 """A value comes back as it went in, or is refused."""
 
-import dataclasses
-from collections.abc import Mapping, Sequence
-from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Mapping
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from enum import Enum, IntEnum, StrEnum
+from fractions import Fraction
+from ipaddress import IPv4Address
 from pathlib import Path
-from typing import Annotated, Any, Generic, Literal, NamedTuple, NewType, TypedDict, TypeVar
+from types import MappingProxyType
+from typing import Any, Literal
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import attrs
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from statemachines import InvalidInput, Journal, Lifecycle, on
+from statemachines import InvalidInput, Journal, Lifecycle, on, register_type
+from tests.journal.samples import (
+    FORMAT_1,
+    NOON,
+    Cat,
+    Colour,
+    Crate,
+    Dog,
+    Kitten,
+    Level,
+    Noted,
+    Opaque,
+    Pair,
+    Ping,
+    Size,
+    Summer,
+    Unique,
+    Word,
+    machine_of,
+)
 
-T = TypeVar("T")
-Colour = Enum("Colour", {"RED": object()})
-Size = StrEnum("Size", {"BIG": "l"})
-Level = IntEnum("Level", {"HIGH": 9})
-NOON = datetime(2030, 1, 2, 12, 0, 0, 5)
-
-
-@attrs.frozen
-class Cat:
-    name: str
-
-
-@dataclasses.dataclass
-class Dog:
-    name: str
-
-
-@dataclasses.dataclass
-class Tree:
-    children: "list[Tree]"
-
-
-@attrs.frozen
-class Crate(Generic[T]):
-    item: T
-
-
-@attrs.frozen
-class Kitten(Cat):
-    age: int
-
-
-@attrs.define(eq=False)
-class Unique:
-    _secret: Any
-
-
-@attrs.frozen
-class Noted:
-    note: Any = attrs.field(eq=False)
-
-
-@attrs.frozen
-class Chain:
-    links: tuple["Chain", ...]
-
-
-@dataclasses.dataclass
-class Sized:
-    text: str
-    length: int = dataclasses.field(init=False)
-
-    def __post_init__(self):
-        self.length = len(self.text)
-
-
-class Point(NamedTuple):
-    x: int
-    colour: Colour
-
-
-class Settings(TypedDict):
-    size: Size
-
-
-class Ping:
-    pass
-
-
-class Opaque:
-    def __init__(self):
-        self.content = 1
-
-
-class Summer(tzinfo):
-    def utcoffset(self, _):
-        return timedelta(hours=1)
-
-
-def machine_of(kind):
-    box = attrs.make_class("Box", {"value": attrs.field(type=kind)}, frozen=True)
-    rows = [on(box, "open", "open", apply=lambda _, event: event), on(Ping, "open", "open")]
-    return Lifecycle("box", box, initial="open", transitions=rows), box
+PARIS = ZoneInfo("Europe/Paris")
 
 
 @pytest.fixture
@@ -110,52 +50,20 @@ def journal():
 @pytest.mark.parametrize(
     ("kind", "value"),
     [
-        (int, 2**63 - 1),
-        (float, 0.1),
-        (float, 3),
-        (str, "é\0\U0001f600"),
-        (bytes, b"\0\xff"),
-        (Colour, Colour.RED),
-        (Size, Size.BIG),
-        (Level | None, Level.HIGH),
-        (Literal["a", 1], 1),
-        (datetime, NOON),
-        (datetime, NOON.replace(tzinfo=UTC)),
-        (datetime, NOON.replace(tzinfo=timezone(timedelta(hours=-5)))),
-        (date, NOON.date()),
-        (time, NOON.time()),
-        (timedelta, timedelta(days=-(10**8), microseconds=1)),
-        (Decimal, Decimal("1.10")),
-        (UUID, UUID(int=7)),
-        (Path, Path("a/b")),
-        (set[int], {3, 1, 2}),
-        (frozenset[Size], frozenset(Size)),
-        (tuple[int, str], (1, "a")),
-        (tuple[Annotated[Cat, "note"], ...], (Cat("a"),)),
-        (list[Size], [Size.BIG]),
-        (dict[int, Cat], {1: Cat("a")}),
-        (dict[Size, Level], {Size.BIG: Level.HIGH}),
-        (dict[UUID, int], {UUID(int=7): 1}),
-        (Cat | Dog, Dog("a")),
-        (Cat | Dog | None, None),
-        (str | int, "1"),
-        (str | Size, Size.BIG),
-        (str | tuple[str, ...], ("a",)),
-        (Tree, Tree([Tree([])])),
-        (Crate[Size], Crate(Size.BIG)),
-        (Point, Point(1, Colour.RED)),
-        (Settings, {"size": Size.BIG}),
-        (Any, {"b": [1, 1.0, True, None], "a": "1"}),
-        (dict, {"a": [1]}),
-        (list, [1, "a"]),
-        (Sequence[Size], (Size.BIG,)),
-        (Mapping[str, Level], {"a": Level.HIGH}),
-        (tuple[Size, bytes, Cat | Dog], (Size.BIG, b"a", Cat("a"))),
-        (NewType("Id", UUID), UUID(int=7)),
-        (Chain, Chain((Chain(()),))),
-        (Sized, Sized("abc")),
+        *FORMAT_1,
+        (deque[int], deque([1], maxlen=2)),
+        (datetime, NOON.replace(tzinfo=PARIS)),
+        *[(datetime, datetime(2030, 10, 27, 2, 30, tzinfo=PARIS, fold=fold)) for fold in (0, 1)],  # comes twice
+        (datetime, datetime(2030, 3, 31, 2, 30, tzinfo=PARIS)),  # is skipped
+        (time, time(9, tzinfo=PARIS)),
+        (ZoneInfo, PARIS),
+        (Fraction, Fraction(1, 3)),
+        (IPv4Address, IPv4Address("192.0.2.1")),
+        (Path | int, Path("a")),
+        (Mapping[int, Size], {1: Size.BIG}),
+        (Crate, Crate(1)),
     ],
-    ids=lambda value: repr(value)[:30] if not isinstance(value, Point | Colour) else "enum",
+    ids=lambda value: getattr(value, "__name__", type(value).__name__),
 )
 def test_a_value_comes_back_exactly(journal, kind, value):
     machine, box = machine_of(kind)
@@ -187,6 +95,23 @@ def test_a_value_comes_back_exactly(journal, kind, value):
         (Cat, Kitten("a", 1)),
         (Cat | Dog, Kitten("a", 1)),
         (Opaque, Opaque()),
+        (Cat | Dog | None, 42),
+        (Cat | Dog, None),
+        (int | str, 1.5),
+        (Decimal, 5),
+        (Decimal, 0.5),
+        (Decimal | int, "5"),
+        (Literal[1], True),
+        (str, Word("a")),
+        (bytes, bytearray(b"a")),
+        (frozenset[int], {1}),
+        (set[Any], {Word("a")}),
+        (tuple[int, str], Pair(1, "a")),
+        (tuple[tuple[int, ...], ...], (("1",),)),
+        (Mapping[str, int], MappingProxyType({})),
+        (dict[str, int], {Word("a"): 1}),
+        (defaultdict[str, int], defaultdict(lambda: 5)),
+        *[(kind, odd) for kind in (dict[str, int], Any) for odd in (defaultdict(int), Counter(), OrderedDict())],
         (Noted, Noted((1,))),
         (list[Noted], [Noted(float("nan"))]),
         (Unique, Unique(NOON)),
@@ -261,3 +186,31 @@ def test_any_plain_value_is_kept_exactly_or_refused(journal):
         assert repr(journal.get(machine, "a").data) == repr(expected)
 
     check()
+
+
+def test_an_enum_that_is_plain_json_comes_back_as_its_value_where_no_type_is_declared(journal):
+    machine, box = machine_of(Any)
+    assert repr(journal.create(machine, "a", box([Size.BIG, {"a": Level.HIGH}])).data.value) == "['l', {'a': 9}]"
+
+
+def test_a_named_zone_keeps_its_summer_time(journal):
+    machine, box = machine_of(datetime)
+    stored = journal.create(machine, "a", box(NOON.replace(tzinfo=PARIS))).data.value
+    assert (stored + timedelta(days=180)).utcoffset() == timedelta(hours=2)
+
+
+class Money:
+    def __init__(self, cents, note=""):
+        self.cents, self.note = cents, note
+
+
+def test_a_registered_type_is_stored_wherever_it_is_declared_and_is_checked_like_any_other(journal):
+    machine, box = machine_of(dict[str, Money | int])
+    with pytest.raises(InvalidInput, match=r"Box\.value: Money has no stored form"):
+        journal.create(machine, "a", box({"fee": Money(5)}))
+    register_type(Money, write=lambda money: money.cents, read=Money)
+    journal.create(machine, "a", box({"fee": Money(5), "tax": 5}))
+    stored = journal.get(machine, "a").data.value
+    assert (stored["fee"].cents, stored["tax"]) == (5, 5)
+    with pytest.raises(InvalidInput, match=r"Box\.value\['fee'\]: its attributes would be lost"):
+        journal.create(machine, "b", box({"fee": Money(5, "which write drops")}))

@@ -113,3 +113,13 @@ def test_changed_rules_need_a_new_version_to_pass_the_audit(journal):
     assert "raise its version" in journal.verify([account_machine(apply=doubled)]).problems[0].fix
     raised = account_machine(apply=doubled, version=2, upgrades={1: lambda state, data: (state, data)})
     assert journal.verify([raised]).problems == ()
+
+
+def test_an_older_definition_lists_beside_a_newer_one(journal):
+    newer = account_machine(version=2, upgrades={1: lambda state, data: (state, data)})
+    for id in "cd":
+        journal.create(newer, id, Account())
+    journal.send(newer, "d", Close())
+    assert (journal.ids(ACCOUNT), journal.ids(ACCOUNT, "OPEN")) == (["a", "b", "c", "d"], ["b", "c"])
+    assert ([*journal.list(ACCOUNT)], [*journal.list(ACCOUNT, "OPEN")]) == (["a", "b"], ["b"])
+    assert [*journal.list(newer, "OPEN")] == ["b", "c"]

@@ -1,10 +1,12 @@
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 
 import pytest
 from attrs import evolve, frozen
 
-from statemachines import Lifecycle, Reason, explore, on
+from statemachines import NOW, Journal, Lifecycle, Reason, Refused, explore, on
 from statemachines.kernel.explorer import Scenario
 from statemachines.kernel.world import Sent, World
 from tests.kernel.samples import ARTICLE, Article, Edit, Phase, Publish, long_enough
@@ -117,9 +119,9 @@ def test_ordinary_objects_are_compared_by_their_attributes():
     def lamp(switch):
         return Lifecycle("lamp", Lamp, initial="s", transitions=[on(End, "s", None, apply=switch)])
 
-    assert explore(lamp(lambda old, _: Lamp(not old.lit)), Lamp(False), [End()]).states == 2
+    assert explore(lamp(lambda old, _: Lamp(not old.lit)), Lamp(False), [End()], durable=False).states == 2
     with pytest.raises(TypeError, match="changed in place"):
-        explore(lamp(lambda old, _: setattr(old, "lit", True) or old), Lamp(False), [End()])
+        explore(lamp(lambda old, _: setattr(old, "lit", True) or old), Lamp(False), [End()], durable=False)
 
 
 @dataclass
@@ -130,7 +132,7 @@ class Put:
 def test_states_that_a_rule_could_tell_apart_are_kept_apart():
     box = Lifecycle("box", object, initial="s", transitions=[on(Put, "s", None, apply=lambda _, event: event.value)])
     apart = [1, True, 1.0, [1], [True], (1,), {"a": 1, "b": 2}, {"b": 2, "a": 1}, {1, 9}, Put([1])]
-    assert explore(box, None, map(Put, [*apart, [1], {9, 1}, Put([1])])).states == 1 + len(apart)
+    assert explore(box, None, map(Put, [*apart, [1], {9, 1}, Put([1])]), durable=False).states == 1 + len(apart)
 
 
 def test_a_refused_command_leaves_nothing_behind_in_a_world_of_several_machines():
@@ -176,3 +178,107 @@ def test_the_command_prints_and_draws_a_violation(cli, monkeypatch, tmp_path):
 def test_the_command_says_when_a_limit_cut_it_short(cli):
     assert cli("explore", "tasks", "--max-states", 20, "--json").json["complete"] is False
     assert cli("explore", "tasks", "--max-states", 20).out.endswith("cut the search short\n")
+
+
+LOW = Reason("low", "too few words")
+
+
+def yields_when_short(now):
+    if now.data.words < 300:
+        yield LOW
+
+
+@pytest.mark.parametrize(
+    "promise",
+    [yields_when_short, lambda now: now.data.words >= 300 or LOW, lambda now: now.data.words >= 300 or [LOW]],
+)
+def test_a_promise_that_gives_a_reason_is_broken(promise):
+    assert explore(ARTICLE, Article(300), EVENTS[1:], invariants=[promise], goals=[promise]).proved
+    for promises in (
+        {"invariants": [promise]},
+        {"step_invariants": [lambda _, new: promise(new)]},
+        {"goals": [promise]},
+    ):
+        assert not explore(ARTICLE, Article(300), [Edit(0)], **{"goals": [], **promises}).proved
+    assert "(low: too few words)" in str(explore(ARTICLE, Article(0), EVENTS, invariants=[promise]))
+
+
+@pytest.mark.parametrize("answer", ["too few words", [False], iter([False]), ValueError(), published_is_long])
+def test_an_answer_that_is_merely_truthy_proves_nothing(answer):
+    with pytest.raises(TypeError, match="returns a bool or a Reason"):
+        explore(ARTICLE, Article(0), EVENTS, invariants=[lambda _: answer])
+
+
+def test_a_proof_names_the_rows_that_it_never_took():
+    rows = [on(Add, "open", None, guards=[below_three], apply=add), on(Add, "open", "full"), on(End, "open", "ended")]
+    machine = Lifecycle("counter", dict, initial="open", transitions=rows)
+    result = explore(machine, {"a": 3}, [Add("a")])
+    left = "Add: open -> = (transitions[0])", "End: open -> ended (transitions[2])"
+    assert (result.proved, result.untaken) == (True, {"counter": left})
+    assert str(result).endswith(f"never taken were:\n  counter {left[0]}\n  counter {left[1]}")
+    assert explore(machine, {"a": 0}, [Add("a"), End()]).untaken == {}
+
+
+def test_the_command_names_the_rows_that_no_scenario_took(cli, monkeypatch):
+    start = World(None)
+    start.create(ARTICLE, "a", Article(0))
+    edit = [("edit", partial(World.send, machine=ARTICLE, id="a", event=Edit(1)))]
+    scenarios = [Scenario(name="one", start=start, moves=moves) for moves in (lambda _: [], lambda _: edit)]
+    monkeypatch.setattr("statemachines.tasks.exploration.scenarios", lambda bound: scenarios)
+    (row,) = cli("explore", "tasks", "--json").json["untaken"]["article"]
+    assert row.startswith("Publish: DRAFT -> PUBLISHED")
+    assert row in cli("explore", "tasks").out
+
+
+@pytest.mark.parametrize(
+    ("start", "event", "trace"),
+    [({"a": (0,)}, End(), []), ({"a": 0}, Add(1), ["Add(key=1)"]), ({"a": 0}, Add("a"), ["Add(key='a')"])],
+)
+def test_a_step_that_a_journal_would_refuse_is_a_violation(start, event, trace):
+    machine = counter(guards=[], apply=lambda _, event: {"a": 0 if event.key == 1 else {1}})
+    result = explore(machine, start, [event], goals=[])
+    assert (result.violations[0].rule, moves(result)) == ("unstorable", trace)
+    assert explore(machine, start, [event], goals=[], durable=False).proved
+
+
+@pytest.mark.parametrize(("id", "key"), [("", None), ("a", ""), ("a\0", "k")])
+def test_so_is_an_id_or_a_key_that_it_would_refuse(id, key):
+    def create(world):
+        world.attempt(lambda world: world.create(ARTICLE, id, Article(0), key=key))
+
+    result = Scenario(name="ids", start=World(None), moves=lambda _: [("create", create)]).explore()
+    assert "must be text of 1 to 2,000 bytes" in result.violations[0].message
+
+
+@frozen
+class Sign:
+    at: datetime = NOW
+
+
+def test_one_function_serves_a_world_and_a_transaction():
+    signed = Lifecycle("signed", int, initial="s", transitions=[on(Sign, "s", None, apply=lambda n, _: n + 1)])
+
+    def command(ledger):
+        for id in "ba":
+            ledger.create(ARTICLE, id, Article(300), key=id)
+        ledger.create(signed, "s", 0)
+        ledger.send(ARTICLE, "b", Publish("desk"), key="p")
+        with suppress(Refused), ledger.savepoint():
+            ledger.send(signed, "s", Sign(), key="undone")
+            ledger.send(ARTICLE, "b", Publish("other"), key="p")
+        answers = [ledger.send(signed, "s", Sign(), key="undone") for _ in range(2)]
+        answers.append(ledger.create(ARTICLE, "b", Article(300), key="b"))
+        listed = ledger.ids(ARTICLE), ledger.ids(ARTICLE, state=Phase.DRAFT), ledger.list(ARTICLE, Phase.PUBLISHED)
+        return answers, [answer.repeated for answer in answers], listed
+
+    with Journal.open(":memory:") as journal:
+        assert command(World(None)) == journal.atomically(command)
+
+
+def test_used_keys_are_part_of_a_state():
+    start = World(None)
+    start.create(machine := counter(guards=[]), "c", {"a": 0})
+    keyed = [(key, partial(World.send, machine=machine, id="c", event=Add("a"), key=key)) for key in "xy"]
+    at_most_two = [lambda world: world.get(machine, "c").data["a"] <= 2]
+    result = Scenario(name="retries", start=start, moves=lambda _: keyed, invariants=at_most_two).explore()
+    assert (result.proved, result.states) == (True, 5)

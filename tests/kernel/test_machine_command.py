@@ -193,3 +193,83 @@ def test_a_machine_of_a_thousand_states_works_everywhere(cli, machine):
     machine("new", "long.json", "--id", "x")
     assert machine("send", "long.json", "--id", "x", "to s1").json["state"] == "s1"
     assert cli("diagram", "long.json", "--id", "x", "--format", "svg").out.count("restart</text>") == 999
+
+
+ORDER = """
+import json
+import sys
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+from statemachines import Lifecycle, on
+
+@dataclass
+class Card:
+    last4: str
+
+@dataclass
+class Order:
+    total: Decimal = Decimal(0)
+    tip: Decimal | int = 0
+    pay: Card | bool | None = None
+    weight: float = 0
+    notes: list[Any] | None = None
+
+def guard(order, event):
+    return json.loads("{")
+
+class Guarded: ...
+class Reduced: ...
+class Ended: ...
+class Unsure: ...
+
+M = Lifecycle("order", Order, initial="a", transitions=[
+    on(Guarded, "a", "b", guards=[guard]),
+    on(Reduced, "a", "b", apply=lambda *_: open("absent")),
+    on(Ended, "a", "b", apply=lambda *_: sys.exit(1)),
+    on(Unsure, "a", "b", guards=[lambda *_: False]),
+])
+"""
+
+
+@pytest.fixture
+def order(machine):
+    Path("order-flow.py").write_text(ORDER)
+    yield lambda verb, *arguments: machine(verb, "order-flow.py:M", "--id", "o", *arguments)
+    sys.modules.pop("order-flow", None)
+
+
+def test_numbers_are_taken_as_they_were_typed(order):
+    typed = '{"total": 19.990000000000000001, "tip": 0.10, "weight": 0.10, "notes": [{"kg": 1.50}]}'
+    stored = {"total": "19.990000000000000001", "tip": {"Decimal": "0.10"}, "weight": 0.1, "notes": [{"kg": 1.5}]}
+    assert order("new", "--data", typed).json["data"] == {**stored, "pay": None}
+
+
+def test_every_problem_of_the_data_is_named_by_its_path(order):
+    problems = messages(order("new", "--data", '{"pay": 42, "totl": 1, "total": "much", "weight": "1"}'))
+    assert [problem.split()[1] for problem in problems] == ["totl", "total:", "pay:", "weight:"]
+    assert "total: 'much' is not Decimal" in problems[1]
+    assert order("show").codes == ["not-found"]
+
+
+@pytest.mark.parametrize(("event", "line"), [("Guarded", 22), ("Reduced", 31), ("Ended", 32), ("Unsure", 33)])
+def test_a_rule_that_raises_is_exit_3_with_its_line(order, event, line):
+    order("new")
+    ran = order("send", event)
+    assert (ran.exit_code, ran.codes) == (3, ["crash"])
+    assert f"order-flow.py, line {line}" in ran.json["reasons"][0]["message"]
+    assert order("show").json["state"] == "a"
+
+
+@pytest.mark.parametrize("file", ["my flows/2-order.py", "order.v2.py", ".flows/order.py", "queue.py"])
+def test_a_machine_loads_from_a_file_of_any_name(machine, file):
+    Path(file).parent.mkdir(exist_ok=True)
+    Path(file).write_text(ORDER)
+    assert machine("new", f"{file}:M", "--id", "o").json["state"] == "a"
+
+
+def test_a_repeat_says_that_it_is_one(cli, machine):
+    commands = [("new", "release.toml", "--key", "n"), ("send", "release.toml", "stage", "--key", "s")]
+    repeated = [machine(*command, "--id", "r").json["repeated"] for command in commands for _ in range(2)]
+    assert repeated == [False, True, False, True]
+    assert "nothing happened" in cli("machine", *commands[1], "--id", "r").out

@@ -61,7 +61,13 @@ def _built_in(kind: Any) -> Leaf | None:
 
 
 def _text(name: str, write: Callable[[Any], str], read: Callable[[str], Any]) -> Leaf:
-    return Leaf(name, write, lambda plain: read(expect(plain, str)))
+    def read_text(plain: object) -> object:
+        try:
+            return read(expect(plain, str))
+        except (ArithmeticError, TypeError):
+            raise ValueError(f"{plain!r:.60} is not {name}") from None
+
+    return Leaf(name, write, read_text)
 
 
 def write_moment(value: datetime | time) -> str:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from statemachines.kernel.storing.kinds import SCALARS, class_of, fields_of, is_model, is_record
 from statemachines.kernel.storing.leaves import write_moment
+from statemachines.kernel.storing.stamps import NOW
 
 _PLAIN = frozenset([*SCALARS, type(None)])
 
@@ -25,6 +26,8 @@ def difference(given: Any, read: Any) -> Difference | None:
         return _comparer(kind)(given, read)
     if isinstance(given, Enum) and type(read) in SCALARS and given == read:  # as plain JSON, it is its value
         return None
+    if kind is type(NOW):
+        return Difference("", "NOW is stamped only in an event's own fields")
     return _values(given, read) or Difference("", f"this {kind.__name__} would come back as {type(read).__name__}")
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import attrs
 from cattrs import Converter
+from cattrs.errors import AttributeValidationNote
 from cattrs.gen import make_dict_structure_fn_from_attrs, make_dict_unstructure_fn_from_attrs
 
 from statemachines.kernel.storing.defaults import is_steady
@@ -45,8 +46,11 @@ def reader(kind: Any, converter: Converter, *, stored: bool) -> Callable[[Any, A
     def read(plain: Any, _: object) -> object:
         keys = tuple(plain if type(plain) is dict else expect(plain, dict))
         if keys not in by_keys:
-            build = _model_reader if is_model(kind) else _record_reader
-            generated = build(kind, converter, keys, stored)
+            fields = _present(kind, plain, converter)
+            if is_model(kind):
+                generated = _model_reader(kind, _generate(dict, fields, converter), stored)
+            else:
+                generated = _record_reader(class_of(kind), fields, converter)
             if stored:
                 _check_defaults(kind, generated, plain)
             by_keys[keys] = generated
@@ -55,47 +59,67 @@ def reader(kind: Any, converter: Converter, *, stored: bool) -> Callable[[Any, A
     return read
 
 
-def _record_reader(kind: Any, converter: Converter, keys: tuple[str, ...], _stored: bool) -> Reader:
-    fields = _present(kind, keys)
-    construct = _generate(class_of(kind), [field for field in fields if field.parameter], converter)
+def _record_reader(record: type, fields: list[Field], converter: Converter) -> Reader:
+    construct = _generate(record, [field for field in fields if field.parameter], converter)
     if not (late := [field for field in fields if not field.parameter]):
         return construct
-    read_late = _generate(dict, [field._replace(parameter=field.name) for field in late], converter)
+    read_late = _generate(dict, late, converter)
 
     def read(plain: Any) -> object:
-        record = construct(plain)
+        built = construct(plain)
         for name, value in read_late(plain).items():
-            object.__setattr__(record, name, value)  # cattrs would assign, which a frozen record refuses
-        return record
+            object.__setattr__(built, name, value)  # cattrs would assign, which a frozen record refuses
+        return built
 
     return read
 
 
-def _model_reader(kind: Any, converter: Converter, keys: tuple[str, ...], stored: bool) -> Reader:
+def _model_reader(model: Any, read_fields: Reader, stored: bool) -> Reader:
     """A stored model is not validated again: its validators may change a value, or look at the clock."""
-    read_fields = _generate(dict, _present(kind, tuple(key for key in keys if key not in (_UNSET, _EXTRA))), converter)
 
     def read(plain: Any) -> object:
-        given, unset = read_fields(plain) | plain.get(_EXTRA, {}), plain.get(_UNSET, ())
+        given = read_fields(plain) | plain.get(_EXTRA, {})
         if stored:
-            return kind.model_construct(given.keys() - unset, **given)
-        return kind.model_validate(given, by_name=True)
+            return model.model_construct(given.keys() - plain.get(_UNSET, ()), **given)
+        return _validated(model, given)
 
     return read
 
 
-def _present(kind: Any, keys: tuple[str, ...]) -> list[Field]:
-    fields = {field.name: field for field in fields_of(kind)}
-    name = class_of(kind).__name__
-    problems = [
-        f"{key} is not a field of {name}, which has {', '.join(fields) or 'none'}" for key in keys if key not in fields
+def _validated(model: Any, given: dict[str, Any]) -> object:
+    from pydantic import ValidationError
+
+    try:
+        return model.model_validate(given, by_name=True)
+    except ValidationError as error:
+        problems = []
+        for found in error.errors():
+            problems.append(problem := ValueError(found["msg"]))
+            for name in found["loc"]:
+                problem.add_note(AttributeValidationNote("", str(name), Any))
+        raise ExceptionGroup(model.__name__, problems) from None
+
+
+def _present(kind: Any, plain: dict[str, Any], converter: Converter) -> list[Field]:
+    """The fields that `plain` holds. Raises every problem if it holds too many or too few."""
+    name, fields = class_of(kind).__name__, fields_of(kind)
+    names, present = [field.name for field in fields], [field for field in fields if field.name in plain]
+    known = [*names, _UNSET, _EXTRA] if is_model(kind) else names
+    complaints = [
+        *(
+            f"{key} is not a field of {name}, which has {', '.join(names) or 'none'}"
+            for key in plain
+            if key not in known
+        ),
+        *(f"{f.name} is required" for f in fields if f.parameter and not f.has_default and f.name not in plain),
     ]
-    problems += [
-        f"{f.name} is required" for f in fields.values() if f.parameter and not f.has_default and f.name not in keys
-    ]
-    if problems:
-        raise ExceptionGroup(name, [*map(ValueError, problems)])
-    return [fields[key] for key in keys]
+    if not (problems := list[Exception](map(ValueError, complaints))):
+        return present
+    try:
+        _generate(dict, present, converter)(plain)
+    except Exception as error:
+        problems.append(error)
+    raise ExceptionGroup(name, problems)
 
 
 def _check_defaults(kind: Any, read: Reader, plain: dict[str, Any]) -> None:
@@ -118,7 +142,7 @@ def _generate(build: type, fields: list[Field], converter: Converter) -> Reader:
 
 def _attributes(fields: list[Field]) -> list["attrs.Attribute[Any]"]:
     """As cattrs takes them. All are required, which makes for the least code to compile."""
-    return [_REQUIRED.evolve(name=field.name, alias=field.parameter, type=field.kind) for field in fields]
+    return [_REQUIRED.evolve(name=field.name, alias=field.parameter or field.name, type=field.kind) for field in fields]
 
 
 (_REQUIRED,) = attrs.fields(
