@@ -16,7 +16,7 @@ from typing import IO, Any
 
 from attrs import frozen
 
-from statemachines.journal import faults
+from statemachines.journal import faults, forks
 from statemachines.journal.rows import FORMAT, TABLES
 from statemachines.journal.store import Session, Store
 from statemachines.kernel import codec
@@ -60,7 +60,7 @@ def restore(store: Store, file: IO[bytes], source: str) -> Transfer:
     """Fill a store that has no journal, or an empty one. If this fails, the store is as it was."""
     counts: Counter[str] = Counter()
     lines = _text(file)
-    _check_heading(lines, source)
+    check_heading(lines, source)
 
     def fill(session: Session) -> None:
         if not session.is_empty():
@@ -69,7 +69,8 @@ def restore(store: Store, file: IO[bytes], source: str) -> Transfer:
             session.load(table, map(itemgetter(1), rows))
 
     if not store.create(fill):
-        with store.session("write") as session:
+        with store.session("write") as session, forks.thread.no_fork:
+            session.migrate()
             fill(session)
             session.commit()
     return Transfer.of(counts)
@@ -78,13 +79,6 @@ def restore(store: Store, file: IO[bytes], source: str) -> Transfer:
 def is_export(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(len(_HEADING)) == _HEADING
-
-
-def origin(export: Path) -> bytes | None:
-    """An export's first event, which is the same in every export of one journal."""
-    with export.open("rb") as file:
-        file.readline()
-        return line if (line := file.readline().strip()).startswith(b'{"table":') else None
 
 
 def _text(file: Any) -> IO[str]:
@@ -103,7 +97,7 @@ class _Borrowed(io.RawIOBase):
         return True
 
 
-def _check_heading(lines: IO[str], source: str) -> None:
+def check_heading(lines: IO[str], source: str) -> None:
     heading = lines.readline(200).encode()
     found = heading.removeprefix(_HEADING + b',"format":').rstrip(b"}\n")
     if not heading.startswith(_HEADING) or not found.isdigit():

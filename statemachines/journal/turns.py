@@ -2,14 +2,19 @@
 
 import os
 import time
-from io import FileIO
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
 from threading import Event, Thread
+
+from statemachines.journal import faults, forks
 
 try:
     import fcntl
 except ImportError:  # Windows, where SQLite's own waiting is all there is
     fcntl = None  # type: ignore[assignment]
 
+_FLAGS = os.O_RDONLY | os.O_CREAT
 _SLICE_SECONDS = 0.005
 _QUEUE_SECONDS = 1  # so that a suspended process at the head of the queue shuts nobody out
 
@@ -22,7 +27,8 @@ class Turn:
     """
 
     def __init__(self, journal: str) -> None:
-        self._lock, self._queue = _Lock(f"{journal}-lock"), _Lock(f"{journal}-queue")
+        with forks.thread.no_fork:
+            self._lock, self._queue = (_Lock(os.open(journal + end, _FLAGS, 0o666)) for end in ("-lock", "-queue"))
         self._slice_ends = 0.0
 
     def take(self, timeout: float) -> bool:
@@ -38,6 +44,9 @@ class Turn:
         self._slice_ends = time.monotonic() + _SLICE_SECONDS
         return taken
 
+    def take_now(self) -> bool:
+        return not fcntl or self._lock.take_now()
+
     def release(self) -> None:
         if fcntl:
             self._lock.release()
@@ -47,12 +56,38 @@ class Turn:
         self._queue.close()
 
 
-class _Lock(FileIO):
-    """`flock` with a timeout. Closing does not release it while a forked child has the file too."""
+@contextmanager
+def alone_in(folder: Path, timeout: float) -> Iterator[None]:
+    """Keeps out whoever else asks for this folder, and leaves no file in it."""
+    if not fcntl:
+        yield
+        return
+    with closing(_Lock(os.open(folder, os.O_RDONLY))) as lock:
+        if not lock.take(timeout):
+            raise faults.busy(str(folder))
+        yield
 
-    def __init__(self, path: str) -> None:
-        super().__init__(os.open(path, os.O_RDONLY | os.O_CREAT, 0o666))
+
+class _Lock:
+    """`flock` with a timeout."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
         self._abandoned: Thread | None = None
+        forks.disown_in_children(self)
+
+    def close(self) -> None:
+        with forks.thread.no_fork:  # or a child could find it marked as closed, and yet have it open
+            if self._descriptor >= 0:
+                os.close(self._descriptor)
+                self._descriptor = -1
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def disown(self) -> None:
+        """A child that kept the file would keep the lock of a parent that died with it."""
+        self.close()
 
     def take_now(self) -> bool:
         try:
@@ -68,7 +103,8 @@ class _Lock(FileIO):
         if self.take_now():
             return True
         taken, got, given_up = False, Event(), Event()
-        waiter = Thread(target=_wait, args=[os.dup(self.fileno()), got, given_up], daemon=True)
+        with forks.thread.no_fork:
+            waiter = Thread(target=_wait, args=[_Lock(os.dup(self.fileno())), got, given_up], daemon=True)
         try:
             waiter.start()
             taken = got.wait(timeout)
@@ -83,8 +119,8 @@ class _Lock(FileIO):
         fcntl.flock(self, fcntl.LOCK_UN)
 
 
-def _wait(descriptor: int, got: Event, given_up: Event) -> None:
-    with FileIO(descriptor) as file:
+def _wait(file: _Lock, got: Event, given_up: Event) -> None:
+    with closing(file):
         fcntl.flock(file, fcntl.LOCK_EX)
         got.set()
         if given_up.is_set():
