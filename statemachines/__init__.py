@@ -22,16 +22,16 @@ if TYPE_CHECKING:
     from statemachines.kernel.table import ANY as ANY
     from statemachines.kernel.table import SAME as SAME
     from statemachines.kernel.table import on as on
-    from statemachines.services.asynchronous import AsyncProject as AsyncProject
-    from statemachines.services.project import Project as Project
+    from statemachines.operations.asynchronous import AsyncProject as AsyncProject
+    from statemachines.operations.project import Project as Project
 else:
     # Names load on first use, so that a hook or `--help` pays only for what it needs.
     _HOMES = {
         "AsyncJournal": "journal.asynchronous",
-        "AsyncProject": "services.asynchronous",
+        "AsyncProject": "operations.asynchronous",
         "Journal": "journal.journal",
         "NOW": "kernel.storing.stamps",
-        "Project": "services.project",
+        "Project": "operations.project",
         "explore": "kernel.explorer",
         "register_type": "kernel.storing.values",
         **dict.fromkeys(["Instance", "Lifecycle"], "kernel.lifecycle"),

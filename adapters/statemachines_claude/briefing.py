@@ -8,8 +8,8 @@ from statemachines.workspace.root import Workspace
 from statemachines_claude.events import PASS, Answer
 
 if TYPE_CHECKING:
-    from statemachines.services.sessions import InFlight, Scene
-    from statemachines.services.task_verbs.views import DispatchView
+    from statemachines.operations.tasks.sessions import InFlight, Scene
+    from statemachines.operations.tasks.views import DispatchView
 
 
 def at_start(scene: "Scene") -> str:

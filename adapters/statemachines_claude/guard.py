@@ -15,8 +15,8 @@ from statemachines_claude.events import Event
 from statemachines_claude.places import Places, Target, is_clients_note
 
 if TYPE_CHECKING:
-    from statemachines.services.project import Project
-    from statemachines.services.sessions import InFlight, Scene
+    from statemachines.operations.project import Project
+    from statemachines.operations.tasks.sessions import InFlight, Scene
     from statemachines.tasks.model import Task
 
 _EDIT_TOOLS = {"Edit": "file_path", "MultiEdit": "file_path", "NotebookEdit": "notebook_path", "Write": "file_path"}
@@ -58,7 +58,7 @@ class Actor(NamedTuple):
         return self.worker is not None and self.worker.dispatch.kind == "implementation"
 
     def named(self, id: str) -> "Task | None":
-        from statemachines.tasks.task import TASK
+        from statemachines.tasks.task.table import TASK
 
         found = self.project.journal.find(TASK, id)
         return found.data if found else None
@@ -111,7 +111,7 @@ def starts_no_other_worker(actor: Actor, use: Use) -> Reason | None:
     if (event.tool_name in _OTHER_ROUTES and not is_our_skill) or (event.is_launch and event.agent_id):
         message = f"{event.tool_name} could run an agent outside the dispatches of {actor.task.id}"
         fix = "say in your handoff what else is needed" if event.agent_id else advice.advance(actor.task.id)
-        return Reason("dispatch-required", message, fix)
+        return Reason.mended_by("dispatch-required", message, fix)
     return None
 
 
@@ -204,7 +204,7 @@ def _in_real_folder(path: Path) -> Path:
 
 def _is_handoff_of_session(actor: Actor, session: str, target: Target) -> bool:
     """An orchestrator may run a whole session as one worker, having claimed the dispatch under that session's id."""
-    from statemachines.tasks.dispatch import CLAIMED, DISPATCH
+    from statemachines.tasks.machines.dispatch import CLAIMED, DISPATCH
 
     found = actor.project.journal.find(DISPATCH, target.path.stem)
     is_its_own = found is not None and (found.state, found.data.session) == (CLAIMED, session)

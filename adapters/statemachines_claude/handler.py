@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from statemachines.cli.output import format_reasons
 from statemachines.kernel.errors import Failure, InvalidInput, Reason, Refused, Unavailable, as_failure
-from statemachines.services.project import Project
+from statemachines.operations.project import Project
 from statemachines.workspace.paths import FOLDER
 from statemachines.workspace.root import Workspace
 from statemachines.workspace.settings import PROJECT

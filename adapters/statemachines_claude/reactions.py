@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from statemachines.kernel.errors import Refused, require
 from statemachines.kernel.table import objections
-from statemachines.services.project import Project
-from statemachines.services.sessions import Sessions
+from statemachines.operations.project import Project
+from statemachines.operations.tasks.sessions import Sessions
 from statemachines_claude import briefing, guard, layout
 from statemachines_claude.calls import Effect, calls_in
 from statemachines_claude.events import LAUNCH_TOOLS, PASS, Answer, Event, text_at
@@ -113,7 +113,7 @@ def _taken_up_by_launch(project: Project, event: Event) -> "Workers | None":
     """Launching a reserved worker binds the session, or that worker would run with nothing holding it."""
     if not event.tag or event.agent_id:
         return None
-    from statemachines.tasks.dispatch import DISPATCH, RESERVED
+    from statemachines.tasks.machines.dispatch import DISPATCH, RESERVED
 
     if (found := project.journal.find(DISPATCH, event.tag)) and found.state is RESERVED:
         Sessions(project).bind(found.data.task, event.session_id)

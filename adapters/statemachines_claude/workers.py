@@ -8,16 +8,16 @@ from attrs import evolve
 from statemachines.kernel.errors import Reason, Refused, require
 from statemachines.kernel.table import objections
 from statemachines.tasks import advice
-from statemachines.tasks.dispatch import CLAIMED, DISPATCH, RESERVED, Claim, same_invocation
+from statemachines.tasks.machines.dispatch import CLAIMED, DISPATCH, RESERVED, Claim, same_invocation
 from statemachines.workspace.paths import inside
 from statemachines_claude import endings
 from statemachines_claude.events import PRE_TOOL_USE, Event, at, text_at
 from statemachines_claude.records import Records
 
 if TYPE_CHECKING:
-    from statemachines.services.project import Project
-    from statemachines.services.sessions import InFlight, Scene
-    from statemachines.services.task_verbs.views import DispatchView
+    from statemachines.operations.project import Project
+    from statemachines.operations.tasks.sessions import InFlight, Scene
+    from statemachines.operations.tasks.views import DispatchView
 
 
 class Workers:
@@ -127,7 +127,7 @@ class Workers:
             raise Refused(Reason("dispatch-required", f"this session is working on {task}, and {fact}", fix))
         if flight.state is CLAIMED and self._claimed.get(self._event.tool_use_id) is not flight:
             fact = f"{tag} is no longer reserved, and a dispatch is launched once"
-            unreserved = Reason("dispatch-required", fact, advice.wait_or_recover(flight.dispatch.task))
+            unreserved = Reason.mended_by("dispatch-required", fact, *advice.wait_or_recover(flight.dispatch.task))
             claim = Claim(self._event.session_id, self._event.tool_use_id)
             raise Refused(unreserved, *objections([same_invocation], flight.dispatch, claim))
         return flight

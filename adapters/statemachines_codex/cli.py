@@ -7,7 +7,7 @@ import click
 
 from statemachines.cli.output import DOCUMENT, Group, format_reasons, say, show, show_unmet, wants_json
 from statemachines.kernel.errors import Reason
-from statemachines.services.project import Project
+from statemachines.operations.project import Project
 
 if TYPE_CHECKING:
     from statemachines_codex.controller import Controller

@@ -11,10 +11,10 @@ from typing import Any
 from attrs import frozen
 from filelock import FileLock, Timeout
 
-from statemachines.cer.preflight import Charter
-from statemachines.cer.record import Decision
+from statemachines.cer.cycle.record import Decision
+from statemachines.cer.documents.preflight import Charter
 from statemachines.kernel.errors import Failure, Reason, Refused, Unavailable
-from statemachines.services.project import Project
+from statemachines.operations.project import Project
 from statemachines_codex import TESTED_VERSION, briefing, driving, roles
 from statemachines_codex import run as runs
 from statemachines_codex.deciding import decide, retry_checks

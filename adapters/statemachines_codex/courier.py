@@ -5,11 +5,11 @@ Codex deduplicates nothing, so each turn starts only when the batch's own machin
 
 from typing import NoReturn
 
-from statemachines.cer.batch import BatchState
-from statemachines.cer.delivery import DeliveryState, Resend, Sign, SignKind
-from statemachines.cer.packet import Packet, Purpose, is_reviewer
-from statemachines.cer.receiving import Reply
-from statemachines.cer.sending import Push
+from statemachines.cer.commands.receiving import Reply
+from statemachines.cer.commands.sending import Push
+from statemachines.cer.documents.packet import Packet, Purpose, is_reviewer
+from statemachines.cer.machines.batch import BatchState
+from statemachines.cer.machines.delivery import DeliveryState, Resend, Sign, SignKind
 from statemachines.cer.status import OpenBatch
 from statemachines.kernel import documents
 from statemachines.kernel.errors import Reason, Refused

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from attrs import evolve
 
-from statemachines.cer.judgement import OUT_OF_REPAIRS
-from statemachines.cer.record import Decision
+from statemachines.cer.cycle.judgement import OUT_OF_REPAIRS
+from statemachines.cer.cycle.record import Decision
 from statemachines.kernel import documents
 from statemachines.kernel.errors import InvalidInput, Reason, Refused
-from statemachines.services.project import Project
+from statemachines.operations.project import Project
 from statemachines_codex.plan import scope_in
 from statemachines_codex.run import RUN, Advance, Answer, Guide, Run, RunEvent, Settle
 from statemachines_codex.status import Status, gaps, held_run, run_id, status

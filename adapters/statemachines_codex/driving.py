@@ -5,12 +5,12 @@ It keeps nothing between steps but the journal, so resuming after a crash is the
 
 from attrs import evolve
 
-from statemachines.cer.batch import BatchState
-from statemachines.cer.cycle import CLOSED, CYCLE
-from statemachines.cer.disposition import Checkpoint
-from statemachines.cer.packet import Purpose, is_reviewer
-from statemachines.cer.record import Decision, Stage
-from statemachines.cer.sending import Order
+from statemachines.cer.commands.sending import Order
+from statemachines.cer.cycle.record import Decision, Stage
+from statemachines.cer.cycle.table import CLOSED, CYCLE
+from statemachines.cer.documents.disposition import Checkpoint
+from statemachines.cer.documents.packet import Purpose, is_reviewer
+from statemachines.cer.machines.batch import BatchState
 from statemachines.cer.status import CycleView
 from statemachines.kernel.errors import Reason, Refused
 from statemachines_codex import briefing, courier, judging, roles

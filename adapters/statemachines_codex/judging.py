@@ -4,10 +4,16 @@ from collections.abc import Iterator
 
 from attrs import evolve
 
-from statemachines.cer.disposition import AcceptedAs, AuthorityEffect, CloseBundle, Disposition, ProgressEffect
-from statemachines.cer.packet import is_reviewer
-from statemachines.cer.record import Closure
-from statemachines.cer.sending import Order
+from statemachines.cer.commands.sending import Order
+from statemachines.cer.cycle.record import Closure
+from statemachines.cer.documents.disposition import (
+    AcceptedAs,
+    AuthorityEffect,
+    CloseBundle,
+    Disposition,
+    ProgressEffect,
+)
+from statemachines.cer.documents.packet import is_reviewer
 from statemachines.cer.status import CycleView, OpenBatch
 from statemachines.kernel import documents
 from statemachines.kernel.errors import Reason, Refused

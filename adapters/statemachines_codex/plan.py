@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from attrs import evolve, field, frozen
 
-from statemachines.cer.packet import placeholders
+from statemachines.cer.documents.packet import placeholders
 from statemachines.evidence.checks import DEFAULT_TIMEOUT_MS, TimeoutMs
 from statemachines.evidence.scope import covers
 from statemachines.kernel import documents

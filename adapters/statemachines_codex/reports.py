@@ -6,8 +6,8 @@ from typing import Any, TypeAlias, TypeVar
 
 from attrs import field, frozen
 
-from statemachines.cer.disposition import Verdicts
-from statemachines.cer.packet import Packet, Purpose, is_reviewer
+from statemachines.cer.documents.disposition import Verdicts
+from statemachines.cer.documents.packet import Packet, Purpose, is_reviewer
 from statemachines.cer.status import CycleView, RoleView
 from statemachines.kernel import codec, documents
 from statemachines.kernel.documents import Text

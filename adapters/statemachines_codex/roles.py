@@ -3,14 +3,13 @@
 import asyncio
 from contextlib import suppress
 
-from statemachines.cer.listing import Listed, Listing
-from statemachines.cer.operation import Choice, OperationState
-from statemachines.cer.packet import is_reviewer
-from statemachines.cer.record import Hello
+from statemachines.cer.cycle.record import Hello
+from statemachines.cer.documents.listing import Listed, Listing
+from statemachines.cer.documents.packet import is_reviewer
+from statemachines.cer.machines.operation import Choice, OperationState
 from statemachines.cer.status import CycleView, RoleView
-from statemachines.evidence.wording import command
-from statemachines.kernel.errors import Reason, Refused, require
-from statemachines.services.cycles import Tidying
+from statemachines.kernel.errors import Command, Reason, Refused, require
+from statemachines.operations.cycles import Tidying
 from statemachines_codex import reports
 from statemachines_codex import run as runs
 from statemachines_codex.rpc import Rejected, ServerLost
@@ -48,7 +47,7 @@ async def reclaim(session: Session, view: CycleView) -> list[RoleView]:
 def _kept_elsewhere(session: Session, role: RoleView) -> Reason:
     """A thread is taken to be gone only by the Codex that kept it."""
     word = '{"writer": "stopped", "workspace": "changed", "evidence": "that Codex is gone"}'
-    retire = command("cycle", "retire", "--id", session.id, "--role", role.name, "--readback", "-")
+    retire = Command.of("cycle", "retire", "--id", session.id, "--role", role.name, "--readback", "-")
     return Reason(
         "stop-unproven",
         f"{role.name} is kept by the Codex at {session.run.home}, and this one is at {session.server.home}",

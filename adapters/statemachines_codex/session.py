@@ -6,10 +6,10 @@ from typing import NoReturn
 
 from attrs import frozen
 
-from statemachines.cer.batch import Readback, Workspace, Writer
+from statemachines.cer.machines.batch import Readback, Workspace, Writer
 from statemachines.cer.status import CycleView
 from statemachines.kernel.errors import Reason
-from statemachines.services.project import Project
+from statemachines.operations.project import Project
 from statemachines_codex import run as runs
 from statemachines_codex.briefing import listed
 from statemachines_codex.checks import Checks

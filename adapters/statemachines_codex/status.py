@@ -5,12 +5,12 @@ from itertools import islice
 from attrs import evolve, frozen
 
 from statemachines import __version__
-from statemachines.cer.judgement import OUT_OF_REPAIRS
-from statemachines.cer.preflight import MAX_QUESTIONS, Question
+from statemachines.cer.cycle.judgement import OUT_OF_REPAIRS
+from statemachines.cer.documents.preflight import MAX_QUESTIONS, Question
 from statemachines.cer.status import CycleView
 from statemachines.kernel.errors import Reason, Refused
 from statemachines.kernel.lifecycle import Instance
-from statemachines.services.project import Project
+from statemachines.operations.project import Project
 from statemachines_codex import briefing
 from statemachines_codex.run import ENDED, RUN, Run, RunState
 

@@ -10,7 +10,7 @@ from statemachines.kernel.documents import Text
 from statemachines.mcp.tool import Tool, described
 
 if TYPE_CHECKING:
-    from statemachines.services.project import Project
+    from statemachines.operations.project import Project
     from statemachines_codex.controller import Controller
 
 COMMANDS = {
@@ -36,7 +36,7 @@ class Answers:
 
 
 def tools() -> Iterator[Tool[Any]]:
-    from statemachines.cer.routing import Facts
+    from statemachines.cer.documents.routing import Facts
     from statemachines_codex.plan import Plan
 
     yield Tool("cer_auto", "/CER-auto: route a task by the facts that you declare.", Facts, _route, read_only=True)

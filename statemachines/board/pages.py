@@ -12,10 +12,10 @@ from statemachines.board import wording
 from statemachines.board.picture import AnyMachine, picture
 from statemachines.kernel import codec, documents
 from statemachines.kernel.errors import Failure, InvalidInput
-from statemachines.services import catalogue
-from statemachines.services.overview import Overview
-from statemachines.services.project import Project
-from statemachines.services.watching.index import Selection, Standing
+from statemachines.operations import catalogue
+from statemachines.operations.project import Project
+from statemachines.operations.watching.index import Selection, Standing
+from statemachines.operations.watching.overview import Overview
 
 Query = Mapping[str, str]
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from statemachines.drawing.chart import printable
-from statemachines.services.watching.details import Span
+from statemachines.operations.watching.details import Span
 
 _COMMAND = re.compile(r"(?:^|(?<=: ))statemachines [a-z-]+\b.*")
 _HASH = re.compile("[0-9a-f]{64}")

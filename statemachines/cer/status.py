@@ -5,16 +5,16 @@ from typing import Any
 
 from attrs import field, frozen
 
-from statemachines.cer.batch import BATCH, BatchState, batch_key
-from statemachines.cer.cycle import ADJUDICATING, BLOCKED, CLOSED, CLOSING, CYCLE, READY, STOPPED, CycleState
-from statemachines.cer.delivery import CONFIRMED_DELIVERED, DELIVERY, DeliveryState
-from statemachines.cer.listing import CONTROLLER
-from statemachines.cer.operation import CONFIRMED, OPERATION, PENDING, OperationState
-from statemachines.cer.packet import Packet, is_reviewer
-from statemachines.cer.preflight import Anchor
-from statemachines.cer.record import Cycle, Role, Sent, Stage
-from statemachines.cer.sending import packet_of
-from statemachines.cer.steering import obstacles
+from statemachines.cer.commands.blocking import obstacles
+from statemachines.cer.commands.sending import packet_of
+from statemachines.cer.cycle.record import Cycle, Role, Sent, Stage
+from statemachines.cer.cycle.table import ADJUDICATING, BLOCKED, CLOSED, CLOSING, CYCLE, READY, STOPPED, CycleState
+from statemachines.cer.documents.listing import CONTROLLER
+from statemachines.cer.documents.packet import Packet, is_reviewer
+from statemachines.cer.documents.preflight import Anchor
+from statemachines.cer.machines.batch import BATCH, BatchState, batch_key
+from statemachines.cer.machines.delivery import CONFIRMED_DELIVERED, DELIVERY, DeliveryState
+from statemachines.cer.machines.operation import CONFIRMED, OPERATION, PENDING, OperationState
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.ledger import Reader
 

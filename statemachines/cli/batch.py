@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
-from statemachines.cer.packet import MISSING_EVIDENCE_REPLY
+from statemachines.cer.documents.packet import MISSING_EVIDENCE_REPLY
 from statemachines.cli.output import DOCUMENT, Group, show, show_unmet
 from statemachines.kernel import codec, documents
 from statemachines.kernel.errors import Refused
-from statemachines.services.batches import Batches, BatchView
-from statemachines.services.project import Project
+from statemachines.operations.batches import Batches, BatchView
+from statemachines.operations.project import Project
 
 thread_option = click.option("--thread", required=True, metavar="THREAD", help="The recipient's thread id.")
 batch_option = click.option("--batch", "batch_id", required=True, metavar="ID", help="The packet's batchId.")

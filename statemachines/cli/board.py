@@ -12,8 +12,8 @@ import click
 
 from statemachines.cli.output import Command, show
 from statemachines.kernel.errors import missing_extra
-from statemachines.services import catalogue
-from statemachines.services.project import Project
+from statemachines.operations import catalogue
+from statemachines.operations.project import Project
 
 if TYPE_CHECKING:
     from statemachines.board.server import Served

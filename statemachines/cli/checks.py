@@ -9,8 +9,8 @@ import click
 from statemachines.cli.output import Command, Group, operator_only, show, show_unmet
 from statemachines.cli.task_text import columns, progress
 from statemachines.kernel.errors import InvalidInput
-from statemachines.services.checks import CheckView
-from statemachines.services.project import Project
+from statemachines.operations.checks import CheckView
+from statemachines.operations.project import Project
 
 
 @click.group(cls=Group)

@@ -6,15 +6,15 @@ from typing import Any
 
 import click
 
-from statemachines.cer.delivery import Resend
+from statemachines.cer.machines.delivery import Resend
 from statemachines.cer.status import CycleView
 from statemachines.cli import cycle_samples as samples
 from statemachines.cli.output import DOCUMENT, Group, format_reasons, show, show_unmet
 from statemachines.kernel import codec, documents
 from statemachines.kernel.errors import InvalidInput
 from statemachines.kernel.ledger import not_found
-from statemachines.services.cycles import Cycles
-from statemachines.services.project import Project
+from statemachines.operations.cycles import Cycles
+from statemachines.operations.project import Project
 
 role_option = click.option("--role", required=True, help="E1, E2, R1, R2 and so on.")
 reason_option = click.option("--reason", required=True, help="What happened.")

@@ -16,7 +16,7 @@ from statemachines import Project, Refused
 from statemachines.cli.output import Command, format_reasons, say, show, wants_json
 
 if TYPE_CHECKING:
-    from statemachines.services.task_verbs.views import TaskView
+    from statemachines.operations.tasks.views import TaskView
 
 TASK = "split-bill"
 LEAD_IN_SECONDS, PAUSE_SECONDS = 15, 2

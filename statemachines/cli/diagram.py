@@ -8,7 +8,7 @@ import click
 from statemachines.cli.output import Command, show, wants_json
 from statemachines.drawing.diagram import Format, draw, draw_sequence
 from statemachines.kernel.errors import InvalidInput
-from statemachines.services import catalogue
+from statemachines.operations import catalogue
 
 OUT = click.Path(dir_okay=False, path_type=Path)
 
@@ -65,14 +65,14 @@ def save(picture: bytes, path: Path) -> None:
 
 def _draw_instance(reference: str, id: str, format: Format, *, sequence: bool, **options: bool) -> bytes:
     from statemachines.kernel.table import state_name
-    from statemachines.services import stories
-    from statemachines.services.machines import stored
-    from statemachines.services.project import Project
+    from statemachines.operations import timelines
+    from statemachines.operations.machines import stored
+    from statemachines.operations.project import Project
 
     machine = stored(catalogue.lifecycle(reference))
     with Project.open() as project, project.journal.reading() as view:
         current = state_name(view.get(machine, id).state)
-        events = stories.story(view, machine, id, parts=sequence)
+        events = timelines.story(view, machine, id, parts=sequence)
     if sequence:
         return draw_sequence(f"{machine.name} {id}", events, format)
     return draw(machine, format, history=[(e.event, e.state) for e in events], current=current, **options)

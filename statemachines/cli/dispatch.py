@@ -9,8 +9,8 @@ from statemachines.cli import task_text
 from statemachines.cli.output import DOCUMENT, Group, operator_only, show
 
 if TYPE_CHECKING:
-    from statemachines.services.dispatches import Dispatches
-    from statemachines.services.task_verbs.views import DispatchView
+    from statemachines.operations.dispatches import Dispatches
+    from statemachines.operations.tasks.views import DispatchView
 
 dispatch_option = click.option("--dispatch", "id", required=True, metavar="ID", help="The dispatch.")
 reason_option = click.option("--reason", required=True, metavar="TEXT", help="Why, for the history.")
@@ -27,7 +27,7 @@ def dispatch() -> None:
 
 
 def report(call: "Callable[[Dispatches], DispatchView]") -> None:
-    from statemachines.services.project import Project
+    from statemachines.operations.project import Project
 
     operator_only("dispatch")
     with Project.open() as project:

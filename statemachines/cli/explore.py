@@ -40,7 +40,7 @@ def explore(protocol: str, bound: int, max_states: int, out: Path | None) -> Non
     A broken promise exits 1 with the shortest trace that breaks it.
     """
     format = Format.of(out)
-    scenarios: list[Scenario[Any]] = import_module(f"statemachines.{protocol}.exploration").scenarios(bound)
+    scenarios: list[Scenario[Any]] = import_module(f"statemachines.{protocol}.exploration.scenarios").scenarios(bound)
     runs = [(s, _run(s, f"{n}/{len(scenarios)} {s.name}", max_states)) for n, s in enumerate(scenarios, 1)]
     violations = [violation for _, run in runs for violation in run.violations]
     untaken = _untaken([run for _, run in runs])

@@ -10,8 +10,8 @@ import click
 from statemachines.cli.output import Group, operator_only, show, show_unmet, wants_json
 from statemachines.journal.rows import Entry
 from statemachines.kernel import codec
-from statemachines.services.history import History
-from statemachines.services.project import Project
+from statemachines.operations.history import History
+from statemachines.operations.project import Project
 
 _GIST_WIDTH = 70
 

@@ -7,11 +7,11 @@ import click
 
 from statemachines.cli.output import Group, show, show_unmet
 from statemachines.kernel import codec, documents
-from statemachines.services import catalogue
-from statemachines.services.project import Project
+from statemachines.operations import catalogue
+from statemachines.operations.project import Project
 
 if TYPE_CHECKING:
-    from statemachines.services.machines import InstanceView
+    from statemachines.operations.machines import InstanceView
 
 machine_argument = click.argument("reference", metavar="MACHINE")
 id_option = click.option("--id", required=True, metavar="ID", help="The instance.")
@@ -82,7 +82,7 @@ def show_instance(reference: str, id: str) -> None:
 def check(reference: str) -> None:
     """Find unreachable states, dead ends and shadowed transitions."""
     from statemachines.kernel import analysis
-    from statemachines.services.machines import stored
+    from statemachines.operations.machines import stored
 
     found = stored(catalogue.lifecycle(reference))
     result = {"machine": found.name, "states": len(found.states), "transitions": len(found.transitions)}

@@ -8,8 +8,8 @@ import click
 from statemachines.cli.output import Command, operator_only, show
 from statemachines.kernel import codec
 from statemachines.kernel.errors import InvalidInput
-from statemachines.services.project import Project
-from statemachines.services.setup import Migration, ProjectView
+from statemachines.operations.project import Project
+from statemachines.operations.setup import Migration, ProjectView
 from statemachines.workspace.root import Workspace
 
 

@@ -13,8 +13,8 @@ from statemachines.cli.output import DOCUMENT, Command, Group, operator_only, sh
 from statemachines.kernel.errors import InvalidInput, Refused
 
 if TYPE_CHECKING:
-    from statemachines.services.task_verbs.views import JobView, TaskView
-    from statemachines.services.tasks import Tasks
+    from statemachines.operations.tasks.verbs import Tasks
+    from statemachines.operations.tasks.views import JobView, TaskView
 
 Callback = Callable[..., None]
 
@@ -42,7 +42,7 @@ def verb(
     def register(function: Callback) -> click.Command:
         @wraps(function)
         def run(**options: Any) -> None:
-            from statemachines.services.project import Project
+            from statemachines.operations.project import Project
 
             if operator:
                 operator_only(f"task {name}")

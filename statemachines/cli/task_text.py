@@ -11,7 +11,7 @@ from statemachines.evidence.wording import listing
 from statemachines.kernel import codec, documents
 
 if TYPE_CHECKING:
-    from statemachines.services.task_verbs.views import (
+    from statemachines.operations.tasks.views import (
         Diff,
         DispatchView,
         JobView,

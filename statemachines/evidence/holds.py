@@ -6,8 +6,7 @@ from enum import StrEnum
 from attrs import evolve, frozen
 
 from statemachines.evidence.scope import overlap
-from statemachines.evidence.wording import command
-from statemachines.kernel.errors import Reason, require
+from statemachines.kernel.errors import Command, Reason, require
 from statemachines.kernel.ledger import Ledger, Reader
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.table import on
@@ -41,12 +40,12 @@ class Hold:
     @property
     def way_out(self) -> str:
         if self.thread is not None:
-            show = command("batch", "show", "--thread", self.thread, "--batch", self.task)
+            show = Command.of("batch", "show", "--thread", self.thread, "--batch", self.task)
             return f"wait for its result, or stop its thread and recover it: {show}"
         if not self.launched:
-            cancel = command("dispatch", "cancel", "--dispatch", self.dispatch, "--reason", "it was never launched")
+            cancel = Command.of("dispatch", "cancel", "--dispatch", self.dispatch, "--reason", "it was never launched")
             return f"launch it, or an operator runs: {cancel}"
-        recover = command("task", "recover", "--id", self.task, "--reason", "the worker is no longer running")
+        recover = Command.of("task", "recover", "--id", self.task, "--reason", "the worker is no longer running")
         return f"wait for it to end; if its worker is gone, an operator runs: {recover}"
 
 

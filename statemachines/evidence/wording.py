@@ -1,12 +1,6 @@
 """Pieces of the sentences in which both protocols refuse."""
 
-import shlex
 from collections.abc import Iterable
-
-
-def command(*words: object) -> str:
-    """A command line that can be pasted, whatever the ids in it hold."""
-    return shlex.join(["statemachines", *map(str, words)])
 
 
 def listing(names: Iterable[str], most: int = 10, *, count: int | None = None) -> str:

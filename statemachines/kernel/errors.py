@@ -1,9 +1,32 @@
 """The three ways an operation fails. Each carries every reason, so that one attempt teaches all there is to fix."""
 
+import shlex
 from collections.abc import Iterable
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 from attrs import frozen
+
+
+class Blank(str):
+    """A word of a command that whoever runs it must replace, such as FILE."""
+
+
+class Command(NamedTuple):
+    """A command line that gets past a reason."""
+
+    argv: tuple[str, ...]
+    by: Literal["agent", "person"] = "agent"
+    fill: tuple[str, ...] = ()
+    """The words in `argv` that must be replaced."""
+
+    @classmethod
+    def of(cls, *words: object, by: Literal["agent", "person"] = "agent") -> Self:
+        return cls(
+            ("statemachines", *map(str, words)), by, tuple(str(word) for word in words if isinstance(word, Blank))
+        )
+
+    def __str__(self) -> str:
+        return shlex.join(self.argv)
 
 
 @frozen
@@ -15,6 +38,19 @@ class Reason:
     fix: str = ""
     retryable: bool = False
     """Whether waiting can clear it."""
+    commands: tuple[Command, ...] = ()
+    """The commands that `fix` names, in its order."""
+
+    @classmethod
+    def mended_by(cls, code: str, message: str, *way: str | Command, retryable: bool = False) -> Self:
+        """A reason whose `fix` is these words and commands. A command ends its line, so that it can be copied."""
+        fix = ""
+        for part in way:
+            if isinstance(part, Command):
+                fix += f"{'an operator runs: ' if part.by == 'person' else ''}{part}\n"
+            else:
+                fix += f"{part} "
+        return cls(code, message, fix.strip(), retryable, tuple(part for part in way if isinstance(part, Command)))
 
 
 class Failure(Exception):
@@ -50,9 +86,9 @@ class InvalidInput(Failure):
     exit_code = 2
 
     @classmethod
-    def of(cls, *problems: str, fix: str = "") -> Self:
+    def of(cls, *problems: str, fix: str | Command = "") -> Self:
         """Each problem starts with the path of the value at fault."""
-        return cls(*(Reason("invalid-input", problem, fix) for problem in problems))
+        return cls(*(Reason.mended_by("invalid-input", problem, fix) for problem in problems))
 
 
 class Unavailable(Failure):

@@ -17,7 +17,7 @@ from statemachines.kernel.errors import Failure, InvalidInput, as_failure
 from statemachines.mcp.schema import schema_of
 from statemachines.mcp.tool import Tool, Unlisted
 from statemachines.mcp.wire import MAX_CALLS_AT_ONCE, Incoming, Outgoing
-from statemachines.services.project import Project
+from statemachines.operations.project import Project
 
 GROUP = "statemachines.tools"
 TASKS = EntryPoint("tasks", "statemachines.mcp.tasks:tools", GROUP)

@@ -9,10 +9,10 @@ from statemachines.evidence.checks import TimeoutMs
 from statemachines.kernel import documents
 from statemachines.kernel.documents import Name, Text
 from statemachines.mcp.tool import Tool, described
-from statemachines.services.project import Project
-from statemachines.services.task_verbs.views import TaskView
-from statemachines.tasks.dispatch import Kind, Purpose
-from statemachines.tasks.intake import Intake
+from statemachines.operations.project import Project
+from statemachines.operations.tasks.views import TaskView
+from statemachines.tasks.documents.intake import Intake
+from statemachines.tasks.machines.dispatch import Kind, Purpose
 from statemachines.tasks.model import Outcome, TaskState
 
 _PARENT = described("A task whose budget this one draws on, and which stays open until this one ends")

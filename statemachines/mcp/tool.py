@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from attrs import frozen
 
 if TYPE_CHECKING:
-    from statemachines.services.project import Project
+    from statemachines.operations.project import Project
 
 A = TypeVar("A")
 

@@ -19,15 +19,17 @@ from statemachines.kernel.errors import Reason, Refused, require
 from statemachines.kernel.ledger import Ledger, Reader, key_conflict
 from statemachines.kernel.lifecycle import Instance
 from statemachines.kernel.table import objections
-from statemachines.tasks import advice, budget, dispatch, events, gates, reserving
-from statemachines.tasks.budget import BUDGET, Metric
-from statemachines.tasks.dispatch import DISPATCH, Dispatch, DispatchState, Kind, Purpose
-from statemachines.tasks.evidence import Facts
-from statemachines.tasks.intake import Limits
-from statemachines.tasks.job import JOB, End, Job
+from statemachines.tasks import advice, events
+from statemachines.tasks.documents.intake import Limits
+from statemachines.tasks.facts import Facts
+from statemachines.tasks.machines import budget, dispatch
+from statemachines.tasks.machines.budget import BUDGET, Metric
+from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, DispatchState, Kind, Purpose
+from statemachines.tasks.machines.job import JOB, End, Job
 from statemachines.tasks.model import Task, TaskState
 from statemachines.tasks.runs import Baseline
-from statemachines.tasks.task import TASK
+from statemachines.tasks.task import gates, reserving
+from statemachines.tasks.task.table import TASK
 
 
 def create(ledger: Ledger, task: Task, parent: str | None = None, now_ms: int = 0) -> None:
@@ -56,7 +58,7 @@ def send(ledger: Ledger, id: str, event: events.TaskEvent) -> Task:
         raise Refused(ended(id, state))
     row = next(row for row in TASK.transitions if row.event is type(event))
     unmet = objections(row.guards, task, event)
-    raise Refused(Reason("wrong-state", f"{id} is {state}, not {row.sources[0]}", advice.advance(id)), *unmet)
+    raise Refused(Reason.mended_by("wrong-state", f"{id} is {state}, not {row.sources[0]}", advice.advance(id)), *unmet)
 
 
 def ended(id: str, state: TaskState) -> Reason:
@@ -276,7 +278,9 @@ def _move(
         dispatch.CLAIMED: advice.wait_or_recover(current.task),
     }.get(state, advice.advance(current.task))
     raise Refused(
-        Reason("wrong-state", f"{id} is {state}" + (f": {current.diagnosis}" if current.diagnosis else ""), fix)
+        Reason.mended_by(
+            "wrong-state", f"{id} is {state}" + (f": {current.diagnosis}" if current.diagnosis else ""), fix
+        )
     )
 
 

@@ -6,12 +6,12 @@ from statemachines.evidence.authorship import Change
 from statemachines.evidence.flags import Flag
 from statemachines.evidence.review import Assessment, Verdict
 from statemachines.evidence.tally import Tally
-from statemachines.tasks.contract import Contract
-from statemachines.tasks.dispatch import Dispatch, DispatchState, Kind
-from statemachines.tasks.evidence import Evidence, Facts
-from statemachines.tasks.job import Job
+from statemachines.tasks.documents.contract import Contract
+from statemachines.tasks.documents.decisions import Decision, Receipt
+from statemachines.tasks.facts import Evidence, Facts
+from statemachines.tasks.machines.dispatch import Dispatch, DispatchState, Kind
+from statemachines.tasks.machines.job import Job
 from statemachines.tasks.model import Comparison, Report, TaskState
-from statemachines.tasks.review import Decision, Receipt
 from statemachines.tasks.runs import Baseline, Waiver
 
 

@@ -7,8 +7,8 @@ from statemachines.evidence import junit
 from statemachines.kernel import documents
 from statemachines.kernel.errors import InvalidInput
 from statemachines.kernel.pointer import mismatch
-from statemachines.tasks.intake import Criterion
-from statemachines.tasks.job import Measured, Status
+from statemachines.tasks.documents.intake import Criterion
+from statemachines.tasks.machines.job import Measured, Status
 
 MAX_BYTES = 64 * 2**20
 

@@ -11,12 +11,12 @@ from statemachines.evidence.review import Assessment, Verdict
 from statemachines.evidence.scope import within
 from statemachines.evidence.trial import Trial
 from statemachines.kernel import codec
-from statemachines.tasks.contract import Contract
-from statemachines.tasks.dispatch import IN_FLIGHT, DispatchState, Kind, Purpose
-from statemachines.tasks.evidence import Evidence, Facts
-from statemachines.tasks.intake import Criterion, Mode
-from statemachines.tasks.job import Job, Measured, Status
-from statemachines.tasks.review import Decision, Receipt
+from statemachines.tasks.documents.contract import Contract
+from statemachines.tasks.documents.decisions import Decision, Receipt
+from statemachines.tasks.documents.intake import Criterion, Mode
+from statemachines.tasks.facts import Evidence, Facts
+from statemachines.tasks.machines.dispatch import IN_FLIGHT, DispatchState, Kind, Purpose
+from statemachines.tasks.machines.job import Job, Measured, Status
 from statemachines.tasks.runs import Baseline, Run, Stand, Waiver
 
 NCCGS_EVIDENCE = ".nccgs/evidence"

@@ -10,8 +10,8 @@ from statemachines.evidence.trial import Trial
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.table import objections
 from statemachines.tasks import advice
-from statemachines.tasks.evidence import Evidence
-from statemachines.tasks.job import Job, failures, left_source_alone
+from statemachines.tasks.facts import Evidence
+from statemachines.tasks.machines.job import Job, failures, left_source_alone
 
 
 @frozen

@@ -14,7 +14,7 @@ from statemachines.workspace.repository import repository_around, repository_at
 from statemachines.workspace.settings import EXECUTION, PROJECT, SettingsFiles, label
 
 if TYPE_CHECKING:
-    from statemachines.tasks.policy import Policy, Settings
+    from statemachines.tasks.documents.policy import Policy, Settings
     from statemachines.workspace.snapshot import Snapshots
 
 JOURNAL = "journal.db"
@@ -122,7 +122,7 @@ class Workspace:
             evidence.write(self.folder / ".gitignore", GITIGNORE)
 
     def policy(self) -> "Policy":
-        from statemachines.tasks.policy import COMPATIBILITY, STANDALONE, Policy
+        from statemachines.tasks.documents.policy import COMPATIBILITY, STANDALONE, Policy
 
         was_new = self.is_new  # asked first, in case another process is setting the project up just now
         try:
@@ -131,7 +131,7 @@ class Workspace:
             return STANDALONE if was_new else COMPATIBILITY
 
     def settings(self) -> "Settings":
-        from statemachines.tasks.policy import Settings
+        from statemachines.tasks.documents.policy import Settings
 
         try:
             return documents.load(Settings, self.settings_files.parse(PROJECT), label(PROJECT))

@@ -11,7 +11,7 @@ from pathlib import Path
 from attrs import evolve
 
 from statemachines.tasks import commands, events
-from statemachines.tasks.task import TASK
+from statemachines.tasks.task.table import TASK
 from tests.benchmarks.harness import Row, interleave
 from tests.tasks.team import GOOD, Team
 

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from statemachines.evidence.comparison import Before, compare
-from statemachines.tasks.task import TASK
+from statemachines.tasks.task.table import TASK
 from statemachines.workspace import results
 from statemachines.workspace.trials import Trials
 from tests.benchmarks.harness import Row, interleave, timed

@@ -12,7 +12,7 @@ from pathlib import Path
 from statemachines import Project
 from statemachines.drawing.diagram import draw
 from statemachines.kernel import analysis
-from statemachines.services import catalogue
+from statemachines.operations import catalogue
 from tests.benchmarks.bench_snapshot import make_repository
 from tests.benchmarks.harness import Row, interleave, timed
 from tests.cer.controller import ON_COURSE, Controller

@@ -1,6 +1,6 @@
 import pytest
 
-from statemachines.services.watching.recorded import MAX_BYTES
+from statemachines.operations.watching.recorded import MAX_BYTES
 from tests.tasks.team import python
 
 SECRET = "hunter2"

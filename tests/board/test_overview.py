@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from statemachines.services.overview import Overview
-from statemachines.services.watching import follower
-from statemachines.services.watching.index import Selection, Standing
+from statemachines.operations.watching import follower
+from statemachines.operations.watching.index import Selection, Standing
+from statemachines.operations.watching.overview import Overview
 from statemachines.workspace.snapshot import Snapshots
 from tests.board.crowd import crowded
 from tests.board.running import eventually

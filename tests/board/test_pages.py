@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from statemachines.board.server import serving
-from statemachines.services import catalogue
-from statemachines.tasks.task import TASK
+from statemachines.operations import catalogue
+from statemachines.tasks.task.table import TASK
 from statemachines.workspace import jobs
 from tests.board.running import STATEMACHINES, Client, eventually
 from tests.tasks.team import GOOD, HIGH, Team, python

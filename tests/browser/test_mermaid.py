@@ -5,7 +5,7 @@ import pytest
 from statemachines.drawing.chart import printable
 from statemachines.drawing.diagram import draw, draw_sequence
 from statemachines.kernel.world import Sent
-from statemachines.services.catalogue import builtin_machines
+from statemachines.operations.catalogue import builtin_machines
 from tests.docs.blocks import ROOT, blocks
 from tests.drawing.samples import HOSTILE, hostile_machine, nested_machine
 

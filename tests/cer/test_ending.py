@@ -1,6 +1,6 @@
 import pytest
 
-from statemachines.cer.machines import MACHINES
+from statemachines.cer.catalogue import MACHINES
 from tests.cer.controller import ON_COURSE, PROGRESS, readback
 
 CLOSED = {"readback": readback(), "writerClosed": True}

@@ -1,9 +1,10 @@
 import pytest
 from attrs import evolve
 
-from statemachines.cer import batch, delivery, gates, judgement, operation, root, thread
-from statemachines.cer.exploration import Trouble, creates, cycle, recipients
-from statemachines.cer.machines import MACHINES
+from statemachines.cer.catalogue import MACHINES
+from statemachines.cer.cycle import gates, judgement
+from statemachines.cer.exploration.scenarios import Trouble, creates, cycle, recipients
+from statemachines.cer.machines import batch, delivery, operation, root, thread
 from statemachines.kernel.table import state_name
 
 

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from statemachines.cli.main import run
-from statemachines.tasks import roles
+from statemachines.tasks.documents import roles
 
 LOCAL, SHARED, SERVERS = ".claude/settings.local.json", ".claude/settings.json", ".mcp.json"
 FOREGROUND = "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"

@@ -15,12 +15,16 @@ whether waiting can clear it. Python raises `Refused` (exit 1), `InvalidInput` (
 `python -m tests.docs.refusals` generates this page from the guards.
 """
 AREAS = {
-    "Tasks and dispatches": ("statemachines/tasks", "statemachines/services/task", "statemachines/services/dispatch"),
-    "Checks, paths and settings": ("statemachines/evidence", "statemachines/services/checks"),
-    "CER": ("statemachines/cer", "statemachines/services/batch", "statemachines/services/cycle"),
+    "Tasks and dispatches": (
+        "statemachines/tasks",
+        "statemachines/operations/task",
+        "statemachines/operations/dispatch",
+    ),
+    "Checks, paths and settings": ("statemachines/evidence", "statemachines/operations/checks"),
+    "CER": ("statemachines/cer", "statemachines/operations/batch", "statemachines/operations/cycle"),
     "The Claude Code guard": ("adapters/statemachines_claude",),
     "The Codex controller": ("adapters/statemachines_codex",),
-    "The journal": ("statemachines/journal", "statemachines/services/history"),
+    "The journal": ("statemachines/journal", "statemachines/operations/history"),
     "Any machine or project": ("statemachines",),
 }
 
@@ -30,7 +34,9 @@ def codes_in(node, rule=None):
     if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and (docstring := ast.get_docstring(node)):
         rule = " ".join(docstring.split("\n\n")[0].split())
     match node:
-        case ast.Call(ast.Name("Reason"), [ast.Constant(code), *_]) if code != "invalid-input":
+        case ast.Call(
+            ast.Name("Reason") | ast.Attribute(ast.Name("Reason"), "mended_by"), [ast.Constant(code), *_]
+        ) if code != "invalid-input":
             yield code, rule
     for child in ast.iter_child_nodes(node):
         yield from codes_in(child, rule)

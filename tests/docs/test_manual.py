@@ -5,8 +5,8 @@ import sys
 import pytest
 from attrs import evolve
 
-from statemachines.tasks.dispatch import DISPATCH
 from statemachines.tasks.events import Reserve
+from statemachines.tasks.machines.dispatch import DISPATCH
 from tests.docs import refusals
 from tests.docs.blocks import ROOT, blocks
 from tests.tasks.team import Team

@@ -5,7 +5,7 @@ import sys
 
 from statemachines import Project
 from statemachines.evidence.flags import Flag, Kind, unanswered
-from statemachines.tasks.handoff import read_review
+from statemachines.tasks.documents.handoff import read_review
 from tests.docs.blocks import ROOT, blocks, run_shell
 from tests.tasks.team import Team
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from statemachines.drawing.diagram import draw
-from statemachines.services.catalogue import builtin_machines
+from statemachines.operations.catalogue import builtin_machines
 
 FOLDER = Path(__file__).parents[2] / "diagrams"
 BUSY = ("task", "cycle")

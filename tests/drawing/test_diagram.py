@@ -13,7 +13,7 @@ from statemachines.drawing.diagram import draw, draw_sequence, draw_violation
 from statemachines.kernel.definition import trigger_type
 from statemachines.kernel.table import state_name
 from statemachines.kernel.world import Sent
-from statemachines.services.catalogue import builtin_machines
+from statemachines.operations.catalogue import builtin_machines
 from tests.drawing.samples import HOSTILE, hostile_machine, nested_machine
 from tests.drawing.svg import elements, titles
 from tests.kernel.samples import ARTICLE, Article, Edit, Phase, Publish

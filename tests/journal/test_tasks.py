@@ -8,10 +8,10 @@ import pytest
 
 from statemachines import Project
 from statemachines.evidence.holds import CHECKOUT
-from statemachines.services.history import History
-from statemachines.tasks.budget import BUDGET
-from statemachines.tasks.dispatch import DISPATCH
-from statemachines.tasks.task import TASK
+from statemachines.operations.history import History
+from statemachines.tasks.machines.budget import BUDGET
+from statemachines.tasks.machines.dispatch import DISPATCH
+from statemachines.tasks.task.table import TASK
 from tests.journal.crowd import kills, race
 from tests.journal.server import PASSWORD
 from tests.tasks.team import GOOD, Team

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from statemachines.kernel import analysis, definition
-from statemachines.services.catalogue import builtin_machines
+from statemachines.operations.catalogue import builtin_machines
 
 
 def faults(*rows, states="abz", final="z"):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from statemachines.services import catalogue
+from statemachines.operations import catalogue
 from tests.kernel import samples
 from tests.kernel.samples import RELEASE
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from statemachines.tasks.evidence import Evidence
-from statemachines.tasks.handoff import read_handoff, read_review
+from statemachines.tasks.documents.handoff import read_handoff, read_review
+from statemachines.tasks.facts import Evidence
 from tests.tasks.team import GOOD
 
 

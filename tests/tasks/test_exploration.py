@@ -5,8 +5,10 @@ from attrs import evolve
 
 from statemachines.cli.explore import explore
 from statemachines.evidence import holds
-from statemachines.tasks import budget, checking, gates, recording, runs
-from statemachines.tasks.exploration import scenarios
+from statemachines.tasks import runs
+from statemachines.tasks.exploration.scenarios import scenarios
+from statemachines.tasks.machines import budget
+from statemachines.tasks.task import checking, gates, recording
 
 
 def scenario(name):

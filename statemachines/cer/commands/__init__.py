@@ -1,0 +1,1 @@
+"""Functions of a ledger that move several machines at once."""

@@ -1,0 +1,1 @@
+"""The cycle machine: its data, table and guards."""

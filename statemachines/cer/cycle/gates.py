@@ -1,0 +1,241 @@
+"""The cycle's guards on its roles, on what it sends, and on its end."""
+
+from collections.abc import Iterator
+
+from statemachines.cer.cycle.record import (
+    Close,
+    Cycle,
+    Decision,
+    Discharge,
+    Dispatch,
+    Enlist,
+    Finish,
+    Hello,
+    Read,
+    Sent,
+    Stage,
+    Stop,
+    Withdrawn,
+)
+from statemachines.cer.documents.disposition import AcceptedAs
+from statemachines.cer.documents.packet import Lane, Purpose, Source, is_reviewer
+from statemachines.cer.machines.batch import Readback
+from statemachines.cer.support import root_key
+from statemachines.kernel.errors import Reason
+
+
+def role_is_fresh(cycle: Cycle, event: Enlist) -> Iterator[Reason]:
+    """A role that has served is not created again."""
+    if (earlier := cycle.role(event.role.name)) and earlier.ready:
+        yield Reason("role-reused", f"{earlier.name} has already served in this cycle", "use the next number")
+
+
+def executor_comes_first(cycle: Cycle, event: Enlist) -> Iterator[Reason]:
+    """The executor is ready before any reviewer is created."""
+    if is_reviewer(event.role.name) and not any(role.ready for role in cycle.roles):
+        fix = cycle.command("create", "--role", "E1", "--listing", "FILE")
+        yield Reason("role-not-ready", "there is no executor yet", fix)
+
+
+def no_live_executor(cycle: Cycle, event: Enlist) -> Iterator[Reason]:
+    """A new executor is created only once the last is proven stopped, with the workspace read back."""
+    if (executor := cycle.executor) and not is_reviewer(event.role.name):
+        fix = cycle.command("retire", "--role", executor.name, "--readback", "FILE")
+        yield Reason("second-writer", f"{executor.name} is not proven stopped", fix)
+
+
+def ready_matches(cycle: Cycle, event: Hello) -> Iterator[Reason]:
+    """A role's `ready` is zero-write, and has its thread, role, root, return target and title right."""
+    role = cycle.newcomer
+    if role is None or role.thread_id is None:
+        yield Reason("role-not-ready", "no new thread is waiting to qualify", cycle.command("status"))
+        return
+    fields = {
+        "threadId": (event.thread_id, role.thread_id),
+        "role": (event.role, role.name),
+        "targetRoot": (root_key(event.target_root), cycle.target_root),
+        "returnTarget": (event.return_target, cycle.controller),
+        "title": (event.title, cycle.title(role.name)),
+        "zeroWrite": (event.zero_write, True),
+    }
+    for key, (given, wanted) in fields.items():
+        if given != wanted:
+            fix = "put it right and report a new ready, or retire the role"
+            yield Reason("role-not-ready", f"{key} is {given!r}, not {wanted!r}", fix)
+
+
+def proven_stopped(cycle: Cycle, event: Discharge) -> Iterator[Reason]:
+    """A role is retired only when it is proven stopped."""
+    if not event.readback.stopped:
+        message = f"the readback has {event.role} as {event.readback.writer}"
+        yield Reason("stop-unproven", message, "stop the thread and its commands, then read back again")
+
+
+def reviewer_is_fresh(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
+    """A reviewer serves again only to retest its own scope in the same round."""
+    new = event.sent
+    if is_reviewer(new.role) and any(
+        sent.role == new.role and (sent.round, set(sent.scope)) != (new.round, set(new.scope)) for sent in cycle.batches
+    ):
+        yield Reason("role-reused", f"{new.role} has reviewed other work or another scope", "create a new reviewer")
+
+
+def takeover_is_stated(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
+    """A new executor's first batch is a takeover, which says how the workspace was left."""
+    last = _last_written(cycle)
+    if last and last.role != event.sent.role and not is_reviewer(event.sent.role) and not event.takeover:
+        fix = "say in payload.takeover what state the workspace is in"
+        yield Reason("second-writer", f"{event.sent.role} takes over from {last.role} without a takeover batch", fix)
+
+
+def earlier_batches_settled(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
+    """The last batch is judged, unless this reviews it, and what it had to persist is read back."""
+    new = event.sent
+    for sent in cycle.open:
+        if sent.batch_id != new.candidate:
+            yield Reason("dispatch-blocked", f"{sent.batch_id} has no disposition", cycle.command("judge", "--help"))
+    if new.purpose is Purpose.REVIEW and new.candidate is None:
+        yield Reason("dispatch-blocked", "there is no result to review", "send the executor a batch first")
+    if cycle.persistence_owed_by and new.purpose is Purpose.WORK:
+        fix = "send a batch whose purpose is persistence, and judge it with a persistence_readback"
+        yield Reason("dispatch-blocked", f"what {cycle.persistence_owed_by} had to persist is not read back", fix)
+    if cycle.batch(new.batch_id):
+        yield Reason("dispatch-blocked", f"{new.batch_id} was sent before", "use a new batchId, or leave it out")
+
+
+def simple_only_if_one_step(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
+    """A cycle with several batches or high risk sends no simple packet."""
+    if event.sent.simple and (event.sent.round > 1 or cycle.multi_batch or cycle.high_risk):
+        fix = "leave out simple, and give pre_dispatch_evidence"
+        yield Reason("dispatch-blocked", "this cycle has several batches or high risk", fix)
+
+
+def input_is_named(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
+    """A later batch names what it builds on; an authority was promoted, and evidence still has its premises."""
+    judged = [sent for sent in cycle.batches if sent.stage is Stage.JUDGED and not is_reviewer(sent.role)]
+    if event.input is None:
+        if judged and event.sent.purpose is not Purpose.REVIEW:
+            fix = f"set payload.input.source to one of {', '.join(Source)}"
+            yield Reason("dispatch-blocked", f"{event.sent.batch_id} does not name its input", fix)
+        return
+    if event.input.source is Source.CLEAN_BASELINE:
+        return
+    fallback = event.sent.candidate or (judged[-1].batch_id if judged else None)
+    if (prior := cycle.batch(event.input.batch_id or fallback)) is None:
+        yield Reason("dispatch-blocked", "payload.input names no batch of this cycle", "name one, or clean_baseline")
+        return
+    made = prior.disposition
+    if event.input.source is Source.AUTHORITY_INPUT and not (
+        made and made.accepted_as is AcceptedAs.AUTHORITATIVE_INPUT
+    ):
+        message = f"{prior.batch_id} was not accepted as authoritative_input"
+        yield Reason("promotion-unproven", message, "build on it as working_material")
+    for premise, was in made.premises.items() if made else ():
+        if (now := event.input.premises.get(premise)) != was:
+            message = f"the evidence of {prior.batch_id} rests on {premise} {was!r}, and payload.input has {now!r}"
+            yield Reason("dispatch-blocked", message, "gather that evidence again, from a clean_baseline")
+
+
+def gains_something(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
+    """New work improves an unfinished condition of the anchor, or unblocks one."""
+    new = event.sent
+    if new.purpose is not Purpose.WORK or new.lane is Lane.DIAGNOSTIC or new.simple or event.unblocks:
+        return
+    unfinished = [goal for goal in cycle.anchor.goals if goal not in cycle.completed]
+    if new.lane is not Lane.MAINLINE_OUTCOME:
+        yield Reason("no-outcome-gain", f"{new.lane} work unblocks nothing", "say what it unblocks, or leave it")
+    elif event.condition not in unfinished:
+        fix = f"name one of {unfinished}" if unfinished else cycle.command("close")
+        yield Reason("no-outcome-gain", f"{event.condition!r} is not an unfinished condition of the anchor", fix)
+
+
+def repair_is_earned(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
+    """Defects are mended by repairs, and only defects earn one, within the budget."""
+    new = event.sent
+    if new.purpose is Purpose.WORK and new.lane is not Lane.DIAGNOSTIC and cycle.defects:
+        fix = "send a batch whose purpose is repair, or let the user waive them"
+        yield Reason("repair-not-allowed", f"new work would pass over: {'; '.join(cycle.defects)}", fix)
+    if new.purpose is Purpose.REPAIR and not cycle.defects:
+        message = "no acceptance blocker or worker regression is open"
+        yield Reason("repair-not-allowed", message, "leave it in the backlog, or send it as new work")
+    if new.purpose is Purpose.REPAIR and cycle.repairs_spent >= cycle.repair_budget:
+        fix = f"the user may allow more: {cycle.command('decide', '--extra-repairs', '1')}"
+        yield Reason("repair-not-allowed", f"{cycle.repairs_spent} of {cycle.repair_budget} repairs are spent", fix)
+
+
+def method_is_not_worn_out(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
+    """After two unresolved attempts in one failure class, the next uses another method."""
+    failed = unresolved_attempts(cycle, event.sent)
+    if len(failed) >= 2 and event.sent.method in {sent.method for sent in failed}:
+        message = f"{', '.join(sent.batch_id for sent in failed)} left this failure unresolved"
+        yield Reason("same-failure-class", message, "find the root cause and name another payload.method, or stop")
+
+
+def unresolved_attempts(cycle: Cycle, attempt: Sent) -> list[Sent]:
+    """While a round needs another repair in a class, its earlier ones there have not resolved it."""
+    return [
+        sent
+        for sent in cycle.batches
+        if sent.purpose is attempt.purpose is Purpose.REPAIR
+        and sent.stage is Stage.JUDGED
+        and (sent.round, sent.failure_class) == (attempt.round, attempt.failure_class)
+    ]
+
+
+def drift_is_checked(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
+    """A drift checkpoint that is due comes before implementation, and before close."""
+    due = cycle.drift_due
+    if isinstance(event, Close) and not cycle.checked_since_last_batch:
+        due = due or "the cycle is about to close"
+    if due and not cycle.one_step and (isinstance(event, Close) or event.sent.lane is not Lane.DIAGNOSTIC):
+        yield Reason("drift-check-due", due, cycle.command("checkpoint", "--checkpoint", "FILE"))
+
+
+def nothing_outstanding(cycle: Cycle, event: Close) -> Iterator[Reason]:
+    """Closing leaves no blocker, regression, unmet condition, persistence gap or contradiction."""
+    for fault in (*cycle.defects, *cycle.unmet):
+        fix = f"see to it in another batch, or let the user waive it: {cycle.command('decide', '--waive')}"
+        yield Reason("bundle-inconsistent", f"still open: {fault}", fix)
+    if cycle.persistence_owed_by:
+        fix = "send a batch whose purpose is persistence, and judge it with a persistence_readback"
+        yield Reason("bundle-inconsistent", f"what {cycle.persistence_owed_by} had to persist is not read back", fix)
+
+
+def notice_acknowledged(cycle: Cycle, event: Withdrawn) -> Iterator[Reason]:
+    """A superseded batch is recovered after its recipient has answered BATCH_SUPERSEDED."""
+    if not event.acknowledged:
+        fix = f"report its answer with {cycle.command('push', '--message', 'FILE')}, or retire the role"
+        yield Reason("dispatch-blocked", f"the recipient of {event.batch_id} may not know that it is superseded", fix)
+
+
+def read_is_earned(cycle: Cycle, event: Read) -> Iterator[Reason]:
+    """The controller reads a thread once after a push, or when the user asks."""
+    if not (cycle.may_read or event.asked_by_user):
+        yield Reason("parked", "nothing was pushed since the last read", "wait for a push", retryable=True)
+
+
+def anchor_has_authority(cycle: Cycle, event: Decision) -> Iterator[Reason]:
+    """A new anchor names its authority, and its difference from the last."""
+    if event.anchor and not (event.anchor.authority.strip() and event.anchor.difference.strip()):
+        yield Reason("no-outcome-gain", "the anchor cannot be edited", "give the new one an authority and a difference")
+
+
+def closeout_read_back(cycle: Cycle, event: Finish) -> Iterator[Reason]:
+    """The closeout was delivered, and its result is read back and says `writer closed`."""
+    if not (cycle.batches[-1].stage is Stage.REPORTED and event.delivered and event.closure.writer_closed):
+        fix = "report the closeout's delivery and result, and read back `writer closed`"
+        yield Reason("writer-not-closed", "the closeout has not shown that the writer is closed", fix)
+
+
+def writer_is_stopped(cycle: Cycle, event: Finish | Stop) -> Iterator[Reason]:
+    """A cycle ends only when any thread that may have written is proven stopped."""
+    readback: Readback | None = event.closure.readback if isinstance(event, Finish) else event.readback
+    executor = cycle.executor
+    given_work = executor and any(sent.thread_id == executor.thread_id for sent in cycle.batches)
+    if (given_work or (isinstance(event, Stop) and event.duplicates)) and not (readback and readback.stopped):
+        again = cycle.command("stop" if isinstance(event, Stop) else "close", "--readback", "FILE")
+        yield Reason("writer-not-closed", "the writer is not proven stopped", f"stop it and its commands; {again}")
+
+
+def _last_written(cycle: Cycle) -> Sent | None:
+    return next((sent for sent in reversed(cycle.batches) if not is_reviewer(sent.role)), None)

@@ -1,0 +1,127 @@
+"""The cycle's guards on a disposition, and what a disposition does to the cycle."""
+
+from collections.abc import Iterator
+
+import attrs
+from attrs import evolve
+
+from statemachines.cer.cycle.gates import unresolved_attempts
+from statemachines.cer.cycle.record import Cycle, Judge, Sent, Stage
+from statemachines.cer.documents.disposition import Identity, Verdict, Verdicts
+from statemachines.cer.documents.packet import Lane, Purpose
+from statemachines.cer.documents.preflight import Question
+from statemachines.cer.machines.delivery import CONFIRMED_DELIVERED
+from statemachines.kernel.errors import Reason
+
+OUT_OF_REPAIRS = "The repair budget is spent. Allow more repairs, waive what is open, or stop? Open: "
+
+
+def delivery_confirmed(cycle: Cycle, event: Judge) -> Iterator[Reason]:
+    """Nothing is accepted until its batch is confirmed delivered."""
+    if not event.delivered:
+        fix = f"report the result's push, or a receipt: {cycle.command('delivery', '--sign', 'FILE')}"
+        yield Reason("bundle-inconsistent", f"the delivery of {event.batch_id} is not confirmed", fix)
+
+
+def bundle_agrees(cycle: Cycle, event: Judge) -> Iterator[Reason]:
+    """A batch that is not simple ends with a bundle whose dispatch, result and acknowledgement agree."""
+    sent, bundle = cycle.open[-1], event.disposition.bundle
+    if bundle is None:
+        if not sent.simple:
+            yield Reason("bundle-inconsistent", f"{sent.batch_id} has no bundle", cycle.command("judge", "--help"))
+        return
+    fix = "read that message back again; if it really differs, supersede the batch"
+    for part in ("dispatch", "result", "ack"):
+        if getattr(bundle, part) != Identity(sent.batch_id, sent.payload_digest):
+            yield Reason("bundle-inconsistent", f"bundle.{part} is not {sent.batch_id}, {sent.payload_digest}", fix)
+    if bundle.delivery_state is not CONFIRMED_DELIVERED:
+        yield Reason("bundle-inconsistent", f"bundle.delivery_state is {bundle.delivery_state.value}", fix)
+
+
+def progress_is_mainline(cycle: Cycle, event: Judge) -> Iterator[Reason]:
+    """Only an accepted difference in mainline work is progress."""
+    sent, made = cycle.open[-1], event.disposition
+    if made.is_progress and (sent.lane is not Lane.MAINLINE_OUTCOME or sent.blocker or made.defects):
+        why = f"is {sent.lane} work" if sent.lane is not Lane.MAINLINE_OUTCOME else "has a blocker or a regression"
+        yield Reason("no-outcome-gain", f"{sent.batch_id} {why}", "set progress_effect to none")
+    for condition in made.completed_conditions:
+        if condition not in cycle.anchor.goals:
+            fix = f"name one of {list(cycle.anchor.goals)}"
+            yield Reason("no-outcome-gain", f"{condition!r} is not a condition of the anchor", fix)
+
+
+def claims_are_proven(cycle: Cycle, event: Judge) -> Iterator[Reason]:
+    """A result is working material until it has evidence, an owner's anchor, a readback and the verdict for it."""
+    sent, made = cycle.open[-1], event.disposition
+    claims = made.is_progress or made.is_terminal or made.promotes
+    lacks = []
+    if made.promotes:
+        needed = ("promotion_evidence", "project_owner_anchor", "persistence_readback")
+        lacks += [f"there is no {key}" for key in needed if getattr(made, key) is None]
+    elif claims and made.persistence_required and not made.persistence_readback:
+        lacks.append("there is no persistence_readback")
+    if made.is_terminal or made.promotes:
+        faults = (*made.defects, *made.unmet_conditions, *made.contradictions, *filter(None, [sent.blocker]))
+        lacks += [f"this is open: {fault}" for fault in faults]
+    if sent.purpose is Purpose.REVIEW and made.verdicts is None:
+        yield Reason("promotion-unproven", "a review's disposition has no verdicts", "give the four verdicts")
+    if claims:
+        lacks += _objections(cycle, sent, promotes=made.promotes)
+    for lack in lacks:
+        yield Reason(
+            "promotion-unproven", f"{sent.batch_id}: {lack}", "accept it as a working_candidate with no effects"
+        )
+
+
+def _objections(cycle: Cycle, sent: Sent, *, promotes: bool) -> Iterator[str]:
+    """A batch's reviews must pass what is claimed for it, and fail nothing that the claim rests on."""
+    for review in cycle.batches:
+        if review.candidate == sent.batch_id and review.disposition:
+            yield from (f"{review.batch_id} found: {defect}" for defect in review.disposition.defects)
+            for key, verdict in attrs.asdict(review.disposition.verdicts or Verdicts()).items():
+                must_pass = {"outcome_verdict": True, "authority_promotion_verdict": promotes}
+                if verdict is not Verdict.PASS and must_pass.get(key, verdict is Verdict.FAIL):
+                    yield f"the {key} of {review.batch_id} is {verdict}"
+
+
+def dispose(cycle: Cycle, event: Judge) -> Cycle:
+    made = evolve(event.disposition, bundle=None)  # the history keeps it, and no rule reads it again
+    sent = evolve(cycle.open[-1], stage=Stage.JUDGED, disposition=made)
+    reviewing = sent.purpose is Purpose.REVIEW
+    blockers = (sent.blocker,) if sent.blocker else ()
+    cycle = evolve(
+        cycle.with_batch(sent),
+        completed=_merged(cycle.completed, made.completed_conditions),
+        defects=_merged(_defects_left(cycle, sent), made.defects),
+        unmet=_merged(cycle.unmet if reviewing else (), made.unmet_conditions + made.contradictions + blockers),
+        backlog=_merged(cycle.backlog, made.adjacent_backlog),
+        checked_since_last_batch=False,
+    )
+    if made.persistence_readback or made.persistence_required:
+        cycle = evolve(cycle, persistence_owed_by=None if made.persistence_readback else sent.batch_id)
+    if not reviewing:
+        cycle = evolve(cycle, batches_without_progress=0 if made.is_progress else cycle.batches_without_progress + 1)
+    questions = [Question(f"Should the scope change? {request}") for request in made.scope_change_requests]
+    if cycle.defects and not cycle.open and cycle.repairs_spent >= cycle.repair_budget:
+        questions.append(Question(OUT_OF_REPAIRS + "; ".join(cycle.defects)))
+    return evolve(cycle, asked=(*cycle.asked, *questions), drift_due=cycle.drift_due or _drift(cycle, sent))
+
+
+def _defects_left(cycle: Cycle, sent: Sent) -> tuple[str, ...]:
+    """A repair that ran answers for the defects before it, but not for those that its own review found."""
+    if sent.purpose is not Purpose.REPAIR or sent.blocker:
+        return cycle.defects
+    reviews = (review.disposition for review in cycle.batches if review.candidate == sent.batch_id)
+    return tuple(defect for made in reviews if made for defect in made.defects)
+
+
+def _drift(cycle: Cycle, sent: Sent) -> str | None:
+    if sent.disposition and sent.disposition.scope_change_requests:
+        return "a change of direction was proposed"
+    if cycle.defects and unresolved_attempts(cycle, sent):
+        return "the same failure has come a second time"
+    return "two batches brought no accepted difference" if cycle.batches_without_progress >= 2 else None
+
+
+def _merged(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(first + second))

@@ -1,0 +1,284 @@
+"""What a cycle remembers, and the events that it takes."""
+
+from enum import StrEnum, auto
+from itertools import islice
+from typing import Annotated, TypeAlias
+
+from attrs import evolve, frozen
+
+from statemachines.cer.documents.disposition import Checkpoint, Disposition
+from statemachines.cer.documents.listing import label, title
+from statemachines.cer.documents.packet import Input, Lane, Purpose, is_reviewer
+from statemachines.cer.documents.preflight import MAX_QUESTIONS, Anchor, Preflight, Question
+from statemachines.cer.machines.batch import Readback
+from statemachines.kernel.documents import Text, between
+from statemachines.kernel.errors import Command
+
+
+@frozen
+class Role:
+    name: str
+    tag: str
+    """Marks its thread's create, and is the id of that operation."""
+    thread_id: str | None = None
+    ready: bool = False
+    retired: bool = False
+
+
+class Stage(StrEnum):
+    OUT = auto()
+    REPORTED = auto()
+    JUDGED = auto()
+    WITHDRAWING = auto()
+    WITHDRAWN = auto()
+
+
+@frozen(kw_only=True)
+class Sent:
+    """A batch, as the controller knows it. Its packet is kept with its delivery."""
+
+    batch_id: str
+    batch_seq: int
+    role: str
+    thread_id: str
+    message_id: str
+    payload_digest: str
+    objective: str
+    scope: tuple[str, ...]
+    purpose: Purpose
+    lane: Lane
+    simple: bool
+    round: int
+    """How many batches of new work the cycle has sent, up to and with this one."""
+    candidate: str | None = None
+    """For a review: the batch that it looks at."""
+    failure_class: str = ""
+    method: str = ""
+    stage: Stage = Stage.OUT
+    answered: bool = False
+    blocker: str | None = None
+    disposition: Disposition | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self.stage not in (Stage.JUDGED, Stage.WITHDRAWN)
+
+    @property
+    def notice_id(self) -> str:
+        """The id of the BATCH_SUPERSEDE that withdraws it."""
+        return f"supersede-{self.payload_digest[:24]}"
+
+    @property
+    def last_message_id(self) -> str:
+        return self.notice_id if self.stage is Stage.WITHDRAWING else self.message_id
+
+
+@frozen(kw_only=True)
+class Cycle:
+    number: int
+    name: str
+    controller: str
+    target_root: str
+    anchor: Anchor
+    preflight: Preflight
+    multi_batch: bool
+    high_risk: bool
+    repair_budget: int
+    roles: tuple[Role, ...] = ()
+    batches: tuple[Sent, ...] = ()
+    asked: tuple[Question, ...] = ()
+    completed: tuple[str, ...] = ()
+    defects: tuple[str, ...] = ()
+    unmet: tuple[str, ...] = ()
+    backlog: tuple[str, ...] = ()
+    persistence_owed_by: str | None = None
+    batches_without_progress: int = 0
+    drift_due: str | None = None
+    checked_since_last_batch: bool = False
+    may_read: bool = False
+
+    @property
+    def id(self) -> str:
+        return label(self.number)
+
+    @property
+    def executor(self) -> Role | None:
+        return next((role for role in self.roles if not role.retired and not is_reviewer(role.name)), None)
+
+    @property
+    def newcomer(self) -> Role | None:
+        """The role that is being created. There is one at a time."""
+        return next((role for role in self.roles if not role.retired and not role.ready), None)
+
+    @property
+    def open(self) -> tuple[Sent, ...]:
+        """At most an executor's batch and a review of it."""
+        return tuple(sent for sent in self.batches if sent.is_open)
+
+    @property
+    def questions(self) -> tuple[Question, ...]:
+        return (*islice(self.preflight.gaps(), MAX_QUESTIONS), *self.asked)[:MAX_QUESTIONS]
+
+    @property
+    def repairs_spent(self) -> int:
+        """A repair that was withdrawn before it gave a result, and the one that replaces it, are one attempt."""
+        repairs = (sent for sent in self.batches if sent.purpose is Purpose.REPAIR)
+        return sum(sent.answered or sent.stage is not Stage.WITHDRAWN for sent in repairs)
+
+    @property
+    def one_step(self) -> bool:
+        return not (self.multi_batch or self.high_risk) and all(sent.simple for sent in self.batches)
+
+    def role(self, name: str) -> Role | None:
+        return next((role for role in reversed(self.roles) if role.name == name), None)
+
+    def batch(self, batch_id: str | None) -> Sent | None:
+        return next((sent for sent in reversed(self.batches) if sent.batch_id == batch_id), None)
+
+    def title(self, role: str, *, ticked: bool = False) -> str:
+        return title(role, self.number, self.name, ticked=ticked)
+
+    def command(self, verb: str, *options: str) -> str:
+        return Command.of("cycle", verb, "--id", self.id, *options)
+
+    def with_batch(self, changed: Sent) -> "Cycle":
+        return evolve(self, batches=tuple(changed if s.batch_id == changed.batch_id else s for s in self.batches))
+
+    def with_role(self, changed: Role) -> "Cycle":
+        return evolve(self, roles=tuple(changed if role.tag == changed.tag else role for role in self.roles))
+
+
+@frozen
+class Enlist:
+    role: Role
+
+
+@frozen
+class Place:
+    """The newcomer's thread is known."""
+
+    thread_id: str
+
+
+@frozen
+class Hello:
+    """A role's pushed `ready`, with its thread's title as the platform reads it back."""
+
+    thread_id: Text
+    role: Text
+    target_root: Text
+    return_target: Text
+    title: str
+    zero_write: bool
+
+
+@frozen
+class Discharge:
+    role: str
+    readback: Readback
+
+
+@frozen
+class Dispatch:
+    sent: Sent
+    input: Input | None = None
+    condition: str | None = None
+    unblocks: bool = False
+    takeover: bool = False
+
+
+@frozen
+class Close(Dispatch):
+    pass
+
+
+@frozen
+class Report:
+    batch_id: str
+    blocker: str | None
+
+
+@frozen
+class Judge:
+    batch_id: str
+    disposition: Disposition
+    delivered: bool
+
+
+@frozen
+class Weigh(Judge):
+    """A review is judged while the batch that it looked at still waits."""
+
+
+@frozen
+class Withdraw:
+    batch_id: str
+    reason: str
+
+
+@frozen
+class Withdrawn:
+    batch_id: str
+    acknowledged: bool
+
+
+@frozen
+class Read:
+    asked_by_user: bool
+
+
+@frozen
+class Resume:
+    pass
+
+
+@frozen
+class Ask:
+    questions: tuple[Text, ...]
+
+
+@frozen
+class Decision:
+    """What the user decided. Answers go with the open questions, in order."""
+
+    answers: tuple[Text, ...] = ()
+    extra_repairs: Annotated[int, between(0, 100)] = 0
+    waive: bool = False
+    """Move the open defects and unmet conditions to the backlog."""
+    allow_create: bool = False
+    anchor: Anchor | None = None
+
+
+@frozen
+class Block:
+    reasons: tuple[str, ...]
+
+
+@frozen
+class Unblock:
+    pass
+
+
+@frozen
+class Closure:
+    readback: Readback
+    writer_closed: bool
+    """Whether the closeout's result, as read back, says `writer closed`."""
+
+
+@frozen
+class Finish:
+    closure: Closure
+    delivered: bool
+
+
+@frozen
+class Stop:
+    readback: Readback | None
+    duplicates: bool = False
+
+
+CycleEvent: TypeAlias = (
+    Enlist | Place | Hello | Discharge | Dispatch | Close | Report | Judge | Weigh | Withdraw | Withdrawn | Read
+    | Resume | Checkpoint | Ask | Decision | Block | Unblock | Finish | Stop
+)  # fmt: skip

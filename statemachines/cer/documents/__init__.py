@@ -1,0 +1,1 @@
+"""What a controller writes, and the rules that concern one document alone."""

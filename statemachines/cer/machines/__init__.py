@@ -1,0 +1,1 @@
+"""The machines that move beside a cycle."""

@@ -1,0 +1,1 @@
+"""Each verb, declared once: it gathers facts, decides, and commits."""

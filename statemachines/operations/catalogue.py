@@ -1,0 +1,104 @@
+"""Finds a machine by what users call it: a built-in name, a TOML or JSON file, or `module:attribute`."""
+
+import os
+import sys
+from contextlib import redirect_stdout
+from importlib import import_module, util
+from operator import attrgetter
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from statemachines.kernel import documents
+from statemachines.kernel.errors import DefinitionError, InvalidInput
+from statemachines.kernel.lifecycle import Lifecycle
+
+if TYPE_CHECKING:
+    from transitions import Machine
+
+_NAMES = ("task", "dispatch", "budget", "checkout", "batch", "delivery", "operation", "cycle")
+_HELPERS = ("task-job", "task-session", "cer-thread", "cer-root")
+_ADAPTERS = "statemachines."
+
+RESTING = {"batch": ["SUPERSEDED"]}
+"""Ends that cannot be final, because they still take an event."""
+
+
+def builtin_machines() -> dict[str, Lifecycle[Any, Any, Any]]:
+    """Both protocols' machines, by name. Their tables load on first use."""
+    from statemachines.cer import catalogue as cer
+    from statemachines.tasks import catalogue as tasks
+
+    return {machine.name: machine for machine in (*tasks.MACHINES, *cer.MACHINES)}
+
+
+def is_reserved(name: str) -> bool:
+    """Whether a machine of ours has this name. It is answered without loading any table."""
+    return name in _NAMES or name in _HELPERS or name.startswith(_ADAPTERS)
+
+
+def lifecycle(reference: str) -> Lifecycle[Any, Any, Any]:
+    if not isinstance(found := find(reference), Lifecycle):
+        raise InvalidInput.of(f"{reference}: is a transitions.Machine, which can only be drawn", fix="use a Lifecycle")
+    return found
+
+
+def find(reference: str) -> "Lifecycle[Any, Any, Any] | Machine":
+    if reference.lower().endswith((".toml", ".json")):
+        return _read(reference)
+    if ":" in reference:
+        return _import(reference)
+    if reference not in (builtin := builtin_machines()):
+        fix = f"give a .toml or .json file, module:attribute, or one of {', '.join(builtin)}"
+        raise InvalidInput.of(f"{reference}: is not a machine", fix=fix)
+    return builtin[reference]
+
+
+def _read(path: str) -> Lifecycle[Any, Any, Any]:
+    from statemachines.kernel import definition
+
+    try:
+        with open(path if os.path.exists(path) else path.replace("\\", "/"), "rb") as file:
+            content = file.read(documents.MAX_BYTES + 1)
+    except OSError as error:
+        raise InvalidInput.of(f"{path}: cannot be read: {error.strerror}") from None
+    return definition.parse(content, path)
+
+
+def _import(reference: str) -> "Lifecycle[Any, Any, Any] | Machine":
+    from transitions import Machine
+
+    module, _, attribute = reference.rpartition(":")
+    folder, path = _locate(module)
+    sys.path.insert(0, folder)
+    try:
+        with redirect_stdout(sys.stderr):  # what the module prints is not our result
+            found = attrgetter(attribute)(_module(folder, path))
+    except DefinitionError:
+        raise
+    except (Exception, SystemExit) as error:
+        fix = "name a module that Python can import from this folder, and a machine in it"
+        raise InvalidInput.of(f"{reference}: {type(error).__name__}: {error}", fix=fix) from error
+    finally:
+        sys.path.remove(folder)
+    if not isinstance(found, Lifecycle | Machine):
+        raise InvalidInput.of(f"{reference}: is a {type(found).__name__}, not a Lifecycle or a transitions.Machine")
+    return found
+
+
+def _locate(module: str) -> tuple[str, Path]:
+    """The folder to import from, and the module's path without `.py`. People also give the path of its file."""
+    here, path = Path.cwd(), Path(os.path.abspath(module.removesuffix(".py").replace("\\", "/")))
+    return str(here if path.is_relative_to(here) else path.parent), path
+
+
+def _module(folder: str, path: Path) -> ModuleType:
+    """By its dotted name, so that it can be part of a package; or else from its file, whatever that is called."""
+    parts, file = path.relative_to(folder).parts, f"{path}.py"
+    importable = not any("." in part for part in parts) and parts[0] not in sys.stdlib_module_names
+    if importable or not os.path.isfile(file):
+        return import_module(".".join(parts))
+    spec: Any = util.spec_from_file_location(file.replace(".", "_"), file)
+    sys.modules[spec.name] = module = util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -1,0 +1,232 @@
+"""The project's checks, outside any task."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from statemachines.evidence import custody, tolerance
+from statemachines.evidence.checks import DEFAULT_TIMEOUT_MS, CheckSettings, is_test_suite
+from statemachines.evidence.comparison import Before, compare
+from statemachines.evidence.tally import Names, Tally
+from statemachines.evidence.wording import listing
+from statemachines.kernel import documents
+from statemachines.kernel.documents import Name
+from statemachines.kernel.errors import Command, InvalidInput, Reason, Refused
+from statemachines.operations.tasks.views import Progress, TestCounts
+from statemachines.tasks.documents.contract import required_of
+from statemachines.tasks.documents.intake import Mode
+from statemachines.tasks.documents.policy import Settings
+from statemachines.tasks.machines.job import JobState
+from statemachines.tasks.model import NCCGS_EVIDENCE
+from statemachines.workspace import jobs
+from statemachines.workspace.detection import evident_suites
+from statemachines.workspace.paths import host_name
+from statemachines.workspace.settings import PROJECT, label, render, setting, written
+from statemachines.workspace.trials import Trials
+
+if TYPE_CHECKING:
+    from statemachines.operations.project import Project
+
+
+class CheckView(NamedTuple):
+    name: str
+    required: bool
+    """Of every implementation task."""
+    command: tuple[str, ...] | None
+    timeout_ms: int | None
+    cwd: str | None
+    env: dict[str, str]
+    paths: tuple[str, ...]
+    junit: str | None
+    tolerated: tuple[str, ...]
+
+
+class CheckRun(NamedTuple):
+    name: str
+    status: JobState
+    exit_code: int | None
+    duration_ms: int
+    tests: TestCounts | None
+    failing: Names
+    tolerated: Names
+    log: str
+    reasons: tuple[Reason, ...]
+
+
+class Checks:
+    def __init__(self, project: "Project") -> None:
+        self._project = project
+        self._workspace = project.workspace
+
+    def list(self) -> tuple[CheckView, ...]:
+        """Each check in `project.json`, or before first use each that set-up would pin."""
+        settings = self._settings()
+        required, granted = required_of(Mode.IMPLEMENT, settings), self._tolerance()
+        checks = {**settings.checks, **{name: CheckSettings() for name in required if name not in settings.checks}}
+        return tuple(
+            CheckView(
+                name,
+                name in required,
+                c.command,
+                c.timeout_ms,
+                c.cwd,
+                c.env,
+                c.paths,
+                c.junit,
+                tuple(sorted(granted.tests_of(name))),
+            )
+            for name, c in checks.items()
+        )
+
+    def add(
+        self,
+        name: str,
+        command: Sequence[str] = (),
+        *,
+        timeout_ms: int | None = None,
+        cwd: str | None = None,
+        env: Mapping[str, str] | None = None,
+        paths: Sequence[str] = (),
+        junit: str | None = None,
+        required: bool | None = None,
+    ) -> tuple[CheckView, ...]:
+        """For an operator: add a check, or change what is given of one. A new one is required unless you say not.
+
+        Open tasks in this checkout take it up.
+        """
+        documents.load(Name, name, "name")
+        given = {
+            "command": command or None,
+            "timeoutMs": timeout_ms,
+            "cwd": cwd,
+            "env": env,
+            "paths": paths or None,
+            "junit": junit,
+        }
+        changes = {key: documents.dump(value) for key, value in given.items() if value is not None}
+        documents.load(CheckSettings, changes, name)
+        is_new = name not in self._settings().checks
+        if is_new and not command:
+            raise InvalidInput.of(
+                f"command: {name} is new, and needs one", fix=Command.of("checks", "add", name, "--", "COMMAND")
+            )
+        if required is False and is_test_suite(name):
+            raise InvalidInput.of(
+                f"{name}: is a test suite, which every implementation task must pass", fix="give it another name"
+            )
+        document = self._document()
+        document.setdefault("checks", {}).setdefault(name, {}).update(changes)
+        if not is_test_suite(name) and (required is not None or is_new):
+            _require(document, name, required is not False)
+        return self._save(document, [name])
+
+    def detect(self) -> tuple[CheckView, ...]:
+        """For an operator: pin the test suites that set-up finds now, in place of those of the same names."""
+        found, document = evident_suites(self._workspace.root), self._document()
+        for name, check in found.items():
+            pinned = document.setdefault("checks", {}).get(name, {})
+            document["checks"][name] = written(check) | {key: pinned[key] for key in pinned.keys() & {"timeoutMs"}}
+        return self._save(document, [*found])
+
+    def remove(self, name: str) -> tuple[CheckView, ...]:
+        """For an operator. An open task still needs the check if its intake names it."""
+        self._named([name])
+        document = self._document()
+        document.get("checks", {}).pop(name, None)
+        _require(document, name, required=False)
+        return self._save(document, [name])
+
+    def run(self, names: Sequence[str] = (), on_progress: Progress | None = None) -> tuple[CheckRun, ...]:
+        """Run the required checks, or those named, on the source as it is. A task that starts on it reuses them."""
+        chosen = self._named(documents.load(tuple[str, ...], names, "names"))
+        if unpinned := [check.name for check in chosen if not check.command]:
+            fix = Command.of("checks", "add", unpinned[0], "--", "COMMAND")
+            raise InvalidInput.of(*(f"{name}: has no command" for name in unpinned), fix=fix)
+        self._project.ensure()
+        pinned = self._settings().checks
+        return tuple(self._run(check.name, pinned[check.name], on_progress) for check in chosen)
+
+    def _run(self, name: str, check: CheckSettings, on_progress: Progress | None) -> CheckRun:
+        """The check's command ran to its end, in time, and exited 0 with no test failed."""
+        workspace, exclude = self._workspace, (NCCGS_EVIDENCE,)
+        trials, snapshot = Trials(workspace, workspace.root), workspace.snapshots.take(workspace.root, exclude)
+        spec = jobs.JobSpec(
+            check.command or (), workspace.root, check.timeout_ms or DEFAULT_TIMEOUT_MS, exclude, check=check
+        )
+        result = jobs.run(
+            self._fresh_folder(name), spec, workspace, on_progress and (lambda *at: on_progress(name, *at))
+        )
+        trial, tally = result.trial, Tally(not_run=result.detail or result.ending)
+        if trial and (observed := trials.observed(trial)):
+            known = self._tolerance().tests_of(name)
+            tally = Tally.of(compare(observed, Before(), known), known)
+            if result.snapshot_after == snapshot:
+                trials.remember(check, snapshot, trial)
+        why = tally.not_run or (
+            f"{tally.broken} failed" if trial and trial.failures else f"it exited {result.exit_code}"
+        )
+        reasons = () if tally.passes else (Reason("check-failed", f"{name}: {why}", f"read {result.log}"),)
+        return CheckRun(
+            name,
+            JobState.FAIL if reasons else JobState.PASS,
+            result.exit_code,
+            result.duration_ms,
+            TestCounts.of(trial),
+            tally.broken,
+            tally.tolerated,
+            str(result.log),
+            reasons,
+        )
+
+    def _fresh_folder(self, name: str) -> Path:
+        """Only a check's latest log is kept."""
+        runs = self._workspace.folder / "evidence" / "checks" / name
+        runs.mkdir(parents=True, exist_ok=True)
+        for old in runs.iterdir():
+            if jobs.has_ended(old):
+                shutil.rmtree(old, ignore_errors=True)
+        return Path(mkdtemp(prefix="run-", dir=runs))
+
+    def _named(self, names: Sequence[str]) -> Sequence[CheckView]:
+        """The id names something that exists."""
+        known = {check.name: check for check in self.list()}
+        if unknown := [name for name in names if name not in known]:
+            fix = f"the checks are {listing(known)}" if known else Command.of("checks", "add", "NAME", "--", "COMMAND")
+            raise Refused(*(Reason.mended_by("not-found", f"there is no check {name}", fix) for name in unknown))
+        return [known[name] for name in names] or [check for check in known.values() if check.required]
+
+    def _settings(self) -> Settings:
+        workspace = self._workspace
+        return Settings(checks=evident_suites(workspace.root)) if workspace.is_new else workspace.settings()
+
+    def _tolerance(self) -> tolerance.Tolerance:
+        project = self._workspace.checkout_ids(self._workspace.main_root, host_name())[0]
+        return tolerance.tolerated(self._project.journal, project)
+
+    def _document(self) -> dict[str, Any]:
+        self._project.ensure()
+        self._workspace.settings()  # a malformed file is named, and never written over
+        files = self._workspace.settings_files
+        return files.parse(PROJECT) if files.read(PROJECT) else {}
+
+    def _save(self, document: dict[str, Any], names: Sequence[str]) -> tuple[CheckView, ...]:
+        """The change is a person's, so it is adopted at once. Anything else that a worker changed stays disputed."""
+        documents.load(Settings, document, label(PROJECT))
+        workspace, files = self._workspace, self._workspace.settings_files
+        before, was = files.contents(), files.fingerprints()
+        files.replace(before, before | {PROJECT: render(document)})
+        now = files.fingerprints()
+        keys = {*custody.differing(was, now), *(setting(PROJECT, f"checks.{name}") for name in names)}
+        place = workspace.checkout_ids(workspace.root, host_name())[0]
+        self._project.journal.atomically(
+            lambda ledger: custody.tell(ledger, place, custody.Adopt(tuple(sorted(keys)), now))
+        )
+        return self.list()
+
+
+def _require(document: dict[str, Any], name: str, required: bool) -> None:
+    others = [other for other in document.get("requiredChecks", ()) if other != name]
+    if required != (name in document.get("requiredChecks", ())):
+        document["requiredChecks"] = [*others, name] if required else others

@@ -1,0 +1,33 @@
+"""What the core knows of agents' clients. It names none: each adapter describes its own, through an entry point."""
+
+import os
+from collections.abc import Iterator
+from importlib.metadata import entry_points
+from typing import NamedTuple
+
+from statemachines.kernel.errors import Reason, Refused
+
+
+class Client(NamedTuple):
+    name: str
+    markers: tuple[str, ...]
+    """Environment variables, any of which shows that a command runs in one of its agents' sessions."""
+    own_variables: tuple[str, ...] = ()
+    """How the names begin of the variables that it sets for itself, which no check reads."""
+    reports_cost: bool = True
+
+
+def known() -> Iterator[Client]:
+    return (point.load() for point in entry_points(group="statemachines.clients"))
+
+
+def surrounding() -> Client | None:
+    """The client in whose agent's session this process runs."""
+    return next((client for client in known() if any(map(os.environ.get, client.markers))), None)
+
+
+def require_a_person(command: str) -> None:
+    """A person runs this command, outside any agent's session."""
+    if client := surrounding():
+        message = f"{command} is for an operator, and this is an agent's session in {client.name}"
+        raise Refused(Reason("operator-only", message, "ask the user to run it in a terminal of their own"))

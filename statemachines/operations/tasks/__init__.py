@@ -1,0 +1,1 @@
+"""The task verbs, and what they do."""

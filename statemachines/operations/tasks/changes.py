@@ -1,0 +1,136 @@
+"""A task's change: what would ship, and none of what others have done meanwhile."""
+
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from statemachines.evidence import authorship, scope
+from statemachines.evidence.authorship import Change
+from statemachines.kernel.errors import InvalidInput
+from statemachines.operations.tasks.views import Diff
+from statemachines.tasks.machines.dispatch import DISPATCH
+from statemachines.tasks.model import TaskState
+from statemachines.tasks.task.table import TASK
+from statemachines.workspace.paths import inside
+
+if TYPE_CHECKING:
+    from statemachines.operations.tasks.opened import OpenedTask
+
+PAGE_CHARACTERS = 100_000
+EARLIER = "# Earlier: these edits were already in the task's paths, uncommitted, when it began.\n"
+LATER = "# Since the task began:\n"
+
+
+def committed(opened: "OpenedTask") -> str:
+    """The starting source, less its uncommitted edits. What finished work has left uncommitted stays."""
+    task, snapshots = opened.task, opened.workspace.snapshots
+    if task.place.base_commit is None:
+        return task.baseline
+    clean = snapshots.as_committed(task.baseline, opened.checkout, task.place.base_commit, exclude=task.not_source)
+    edited = opened.changed(clean, task.baseline)
+    for _, paths in authorship.from_finished_work(opened.authorship, task.baseline, edited, opened.changed):
+        clean = _graft(opened, clean, task.baseline, paths)
+    return clean
+
+
+def change_now(opened: "OpenedTask", now: str, also_owned: Collection[str] = ()) -> Change:
+    task = opened.task
+    owned, start = (*task.write_paths, *also_owned), task.baseline
+    clean = task.outset.committed if task.outset else start
+    before = _graft(opened, start, clean, scope.inside(owned, opened.changed(clean, start)))
+    for snapshot, paths in _arrivals(opened, now, owned):
+        before, start = _graft(opened, before, snapshot, paths), _graft(opened, start, snapshot, paths)
+    return Change(before, start, now)
+
+
+def change_of(state: TaskState, opened: "OpenedTask", now: str | None = None) -> Change:
+    """That of ended work is on record. So is that of work which is recorded, while the source is the same."""
+    task = opened.task
+    if state not in TASK.final and (now := now or opened.snapshot()):
+        return (
+            task.work.change
+            if task.work and task.work.change and task.work.snapshot == now
+            else change_now(opened, now)
+        )
+    recorded = task.abandoned if state is TaskState.CANCELLED else task.work and task.work.change
+    if recorded:
+        return recorded
+    left = (opened.reader.get(DISPATCH, attempt.id).data.final_snapshot for attempt in reversed(task.attempts))
+    last = task.work.snapshot if task.work and state is TaskState.DONE else next(filter(None, left), None)
+    return Change(task.baseline, task.baseline, last or task.baseline)
+
+
+def files_in(opened: "OpenedTask", change: Change) -> tuple[str, ...]:
+    return tuple(sorted({*opened.changed(change.before, change.start), *opened.changed(change.start, change.after)}))
+
+
+def patch_of(opened: "OpenedTask", change: Change, only: Collection[str] | None = None) -> Iterator[str]:
+    """The earlier edits come first and apart, so that a worker's undoing of one shows."""
+    snapshots, commit = opened.workspace.snapshots, opened.task.place.base_commit
+    marked = False
+    for heading, old, new in ((EARLIER, change.before, change.start), (LATER, change.start, change.after)):
+        if paths := [path for path in opened.changed(old, new) if only is None or path in only]:
+            if marked := marked or heading is EARLIER:
+                yield heading
+            yield from (
+                each.text for each in snapshots.patches(old, new, paths, checkout=opened.checkout, commit=commit)
+            )
+
+
+def diff(state: TaskState, opened: "OpenedTask", wanted: Sequence[str | Path], page: int) -> Diff:
+    change = change_of(state, opened)
+    files = files_in(opened, change)
+    if wanted:
+        names = [_as_listed(opened, path) for path in wanted]
+        files = tuple(file for file in files if any(scope.within(name, file) for name in names))
+    pages = paged(patch_of(opened, change, set(files)), PAGE_CHARACTERS)
+    if not 1 <= page <= len(pages):
+        raise InvalidInput.of(f"page: must be from 1 to {len(pages):,}")
+    earlier = set(opened.changed(change.before, change.start))
+    return Diff(files, pages[page - 1], tuple(file for file in files if file in earlier), page, len(pages))
+
+
+def paged(patches: Iterator[str], size: int) -> list[str]:
+    """Pages that add up to the whole. One ends with a file where it can, and else with a line."""
+    pages = [""]
+    for text in patches:
+        if pages[-1] and len(pages[-1]) + len(text) > size >= len(text):
+            pages.append("")
+        at = 0
+        while len(text) - at > (room := size - len(pages[-1])):
+            end = text.rfind("\n", at, at + room) + 1 or (at if pages[-1] else at + room)
+            pages[-1:] = pages[-1] + text[at:end], ""
+            at = end
+        pages[-1] += text[at:]
+    return pages
+
+
+def _arrivals(opened: "OpenedTask", now: str, owned: Collection[str]) -> Iterator[tuple[str, Sequence[str]]]:
+    """Snapshots, each with the paths that came from it: by a pull, from another task, or from a merged child."""
+    task, snapshots, outset = opened.task, opened.workspace.snapshots, opened.task.outset
+    as_pulled: set[str] = set()
+    if task.place.base_commit:
+        for commit, paths in snapshots.pulled(
+            opened.checkout, task.place.base_commit, outset.at_ms if outset else None
+        ):
+            theirs = snapshots.as_committed(now, opened.checkout, commit, paths, task.not_source)
+            as_pulled |= set(paths).difference(opened.changed(theirs, now))
+            yield theirs, paths
+    since = opened.authorship.since(outset.contributions if outset else 0)
+    for snapshot, paths in authorship.by_others(since, task.id, owned, opened.changed):
+        yield snapshot, [path for path in paths if path not in as_pulled]
+    for files in task.to_merge.values():
+        yield now, [path for path, here in opened.fingerprints(files).items() if here == files[path]]
+
+
+def _graft(opened: "OpenedTask", base: str, other: str, paths: Sequence[str]) -> str:
+    return opened.workspace.snapshots.graft(base, other, paths) if paths and base != other else base
+
+
+def _as_listed(opened: "OpenedTask", path: str | Path) -> str:
+    """A link is listed under its own name, so only its folder is resolved."""
+    full = opened.checkout / path
+    name = inside(opened.checkout, full.parent) if full.is_symlink() else inside(opened.checkout, path)
+    if name is None:
+        raise InvalidInput.of(f"file: {path} is outside {opened.checkout}")
+    return (Path(name) / full.name).as_posix() if full.is_symlink() else name

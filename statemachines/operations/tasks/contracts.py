@@ -1,0 +1,260 @@
+"""Creating a task, and changing its contract."""
+
+import os
+from hashlib import sha256
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from attrs import evolve
+
+from statemachines.evidence.custody import custody_of
+from statemachines.kernel import documents
+from statemachines.kernel.documents import Name, Text
+from statemachines.kernel.errors import InvalidInput, Reason, Refused
+from statemachines.operations.tasks import changes
+from statemachines.operations.tasks.opened import EVIDENCE, OpenedTask, named_by_content, now_ms, reference
+from statemachines.operations.tasks.reading import Document, Reading
+from statemachines.operations.tasks.views import TaskView
+from statemachines.tasks import commands, events
+from statemachines.tasks.documents.contract import Contract, required_of
+from statemachines.tasks.documents.intake import Intake, Limits, Mode
+from statemachines.tasks.documents.policy import Policy
+from statemachines.tasks.facts import Evidence
+from statemachines.tasks.model import Outset, Place, Task
+from statemachines.tasks.task import gates
+from statemachines.tasks.task.table import TASK
+from statemachines.workspace import evidence
+from statemachines.workspace.paths import FOLDER, host_name, inside
+from statemachines.workspace.root import Workspace
+from statemachines.workspace.settings import PROJECT, label
+
+if TYPE_CHECKING:
+    from statemachines.tasks.documents.risk import Classification
+
+PathLike = str | os.PathLike[str]
+
+
+class Contracts(Reading):
+    def init(
+        self,
+        id: str,
+        intake: Intake | Document | PathLike,
+        *,
+        parent: str | None = None,
+        checkout: PathLike | None = None,
+    ) -> TaskView:
+        """Create a task from an intake: a file, which is then pinned, or a document, which is saved as one."""
+        opened, *files = self._draft(id, intake, parent, checkout)
+        self._commit(lambda ledger: commands.create(ledger, opened.task, parent, now_ms()), opened, *files)
+        return self._view(id)
+
+    def refresh_inputs(self, id: str, reason: str) -> TaskView:
+        """Pin the intake, its sources and the project's checks as they are now. If they differ, stages are void."""
+        from statemachines.tasks.documents.risk import classify
+
+        documents.load(Text, reason, "reason")
+        _, opened = self._open(id)
+        old = opened.task.contract
+        files = []
+        if os.path.lexists(opened.home / old.intake_file.path):
+            intake, file = _read_intake(opened.home, opened.home / old.intake_file.path)
+        else:  # deleted, as by `git clean`; the journal has its content
+            files = [named_by_content(f"{EVIDENCE}/intake/{id}", ".json", documents.dump(old.intake))]
+            intake, file = old.intake, files[0][0]
+        # A reclassification spoke for the intake's signals as they were then.
+        classification = old.classification if classify(intake) == classify(old.intake) else None
+        new = _contract(Workspace(opened.home), opened.checkout, intake, file, old.policy, classification, old)
+        if _terms(new) == _terms(old):
+            repin = events.Repin(opened.facts(), file)
+            self._commit(lambda ledger: commands.send(ledger, id, repin), opened, *files)
+        else:
+            self._revise(opened, new, reason, *files)
+        return self._view(id)
+
+    def reclassify(self, id: str, classification: "Classification | Document") -> TaskView:
+        """Change the risk, with a reason and evidence. Stages are void; what was spent stays spent."""
+        from statemachines.tasks.documents.risk import Classification, classify
+
+        change = documents.load(Classification, classification, "classification")
+        _, opened = self._open(id)
+        old = opened.task.contract
+        risk, why = classify(old.intake, change)
+        route = Workspace(opened.home).settings().model_profile.route(risk)
+        new = evolve(old, risk=risk, risk_reason=why, route=route, classification=documents.dump(change))
+        self._revise(opened, new, change.reason)
+        return self._view(id)
+
+    def _revise(self, opened: OpenedTask, contract: Contract, reason: str, *files: tuple[Evidence, bytes]) -> None:
+        event = events.Revise(
+            opened.facts(), evolve(contract, revision=opened.task.contract.revision + 1).sealed(), reason
+        )
+        self._commit(lambda ledger: commands.revise(ledger, opened.task.id, event, now_ms()), opened, *files)
+
+    def _draft(
+        self,
+        id: str,
+        given: Intake | Document | PathLike,
+        parent: str | None,
+        checkout: PathLike | None,
+        write_paths: tuple[str, ...] = (),
+    ) -> tuple[OpenedTask, *tuple[tuple[Evidence, bytes], ...]]:
+        """A task that is not in the journal yet, and its intake's file if that is still to be written."""
+        workspace = self._project.workspace
+        documents.load(Name, id, "id")
+        if isinstance(given, str | os.PathLike):
+            intake, file = _read_intake(workspace.root, Path(given))
+            files = []
+        else:
+            intake = documents.load(Intake, given, "intake")
+            written = documents.dump(given)
+            files = [named_by_content(f"{EVIDENCE}/intake/{id}", ".json", written)]
+            file = files[0][0]
+        where = self._checkout(checkout)
+        if parent is not None:
+            self._project.journal.get(TASK, parent)
+        _contract(workspace, where, intake, file, workspace.policy())  # bad input is refused before anything is set up
+        self._project.ensure()
+        contract = _contract(workspace, where, intake, file, workspace.policy())
+        head = workspace.snapshots.head(where)
+        place = Place(host_name(), str(where), str(workspace.root), str(workspace.main_root), head)
+        opened = OpenedTask(workspace, Task(id, contract, place, "", write_paths=write_paths), self._project.journal)
+        if change := opened.settings_change():
+            raise Refused(gates.settings_changed(change))
+        _refuse_lost_settings(workspace)
+        return _at_its_outset(opened), *files
+
+    def _checkout(self, given: PathLike | None) -> Path:
+        if given is None:
+            return self._project.workspace.root
+        if not os.path.isdir(given):
+            raise InvalidInput.of(f"checkout: {given} is not a folder")
+        where = Path(os.path.realpath(given))
+        if where != (root := Workspace.find(where).root):
+            raise InvalidInput.of(f"checkout: {given} is a folder inside {root}", fix="name the top of a worktree")
+        return where
+
+
+def _at_its_outset(opened: OpenedTask) -> OpenedTask:
+    workspace, task, began, contributions = opened.workspace, opened.task, now_ms(), opened.authorship.count
+    task = evolve(task, baseline=workspace.snapshots.take(opened.checkout, task.not_source, task.write_paths))
+    implements = task.mode is Mode.IMPLEMENT
+    outset = Outset(
+        committed=changes.committed(OpenedTask(workspace, task, opened.reader)) if implements else task.baseline,
+        ignored=workspace.snapshots.take_ignored(opened.checkout, task.not_source) if implements else "",
+        at_ms=began,
+        contributions=contributions,
+        adoptions=custody_of(opened.reader, next(iter(opened.settings))).adoptions,
+    )
+    return OpenedTask(workspace, evolve(task, outset=outset), opened.reader)
+
+
+def _refuse_lost_settings(workspace: Workspace) -> None:
+    """A task starts under the project's settings, which a branch from before they were committed lacks."""
+    if workspace.settings_files.read(PROJECT) is None:
+        message = f"{label(PROJECT)} is missing, as on a branch that never had it, so the project's checks are unknown"
+        fix = f"bring it here, as with git restore --source BRANCH {FOLDER}\nor an operator runs: statemachines init"
+        raise Refused(Reason("settings-changed", message, fix))
+
+
+def _terms(contract: Contract) -> Contract:
+    """How the intake's file was saved is no term, and nor is the order in which checks were taken up."""
+    checks = tuple(sorted(contract.project_checks))
+    return evolve(contract, hash="", intake_file=Evidence("", ""), project_checks=checks)
+
+
+def refuse_unmeasurable(limits: Limits | None, source: str) -> None:
+    if limits and limits.max_cost_usd and os.environ.get("CLAUDECODE"):
+        problem = f"{source}: limits.maxCostUsd cannot be held to, because Claude Code reports no cost"
+        raise InvalidInput.of(problem, fix="use maxDispatches or maxDurationMs")
+
+
+def _read_intake(home: Path, given: Path) -> tuple[Intake, Evidence]:
+    path = Path(os.path.realpath(given))
+    if (content := evidence.read(path.parent, path, documents.MAX_BYTES)) is None:
+        raise InvalidInput.of(f"{given}: is not a file")
+    name = inside(home, path) or path.as_posix()
+    return documents.load(Intake, documents.parse(content, name), name), Evidence(name, sha256(content).hexdigest())
+
+
+def _contract(
+    home: Workspace,
+    checkout: Path,
+    intake: Intake,
+    file: Evidence,
+    policy: Policy,
+    classification: Any = None,
+    old: Contract | None = None,
+) -> Contract:
+    from statemachines.tasks.documents.risk import Classification, classify
+
+    refuse_unmeasurable(intake.limits, file.path)
+    problems: list[str] = []
+    intake = _with_resolved_paths(home.root, checkout, intake, problems)
+    sources = []
+    for path in dict.fromkeys([*intake.sources, *filter(None, [intake.revises])]):
+        try:
+            sources.append(reference(home.root, path))
+        except InvalidInput:
+            problems.append(f"sources names {path}, which is not a file in the project")
+    declared = (*intake.measurements, *intake.analysis_artifacts)
+    tracked = home.snapshots.tracked(checkout, [*declared, *intake.required_artifacts])
+    problems += (
+        f"{path} is tracked by git, so it is source and cannot be an artifact" for path in tracked if path in declared
+    )
+    if problems:
+        raise InvalidInput.of(*(f"{file.path}: {problem}" for problem in problems))
+    settings = home.settings()
+    risk, why = classify(
+        intake, documents.load(Classification, classification, "classification") if classification else None
+    )
+    # A refresh takes up the project's new checks, and drops none.
+    required = (*(old.project_checks if old else ()), *required_of(intake.mode, settings))
+    return Contract(
+        intake,
+        file,
+        tuple(sources),
+        policy,
+        risk,
+        why,
+        settings.model_profile.route(risk),
+        tuple(dict.fromkeys(required)),
+        (old.check_settings if old else {}) | settings.checks,
+        tuple(path for path in intake.required_artifacts if path not in tracked),
+        classification,
+        old.revision if old else 1,
+    ).sealed()
+
+
+def _with_resolved_paths(home: Path, checkout: Path, intake: Intake, problems: list[str]) -> Intake:
+    def artifact(key: str, path: str) -> str:
+        name = inside(checkout, path)
+        if name is None or os.path.isdir(checkout / name) or ".git" in name.split("/"):
+            problems.append(f"{key} must name a file inside the checkout, not {path}")
+        elif (name.startswith(".statemachines/") and not name.startswith(f"{EVIDENCE}/")) or name.startswith(_CAPTURED):
+            problems.append(f"{key} names {path}, where the project keeps its own files; use {EVIDENCE}/analysis/")
+        return name or "."
+
+    def artifacts(key: str, paths: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(artifact(f"{key}[{position}]", path) for position, path in enumerate(paths))
+
+    acceptance = tuple(
+        evolve(
+            criterion,
+            assertions=tuple(
+                evolve(assertion, artifact=artifact(f"acceptance[{i}].assertions[{j}].artifact", assertion.artifact))
+                for j, assertion in enumerate(criterion.assertions)
+            ),
+        )
+        for i, criterion in enumerate(intake.acceptance)
+    )
+    return evolve(
+        intake,
+        acceptance=acceptance,
+        analysis_artifacts=artifacts("analysisArtifacts", intake.analysis_artifacts),
+        required_artifacts=artifacts("requiredArtifacts", intake.required_artifacts),
+        sources=tuple(inside(home, path) or path for path in intake.sources),
+        revises=intake.revises and (inside(home, intake.revises) or intake.revises),
+    )
+
+
+_CAPTURED = (f"{EVIDENCE}/tasks/", f"{EVIDENCE}/handoffs/")

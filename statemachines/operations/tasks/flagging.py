@@ -1,0 +1,107 @@
+"""Gathers what a task's reviewer must not miss."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from attrs import evolve
+
+from statemachines.evidence import scope
+from statemachines.evidence.alterations import alters_tests
+from statemachines.evidence.authorship import Change
+from statemachines.evidence.comparison import Before
+from statemachines.evidence.flags import Flag, Kind, flags_for
+from statemachines.evidence.results import Edit
+from statemachines.evidence.steering import steers_tests
+from statemachines.operations.tasks import tallies
+from statemachines.operations.tasks.opened import OpenedTask
+from statemachines.tasks.machines.dispatch import DISPATCH
+from statemachines.tasks.runs import Run, Stand
+from statemachines.workspace.environment import check_environment
+from statemachines.workspace.installed import lacking
+
+Found = Iterator[tuple[Kind, str]]
+
+_REPORTS = (".html", ".json", ".png", ".txt", ".xml")
+
+
+def flags_on(opened: OpenedTask, change: Change) -> tuple[Flag, ...]:
+    task = opened.task
+    runs = [run for check in task.contract.required_checks if (run := task.deciding_run(check, change.after))]
+    found: dict[Kind, list[str]] = {}
+    for kind, subject in (
+        *_strays(opened, change),
+        *_in_the_edits(opened, change, runs),
+        *(flag for run in runs for flag in _in_a_run(opened, change, run)),
+        *_ignored(opened),
+    ):
+        found.setdefault(kind, []).append(subject)
+    return flags_for(found)
+
+
+def _strays(opened: OpenedTask, change: Change) -> Found:
+    """Judged from the source as it stands, so it does not matter how the dispatch that made one ended."""
+    dispatches = [opened.reader.get(DISPATCH, attempt.id).data for attempt in opened.task.attempts]
+    changed = opened.changed(change.start, change.after)
+    owned = [path for dispatch in dispatches for path in dispatch.write_paths]
+    unowned = scope.outside(owned, changed, opened.ignores_case)
+    others = {path for dispatch in dispatches for path in dispatch.stray_paths}.intersection(changed)
+    return ((Kind.STRAY_CHANGE, path) for path in (*unowned, *others))
+
+
+def _in_the_edits(opened: OpenedTask, change: Change, runs: list[Run]) -> Found:
+    contract = opened.task.contract
+    checks = [evolve(contract.settings_of(run.job.check), command=run.job.command) for run in runs]
+    befores = (tallies.before_of(opened, run.job.check) or Before() for run in runs)
+    failing = [case for before in befores for observed in before if observed for case in observed.failing]
+    environments = [check_environment(opened.checkout, check) for check in checks]
+    for edit in _edits(opened, change):
+        if alters_tests(edit, failing):
+            yield Kind.TEST_EDITED, edit.path
+        if steers_tests(edit, checks):
+            yield Kind.TEST_SETUP, edit.path
+        for check, environment in zip(checks, environments, strict=True):
+            for name in lacking(opened.checkout, check, environment, edit):
+                yield Kind.DEPENDENCY, f"{name} in {edit.path}"
+
+
+def _edits(opened: OpenedTask, change: Change) -> Iterator[Edit]:
+    """Against the start, and against the last commit where that differs."""
+    snapshots = opened.workspace.snapshots
+    yield from snapshots.edits(change.start, change.after, opened.changed(change.start, change.after))
+    earlier = set(opened.changed(change.before, change.start)).intersection(opened.changed(change.before, change.after))
+    yield from snapshots.edits(change.before, change.after, sorted(earlier))
+
+
+def _in_a_run(opened: OpenedTask, change: Change, run: Run) -> Found:
+    task, check, trial = opened.task, run.job.check, run.trial
+    if trial is None or run.tally is None:
+        return
+    lost = tallies.comparison_of(opened, check, trial).lost if run.tally.lost else ()
+    yield from ((Kind.TEST_LOST, name) for name in lost)
+    yield from ((Kind.FLAKY_TEST, f"{check} {name}") for name in run.failed_earlier.first)
+    if trial.results and not trial.passes and not trial.failures:
+        yield Kind.NO_TESTS, check
+    if first := next((baseline.trial for baseline in task.baselines_of(check) if baseline.is_usable), None):
+        changed = (name for name, was in first.programs.items() if trial.programs.get(name, was) != was)
+        yield from ((Kind.TEST_SETUP, name) for name in changed)
+        on_commit = any(baseline.is_usable for baseline in task.baselines_of(check, Stand.COMMIT))
+        if trial.results and not on_commit and tallies.needs_commit(opened, check, change):
+            yield Kind.COMMIT_UNCHECKED, check
+
+
+def _ignored(opened: OpenedTask) -> Found:
+    """Less what the checks write, which a worker's own runs of them also write, perhaps under other names."""
+    task, snapshots = opened.task, opened.workspace.snapshots
+    if task.outset is None:
+        return
+    written = {path for trial in task.trials for path in trial.wrote}
+    alike = {_family(path) for path in written if "/" in path and PurePosixPath(path).suffix in _REPORTS}
+    for path in snapshots.ignored_changes(
+        task.outset.ignored, snapshots.take_ignored(opened.checkout, task.not_source)
+    ):
+        if path not in written and _family(path) not in alike:
+            yield Kind.IGNORED_FILE, path
+
+
+def _family(path: str) -> tuple[PurePosixPath, str]:
+    return PurePosixPath(path).parent, PurePosixPath(path).suffix

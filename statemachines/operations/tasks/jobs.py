@@ -1,0 +1,195 @@
+"""Between a task's jobs in the journal and their supervisors on disk."""
+
+import sys
+from collections.abc import Callable
+
+from attrs import evolve
+
+from statemachines.evidence import tolerance
+from statemachines.evidence.checks import DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS
+from statemachines.evidence.comparison import passing
+from statemachines.evidence.scope import outside
+from statemachines.journal.journal import Journal
+from statemachines.kernel.errors import Reason, Refused
+from statemachines.kernel.ledger import Ledger, Reader, Rehearsal
+from statemachines.operations.cancellation import stop_if_cancelled
+from statemachines.operations.tasks import tallies
+from statemachines.operations.tasks.opened import (
+    OpenedTask,
+    environment_digest,
+    named_by_content,
+    nonce,
+    now_ms,
+    reference,
+    task_folder,
+)
+from statemachines.operations.tasks.views import Progress
+from statemachines.tasks import commands, measurement
+from statemachines.tasks.advice import task_command
+from statemachines.tasks.facts import Evidence
+from statemachines.tasks.machines.job import End, Job
+from statemachines.tasks.model import Task
+from statemachines.tasks.task.table import TASK
+from statemachines.workspace import jobs
+
+
+def new_job(
+    opened: OpenedTask,
+    check: str,
+    command: tuple[str, ...],
+    snapshot: str | None,
+    timeout_ms: int | None = None,
+    label: str = "",
+) -> Job:
+    task, pinned = opened.task, opened.task.contract.settings_of(check)
+    run = f"{label or check}-{task.clock + 1}-{nonce()}"
+    asked = timeout_ms or pinned.timeout_ms or DEFAULT_TIMEOUT_MS
+    timeout = _before_deadline(opened.reader, task, min(asked, pinned.timeout_ms or MAX_TIMEOUT_MS))
+    return Job(
+        f"{task.id}-{run}",
+        task.id,
+        check,
+        command,
+        timeout,
+        snapshot,
+        task.contract.hash,
+        f"{task_folder(task.id)}/jobs/{run}",
+        capped=timeout == pinned.timeout_ms,
+        manner=pinned.manner,
+        environment=environment_digest(),
+        by_worker=any(attempt.started for attempt in task.in_flight),
+    )
+
+
+def launch(
+    journal: Journal,
+    opened: OpenedTask,
+    job: Job,
+    note: Callable[[Ledger], object],
+    *,
+    unattended: bool,
+    scratch: bool = False,
+) -> None:
+    """Start `job` once `note` has recorded it. With `scratch` it runs in a copy of its snapshot."""
+    task = opened.task
+    with journal.reading() as reader:
+        note(Rehearsal(reader))
+    criteria = (criterion for criterion in task.contract.measured_criteria if criterion.check == job.check)
+    # Nobody may be waiting for an unattended job, so its supervisor has the result recorded.
+    record = (sys.executable, "-P", "-m", "statemachines", "task", "job-status", "--id", task.id, "--job", job.id)
+    spec = jobs.JobSpec(
+        job.command,
+        opened.checkout,
+        job.timeout_ms,
+        task.not_source,
+        {} if scratch else {a.artifact: opened.checkout / a.artifact for c in criteria for a in c.assertions},
+        record if unattended else (),
+        check=task.contract.settings_of(job.check),
+        copy_of=job.snapshot if scratch else None,
+    )
+    opened.keep_untracked()
+    with jobs.prepare(opened.home / job.folder, spec, opened.workspace) as prepared:
+        journal.atomically(note)
+        prepared.start()
+
+
+def wait(opened: OpenedTask, job: Job, timeout_ms: int | None, on_progress: Progress | None) -> None:
+    def each_second(seconds: float, line: str) -> None:
+        stop_if_cancelled()
+        if on_progress:
+            on_progress(job.check, seconds, line)
+
+    jobs.wait(opened.home / job.folder, timeout_ms, each_second)
+
+
+def collect(journal: Journal, opened: OpenedTask, *, stop: bool = False) -> bool:
+    """Record each of the task's running jobs that has ended, and say whether any had."""
+    results = [(job, (jobs.stop if stop else jobs.poll)(opened.home / job.folder)) for job in opened.task.running]
+    for job, result in results:
+        if result:
+            record(journal, opened, job, result)
+    return any(result for _, result in results)
+
+
+def recount(journal: Journal, opened: OpenedTask) -> OpenedTask:
+    if (event := tallies.recount(opened)) is None:
+        return opened
+    journal.atomically(lambda ledger: ledger.send(TASK, opened.task.id, event))
+    return opened.again()
+
+
+def offer_as_baseline(opened: OpenedTask, job: Job, *, scratch: bool = False) -> None:
+    """The next task that starts on this source need not run the check again."""
+    check = opened.task.contract.settings_of(job.check)
+    if job.end and job.end.trial and job.snapshot and job.snapshot == job.end.snapshot and job.ran_as(check):
+        opened.trials.remember(evolve(check, command=job.command), job.snapshot, job.end.trial, scratch=scratch)
+
+
+def record(journal: Journal, opened: OpenedTask, job: Job, result: jobs.JobResult) -> None:
+    task, trial = opened.task, result.trial
+    log = Evidence(f"{job.folder}/{result.log.name}", result.log_sha256) if result.log_sha256 else None
+    captured = {name: reference(opened.home, path) for name, path in result.captured.items() if path.is_file()}
+    written = {}
+    for name, copy in captured.items():
+        with (opened.home / copy.path).open("rb") as source:
+            written[name] = source.read(measurement.MAX_BYTES + 1)
+    criteria = [c for c in opened.task.contract.measured_criteria if c.check == job.check and c.assertions]
+    measured = {criterion.id: measurement.measure(criterion, written) for criterion in criteria}
+    receipt: dict[str, object] = {
+        "job": job.id,
+        "name": job.check,
+        "command": job.command,
+        "timeoutMs": job.timeout_ms,
+        "contractHash": job.contract_hash,
+        "ending": result.ending,
+        "exitCode": result.exit_code,
+        "snapshotBefore": job.snapshot,
+        "snapshotAfter": result.snapshot_after,
+        "log": log,
+        "tests": str(trial) if trial and trial.results else None,
+        "measurements": captured,
+        "criteria": measured,
+    }
+    file, content = named_by_content(f"{job.folder}/receipt", ".json", receipt)
+    opened.write(file, content)
+    changed = opened.changed(job.snapshot, result.snapshot_after)
+    end = End(
+        result.ending,
+        result.exit_code,
+        result.snapshot_after,
+        result.detail,
+        result.duration_ms,
+        changed[:100],
+        log,
+        file,
+        tuple(captured.values()),
+        measured,
+        trial,
+        tidied=bool(changed) and not outside(task.write_paths, changed, opened.ignores_case),
+    )
+    run = next((run for run in task.runs if run.job.id == job.id), None)
+    tally = tallies.tally_of(opened, job.check, trial) if trial and run else None
+    granted = tolerance.tolerated(journal, opened.project_id).tests_of(job.check)
+    observed = opened.trials.observed(trial) if trial and granted and not result.in_a_copy else None
+    mended = tuple(passing(granted, observed)) if observed else ()
+
+    def note(ledger: Ledger) -> None:
+        commands.end_job(ledger, job.task, job.id, end, tally)
+        if mended:
+            tolerance.lapse(ledger, opened.project_id, job.check, mended)
+
+    journal.atomically(note)
+    if not job.by_worker:
+        offer_as_baseline(opened, evolve(job, end=end), scratch=result.in_a_copy)
+
+
+def _before_deadline(reader: Reader, task: Task, timeout: int) -> int:
+    """A job starts before its task's deadline."""
+    if (deadline := commands.deadline_ms(reader, task)) is None:
+        return timeout
+    if (left := deadline[0] - now_ms()) <= 0:
+        lift = task_command(deadline[1], "lift", "--ceiling", "durationMs", "--reason", "approved")
+        raise Refused(
+            Reason("check-timed-out", f"the deadline of {deadline[1]} has passed", f"an operator runs: {lift}")
+        )
+    return min(timeout, left)

@@ -1,0 +1,194 @@
+"""What callers get back. Under `--json` and over MCP these are printed as they stand.
+
+They are named tuples, which cost a fraction of an attrs class to define, because every command starts by loading them.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+from statemachines.evidence import flags
+from statemachines.evidence.review import Assessment
+from statemachines.evidence.tally import Tally
+from statemachines.evidence.trial import Trial
+from statemachines.kernel.errors import Reason
+from statemachines.tasks.documents.decisions import Receipt
+from statemachines.tasks.documents.intake import Mode
+from statemachines.tasks.documents.policy import Risk, Route
+from statemachines.tasks.facts import Evidence
+from statemachines.tasks.machines.dispatch import DispatchState, Kind, Purpose, Usage
+from statemachines.tasks.machines.job import JobState, Status
+from statemachines.tasks.model import TaskState
+
+Progress: TypeAlias = Callable[[str, float, str], None]
+"""Called now and then with a check's name, the seconds that it has run, and the last line of its log."""
+
+
+class DispatchView(NamedTuple):
+    id: str
+    task: str
+    state: DispatchState
+    kind: Kind
+    purpose: Purpose
+    agent: str
+    write_paths: tuple[str, ...]
+    handoff: str
+    stray_paths: tuple[str, ...]
+    agent_id: str | None
+    usage: Usage
+    runtime: Evidence | None
+    review: Assessment | None
+    diagnosis: str | None
+
+
+class BudgetView(NamedTuple):
+    limit: int
+    spent: int
+    protected: dict[str, int]
+    review_limit: int
+    reviews_spent: int
+    ceilings: dict[str, float]
+    used: dict[str, float]
+
+    @property
+    def summary(self) -> str:
+        return f"{self.spent} of {self.limit} dispatches, {self.reviews_spent} of {self.review_limit} reviews"
+
+
+class Gate(NamedTuple):
+    name: str
+    met: bool
+    reasons: tuple[Reason, ...]
+
+
+class Launch(NamedTuple):
+    dispatch: str
+    agent: str
+    prompt: str
+    requested: Route
+
+
+class JobView(NamedTuple):
+    job: str
+    name: str
+    status: JobState
+    command: tuple[str, ...]
+    timeout_ms: int
+    exit_code: int | None
+    duration_ms: int | None
+    snapshot: str | None
+    snapshot_after: str | None
+    log: Evidence | None
+    evidence: Evidence | None
+    reasons: tuple[Reason, ...]
+    tests: "TestCounts | None" = None
+    tally: Tally | None = None
+    """How it compares with the baseline."""
+
+
+class TestCounts(NamedTuple):
+    passed: int
+    failed: int
+    skipped: int
+
+    @staticmethod
+    def of(trial: Trial | None) -> "TestCounts | None":
+        return TestCounts(trial.passes, trial.failures, trial.skips) if trial and trial.results else None
+
+    def __str__(self) -> str:
+        return f"{self.passed:,} passed, {self.failed:,} failed, {self.skipped:,} skipped"
+
+
+class FlagView(NamedTuple):
+    id: str
+    kind: flags.Kind
+    subject: str
+    meaning: str
+    answer: str | None
+
+
+class Tolerated(NamedTuple):
+    check: str
+    tests: tuple[str, ...]
+    reason: str
+
+
+class TaskView(NamedTuple):
+    id: str
+    state: TaskState
+    objective: str
+    mode: Mode
+    risk: Risk
+    risk_reason: str
+    contract_hash: str
+    snapshot: str | None
+    checkout: str
+    parent: str | None
+    children: tuple[str, ...]
+    budget: BudgetView
+    dispatches: tuple[DispatchView, ...]
+    checks: tuple[JobView, ...]
+    gates: tuple[Gate, ...]
+    external_reviews: tuple[Receipt, ...]
+    report: str | None
+    checkpoint: str | None
+    notes: tuple[str, ...]
+    waiting: tuple[Reason, ...]
+    """What a person must see to, before the task can go on."""
+    next: tuple[str, ...]
+    flags: tuple[FlagView, ...] = ()
+    tolerated: tuple[Tolerated, ...] = ()
+    launch: Launch | None = None
+    steps: tuple[str, ...] = ()
+    """What this call of `advance` did."""
+
+
+class TaskSummary(NamedTuple):
+    id: str
+    state: TaskState
+    objective: str
+    mode: Mode
+    risk: Risk
+    parent: str | None
+
+
+class CriterionView(NamedTuple):
+    id: str
+    status: Status
+    detail: str
+
+
+class Total(NamedTuple):
+    total: float | None
+    """None unless every started attempt was measured."""
+    known: float | None
+    coverage: float
+
+
+class Telemetry(NamedTuple):
+    duration_ms: Total
+    tool_calls: Total
+    tokens: Total
+    cost_usd: Total
+    started: int
+    requested: Route
+    observed_models: tuple[str, ...]
+
+
+class Diff(NamedTuple):
+    files: tuple[str, ...]
+    patch: str
+    earlier: tuple[str, ...] = ()
+    """The files that had uncommitted edits before the task began."""
+    page: int = 1
+    pages: int = 1
+
+
+class Packet(NamedTuple):
+    """A request for external review."""
+
+    path: str
+    sha256: str
+    task_id: str
+    contract_hash: str
+    snapshot: str | None
+    notes: tuple[str, ...]

@@ -1,0 +1,1 @@
+"""Reading a whole project again and again, for the board."""

@@ -1,1 +1,0 @@
-"""One method per operation: gather facts, decide, commit."""

@@ -1,1 +1,0 @@
-"""The verbs of `Tasks`, a few related ones to a module."""

@@ -1,1 +1,0 @@
-"""What a process that keeps watching a project reads. Nothing here commits."""

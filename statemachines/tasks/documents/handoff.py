@@ -1,0 +1,101 @@
+"""Reads the Markdown that a worker leaves: its status line and, from a reviewer, its review block."""
+
+import json
+import re
+from typing import Literal, NamedTuple
+
+from attrs import Factory, frozen
+
+from statemachines.evidence.review import Assessment, Condition, Finding, Verdict
+from statemachines.kernel import documents
+from statemachines.kernel.documents import Text
+from statemachines.kernel.errors import InvalidInput
+from statemachines.tasks.facts import Evidence
+from statemachines.tasks.machines.dispatch import Handoff, Review
+
+MAX_BYTES = 2 * 2**20
+REVIEW_FENCE = "nccgs-review"
+
+_FENCE = re.compile(r"\s*(`{3,}|~{3,})([^`]*)")
+_MARKUP = re.compile(r"</?\w{1,8}>|\[[xX]\]|[*_`]")
+_STATUS = re.compile(r"(?:[^\w~<\[]|\d)*+status\s*+[:|]\W*+(.*)", re.IGNORECASE)
+_BARE_HEADING = re.compile(r"\W*+status\W*+", re.IGNORECASE)
+_WORD = re.compile(r"(COMPLETE|PARTIAL|INCOMPLETE|BLOCKED|FAILED)\b")
+_COMPLETE = re.compile(r"completed?\s*+([^\w\s?/].*)?", re.IGNORECASE)
+_QUALIFIED = re.compile(r"\b(partial(ly)?|partly|mostly|almost|except|not yet|incomplete)\b", re.IGNORECASE)
+_PARTIAL = re.compile(r"partial\b", re.IGNORECASE)
+
+
+@frozen
+class ReviewBlock:
+    schema_version: Literal[1]
+    task_id: Text
+    contract_hash: Text
+    snapshot: Text
+    verdict: Verdict
+    criteria_met: bool
+    findings: tuple[Finding, ...]
+    conditions: tuple[Condition, ...]
+    flags: dict[str, str] = Factory(dict)
+
+
+class Fence(NamedTuple):
+    info: str
+    lines: list[str]
+
+
+def read_handoff(file: Evidence, content: bytes) -> Handoff:
+    prose, fences = _split(content)
+    # A fence that holds one line dresses it up; a longer one quotes something.
+    said = _statuses([*prose, *(fence.lines[0] for fence in fences if len(fence.lines) == 1)])
+    # Findings have statuses too, so lines in the protocol's own capitals come first.
+    said = [status for status in said if _WORD.match(status)] or said
+    if any(_PARTIAL.match(status) for status in said):
+        return Handoff(file, "PARTIAL")
+    complete = any(_COMPLETE.fullmatch(status) and not _QUALIFIED.search(status) for status in said)
+    return Handoff(file, "COMPLETE" if complete else None)
+
+
+def read_review(content: bytes, task: str, contract_hash: str, snapshot: str | None) -> Review:
+    """The assessment in a handoff's one review block, which must be about what its reviewer was given."""
+    blocks = [fence for fence in _split(content)[1] if fence.info == REVIEW_FENCE]
+    if len(blocks) != 1:
+        return Review(None, (f"the handoff has {len(blocks)} {REVIEW_FENCE} blocks, not one",))
+    try:
+        block = documents.load(ReviewBlock, documents.parse("\n".join(blocks[0].lines), REVIEW_FENCE), REVIEW_FENCE)
+    except InvalidInput as error:
+        return Review(None, tuple(reason.message for reason in error.reasons))
+    named = [
+        ("taskId", block.task_id, task),
+        ("contractHash", block.contract_hash, contract_hash),
+        ("snapshot", block.snapshot, snapshot),
+    ]
+    if wrong := tuple(f"{REVIEW_FENCE}: {key} is {given}, not {true}" for key, given, true in named if given != true):
+        return Review(None, wrong)
+    return Review(Assessment(block.verdict, block.criteria_met, block.findings, block.conditions, block.flags))
+
+
+def _split(content: bytes) -> tuple[list[str], list[Fence]]:
+    """Lines outside any fence, and the outermost fences."""
+    prose: list[str] = []
+    fences: list[Fence] = []
+    opening = ""
+    for line in re.split("\r\n|\r|\n", content.decode(json.detect_encoding(content), "replace")):
+        fence = _FENCE.fullmatch(line)
+        if not opening and fence:
+            opening = fence[1]
+            fences.append(Fence(fence[2].strip(), []))
+        elif opening and fence and fence[1].startswith(opening) and not fence[2].strip():
+            opening = ""
+        else:
+            (fences[-1].lines if opening else prose).append(line)
+    return prose, fences
+
+
+def _statuses(lines: list[str]) -> list[str]:
+    found, heading = [], ""
+    for line in filter(None, (_MARKUP.sub("", line).strip() for line in lines)):
+        if stated := _STATUS.match(heading + line):
+            found.append(stated[1])
+        heading = "status:" if _BARE_HEADING.fullmatch(line) else ""
+    return found

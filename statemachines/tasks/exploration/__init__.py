@@ -1,0 +1,1 @@
+"""The scenarios and promises of `explore tasks`."""

@@ -1,0 +1,257 @@
+"""A dispatch is one attempt by one worker. No timeout settles it: only evidence of its end, or an operator."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from attrs import evolve, frozen
+
+from statemachines.evidence.review import Assessment
+from statemachines.kernel.documents import Text, between
+from statemachines.kernel.errors import Reason
+from statemachines.kernel.lifecycle import Lifecycle
+from statemachines.kernel.table import on
+from statemachines.tasks import advice
+from statemachines.tasks.facts import Evidence
+
+
+class DispatchState(StrEnum):
+    RESERVED = "RESERVED"
+    CLAIMED = "CLAIMED"
+    COMPLETED = "COMPLETED"
+    FAILED = "FAILED"
+    CANCELLED = "CANCELLED"
+
+
+class Kind(StrEnum):
+    IMPLEMENTATION = "implementation"
+    ANALYSIS = "analysis"
+    REVIEW = "review"
+
+
+class Purpose(StrEnum):
+    DELIVERY = "delivery"
+    REPAIR = "repair"
+    QA = "qa"
+
+
+@frozen
+class Usage:
+    """What was observed. None is unknown, which is not zero."""
+
+    duration_ms: Annotated[float, between(0, 10**15)] | None = None
+    tool_calls: Annotated[int, between(0, 10**15)] | None = None
+    tokens: Annotated[int, between(0, 10**15)] | None = None
+    cost_usd: Annotated[float, between(0, 10**15)] | None = None
+    model: Text | None = None
+    effort: Text | None = None
+
+
+@frozen
+class Handoff:
+    file: Evidence
+    status: Literal["COMPLETE", "PARTIAL"] | None
+
+
+@frozen
+class Review:
+    """A reviewer's block: its assessment, or why it has none."""
+
+    assessment: Assessment | None
+    problems: tuple[str, ...] = ()
+
+
+@frozen
+class Dispatch:
+    id: str
+    task: str
+    kind: Kind
+    purpose: Purpose
+    agent: str
+    """The role to launch."""
+    reason: str
+    write_paths: tuple[str, ...]
+    checks: tuple[str, ...]
+    cited: tuple[Evidence, ...]
+    handoff_path: str
+    checkout_id: str
+    contract_hash: str
+    snapshot: str | None
+    """Of the source when it was reserved."""
+    session: str | None = None
+    tool_use: str | None = None
+    agent_id: str | None = None
+    usage: Usage = Usage()
+    handoff: Handoff | None = None
+    review: Review | None = None
+    runtime: Evidence | None = None
+    final_snapshot: str | None = None
+    stray_paths: tuple[str, ...] = ()
+    diagnosis: str | None = None
+
+    @property
+    def evidence(self) -> tuple[Evidence, ...]:
+        return tuple(filter(None, (self.handoff.file if self.handoff else None, self.runtime)))
+
+
+@frozen
+class Claim:
+    session: str
+    tool_use: str
+    role: str | None = None
+
+
+@frozen
+class Identify:
+    agent_id: str
+    effort: str | None = None
+
+
+@frozen
+class Finish:
+    """The runtime says that the worker has ended."""
+
+    agent_id: str
+    usage: Usage = Usage()
+    cut_off: str | None = None
+    handoff: Handoff | None = None
+    review: Review | None = None
+    runtime: Evidence | None = None
+    snapshot: str | None = None
+    stray_paths: tuple[str, ...] = ()
+
+
+@frozen
+class Reject:
+    reason: str
+
+
+@frozen
+class Fail:
+    reason: str
+    usage: Usage = Usage()
+    snapshot: str | None = None
+    stray_paths: tuple[str, ...] = ()
+
+
+@frozen
+class Cancel:
+    reason: str
+
+
+@frozen
+class Reconcile:
+    reason: str
+    reference: Evidence
+    snapshot: str | None = None
+    stray_paths: tuple[str, ...] = ()
+
+
+class ReconcileFailed(Reconcile):
+    pass
+
+
+class ReconcileCancelled(Reconcile):
+    pass
+
+
+def role_matches(dispatch: Dispatch, event: Claim) -> Reason | None:
+    """The launch is of the role that was reserved."""
+    if event.role is not None and event.role.casefold() != dispatch.agent.casefold():
+        message = f"{dispatch.id} is reserved for {dispatch.agent}, not {event.role}"
+        return Reason("dispatch-required", message, f"launch {dispatch.agent} with the same prompt")
+    return None
+
+
+def same_worker(dispatch: Dispatch, event: Identify | Finish) -> Reason | None:
+    """Only the worker that holds a dispatch reports on it."""
+    if dispatch.agent_id not in (None, event.agent_id):
+        message = f"{dispatch.id} belongs to worker {dispatch.agent_id}, not {event.agent_id}"
+        return Reason.mended_by("already-claimed", message, advice.advance(dispatch.task))
+    return None
+
+
+def same_invocation(dispatch: Dispatch, event: Claim) -> Reason | None:
+    """One invocation claims a dispatch."""
+    if (dispatch.session, dispatch.tool_use) != (event.session, event.tool_use):
+        message = f"{dispatch.id} was claimed by {dispatch.tool_use} in session {dispatch.session}"
+        return Reason.mended_by("already-claimed", message, advice.advance(dispatch.task))
+    return None
+
+
+def ran_to_the_end(dispatch: Dispatch, event: Finish) -> Reason | None:
+    """The client did not cut the worker off."""
+    if event.cut_off is not None:
+        return Reason.mended_by("incomplete", event.cut_off, advice.advance(dispatch.task))
+    return None
+
+
+def handoff_complete(dispatch: Dispatch, event: Finish) -> Iterator[Reason]:
+    """A handoff says `Status: COMPLETE`. Reviews and repairs must leave one."""
+    fix = advice.advance(dispatch.task)
+    if event.handoff is None:
+        if dispatch.kind is Kind.REVIEW or dispatch.purpose is Purpose.REPAIR:
+            yield Reason.mended_by("incomplete", f"there is no handoff at {dispatch.handoff_path}", fix)
+    elif event.handoff.status != "COMPLETE":
+        says = "says Status: PARTIAL" if event.handoff.status else "has no line Status: COMPLETE"
+        yield Reason.mended_by("incomplete", f"{dispatch.handoff_path} {says}", fix)
+
+
+def note_claim(dispatch: Dispatch, event: Claim) -> Dispatch:
+    return evolve(dispatch, session=event.session, tool_use=event.tool_use)
+
+
+def note_worker(dispatch: Dispatch, event: Identify) -> Dispatch:
+    return evolve(dispatch, agent_id=event.agent_id, usage=Usage(effort=event.effort))
+
+
+def pin_handoff(dispatch: Dispatch, event: Finish) -> Dispatch:
+    return evolve(
+        dispatch,
+        agent_id=event.agent_id,
+        usage=event.usage,
+        handoff=event.handoff,
+        review=event.review,
+        runtime=event.runtime,
+        final_snapshot=event.snapshot,
+        stray_paths=event.stray_paths,
+    )
+
+
+def note_incomplete(dispatch: Dispatch, event: Finish) -> Dispatch:
+    why = ran_to_the_end(dispatch, event) or next(handoff_complete(dispatch, event))
+    return evolve(pin_handoff(dispatch, event), review=None, diagnosis=f"incomplete: {why.message}")
+
+
+def note_reason(dispatch: Dispatch, event: Reject | Cancel) -> Dispatch:
+    return evolve(dispatch, diagnosis=event.reason)
+
+
+def note_remains(dispatch: Dispatch, event: Fail | Reconcile) -> Dispatch:
+    return evolve(dispatch, diagnosis=event.reason, final_snapshot=event.snapshot, stray_paths=event.stray_paths)
+
+
+def note_failure(dispatch: Dispatch, event: Fail) -> Dispatch:
+    return evolve(note_remains(dispatch, event), usage=event.usage)
+
+
+RESERVED, CLAIMED, COMPLETED, FAILED, CANCELLED = DispatchState
+IN_FLIGHT = (RESERVED, CLAIMED)
+AfterWork = Finish | Fail | Reconcile
+"""The endings after which a worker may have left changes."""
+Ending = AfterWork | Reject | Cancel
+
+# fmt: off
+DISPATCH = Lifecycle[DispatchState, Dispatch, Claim | Identify | Ending](
+    "dispatch", Dispatch, initial=RESERVED, final=[COMPLETED, FAILED, CANCELLED], transitions=[
+        on(Claim,    RESERVED, CLAIMED,   guards=[role_matches], apply=note_claim),
+        on(Identify, CLAIMED,  None,      guards=[same_worker], apply=note_worker),
+        on(Finish,   CLAIMED,  COMPLETED, guards=[same_worker, ran_to_the_end, handoff_complete], apply=pin_handoff),
+        on(Finish,   CLAIMED,  FAILED,    guards=[same_worker], apply=note_incomplete),
+        on(Fail,     CLAIMED,  FAILED,    apply=note_failure),
+        on(Reject,   RESERVED, FAILED,    apply=note_reason),
+        on(Cancel,   RESERVED, CANCELLED, apply=note_reason),
+        on(ReconcileFailed,    IN_FLIGHT, FAILED,    apply=note_remains),
+        on(ReconcileCancelled, IN_FLIGHT, CANCELLED, apply=note_remains),
+    ])
+# fmt: on

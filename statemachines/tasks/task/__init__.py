@@ -1,0 +1,1 @@
+"""The task machine: its table, guards and reducers."""

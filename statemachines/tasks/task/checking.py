@@ -1,0 +1,74 @@
+"""What must be true of a task's checks: before its first worker, and before another repair."""
+
+from collections.abc import Collection, Iterator
+
+from statemachines.evidence.review import Verdict
+from statemachines.kernel.errors import Reason
+from statemachines.tasks import advice
+from statemachines.tasks.events import Reserve, TakeBaseline
+from statemachines.tasks.facts import Facts
+from statemachines.tasks.machines.dispatch import COMPLETED, Kind
+from statemachines.tasks.machines.job import Status, raise_limit
+from statemachines.tasks.model import Task
+from statemachines.tasks.runs import Baseline
+
+BASELINE_CODES = ("baseline-missing", "check-unusable")
+
+
+def baseline_taken(task: Task, event: Reserve) -> Iterator[Reason]:
+    """Before the first worker, each pinned check has run on the starting source, and was able to."""
+    if event.dispatch.kind is Kind.IMPLEMENTATION and task.outset:  # else its history may be older than baselines
+        for check in awaiting_baseline(task, event.dispatch.write_paths):
+            taken = task.baselines_of(check)
+            if taken and not taken[-1].is_running:
+                yield unusable(task, taken[-1])
+            else:
+                message = f"{check} has not finished on the starting source"
+                yield Reason.mended_by("baseline-missing", message, advice.advance(task.id), retryable=bool(taken))
+
+
+def awaiting_baseline(task: Task, write_paths: Collection[str]) -> list[str]:
+    return [c for c in task.to_baseline(write_paths) if not any(b.is_usable for b in task.baselines_of(c))]
+
+
+def unusable(task: Task, baseline: Baseline) -> Reason:
+    """A check can start, and ends in time, on the source as it was before any worker."""
+    job = baseline.job
+    end = job.end if job else None
+    mend = raise_limit(job) if job and end and end.ending == "timed-out" else "mend that"
+    log = f" (log: {end.log.path})" if end and end.log and end.ending != "not-started" else ""
+    fix = (
+        f"{mend}\nthen: {advice.advance(task.id)}\n"
+        f"or, to go on without a baseline, an operator runs: {advice.skip_baseline(task.id)}"
+    )
+    return Reason("check-unusable", f"{baseline.check} cannot judge the starting source: {baseline.obstacle}{log}", fix)
+
+
+def baseline_is_new(task: Task, event: TakeBaseline) -> Reason | None:
+    """The machine's current state takes this event."""
+    new = event.baseline
+    for taken in task.baselines_of(new.check, new.stand):
+        if taken.is_running or (taken.is_usable and taken.snapshot == new.snapshot):
+            return Reason.mended_by("wrong-state", f"{new.check} has this baseline already", advice.advance(task.id))
+    return None
+
+
+def mended_so_far(task: Task, facts: Facts) -> int | None:
+    """How many failures from the start are mended, if others are left and nothing else calls for a repair."""
+    runs = [run for check in task.required(facts) if (run := task.deciding_run(check, facts.snapshot))]
+    failing = [run.tally for run in runs if not run.passed]
+    latest = task.last_verdict(task.subject(facts))
+    if not failing or any(tally is None or tally.passes or tally.has_new_faults for tally in failing):
+        return None
+    if (latest and latest.verdict is not Verdict.PASS) or any(
+        result.status is Status.FAIL for _, result in task.criteria(facts.snapshot)
+    ):
+        return None
+    return sum(run.tally.mended for run in runs if run.tally)
+
+
+def repair_may_help(task: Task, facts: Facts) -> bool:
+    """Failures from the start get one repair, and another only after each that mended one of them."""
+    mended = mended_so_far(task, facts)
+    earlier = [a.mended for a in task.attempts if a.mended is not None and a.state is COMPLETED]
+    return mended is None or all(mended > before for before in earlier)

@@ -1,0 +1,267 @@
+"""The gates on the way to DONE. `close` checks all of them afresh; earlier steps borrow the ones that they need."""
+
+from collections.abc import Iterable, Iterator
+
+from statemachines.evidence.flags import unanswered
+from statemachines.evidence.review import Assessment, Verdict
+from statemachines.evidence.wording import listing
+from statemachines.kernel.errors import Reason
+from statemachines.kernel.table import Guard, objections
+from statemachines.tasks import advice
+from statemachines.tasks.advice import advance, task_command
+from statemachines.tasks.documents.intake import Mode
+from statemachines.tasks.documents.policy import ExternalMode
+from statemachines.tasks.events import Observed
+from statemachines.tasks.facts import Evidence, Facts, SettingsChange
+from statemachines.tasks.machines.dispatch import RESERVED, Kind
+from statemachines.tasks.machines.job import Status
+from statemachines.tasks.model import Outcome, Task
+
+_ABOUT_THE_TESTS = ("tests-not-run", "failing-test-dropped", "failed-before")
+
+
+def inputs_unchanged(task: Task, event: Observed) -> Reason | None:
+    """The intake's file and its sources are as they were pinned."""
+    if changed := event.facts.changed_inputs:
+        refresh = task_command(task.id, "refresh-inputs", "--reason", "the inputs changed")
+        return Reason("inputs-changed", f"{listing(changed)} changed since it was pinned", f"undo that, or: {refresh}")
+    return None
+
+
+def policy_unchanged(task: Task, event: Observed) -> Reason | None:
+    """The project's policy is the one that the task started under."""
+    if change := event.facts.policy_change:
+        fix = f"restore .statemachines/execution.json, or an operator runs: {advice.adopt_settings(task.id)}"
+        return Reason("policy-changed", change, fix)
+    return None
+
+
+def settings_untouched(task: Task, event: Observed) -> Reason | None:
+    """No worker has changed the project's settings or policy, unless a person has adopted the change."""
+    return settings_changed(change) if (change := event.facts.settings_change) else None
+
+
+def settings_changed(change: SettingsChange) -> Reason:
+    """No worker has changed the project's settings or policy, unless a person has adopted the change."""
+    message = f"{listing(change.keys)} changed while {change.dispatch} ran"
+    return Reason("settings-changed", message, f"undo that, or an operator runs: {advice.adopt_settings(change.task)}")
+
+
+def source_in_order(task: Task, event: Observed) -> Iterator[Reason]:
+    """The task's checkout exists, and an audit or plan has left its source alone."""
+    give_up = f"or an operator runs: {advice.cancel(task.id)}"
+    if event.facts.snapshot is None:
+        yield Reason("checkout-missing", f"{task.place.checkout} is not there", f"restore it, {give_up}")
+    elif task.mode is not Mode.IMPLEMENT and event.facts.snapshot != task.baseline:
+        message = f"{event.facts.changes(task.baseline)} changed since this {task.mode} began"
+        yield Reason("source-edited", message, f"undo the edit, {give_up}")
+
+
+def dispatches_settled(task: Task, event: object) -> Iterator[Reason]:
+    """Every dispatch of the task has ended."""
+    for attempt in task.in_flight:
+        unused = f"launch it, or an operator runs: {advice.recover(task.id)}"
+        fix = unused if attempt.state is RESERVED else advice.wait_or_recover(task.id)
+        yield Reason.mended_by("dispatch-unsettled", f"{attempt.id} is {attempt.state}", fix, retryable=True)
+
+
+def checks_pass(task: Task, event: Observed) -> Iterator[Reason]:
+    """Each required check has passed on the current source, and none of its jobs is running."""
+    for check in task.required(event.facts):
+        run = task.deciding_run(check, event.facts.snapshot)
+        if run is None:
+            yield Reason("check-missing", f"{check} has not run on the current source", verify_command(task, check))
+        elif run.job.end is None:
+            wait = task_command(task.id, "job-wait", "--job", run.job.id)
+            yield Reason.mended_by("check-missing", f"{check} is still running", wait, retryable=True)
+        elif faults := run.faults:
+            telling = [reason for reason in faults if reason.code in _ABOUT_THE_TESTS]
+            first = faults[0]
+            message = f"{check} has not passed on the current source" if first in telling else first.message
+            yield from (
+                *telling,
+                Reason.mended_by("check-missing", message, advance(task.id) if telling else first.fix),
+            )
+        else:
+            yield from intact(run.evidence, event.facts, verify_command(task, check))
+
+
+def criteria_met(task: Task, event: Observed) -> Iterator[Reason]:
+    """Each measured criterion passes on the current source."""
+    for criterion, result in task.criteria(event.facts.snapshot):
+        if result.status is not Status.PASS:
+            refresh = task_command(task.id, "refresh-inputs", "--reason", "the criterion is now measured")
+            if not criterion.assertions:
+                fix = f"mend {task.contract.intake_file.path}, then: {refresh}"
+            else:
+                fix = advance(task.id) if result.status is Status.FAIL else verify_command(task, criterion.check or "")
+            yield Reason("criteria-unmet", f"{criterion.id} is {result.status}: {result.detail}", fix)
+
+
+def something_changed(task: Task, event: Observed) -> Reason | None:
+    """An implementation has changed the source."""
+    if event.facts.nothing_changed:
+        fix = f"try another worker: {task_command(task.id, 'reserve')}\nor an operator runs: {advice.cancel(task.id)}"
+        return Reason("nothing-changed", "the source is as it was before the first worker", fix)
+    return None
+
+
+def work_current(task: Task, event: Observed) -> Iterator[Reason]:
+    """The work stage is recorded, for the source as it is now."""
+    if task.work is None:
+        yield Reason.mended_by("work-not-ready", f"no {task.work_kind} stage is recorded", advance(task.id))
+    elif task.work.snapshot != event.facts.snapshot:
+        passed = task.review and task.review.assessment and task.review.assessment.verdict is Verdict.PASS
+        yield stale(task, event.facts, task.work.snapshot, "the review passed" if passed else "the work was recorded")
+    else:
+        yield from intact(task.work.evidence, event.facts, task_command(task.id, "reserve"))
+
+
+def review_passed(task: Task, event: Observed) -> Iterator[Reason]:
+    """The latest verdict on the current work is a recorded PASS."""
+    latest = task.last_verdict(task.subject(event.facts))
+    if latest and latest.verdict is not Verdict.PASS:
+        yield Reason.mended_by(
+            "review-missing", f"the latest review, {latest.id}, says {latest.verdict}", advance(task.id)
+        )
+    elif latest and latest.unearned:
+        yield Reason.mended_by(
+            "review-missing", f"the latest review, {latest.id}, has open objections", advance(task.id)
+        )
+    elif not (task.review and task.review.assessment and task.review.assessment.verdict is Verdict.PASS):
+        yield Reason.mended_by("review-missing", "no PASS review is recorded", advance(task.id))
+    elif task.review.subject != task.subject(event.facts):
+        fix = f"undo the edit, or reserve new work: {task_command(task.id, 'reserve')}"
+        yield Reason("review-missing", "the PASS review is of earlier work", fix)
+    else:
+        yield from intact(task.review.evidence, event.facts, task_command(task.id, "reserve", "--kind", "review"))
+        reviewer = task.attempt(task.review.dispatch)
+        yield from independent(task, reviewer.agent_id if reviewer else None)
+
+
+def flags_answered(task: Task, event: Observed) -> Iterator[Reason]:
+    """The PASS answers each flag on the work, in the reviewer's own words."""
+    return answered_in(task, task.review.assessment if task.review else None)
+
+
+def answered_in(task: Task, assessment: Assessment | None) -> Iterator[Reason]:
+    """The PASS answers each flag on the work, in the reviewer's own words."""
+    for flag in unanswered(task.flags, assessment.flags if assessment else {}):
+        yield Reason.mended_by("flag-unanswered", f"no review answers {flag.id}: {flag.subject}", advance(task.id))
+
+
+def external_review_met(task: Task, event: Observed) -> Iterator[Reason]:
+    """Where external review is required, there is a current PASS, and no current receipt objects."""
+    if task.contract.policy.external_review.mode is not ExternalMode.REQUIRED:
+        return
+    receipts = task.current_receipts(task.subject(event.facts))
+    take_in = task_command(task.id, "import-external", "--file", "FILE")
+    ask = f"{task_command(task.id, 'export-external')}\nthen an operator runs: {take_in}"
+    if not receipts:
+        yield Reason("external-review-unmet", "there is no external receipt for the current work", ask)
+    for receipt in receipts:
+        if not receipt.passes:
+            objection = "has an unresolved finding" if receipt.verdict is Verdict.PASS else f"says {receipt.verdict}"
+            fix = f"reserve new work: {task_command(task.id, 'reserve')}\nor import a receipt that supersedes it"
+            yield Reason("external-review-unmet", f"receipt {receipt.id} {objection}", fix)
+
+
+def owner_accepted(task: Task, event: Observed) -> Iterator[Reason]:
+    """Where it is needed or was given, the Product Owner's decision accepts the current work and each manual gate."""
+    fix = advice.accept(task.id)
+    given = task.acceptance
+    if given is None or given.subject != task.subject(event.facts):
+        if task.contract.needs_owner:
+            yield Reason.mended_by("acceptance-missing", "the Product Owner has not accepted the current work", fix)
+        return
+    accepted = {gate.id: gate.decision == "ACCEPTED" for gate in given.decision.manual_gates}
+    if given.decision.decision != "ACCEPTED":
+        yield Reason.mended_by("acceptance-missing", f"the Product Owner rejected it: {given.decision.statement}", fix)
+    elif open_gates := [gate for gate in task.contract.intake.gates_for_owner if not accepted.get(gate)]:
+        yield Reason.mended_by("acceptance-missing", f"the decision does not accept {listing(open_gates)}", fix)
+    yield from intact(given.evidence, event.facts, fix)
+
+
+def artifacts_present(task: Task, event: Observed) -> Iterator[Reason]:
+    """Each required artifact exists."""
+    return present(task, task.contract.intake.required_artifacts, event.facts)
+
+
+def children_done(task: Task, event: Observed) -> Iterator[Reason]:
+    """Each child has ended, and what it changed in another worktree is present in this one."""
+    for child in task.open_children:
+        yield Reason.mended_by("child-open", f"{child} has not ended", advance(child), retryable=True)
+    for child, files in task.to_merge.items():
+        if child not in event.facts.merged:
+            waive = task_command(task.id, "waive-merge", "--child", child, "--reason", "merged by hand")
+            message = f"what {child} did to {listing(files)} in its worktree is not all here"
+            yield Reason("child-open", message, f"merge it, or an operator runs: {waive}")
+
+
+def success_reported(task: Task, event: Observed) -> Iterator[Reason]:
+    """The latest report is a success report on the current work."""
+    fix = task_command(task.id, "report", "--outcome", "success", "--summary", "Done and reviewed")
+    report = task.report
+    if report is None or report.outcome is not Outcome.SUCCESS or report.subject != task.subject(event.facts):
+        yield Reason.mended_by("report-missing", "there is no success report for the current source", fix)
+    else:
+        yield from intact((report.file, *report.artifacts), event.facts, fix)
+
+
+def intact(evidence: Iterable[Evidence], facts: Facts, redo: str) -> Iterator[Reason]:
+    """Each file that a gate relies on still has the hash that was pinned."""
+    for file in evidence:
+        if file in facts.altered:
+            yield Reason("evidence-altered", f"{file.path} is missing or has changed", f"restore it, or: {redo}")
+
+
+def present(task: Task, artifacts: Iterable[str], facts: Facts) -> Iterator[Reason]:
+    """Each artifact that the contract asks for exists."""
+    for path in artifacts:
+        if path not in facts.artifacts:
+            yield Reason("artifact-missing", f"{path} does not exist", f"produce it, then: {advance(task.id)}")
+
+
+def independent(task: Task, reviewer: str | None) -> Iterator[Reason]:
+    """A reviewer has done no other work on the task."""
+    for attempt in task.attempts:
+        if attempt.kind is not Kind.REVIEW and reviewer is not None and attempt.agent_id == reviewer:
+            fix = f"have someone else review it: {task_command(task.id, 'reserve', '--kind', 'review')}"
+            yield Reason("reviewer-not-independent", f"{reviewer} also worked on {attempt.id}", fix)
+
+
+def stale(task: Task, facts: Facts, snapshot: str | None, moment: str) -> Reason:
+    """A stage, receipt or decision is for the source as it is now."""
+    fix = f"undo the edit, or reserve new work: {task_command(task.id, 'reserve')}"
+    return Reason("stale-snapshot", f"{facts.changes(snapshot)} changed after {moment}", fix)
+
+
+def unmet(guards: Iterable[Guard[Task, Observed]], task: Task, facts: Facts) -> tuple[Reason, ...]:
+    return objections(guards, task, Observed(facts))
+
+
+def verify_command(task: Task, check: str) -> str:
+    known = task.contract.settings_of(check).command or task.last_run(check)
+    return task_command(task.id, "verify", "--name", check, *([] if known else ["--", "COMMAND"]))
+
+
+CONTRACT_HOLDS = (inputs_unchanged, policy_unchanged, settings_untouched, source_in_order)
+SUCCESS = (*CONTRACT_HOLDS, checks_pass, criteria_met, work_current, review_passed, flags_answered)
+
+GATES: dict[str, Guard[Task, Observed]] = {
+    "inputs": inputs_unchanged,
+    "policy": policy_unchanged,
+    "settings": settings_untouched,
+    "source": source_in_order,
+    "dispatches": dispatches_settled,
+    "checks": checks_pass,
+    "criteria": criteria_met,
+    "work": work_current,
+    "review": review_passed,
+    "flags": flags_answered,
+    "children": children_done,
+    "artifacts": artifacts_present,
+    "report": success_reported,
+    "external review": external_review_met,
+    "acceptance": owner_accepted,
+}
