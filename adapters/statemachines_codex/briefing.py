@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from statemachines.cer.cycle.record import Stage
+from statemachines.cer.cycle.model import Stage
 from statemachines.cer.documents.packet import Brief, Evidence, Input, Lane, Purpose, Source, TruthSource, is_reviewer
 from statemachines.cer.documents.preflight import Anchor, Item, Mark, Preflight
 from statemachines.cer.status import CycleView, OpenBatch

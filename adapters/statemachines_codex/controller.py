@@ -11,7 +11,7 @@ from typing import Any
 from attrs import frozen
 from filelock import FileLock, Timeout
 
-from statemachines.cer.cycle.record import Decision
+from statemachines.cer.cycle.events import Decision
 from statemachines.cer.documents.preflight import Charter
 from statemachines.kernel.errors import Failure, Reason, Refused, Unavailable
 from statemachines.operations.project import Project

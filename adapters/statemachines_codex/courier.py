@@ -8,8 +8,9 @@ from typing import NoReturn
 from statemachines.cer.commands.receiving import Reply
 from statemachines.cer.commands.sending import Push
 from statemachines.cer.documents.packet import Packet, Purpose, is_reviewer
+from statemachines.cer.documents.signs import DeliveryState, Sign, SignKind
 from statemachines.cer.machines.batch import BatchState
-from statemachines.cer.machines.delivery import DeliveryState, Resend, Sign, SignKind
+from statemachines.cer.machines.delivery import Resend
 from statemachines.cer.status import OpenBatch
 from statemachines.kernel import documents
 from statemachines.kernel.errors import Reason, Refused

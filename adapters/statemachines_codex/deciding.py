@@ -5,8 +5,8 @@ from pathlib import Path
 
 from attrs import evolve
 
+from statemachines.cer.cycle.events import Decision
 from statemachines.cer.cycle.judgement import OUT_OF_REPAIRS
-from statemachines.cer.cycle.record import Decision
 from statemachines.kernel import documents
 from statemachines.kernel.errors import InvalidInput, Reason, Refused
 from statemachines.operations.project import Project

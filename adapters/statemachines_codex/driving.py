@@ -6,7 +6,8 @@ It keeps nothing between steps but the journal, so resuming after a crash is the
 from attrs import evolve
 
 from statemachines.cer.commands.sending import Order
-from statemachines.cer.cycle.record import Decision, Stage
+from statemachines.cer.cycle.events import Decision
+from statemachines.cer.cycle.model import Stage
 from statemachines.cer.cycle.table import CLOSED, CYCLE
 from statemachines.cer.documents.disposition import Checkpoint
 from statemachines.cer.documents.packet import Purpose, is_reviewer

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from attrs import evolve
 
 from statemachines.cer.commands.sending import Order
-from statemachines.cer.cycle.record import Closure
+from statemachines.cer.cycle.events import Closure
 from statemachines.cer.documents.disposition import (
     AcceptedAs,
     AuthorityEffect,

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from statemachines.cer.cycle.record import Hello
+from statemachines.cer.cycle.events import Hello
 from statemachines.cer.documents.listing import Listed, Listing
 from statemachines.cer.documents.packet import is_reviewer
 from statemachines.cer.machines.operation import Choice, OperationState

@@ -7,13 +7,14 @@ from attrs import field, frozen
 
 from statemachines.cer.commands.blocking import obstacles
 from statemachines.cer.commands.sending import packet_of
-from statemachines.cer.cycle.record import Cycle, Role, Sent, Stage
+from statemachines.cer.cycle.model import Cycle, Role, Sent, Stage
 from statemachines.cer.cycle.table import ADJUDICATING, BLOCKED, CLOSED, CLOSING, CYCLE, READY, STOPPED, CycleState
 from statemachines.cer.documents.listing import CONTROLLER
 from statemachines.cer.documents.packet import Packet, is_reviewer
 from statemachines.cer.documents.preflight import Anchor
+from statemachines.cer.documents.signs import DeliveryState
 from statemachines.cer.machines.batch import BATCH, BatchState, batch_key
-from statemachines.cer.machines.delivery import CONFIRMED_DELIVERED, DELIVERY, DeliveryState
+from statemachines.cer.machines.delivery import CONFIRMED_DELIVERED, DELIVERY
 from statemachines.cer.machines.operation import CONFIRMED, OPERATION, PENDING, OperationState
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.ledger import Reader

@@ -60,6 +60,14 @@ def on(
     return Transition(event, tuple(sources), dest, tuple(guards), apply)
 
 
+def only_if(holds: object) -> Reason | None:
+    """The condition that picks a row holds.
+
+    A later row takes the rest, so nobody is shown this reason.
+    """
+    return None if holds else Reason("wrong-state", "another row applies")
+
+
 def state_name(state: object) -> str:
     """The name under which a state is stored and drawn."""
     return state.name if isinstance(state, Enum) else str(state)

@@ -10,7 +10,7 @@ from attrs import evolve, field, frozen
 from statemachines import __version__
 from statemachines.cer.commands import ending, sending, staffing, starting
 from statemachines.cer.commands.sending import Order, Push
-from statemachines.cer.cycle.record import Ask, Closure, Decision, Hello, Read, Resume
+from statemachines.cer.cycle.events import Ask, Closure, Decision, Hello, Read, Resume
 from statemachines.cer.cycle.table import CLOSED, CYCLE
 from statemachines.cer.documents import routing
 from statemachines.cer.documents.disposition import Checkpoint, Disposition
@@ -18,12 +18,13 @@ from statemachines.cer.documents.listing import Listing
 from statemachines.cer.documents.packet import ABSOLUTE, ROLE, unsealed
 from statemachines.cer.documents.preflight import Charter
 from statemachines.cer.documents.routing import Facts, Route, Routing
+from statemachines.cer.documents.signs import Sign
+from statemachines.cer.documents.spelling import root_key
 from statemachines.cer.machines.batch import Readback
-from statemachines.cer.machines.delivery import Resend, Sign
+from statemachines.cer.machines.delivery import Resend
 from statemachines.cer.machines.operation import Choice
 from statemachines.cer.machines.root import ROOT
 from statemachines.cer.status import CycleView, status
-from statemachines.cer.support import root_key
 from statemachines.kernel.documents import NOT_EMPTY, Rule, Text, load
 from statemachines.kernel.errors import Reason, Refused
 from statemachines.kernel.ledger import Ledger, Reader

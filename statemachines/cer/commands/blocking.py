@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from statemachines.cer.cycle.record import Block, Cycle, Role, Sent, Stage, Unblock
+from statemachines.cer.cycle.events import Block, Unblock
+from statemachines.cer.cycle.model import Cycle, Role, Sent, Stage
 from statemachines.cer.cycle.table import BLOCKED, CLOSING, CYCLE, PARKED, HeldCycle
 from statemachines.cer.documents.packet import Purpose
 from statemachines.cer.machines import operation as operations

@@ -2,7 +2,8 @@
 
 from statemachines.cer.commands import sending
 from statemachines.cer.commands.blocking import awake, delivered, open_cycle
-from statemachines.cer.cycle.record import Closure, Cycle, Finish, Stop
+from statemachines.cer.cycle.events import Closure, Finish, Stop
+from statemachines.cer.cycle.model import Cycle
 from statemachines.cer.cycle.table import BLOCKED, CLOSING, CYCLE
 from statemachines.cer.documents.listing import CONTROLLER
 from statemachines.cer.documents.packet import Brief, Evidence, Lane, Purpose, TruthSource, is_reviewer

@@ -8,11 +8,11 @@ from attrs import evolve
 from statemachines.cer.commands import holding
 from statemachines.cer.commands.holding import Survey, elsewhere
 from statemachines.cer.documents.packet import Draft, Packet, is_reviewer, matches_its_digest, read_brief, unsendable
+from statemachines.cer.documents.spelling import root_key
 from statemachines.cer.machines import batch as batches
 from statemachines.cer.machines.batch import BATCH, Batch, BatchEvent, BatchState, HeldBatch, batch_key
 from statemachines.cer.machines.root import ROOT, Doubt, Rest, Write, root_at
 from statemachines.cer.machines.thread import RETIRED, THREAD, Binding, Take, Thread
-from statemachines.cer.support import root_key
 from statemachines.evidence import holds
 from statemachines.kernel.errors import Command, Reason, Refused, require
 from statemachines.kernel.ledger import Ledger, Reader, not_found

@@ -10,19 +10,8 @@ from statemachines.cer.commands import receiving
 from statemachines.cer.commands.blocking import awake, delivered, open_cycle, settle
 from statemachines.cer.commands.holding import Survey, elsewhere
 from statemachines.cer.commands.receiving import Reply
-from statemachines.cer.cycle.record import (
-    Close,
-    Cycle,
-    Dispatch,
-    Judge,
-    Report,
-    Role,
-    Sent,
-    Stage,
-    Weigh,
-    Withdraw,
-    Withdrawn,
-)
+from statemachines.cer.cycle.events import Close, Dispatch, Judge, Report, Weigh, Withdraw, Withdrawn
+from statemachines.cer.cycle.model import Cycle, Role, Sent, Stage
 from statemachines.cer.cycle.table import CYCLE
 from statemachines.cer.documents.disposition import Disposition
 from statemachines.cer.documents.packet import (
@@ -37,11 +26,12 @@ from statemachines.cer.documents.packet import (
     stamp,
     unsendable,
 )
+from statemachines.cer.documents.signs import Sign, SignKind
+from statemachines.cer.documents.spelling import root_key
 from statemachines.cer.machines import batch as batches
 from statemachines.cer.machines import delivery as deliveries
 from statemachines.cer.machines.batch import BATCH, HeldBatch, Readback, batch_key
-from statemachines.cer.machines.delivery import DELIVERY, Delivery, Resend, Sign, SignKind
-from statemachines.cer.support import root_key
+from statemachines.cer.machines.delivery import DELIVERY, Delivery, Resend
 from statemachines.kernel import codec, documents
 from statemachines.kernel.documents import Text
 from statemachines.kernel.errors import InvalidInput, Reason, Refused, require

@@ -7,7 +7,8 @@ from attrs import evolve
 from statemachines.cer.commands import sending
 from statemachines.cer.commands.blocking import awake, open_cycle, settle
 from statemachines.cer.commands.receiving import has_served
-from statemachines.cer.cycle.record import Cycle, Discharge, Enlist, Hello, Place, Role, Stage
+from statemachines.cer.cycle.events import Discharge, Enlist, Hello, Place
+from statemachines.cer.cycle.model import Cycle, Role, Stage
 from statemachines.cer.cycle.table import CYCLE
 from statemachines.cer.documents.listing import Listing
 from statemachines.cer.documents.packet import is_reviewer

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from statemachines.cer.commands.blocking import open_cycle, settle
 from statemachines.cer.commands.receiving import has_served
 from statemachines.cer.commands.staffing import newcomer
-from statemachines.cer.cycle.record import Ask, Cycle, Decision, Read, Resume
+from statemachines.cer.cycle.events import Ask, Decision, Read, Resume
+from statemachines.cer.cycle.model import Cycle
 from statemachines.cer.cycle.table import CYCLE
 from statemachines.cer.documents.disposition import Checkpoint
 from statemachines.cer.documents.listing import label

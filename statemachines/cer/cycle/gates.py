@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from statemachines.cer.cycle.record import (
+from statemachines.cer.cycle.events import (
     Close,
-    Cycle,
     Decision,
     Discharge,
     Dispatch,
@@ -12,15 +11,14 @@ from statemachines.cer.cycle.record import (
     Finish,
     Hello,
     Read,
-    Sent,
-    Stage,
     Stop,
     Withdrawn,
 )
+from statemachines.cer.cycle.model import Cycle, Sent, Stage
 from statemachines.cer.documents.disposition import AcceptedAs
 from statemachines.cer.documents.packet import Lane, Purpose, Source, is_reviewer
+from statemachines.cer.documents.spelling import root_key
 from statemachines.cer.machines.batch import Readback
-from statemachines.cer.support import root_key
 from statemachines.kernel.errors import Reason
 
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import attrs
 from attrs import evolve
 
+from statemachines.cer.cycle.events import Judge
 from statemachines.cer.cycle.gates import unresolved_attempts
-from statemachines.cer.cycle.record import Cycle, Judge, Sent, Stage
+from statemachines.cer.cycle.model import Cycle, Sent, Stage
 from statemachines.cer.documents.disposition import Identity, Verdict, Verdicts
 from statemachines.cer.documents.packet import Lane, Purpose
 from statemachines.cer.documents.preflight import Question

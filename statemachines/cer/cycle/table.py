@@ -6,11 +6,10 @@ from typing import TypeAlias
 from attrs import evolve
 
 from statemachines.cer.cycle import gates, judgement
-from statemachines.cer.cycle.record import (
+from statemachines.cer.cycle.events import (
     Ask,
     Block,
     Close,
-    Cycle,
     CycleEvent,
     Decision,
     Discharge,
@@ -23,20 +22,19 @@ from statemachines.cer.cycle.record import (
     Read,
     Report,
     Resume,
-    Stage,
     Stop,
     Unblock,
     Weigh,
     Withdraw,
     Withdrawn,
 )
+from statemachines.cer.cycle.model import Cycle, Stage
 from statemachines.cer.documents.disposition import Checkpoint
 from statemachines.cer.documents.packet import Purpose
 from statemachines.cer.documents.preflight import Question
-from statemachines.cer.support import only_if
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.lifecycle import Instance, Lifecycle
-from statemachines.kernel.table import ANY, on
+from statemachines.kernel.table import ANY, on, only_if
 
 
 class CycleState(Enum):

@@ -7,8 +7,8 @@ from typing import Self
 from attrs import field, frozen
 
 from statemachines.cer.documents.packet import Packet
-from statemachines.cer.machines.delivery import CONFIRMED_DELIVERED, DeliveryState
-from statemachines.cer.support import snake_keys
+from statemachines.cer.documents.signs import DeliveryState
+from statemachines.cer.documents.spelling import snake_keys
 from statemachines.kernel.documents import Text, spelt
 
 
@@ -65,7 +65,7 @@ class CloseBundle:
     def of(cls, packet: Packet) -> Self:
         """For a controller whose messages all passed through the journal, which has matched each to the packet."""
         identity = Identity(packet.batch_id, packet.payload_digest)
-        return cls(identity, identity, identity, CONFIRMED_DELIVERED)
+        return cls(identity, identity, identity, DeliveryState.CONFIRMED_DELIVERED)
 
 
 @frozen(field_transformer=snake_keys)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from attrs import frozen
 
-from statemachines.cer.support import root_key
+from statemachines.cer.documents.spelling import root_key
 from statemachines.kernel.documents import Text
 
 CONTROLLER = "C"

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import attrs
 from attrs import field, frozen
 
-from statemachines.cer.support import snake_keys
+from statemachines.cer.documents.spelling import snake_keys
 from statemachines.kernel import codec, documents
 from statemachines.kernel.documents import between, spelt
 from statemachines.kernel.errors import Reason, require

@@ -15,14 +15,16 @@ from statemachines.cer.commands import ending, receiving, sending, staffing, sta
 from statemachines.cer.commands.blocking import delivered
 from statemachines.cer.commands.receiving import Reply
 from statemachines.cer.commands.sending import Order, Push
-from statemachines.cer.cycle.record import Closure, Cycle, Decision, Stage
+from statemachines.cer.cycle.events import Closure, Decision
+from statemachines.cer.cycle.model import Cycle, Stage
 from statemachines.cer.cycle.table import ADJUDICATING, BLOCKED, CLOSED, CLOSING, CYCLE, READY
 from statemachines.cer.documents.packet import Draft, Packet, is_reviewer, seal
+from statemachines.cer.documents.signs import Sign, SignKind
 from statemachines.cer.exploration import simulation as sim
 from statemachines.cer.exploration.simulation import ID, PATH, Move, Reality, Stand, change
 from statemachines.cer.machines import batch as batches
 from statemachines.cer.machines.batch import BATCH, Readback
-from statemachines.cer.machines.delivery import CONFIRMED_DELIVERED, DELIVERY, Resend, Sign, SignKind
+from statemachines.cer.machines.delivery import CONFIRMED_DELIVERED, DELIVERY, Resend
 from statemachines.cer.machines.operation import OPERATION, Choice, Retry
 from statemachines.kernel.explorer import Scenario
 from statemachines.kernel.world import World

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 from attrs import evolve
 
 from statemachines.cer.commands import receiving, staffing, starting
-from statemachines.cer.cycle.record import Cycle, Hello
+from statemachines.cer.cycle.events import Hello
+from statemachines.cer.cycle.model import Cycle
 from statemachines.cer.cycle.table import CYCLE
 from statemachines.cer.documents.disposition import AcceptedAs, AuthorityEffect, Disposition, ProgressEffect, Verdicts
 from statemachines.cer.documents.listing import Listed, Listing

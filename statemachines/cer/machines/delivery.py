@@ -1,50 +1,21 @@
 """One message. It is unknown until evidence about that very message settles it."""
 
 from collections.abc import Iterator
-from enum import Enum, StrEnum, auto
 from typing import TypeAlias
 
 from attrs import evolve, frozen
 
 from statemachines.cer.documents.packet import Packet
-from statemachines.kernel.documents import Text
+from statemachines.cer.documents.signs import DeliveryState, Sign, SignKind
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.table import SAME, on
 
-
-class DeliveryState(Enum):
-    DELIVERY_UNKNOWN = "delivery_unknown"
-    CONFIRMED_DELIVERED = "confirmed_delivered"
-    NOT_DELIVERED = "not_delivered"
-
-
 DELIVERY_UNKNOWN, CONFIRMED_DELIVERED, NOT_DELIVERED = DeliveryState
-
-
-class SignKind(StrEnum):
-    ACKNOWLEDGEMENT = auto()
-    RECEIPT = auto()
-    PLATFORM_FAILURE = auto()
-    MISROUTED = auto()
-    MISMATCH = auto()
-    ABSENT = auto()
-    CALL_SUCCEEDED = auto()
-    TITLE = auto()
-    MENTION = auto()
 
 
 PROVE_ARRIVAL = (SignKind.ACKNOWLEDGEMENT, SignKind.RECEIPT)
 PROVE_FAILURE = (SignKind.PLATFORM_FAILURE, SignKind.MISROUTED, SignKind.MISMATCH)
-
-
-@frozen
-class Sign:
-    """Something that the controller saw of a message."""
-
-    kind: SignKind
-    message_id: Text
-    detail: str = ""
 
 
 @frozen

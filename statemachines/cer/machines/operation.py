@@ -8,11 +8,10 @@ from attrs import evolve, field, frozen
 
 from statemachines.cer.documents.listing import Listing
 from statemachines.cer.machines.batch import Readback, Workspace
-from statemachines.cer.support import only_if
 from statemachines.kernel.documents import Text
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.lifecycle import Lifecycle
-from statemachines.kernel.table import ANY, on
+from statemachines.kernel.table import ANY, on, only_if
 
 
 class OperationState(Enum):

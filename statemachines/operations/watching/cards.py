@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from attrs import frozen
 
-from statemachines.cer.cycle.record import Stage
+from statemachines.cer.cycle.model import Stage
 from statemachines.cer.cycle.table import CYCLE
 from statemachines.cer.status import CycleView, status
 from statemachines.journal.transaction import View
