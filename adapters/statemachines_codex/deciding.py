@@ -6,7 +6,7 @@ from pathlib import Path
 from attrs import evolve
 
 from statemachines.cer.cycle.events import Decision
-from statemachines.cer.cycle.judgement import OUT_OF_REPAIRS
+from statemachines.cer.cycle.model import out_of_repairs
 from statemachines.kernel import documents
 from statemachines.kernel.errors import InvalidInput, Reason, Refused
 from statemachines.operations.project import Project
@@ -63,7 +63,7 @@ def _for_the_cycle(project: Project, now: Status, run: Run, decision: Decision) 
     answered = now.questions[: len(decision.answers)]
     guide = Guide(tuple(map("{} {}".format, answered, decision.answers)))
     if not decision.waive:
-        repairs = int(any(question.startswith(OUT_OF_REPAIRS) for question in answered))
+        repairs = int(out_of_repairs(project.cycles.status(run.cycle).defects).text in answered)
         project.cycles.decide(run.cycle, evolve(decision, extra_repairs=repairs))
         return [guide]
     view, regressed = project.cycles.status(run.cycle), _waits_on(now, run, "check-regressed")

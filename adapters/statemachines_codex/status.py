@@ -5,7 +5,7 @@ from itertools import islice
 from attrs import evolve, frozen
 
 from statemachines import __version__
-from statemachines.cer.cycle.judgement import OUT_OF_REPAIRS
+from statemachines.cer.cycle.model import out_of_repairs
 from statemachines.cer.documents.preflight import MAX_QUESTIONS, Question
 from statemachines.cer.status import CycleView
 from statemachines.kernel.errors import Reason, Refused
@@ -65,7 +65,7 @@ def status(project: Project) -> Status:
         batches=len(run.plan.batches),
         tokens=sum(run.tokens.values()) or None,
         questions=tuple(reason.message for reason in unanswered) or (view.questions if view else ()),
-        reasons=unanswered or tuple(_for_codex(reason, run) for reason in (view.blockers if view else ())),
+        reasons=unanswered or (tuple(_for_codex(reason, run, view) for reason in view.blockers) if view else ()),
         threads=_threads(view),
         backlog=run.backlog + (view.backlog if view else ()),
         card=view.card if view and not unanswered else f"CER {phase}: {run.plan.name} (statemachines {__version__})",
@@ -83,12 +83,12 @@ def _gap(question: Question) -> Reason:
     return Reason("preflight-incomplete", question.text, fix)
 
 
-def _for_codex(blocker: Reason, run: Run) -> Reason:
+def _for_codex(blocker: Reason, run: Run, view: CycleView) -> Reason:
     """The cycle names ways forward for a controller. Its user has others."""
     asked = blocker.code == "decision-needed"
     if run.cause and (run.cause.message == blocker.message if asked else blocker.code == "recovery-required"):
         return run.cause
-    if blocker.message.startswith(OUT_OF_REPAIRS):
+    if blocker.message == out_of_repairs(view.defects).text:
         fix = f"for one more repair: {DECIDE}\nto accept the batch as it is: statemachines codex decide --waive"
     elif "--allow-create" in blocker.fix:
         fix = "statemachines codex decide --allow-create"

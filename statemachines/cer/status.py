@@ -7,7 +7,7 @@ from attrs import field, frozen
 
 from statemachines.cer.commands.blocking import obstacles
 from statemachines.cer.commands.sending import packet_of
-from statemachines.cer.cycle.model import Cycle, Role, Sent, Stage
+from statemachines.cer.cycle.model import FILE, TEXT, Cycle, Role, Sent, Stage
 from statemachines.cer.cycle.table import ADJUDICATING, BLOCKED, CLOSED, CLOSING, CYCLE, READY, STOPPED, CycleState
 from statemachines.cer.documents.listing import CONTROLLER
 from statemachines.cer.documents.packet import Packet, is_reviewer
@@ -16,11 +16,11 @@ from statemachines.cer.documents.signs import DeliveryState
 from statemachines.cer.machines.batch import BATCH, BatchState, batch_key
 from statemachines.cer.machines.delivery import CONFIRMED_DELIVERED, DELIVERY
 from statemachines.cer.machines.operation import CONFIRMED, OPERATION, PENDING, OperationState
-from statemachines.kernel.errors import Reason
+from statemachines.kernel.errors import Blank, Command, Reason
 from statemachines.kernel.ledger import Reader
 
 
-@frozen
+@frozen(kw_only=True)
 class RoleView:
     name: str
     thread_id: str | None
@@ -34,7 +34,7 @@ class RoleView:
     """Until it is ready: the thread's opening prompt, which holds no work."""
 
 
-@frozen
+@frozen(kw_only=True)
 class OpenBatch:
     batch_id: str
     role: str
@@ -115,7 +115,7 @@ def status(reader: Reader, id: str, version: str = "version unverified") -> Cycl
         blockers=blockers,
         acceleration=_acceleration(state, cycle, open_batches),
         archive=tuple(sorted(judged)) if state is CLOSED else (),
-        next=() if ended else tuple(dict.fromkeys(_next(state, cycle, roles, blockers))),
+        next=() if ended else tuple(dict.fromkeys(map(str, _next(state, cycle, roles, blockers)))),
         card=_card(state, cycle, version),
     )
 
@@ -126,8 +126,17 @@ def _role(reader: Reader, cycle: Cycle, role: Role, *, ticked: bool) -> RoleView
     if role is cycle.newcomer:
         state, operation = reader.get(OPERATION, role.tag)
         candidates, prompt = operation.candidates, _opening_prompt(cycle, role)
-    title = cycle.title(role.name, ticked=ticked)
-    return RoleView(role.name, role.thread_id, title, role.tag, state, candidates, role.ready, role.retired, prompt)
+    return RoleView(
+        name=role.name,
+        thread_id=role.thread_id,
+        title=cycle.title(role.name, ticked=ticked),
+        tag=role.tag,
+        operation=state,
+        candidates=candidates,
+        ready=role.ready,
+        retired=role.retired,
+        prompt=prompt,
+    )
 
 
 def _opening_prompt(cycle: Cycle, role: Role) -> str:
@@ -170,33 +179,35 @@ def _acceleration(state: CycleState, cycle: Cycle, open_batches: tuple[OpenBatch
     return Acceleration("active", "evidence may be reused while its premises hold")
 
 
-def _next(state: CycleState, cycle: Cycle, roles: tuple[RoleView, ...], blockers: tuple[Reason, ...]) -> Iterator[str]:
+def _next(
+    state: CycleState, cycle: Cycle, roles: tuple[RoleView, ...], blockers: tuple[Reason, ...]
+) -> Iterator[Command]:
     waiting = next((role for role in roles if role.prompt), None)
     if blockers:
-        yield from (line for blocker in blockers for line in blocker.fix.splitlines())
+        yield from (command for blocker in blockers for command in blocker.commands)
     elif waiting and waiting.candidates:
-        yield cycle.command("ready", "--message", "FILE")
+        yield cycle.command("ready", "--message", FILE)
     elif waiting and waiting.operation is PENDING:
-        yield cycle.command("created", "--thread", "THREAD")
-        yield cycle.command("created", "--error", "TEXT")
+        yield cycle.command("created", "--thread", Blank("THREAD"))
+        yield cycle.command("created", "--error", TEXT)
     elif waiting:
-        yield cycle.command("create", "--role", waiting.name, "--listing", "FILE")
+        yield cycle.command("create", "--role", waiting.name, "--listing", FILE)
     elif state is ADJUDICATING:
-        yield cycle.command("judge", "--disposition", "FILE")
+        yield cycle.command("judge", "--disposition", FILE)
     elif state is CLOSING and cycle.open[-1].stage is Stage.REPORTED:
-        yield cycle.command("close", "--readback", "FILE")
+        yield cycle.command("close", "--readback", FILE)
     elif cycle.open:
-        yield cycle.command("push", "--message", "FILE")
+        yield cycle.command("push", "--message", FILE)
     elif not cycle.executor:
         served = sum(role.ready and not is_reviewer(role.name) for role in roles)
-        yield cycle.command("create", "--role", f"E{served + 1}", "--listing", "FILE")
+        yield cycle.command("create", "--role", f"E{served + 1}", "--listing", FILE)
     elif cycle.drift_due and not cycle.one_step:
-        yield cycle.command("checkpoint", "--checkpoint", "FILE")
+        yield cycle.command("checkpoint", "--checkpoint", FILE)
     else:
-        yield cycle.command("send", "--packet", "FILE")
+        yield cycle.command("send", "--packet", FILE)
         if cycle.batches and not (cycle.defects or cycle.unmet or cycle.persistence_owed_by):
             checked = cycle.one_step or cycle.checked_since_last_batch
-            yield cycle.command("close") if checked else cycle.command("checkpoint", "--checkpoint", "FILE")
+            yield cycle.command("close") if checked else cycle.command("checkpoint", "--checkpoint", FILE)
 
 
 def _card(state: CycleState, cycle: Cycle, version: str) -> str:

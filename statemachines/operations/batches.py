@@ -133,5 +133,5 @@ def _view(held: HeldBatch, reply: Reply | None = None) -> BatchView:
         result=batch.result,
         blocker=batches.is_blocker(held),
         superseded_by=batch.superseded_by,
-        next=(step,) if batches.is_open(held) else (),
+        next=(str(step),) if batches.is_open(held) else (),
     )

@@ -3,6 +3,7 @@
 from statemachines.cer.commands import sending
 from statemachines.cer.commands.blocking import awake, delivered, open_cycle
 from statemachines.cer.cycle.events import Closure, Finish, Stop
+from statemachines.cer.cycle.gates import unjudged
 from statemachines.cer.cycle.model import Cycle
 from statemachines.cer.cycle.table import BLOCKED, CLOSING, CYCLE
 from statemachines.cer.documents.listing import CONTROLLER
@@ -22,7 +23,7 @@ def close(ledger: Ledger, id: str, sources: tuple[str, ...] = ()) -> None:
     """Send the closeout batch, which may update the existing `sources` of truth."""
     cycle = awake(ledger, id)
     if cycle.open:
-        raise Refused(_unjudged(cycle))
+        raise Refused(unjudged(cycle, cycle.open[-1]))
     brief = _closeout(cycle, sources)
     payload = {key: value for key, value in documents.dump(brief).items() if value}
     sending.dispatch(ledger, cycle, sending.Order(payload, simple=cycle.one_step), brief)
@@ -86,12 +87,6 @@ def _closeout(cycle: Cycle, sources: tuple[str, ...]) -> Brief:
     )
 
 
-def _unjudged(cycle: Cycle) -> Reason:
-    """Every result is judged before the cycle closes."""
-    fix = cycle.command("judge", "--disposition", "FILE")
-    return Reason("dispatch-blocked", f"{cycle.open[-1].batch_id} has no disposition", fix)
-
-
 def _no_closeout(cycle: Cycle) -> Reason:
     """The closeout is sent before the writer is read back as closed."""
-    return Reason("writer-not-closed", "no closeout has been sent", cycle.command("close"))
+    return Reason.mended_by("writer-not-closed", "no closeout has been sent", cycle.command("close"))

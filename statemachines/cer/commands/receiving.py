@@ -14,7 +14,7 @@ from statemachines.cer.machines.batch import BATCH, Batch, BatchEvent, BatchStat
 from statemachines.cer.machines.root import ROOT, Doubt, Rest, Write, root_at
 from statemachines.cer.machines.thread import RETIRED, THREAD, Binding, Take, Thread
 from statemachines.evidence import holds
-from statemachines.kernel.errors import Command, Reason, Refused, require
+from statemachines.kernel.errors import Blank, Command, Reason, Refused, require
 from statemachines.kernel.ledger import Ledger, Reader, not_found
 
 
@@ -120,9 +120,8 @@ def can_be_answered(known: HeldBatch) -> Iterator[Reason]:
         message = f"{batch.batch_id} was superseded by {batch.superseded_by}"
         yield Reason("batch-superseded", message, "do nothing for it")
     elif known.state is BatchState.STATE_UNKNOWN:
-        fix = Command.of(
-            "batch", "recover", "--thread", batch.thread_id, "--batch", batch.batch_id, "--request", "FILE"
-        )
+        which = "--thread", batch.thread_id, "--batch", batch.batch_id
+        fix = Command.of("batch", "recover", *which, "--request", Blank("FILE"))
         yield Reason.mended_by("recovery-required", f"nobody knows how far {batch.batch_id} got", fix)
 
 

@@ -34,7 +34,7 @@ from statemachines.cer.machines.batch import BATCH, HeldBatch, Readback, batch_k
 from statemachines.cer.machines.delivery import DELIVERY, Delivery, Resend
 from statemachines.kernel import codec, documents
 from statemachines.kernel.documents import Text
-from statemachines.kernel.errors import InvalidInput, Reason, Refused, require
+from statemachines.kernel.errors import InvalidInput, Reason, require
 from statemachines.kernel.ledger import Ledger, Reader
 
 
@@ -79,7 +79,9 @@ def send(ledger: Ledger, id: str, order: Order) -> None:
 
 
 def dispatch(ledger: Ledger, cycle: Cycle, order: Order, brief: Brief) -> None:
-    role = _recipient(cycle, order.role)
+    role = cycle.role(order.role) if order.role else cycle.executor
+    require(_takes_batches(cycle, order.role, role))
+    assert role
     last_seq = max((sent.batch_seq for sent in cycle.batches if sent.thread_id == role.thread_id), default=0)
     unused_ids = (f"b{number}" for number in count(len(cycle.batches) + 1) if not cycle.batch(f"b{number}"))
     draft = Draft(
@@ -108,7 +110,7 @@ def dispatch(ledger: Ledger, cycle: Cycle, order: Order, brief: Brief) -> None:
 
 def note_delivery(ledger: Ledger, id: str, sign: Sign) -> None:
     """Weigh a sign of a message's fate. Once it is confirmed, more signs change nothing."""
-    _own_message(open_cycle(ledger, id).data, sign.message_id)
+    require(_sent_by(open_cycle(ledger, id).data, sign.message_id))
     if delivered(ledger, sign.message_id):
         return
     if sign.kind is SignKind.ABSENT:
@@ -126,7 +128,9 @@ def resend(ledger: Ledger, id: str, event: Resend) -> None:
 
 def push(ledger: Ledger, id: str, message: Push, survey: Survey = elsewhere) -> None:
     """Take a role's message. It confirms the packet's delivery, and brings the batch up to what it reports."""
-    sent = _pushed_about(open_cycle(ledger, id).data, message)
+    sent = open_cycle(ledger, id).data.batch(message.batch_id)
+    require(_comes_from_recipient(sent, message))
+    assert sent
     if message.message_id:
         _bind_to_content(ledger, message.message_id, message)
     if message.type is Reply.BATCH_SUPERSEDED:
@@ -254,15 +258,13 @@ def _move(ledger: Ledger, sent: Sent, event: batches.BatchEvent, survey: Survey 
     return receiving.move(ledger, sent.thread_id, sent.batch_id, event, survey)
 
 
-def _recipient(cycle: Cycle, name: str | None) -> Role:
+def _takes_batches(cycle: Cycle, name: str | None, role: Role | None) -> Iterator[Reason]:
     """A batch goes to a role that is ready, and has not been retired."""
-    role = cycle.role(name) if name else cycle.executor
     if role and role.retired:
-        raise Refused(Reason("role-reused", f"{role.name} is retired", "create a new role"))
-    if role is None or not role.ready:
+        yield Reason("role-reused", f"{role.name} is retired", "create a new role")
+    elif role is None or not role.ready:
         message = f"{name or 'the executor'} has not pushed a qualifying ready"
-        raise Refused(Reason("role-not-ready", message, cycle.command("status")))
-    return role
+        yield Reason.mended_by("role-not-ready", message, cycle.command("status"))
 
 
 def _addressed_right(order: Order, draft: Draft, last_seq: int) -> Iterator[Reason]:
@@ -277,41 +279,47 @@ def _addressed_right(order: Order, draft: Draft, last_seq: int) -> Iterator[Reas
 
 
 def _last_open(cycle: Cycle) -> Sent:
-    """The cycle has an open batch."""
-    if not cycle.open:
-        raise Refused(Reason("wrong-state", f"cycle {cycle.id} has no open batch", cycle.command("status")))
+    require(_has_an_open_batch(cycle))
     return cycle.open[-1]
 
 
-def _own_message(cycle: Cycle, message_id: str) -> None:
+def _has_an_open_batch(cycle: Cycle) -> Iterator[Reason]:
+    """The cycle has an open batch."""
+    if not cycle.open:
+        yield Reason.mended_by("wrong-state", f"cycle {cycle.id} has no open batch", cycle.command("status"))
+
+
+def _sent_by(cycle: Cycle, message_id: str) -> Iterator[Reason]:
     """Evidence names the exact message."""
-    for sent in reversed(cycle.batches):
-        withdrawn = sent.stage in (Stage.WITHDRAWING, Stage.WITHDRAWN)
-        if message_id == sent.message_id or (withdrawn and message_id == sent.notice_id):
-            return
-    raise Refused(Reason("not-delivery-evidence", f"this cycle did not send {message_id}", cycle.command("status")))
+    notices = (sent.notice_id for sent in cycle.batches if sent.stage in (Stage.WITHDRAWING, Stage.WITHDRAWN))
+    if message_id not in (*notices, *(sent.message_id for sent in cycle.batches)):
+        message = f"this cycle did not send {message_id}"
+        yield Reason.mended_by("not-delivery-evidence", message, cycle.command("status"))
 
 
-def _pushed_about(cycle: Cycle, message: Push) -> Sent:
+def _comes_from_recipient(sent: Sent | None, message: Push) -> Iterator[Reason]:
     """A push comes from the thread that was sent the batch, and has the batch's digest."""
-    sent = cycle.batch(message.batch_id)
     if sent is None or sent.thread_id != message.thread_id:
         fix = "report on the batch that this thread was sent"
-        raise Refused(Reason("wrong-recipient", f"{message.thread_id} was not sent {message.batch_id}", fix))
-    if sent.payload_digest != message.payload_digest:
+        yield Reason("wrong-recipient", f"{message.thread_id} was not sent {message.batch_id}", fix)
+    elif sent.payload_digest != message.payload_digest:
         fix = "give the payloadDigest of the packet that was worked on"
-        raise Refused(Reason("digest-mismatch", f"{sent.batch_id} was sent with another payloadDigest", fix))
-    return sent
+        yield Reason("digest-mismatch", f"{sent.batch_id} was sent with another payloadDigest", fix)
 
 
 def _bind_to_content(ledger: Ledger, message_id: str, message: Push) -> None:
-    """A message id always comes with the same content."""
     key, digest = batch_key(message.thread_id, message_id), codec.digest(documents.dump(message))
-    if (known := ledger.find(DELIVERY, key)) is None:
+    if known := ledger.find(DELIVERY, key):
+        require(_same_message(known.data, digest))
+    else:
         ledger.create(DELIVERY, key, Delivery(message_id, content_digest=digest))
         ledger.send(DELIVERY, key, deliveries.Confirm(Sign(SignKind.RECEIPT, message_id)))
-    elif known.data.content_digest != digest:
-        raise Refused(Reason("digest-mismatch", f"{message_id} came before with other content", "use a new messageId"))
+
+
+def _same_message(known: Delivery, digest: str) -> Iterator[Reason]:
+    """A message id always comes with the same content."""
+    if known.content_digest != digest:
+        yield Reason("digest-mismatch", f"{known.message_id} came before with other content", "use a new messageId")
 
 
 def _same_result(batch: HeldBatch, result: dict[str, Any]) -> Iterator[Reason]:

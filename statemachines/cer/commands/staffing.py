@@ -8,7 +8,7 @@ from statemachines.cer.commands import sending
 from statemachines.cer.commands.blocking import awake, open_cycle, settle
 from statemachines.cer.commands.receiving import has_served
 from statemachines.cer.cycle.events import Discharge, Enlist, Hello, Place
-from statemachines.cer.cycle.model import Cycle, Role, Stage
+from statemachines.cer.cycle.model import FILE, Cycle, Role, Stage
 from statemachines.cer.cycle.table import CYCLE
 from statemachines.cer.documents.listing import Listing
 from statemachines.cer.documents.packet import is_reviewer
@@ -17,7 +17,7 @@ from statemachines.cer.machines.batch import Readback
 from statemachines.cer.machines.operation import OPERATION, Choice, Operation
 from statemachines.cer.machines.root import ROOT, Appoint, Dismiss
 from statemachines.cer.machines.thread import THREAD, Binding, Retire, Thread
-from statemachines.kernel.errors import Reason, Refused, require
+from statemachines.kernel.errors import Blank, Reason, Refused, require
 from statemachines.kernel.ledger import Ledger, not_found
 
 
@@ -39,7 +39,7 @@ def listed_first(ledger: Ledger, cycle: Cycle, name: str, listing: Listing) -> I
         yield Reason("reconcile-first", listing.gap, "list every participating host, through every page")
     role = cycle.newcomer
     if role and not (role.name == name and ledger.get(OPERATION, role.tag).state is operations.BLOCKED):
-        yield Reason("reconcile-first", f"{role.name} is still being created", cycle.command("status"))
+        yield Reason.mended_by("reconcile-first", f"{role.name} is still being created", cycle.command("status"))
 
 
 def created(ledger: Ledger, id: str, thread_id: str) -> None:
@@ -105,17 +105,21 @@ def retire(ledger: Ledger, id: str, name: str, readback: Readback) -> None:
 
 
 def newcomer(cycle: Cycle) -> Role:
-    """A role is being created."""
     if cycle.newcomer is None:
-        fix = cycle.command("create", "--role", "ROLE", "--listing", "FILE")
-        raise Refused(Reason("reconcile-first", "no role is being created", fix))
+        raise Refused(_no_newcomer(cycle))
     return cycle.newcomer
+
+
+def _no_newcomer(cycle: Cycle) -> Reason:
+    """A create is recorded before anything is reported of it."""
+    create = cycle.command("create", "--role", Blank("ROLE"), "--listing", FILE)
+    return Reason.mended_by("reconcile-first", "no role is being created", create)
 
 
 def _unidentified(cycle: Cycle, role: Role, candidates: tuple[str, ...]) -> Reason:
     """A role's thread is known before it is retired."""
-    step = ("created", "--thread", *candidates) if len(candidates) == 1 else ("reconcile", "--listing", "FILE")
-    return Reason("reconcile-first", f"it is not known which thread is {role.name}", cycle.command(*step))
+    step = ("created", "--thread", *candidates) if len(candidates) == 1 else ("reconcile", "--listing", FILE)
+    return Reason.mended_by("reconcile-first", f"it is not known which thread is {role.name}", cycle.command(*step))
 
 
 def _operate(ledger: Ledger, id: str, event: operations.OperationEvent) -> None:

@@ -14,7 +14,7 @@ from statemachines.cer.cycle.events import (
     Stop,
     Withdrawn,
 )
-from statemachines.cer.cycle.model import Cycle, Sent, Stage
+from statemachines.cer.cycle.model import FILE, Cycle, Sent, Stage
 from statemachines.cer.documents.disposition import AcceptedAs
 from statemachines.cer.documents.packet import Lane, Purpose, Source, is_reviewer
 from statemachines.cer.documents.spelling import root_key
@@ -31,22 +31,22 @@ def role_is_fresh(cycle: Cycle, event: Enlist) -> Iterator[Reason]:
 def executor_comes_first(cycle: Cycle, event: Enlist) -> Iterator[Reason]:
     """The executor is ready before any reviewer is created."""
     if is_reviewer(event.role.name) and not any(role.ready for role in cycle.roles):
-        fix = cycle.command("create", "--role", "E1", "--listing", "FILE")
-        yield Reason("role-not-ready", "there is no executor yet", fix)
+        fix = cycle.command("create", "--role", "E1", "--listing", FILE)
+        yield Reason.mended_by("role-not-ready", "there is no executor yet", fix)
 
 
 def no_live_executor(cycle: Cycle, event: Enlist) -> Iterator[Reason]:
     """A new executor is created only once the last is proven stopped, with the workspace read back."""
     if (executor := cycle.executor) and not is_reviewer(event.role.name):
-        fix = cycle.command("retire", "--role", executor.name, "--readback", "FILE")
-        yield Reason("second-writer", f"{executor.name} is not proven stopped", fix)
+        fix = cycle.command("retire", "--role", executor.name, "--readback", FILE)
+        yield Reason.mended_by("second-writer", f"{executor.name} is not proven stopped", fix)
 
 
 def ready_matches(cycle: Cycle, event: Hello) -> Iterator[Reason]:
     """A role's `ready` is zero-write, and has its thread, role, root, return target and title right."""
     role = cycle.newcomer
     if role is None or role.thread_id is None:
-        yield Reason("role-not-ready", "no new thread is waiting to qualify", cycle.command("status"))
+        yield Reason.mended_by("role-not-ready", "no new thread is waiting to qualify", cycle.command("status"))
         return
     fields = {
         "threadId": (event.thread_id, role.thread_id),
@@ -91,7 +91,7 @@ def earlier_batches_settled(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
     new = event.sent
     for sent in cycle.open:
         if sent.batch_id != new.candidate:
-            yield Reason("dispatch-blocked", f"{sent.batch_id} has no disposition", cycle.command("judge", "--help"))
+            yield unjudged(cycle, sent)
     if new.purpose is Purpose.REVIEW and new.candidate is None:
         yield Reason("dispatch-blocked", "there is no result to review", "send the executor a batch first")
     if cycle.persistence_owed_by and new.purpose is Purpose.WORK:
@@ -99,6 +99,12 @@ def earlier_batches_settled(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
         yield Reason("dispatch-blocked", f"what {cycle.persistence_owed_by} had to persist is not read back", fix)
     if cycle.batch(new.batch_id):
         yield Reason("dispatch-blocked", f"{new.batch_id} was sent before", "use a new batchId, or leave it out")
+
+
+def unjudged(cycle: Cycle, sent: Sent) -> Reason:
+    """Every result is judged before more work is sent, and before the cycle closes."""
+    judge = cycle.command("judge", "--disposition", FILE)
+    return Reason.mended_by("dispatch-blocked", f"{sent.batch_id} has no disposition", judge)
 
 
 def simple_only_if_one_step(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
@@ -144,7 +150,8 @@ def gains_something(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
         yield Reason("no-outcome-gain", f"{new.lane} work unblocks nothing", "say what it unblocks, or leave it")
     elif event.condition not in unfinished:
         fix = f"name one of {unfinished}" if unfinished else cycle.command("close")
-        yield Reason("no-outcome-gain", f"{event.condition!r} is not an unfinished condition of the anchor", fix)
+        message = f"{event.condition!r} is not an unfinished condition of the anchor"
+        yield Reason.mended_by("no-outcome-gain", message, fix)
 
 
 def repair_is_earned(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
@@ -157,8 +164,9 @@ def repair_is_earned(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
         message = "no acceptance blocker or worker regression is open"
         yield Reason("repair-not-allowed", message, "leave it in the backlog, or send it as new work")
     if new.purpose is Purpose.REPAIR and cycle.repairs_spent >= cycle.repair_budget:
-        fix = f"the user may allow more: {cycle.command('decide', '--extra-repairs', '1')}"
-        yield Reason("repair-not-allowed", f"{cycle.repairs_spent} of {cycle.repair_budget} repairs are spent", fix)
+        message = f"{cycle.repairs_spent} of {cycle.repair_budget} repairs are spent"
+        way = "the user may allow more:", cycle.command("decide", "--extra-repairs", "1")
+        yield Reason.mended_by("repair-not-allowed", message, *way)
 
 
 def method_is_not_worn_out(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
@@ -186,14 +194,14 @@ def drift_is_checked(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
     if isinstance(event, Close) and not cycle.checked_since_last_batch:
         due = due or "the cycle is about to close"
     if due and not cycle.one_step and (isinstance(event, Close) or event.sent.lane is not Lane.DIAGNOSTIC):
-        yield Reason("drift-check-due", due, cycle.command("checkpoint", "--checkpoint", "FILE"))
+        yield Reason.mended_by("drift-check-due", due, cycle.command("checkpoint", "--checkpoint", FILE))
 
 
 def nothing_outstanding(cycle: Cycle, event: Close) -> Iterator[Reason]:
     """Closing leaves no blocker, regression, unmet condition, persistence gap or contradiction."""
     for fault in (*cycle.defects, *cycle.unmet):
-        fix = f"see to it in another batch, or let the user waive it: {cycle.command('decide', '--waive')}"
-        yield Reason("bundle-inconsistent", f"still open: {fault}", fix)
+        way = "see to it in another batch, or let the user waive it:", cycle.command("decide", "--waive")
+        yield Reason.mended_by("bundle-inconsistent", f"still open: {fault}", *way)
     if cycle.persistence_owed_by:
         fix = "send a batch whose purpose is persistence, and judge it with a persistence_readback"
         yield Reason("bundle-inconsistent", f"what {cycle.persistence_owed_by} had to persist is not read back", fix)
@@ -202,8 +210,9 @@ def nothing_outstanding(cycle: Cycle, event: Close) -> Iterator[Reason]:
 def notice_acknowledged(cycle: Cycle, event: Withdrawn) -> Iterator[Reason]:
     """A superseded batch is recovered after its recipient has answered BATCH_SUPERSEDED."""
     if not event.acknowledged:
-        fix = f"report its answer with {cycle.command('push', '--message', 'FILE')}, or retire the role"
-        yield Reason("dispatch-blocked", f"the recipient of {event.batch_id} may not know that it is superseded", fix)
+        message = f"the recipient of {event.batch_id} may not know that it is superseded"
+        way = "retire the role, or report its answer:", cycle.command("push", "--message", FILE)
+        yield Reason.mended_by("dispatch-blocked", message, *way)
 
 
 def read_is_earned(cycle: Cycle, event: Read) -> Iterator[Reason]:
@@ -231,8 +240,9 @@ def writer_is_stopped(cycle: Cycle, event: Finish | Stop) -> Iterator[Reason]:
     executor = cycle.executor
     given_work = executor and any(sent.thread_id == executor.thread_id for sent in cycle.batches)
     if (given_work or (isinstance(event, Stop) and event.duplicates)) and not (readback and readback.stopped):
-        again = cycle.command("stop" if isinstance(event, Stop) else "close", "--readback", "FILE")
-        yield Reason("writer-not-closed", "the writer is not proven stopped", f"stop it and its commands; {again}")
+        again = cycle.command("stop" if isinstance(event, Stop) else "close", "--readback", FILE)
+        way = "stop it and its commands;", again
+        yield Reason.mended_by("writer-not-closed", "the writer is not proven stopped", *way)
 
 
 def _last_written(cycle: Cycle) -> Sent | None:

@@ -7,21 +7,19 @@ from attrs import evolve
 
 from statemachines.cer.cycle.events import Judge
 from statemachines.cer.cycle.gates import unresolved_attempts
-from statemachines.cer.cycle.model import Cycle, Sent, Stage
+from statemachines.cer.cycle.model import FILE, Cycle, Sent, Stage, out_of_repairs
 from statemachines.cer.documents.disposition import Identity, Verdict, Verdicts
 from statemachines.cer.documents.packet import Lane, Purpose
 from statemachines.cer.documents.preflight import Question
 from statemachines.cer.machines.delivery import CONFIRMED_DELIVERED
 from statemachines.kernel.errors import Reason
 
-OUT_OF_REPAIRS = "The repair budget is spent. Allow more repairs, waive what is open, or stop? Open: "
-
 
 def delivery_confirmed(cycle: Cycle, event: Judge) -> Iterator[Reason]:
     """Nothing is accepted until its batch is confirmed delivered."""
     if not event.delivered:
-        fix = f"report the result's push, or a receipt: {cycle.command('delivery', '--sign', 'FILE')}"
-        yield Reason("bundle-inconsistent", f"the delivery of {event.batch_id} is not confirmed", fix)
+        way = "report the result's push, or a receipt:", cycle.command("delivery", "--sign", FILE)
+        yield Reason.mended_by("bundle-inconsistent", f"the delivery of {event.batch_id} is not confirmed", *way)
 
 
 def bundle_agrees(cycle: Cycle, event: Judge) -> Iterator[Reason]:
@@ -29,7 +27,8 @@ def bundle_agrees(cycle: Cycle, event: Judge) -> Iterator[Reason]:
     sent, bundle = cycle.open[-1], event.disposition.bundle
     if bundle is None:
         if not sent.simple:
-            yield Reason("bundle-inconsistent", f"{sent.batch_id} has no bundle", cycle.command("judge", "--help"))
+            way = "add one; for a sample:", cycle.command("judge", "--help")
+            yield Reason.mended_by("bundle-inconsistent", f"{sent.batch_id} has no bundle", *way)
         return
     fix = "read that message back again; if it really differs, supersede the batch"
     for part in ("dispatch", "result", "ack"):
@@ -104,7 +103,7 @@ def dispose(cycle: Cycle, event: Judge) -> Cycle:
         cycle = evolve(cycle, batches_without_progress=0 if made.is_progress else cycle.batches_without_progress + 1)
     questions = [Question(f"Should the scope change? {request}") for request in made.scope_change_requests]
     if cycle.defects and not cycle.open and cycle.repairs_spent >= cycle.repair_budget:
-        questions.append(Question(OUT_OF_REPAIRS + "; ".join(cycle.defects)))
+        questions.append(out_of_repairs(cycle.defects))
     return evolve(cycle, asked=(*cycle.asked, *questions), drift_due=cycle.drift_due or _drift(cycle, sent))
 
 

@@ -9,7 +9,9 @@ from statemachines.cer.documents.disposition import Disposition
 from statemachines.cer.documents.listing import label, title
 from statemachines.cer.documents.packet import Lane, Purpose, is_reviewer
 from statemachines.cer.documents.preflight import MAX_QUESTIONS, Anchor, Preflight, Question
-from statemachines.kernel.errors import Command
+from statemachines.kernel.errors import Blank, Command
+
+FILE, TEXT = Blank("FILE"), Blank("TEXT")
 
 
 @frozen
@@ -135,7 +137,7 @@ class Cycle:
     def title(self, role: str, *, ticked: bool = False) -> str:
         return title(role, self.number, self.name, ticked=ticked)
 
-    def command(self, verb: str, *options: str) -> str:
+    def command(self, verb: str, *options: str) -> Command:
         return Command.of("cycle", verb, "--id", self.id, *options)
 
     def with_batch(self, changed: Sent) -> "Cycle":
@@ -143,3 +145,9 @@ class Cycle:
 
     def with_role(self, changed: Role) -> "Cycle":
         return evolve(self, roles=tuple(changed if role.tag == changed.tag else role for role in self.roles))
+
+
+def out_of_repairs(defects: tuple[str, ...]) -> Question:
+    """What the user is asked when these defects are open and no repair is left. They stay so until it is answered."""
+    ways = "Allow more repairs, waive what is open, or stop?"
+    return Question(f"The repair budget is spent. {ways} Open: {'; '.join(defects)}")

@@ -28,7 +28,7 @@ from statemachines.cer.cycle.events import (
     Withdraw,
     Withdrawn,
 )
-from statemachines.cer.cycle.model import Cycle, Stage
+from statemachines.cer.cycle.model import Cycle, Stage, out_of_repairs
 from statemachines.cer.documents.disposition import Checkpoint
 from statemachines.cer.documents.packet import Purpose
 from statemachines.cer.documents.preflight import Question
@@ -126,7 +126,7 @@ def decide(cycle: Cycle, event: Decision) -> Cycle:
         else:
             asked.remove(question)
     if event.waive or event.extra_repairs:
-        asked = [question for question in asked if not question.text.startswith(judgement.OUT_OF_REPAIRS)]
+        asked = [question for question in asked if question != out_of_repairs(cycle.defects)]
     if event.waive:
         cycle = evolve(cycle, defects=(), unmet=(), backlog=cycle.backlog + cycle.defects + cycle.unmet)
     if event.anchor:

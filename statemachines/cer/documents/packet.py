@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 from enum import StrEnum, auto
 from typing import Annotated, Any
 
@@ -129,8 +130,6 @@ def read_brief(payload: dict[str, Any]) -> Brief:
 
 def _near_misses(payload: dict[str, Any]) -> Iterator[str]:
     if others := {_letters(key): key for key in payload.keys() - _BRIEF_KEYS}:
-        from difflib import get_close_matches
-
         for absent in _BRIEF_KEYS - payload.keys():
             yield from (others[close] for close in get_close_matches(_letters(absent), others, cutoff=0.8))
 

@@ -71,8 +71,8 @@ def no_other_controller(root: Root, event: Control) -> Reason | None:
     """No other cycle in the journal is open on this root."""
     if root.cycle_id is None:
         return None
-    fix = f"carry on with it, or close or stop it: {Command.of('cycle', 'status', '--id', root.cycle_id)}"
-    return Reason("controller-not-unique", f"cycle {root.cycle_id} still controls {root.path}", fix)
+    way = "carry on with it, or close or stop it:", Command.of("cycle", "status", "--id", root.cycle_id)
+    return Reason.mended_by("controller-not-unique", f"cycle {root.cycle_id} still controls {root.path}", *way)
 
 
 def no_other_writer(root: Root, event: Appoint | Write) -> Reason | None:

@@ -71,9 +71,9 @@ def previous_batch_closed(thread: Thread, event: Take) -> Reason | None:
     """The previous batch is accepted, or superseded and (if it may have written) recovered."""
     if not event.last_still_open:
         return None
-    show = Command.of("batch", "show", "--thread", thread.binding.thread_id, "--batch", str(thread.last_batch))
-    fix = f"accept it, or supersede and recover it: {show}"
-    return Reason("previous-batch-open", f"{thread.last_batch} is still open", fix, retryable=True)
+    show = Command.of("batch", "show", "--thread", thread.binding.thread_id, "--batch", thread.last_batch)
+    way = "accept it, or supersede and recover it:", show
+    return Reason.mended_by("previous-batch-open", f"{thread.last_batch} is still open", *way, retryable=True)
 
 
 def note_batch(thread: Thread, event: Take) -> Thread:
