@@ -210,7 +210,8 @@ class Journal:
 
     def _end(self, transaction: Transaction) -> None:
         del self._threads[transaction]
-        _BEGUN_HERE.set(tuple([other for other in _BEGUN_HERE.get() if other is not transaction]))
+        begun = _BEGUN_HERE.get()
+        _BEGUN_HERE.set(() if begun == (transaction,) else tuple(each for each in begun if each is not transaction))
         self.store.end(transaction.end(), "write")
 
     @contextmanager

@@ -40,9 +40,9 @@ class _Patch(NamedTuple):
 
 
 def to_keep(lookup: Lookup, previous: int, before: str, after: str, keyed: bool) -> str | None:
-    """For an event that follows `previous`, and turns the data `before` into `after`."""
+    """For an event that follows `previous`, and turns the data `before` into `after`, which is not `SMALL`."""
     whole = after if keyed else None
-    if len(after) <= SMALL or (kept := lookup(previous)) is None:
+    if (kept := lookup(previous)) is None:
         return whole
     last = _Patch.of(kept)
     number, unkeyed = last.number + 1, 0 if keyed else last.unkeyed + 1

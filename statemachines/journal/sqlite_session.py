@@ -10,13 +10,16 @@ from typing import Any
 from weakref import WeakSet
 
 from statemachines.journal import faults, forks, ranges
-from statemachines.journal.rows import FORMAT
-from statemachines.journal.store import INSERT, Mode, Rows, Session, Writes
+from statemachines.journal.files import Folder
+from statemachines.journal.rows import FORMAT, InstanceRow
+from statemachines.journal.store import INSERT, SELECT_INSTANCE, Mode, Rows, Session, Writes
 from statemachines.journal.tether import Tether
 from statemachines.journal.turns import Turn
 from statemachines.kernel.errors import Unavailable
 
 APPLICATION_ID = int.from_bytes(b"smjl")
+_CHECK_SECONDS = 0.005
+_SELECT_INSTANCE_AND_HEAD = SELECT_INSTANCE.replace("*", "*, (SELECT max(seq) FROM journal_events)")
 _UNWRITABLE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")
 
 
@@ -25,6 +28,8 @@ class SqliteSession(Session):
         self._path, self._timeout, self._synchronous = path, timeout, synchronous
         self._inode = stat_of(path).st_ino
         self._writable = os.access(path, os.W_OK)  # or else SQLite takes no write lock, and refuses at the commit
+        self._folder = Folder(os.path.dirname(path))
+        self._checked_until = 0.0
         self._turn: Turn | None = None
         self._tether: Tether | None = None
         self._has_log = self._writing = self._in_transaction = self._closed = False
@@ -58,11 +63,13 @@ class SqliteSession(Session):
             self.run("PRAGMA fullfsync = ON")  # without it, macOS syncs only as far as the drive's cache
 
     def begin(self, mode: Mode) -> None:
+        self._head: int | None = None
         try:
             if mode == "write":
                 self._begin_writing()
                 return
-            self._check_files()
+            self._check_database()
+            self._folder.unless_unchanged(self._check_files)
             if mode == "read":
                 self._in_transaction = True
                 if self._tether:
@@ -74,11 +81,14 @@ class SqliteSession(Session):
     def commit(self, writes: Writes = ()) -> None:
         with forks.thread.no_fork:
             try:
-                self._check_files()
+                self._folder.unless_unchanged(self._check_files)
                 if self._tether:
-                    self._tether.measure_log()
+                    self._tether.check_lengths()
                 for sql, rows in writes:
-                    self._cursor.executemany(sql, rows)
+                    if len(rows) == 1:  # which is quicker
+                        self._cursor.execute(sql, rows[0])
+                    else:
+                        self._cursor.executemany(sql, rows)
                 self._cursor.execute("COMMIT")
             except Unavailable as fault:
                 self._broken = fault
@@ -150,8 +160,15 @@ class SqliteSession(Session):
         if (verdict := self.run("PRAGMA integrity_check(1)")[0][0]) != "ok":
             raise faults.damaged(self._path, verdict.splitlines()[-1])
 
+    def instance(self, machine: str, id: str) -> InstanceRow | None:
+        """Reads the last seq on the way, which spares a send one statement."""
+        if not (found := self.run(_SELECT_INSTANCE_AND_HEAD, machine, id)):
+            return None
+        *row, self._head = found[0]
+        return InstanceRow._make(row)
+
     def next_seqs(self, count: int) -> Sequence[int]:
-        first = self.head() + 1
+        first = (self.head() if self._head is None else self._head) + 1
         return range(first, first + count)
 
     def check_format(self) -> None:
@@ -168,7 +185,7 @@ class SqliteSession(Session):
             self.run("PRAGMA journal_mode = WAL")
             tether.hold_database()
             self.check_format()  # any read opens the log
-        tether.hold_log()
+        tether.hold_log(self.run("PRAGMA page_size")[0][0])
         self._has_log = True
         self.run("PRAGMA wal_autocheckpoint = 0")
 
@@ -177,17 +194,25 @@ class SqliteSession(Session):
         self._writing = self._in_transaction = self._turn.take(self._timeout)
         if not self._writing:
             raise TimeoutError
-        self._check_database()
-        deadline = time.monotonic() + self._timeout
+        if time.monotonic() > self._checked_until:  # the commit checks in any case, but too late to connect again
+            self._check_database()
         self.run("BEGIN IMMEDIATE")
-        while self._tether and self._writable and not self._tether.begin_writing():
+        if self._tether and self._writable and not self._tether.begin_writing():
+            self._begin_again(self._tether)
+
+    def _begin_again(self, tether: Tether) -> None:
+        """Another program is making a checkpoint, or another thread has just cost this process its locks."""
+        deadline = time.monotonic() + self._timeout
+        while True:
             self.run("ROLLBACK")
-            self._tether.end_transaction()
+            tether.end_transaction()
             self._check_files()
             if time.monotonic() > deadline:
                 raise TimeoutError
             time.sleep(0.001)
             self.run("BEGIN IMMEDIATE")
+            if tether.begin_writing():
+                return
 
     def _check_files(self) -> None:
         self._check_database()
@@ -198,6 +223,7 @@ class SqliteSession(Session):
         """An open file outlives its removal, and would go on taking commits that nobody can read."""
         if (file := stat_of(self._path)).st_ino != self._inode or not file.st_size:
             raise faults.damaged(self._path, "it was replaced while in use")
+        self._checked_until = time.monotonic() + _CHECK_SECONDS
 
     def _checkpoint(self) -> None:
         with suppress(Unavailable):  # the commits are safe in the log, and the next one tries again

@@ -28,7 +28,7 @@ _IN_TRANSACTION = Range(120, 8)
 _INDEX_IN_USE = Range(128)  # whoever gets this alone empties the index
 _FRAME_COUNT_AT = 16
 
-_FRAME_BYTES = 24 + 4096
+_FRAME_HEADER_BYTES = 24
 _CHECKPOINT_FRAMES = 1000
 
 
@@ -49,13 +49,14 @@ class Tether:
         for file in self._files.values():
             release(file, EVERYTHING)
 
-    def hold_log(self) -> None:
+    def hold_log(self, page_bytes: int) -> None:
         """Once the connection has read something, and so has a log. Every living connection must have the same."""
         try:
             for suffix in ("-shm", "-wal"):
                 self._files[suffix] = ranges.borrow(self._path, suffix)
         except FileNotFoundError:
             raise self._removed() from None
+        self._frame_bytes = _FRAME_HEADER_BYTES + page_bytes
         database, self._index, log = self._files.values()
         hold(self._index, _INDEX_IN_USE, self._timeout)
         self._index_inode = os.fstat(self._index).st_ino
@@ -88,16 +89,18 @@ class Tether:
         """Once SQLite has its write lock. Keeps checkpoints out from here on; False if one may have come between."""
         return try_to_hold(self._index, _CHECKPOINTING) and is_held_elsewhere(self._index, _WRITING)
 
-    def measure_log(self) -> None:
+    def check_lengths(self) -> None:
         """Before a commit, which would be lost if it followed a gap."""
-        self._frames = self._count_frames()
-        if os.lseek(self._files["-wal"], 0, os.SEEK_END) < self._frames * _FRAME_BYTES:
-            raise faults.damaged(self._path, "its -wal file was cut short while in use")
+        self._frames, files = self._count_frames(), self._files
+        logged = os.lseek(files["-wal"], 0, os.SEEK_END)
+        if logged < self._frames * self._frame_bytes or not os.lseek(files[""], 0, os.SEEK_END):
+            raise faults.damaged(self._path, "it was cut short while in use")
 
     def begin_checkpoint(self) -> bool:
         """After a commit. If the log is long, lets a checkpoint in, and keeps out whoever would begin the log again."""
-        due = self._frames >= _CHECKPOINT_FRAMES and self._count_frames() >= _CHECKPOINT_FRAMES
-        if due := due and try_to_hold(self._index, _WRITING):
+        if self._frames < _CHECKPOINT_FRAMES or self._count_frames() < _CHECKPOINT_FRAMES:
+            return False
+        if due := try_to_hold(self._index, _WRITING):
             release(self._index, _CHECKPOINTING)
         return due
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from statemachines.journal import faults, results
@@ -148,10 +149,6 @@ class Transaction(View):
         session, at = self._session, time.time_ns() // 1000
         events, new = [], []
         kept: dict[int, str | None] = {}
-
-        def lookup(seq: int) -> str | None:
-            return kept[seq] if seq in kept else session.result(seq)
-
         tips: dict[tuple[str, str], tuple[Any, ...]] = {}  # each instance's row, as far as the changes have taken it
         for seq, change in zip(session.next_seqs(len(self._changes)), self._changes, strict=True):
             before, after, event, body, key = change
@@ -159,12 +156,13 @@ class Transaction(View):
             previous, previous_hash = tips.get((machine, id), after)[4:6]
             digest = digest_of(data)
             try:
-                if before is None:
-                    result = None if key is None else data
-                elif before.version != version:
-                    result = data
-                else:
+                if before and before.version != version:
+                    result: str | None = data
+                elif before and len(data) > results.SMALL:
+                    lookup = partial(self._kept_with, kept)
                     result = results.to_keep(lookup, previous, before.data, data, key is not None)
+                else:
+                    result = None if key is None else data
                 fields = (seq, previous, machine, id, version, event, body, state, at, key, result)
                 hash = link(previous_hash, fields, digest)
             except (TypeError, ValueError):  # SQLite lets a column hold a value of any type
@@ -213,6 +211,9 @@ class Transaction(View):
         if first != command or not values.is_repeat(event or machine.data_type, content, body):
             raise key_conflict(key)
         return Repeat(*revive(machine, id, *result))
+
+    def _kept_with(self, unsaved: dict[int, str | None], seq: int) -> str | None:
+        return unsaved[seq] if seq in unsaved else self._session.result(seq)
 
     def _data_after(self, event: EventRow) -> str:
         with suppress(ValueError):

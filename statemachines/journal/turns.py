@@ -72,18 +72,15 @@ class _Lock:
     """`flock` with a timeout."""
 
     def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+        self.descriptor = descriptor
         self._abandoned: Thread | None = None
         forks.disown_in_children(self)
 
     def close(self) -> None:
         with forks.thread.no_fork:  # or a child could find it marked as closed, and yet have it open
-            if self._descriptor >= 0:
-                os.close(self._descriptor)
-                self._descriptor = -1
-
-    def fileno(self) -> int:
-        return self._descriptor
+            if self.descriptor >= 0:
+                os.close(self.descriptor)
+                self.descriptor = -1
 
     def disown(self) -> None:
         """A child that kept the file would keep the lock of a parent that died with it."""
@@ -91,7 +88,7 @@ class _Lock:
 
     def take_now(self) -> bool:
         try:
-            fcntl.flock(self, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(self.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             return False
         return True
@@ -104,7 +101,7 @@ class _Lock:
             return True
         taken, got, given_up = False, Event(), Event()
         with forks.thread.no_fork:
-            waiter = Thread(target=_wait, args=[_Lock(os.dup(self.fileno())), got, given_up], daemon=True)
+            waiter = Thread(target=_wait, args=[_Lock(os.dup(self.descriptor)), got, given_up], daemon=True)
         try:
             waiter.start()
             taken = got.wait(timeout)
@@ -116,12 +113,12 @@ class _Lock:
         return taken
 
     def release(self) -> None:
-        fcntl.flock(self, fcntl.LOCK_UN)
+        fcntl.flock(self.descriptor, fcntl.LOCK_UN)
 
 
 def _wait(file: _Lock, got: Event, given_up: Event) -> None:
     with closing(file):
-        fcntl.flock(file, fcntl.LOCK_EX)
+        fcntl.flock(file.descriptor, fcntl.LOCK_EX)
         got.set()
         if given_up.is_set():
-            fcntl.flock(file, fcntl.LOCK_UN)
+            file.release()

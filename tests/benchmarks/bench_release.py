@@ -18,7 +18,7 @@ from tests.benchmarks.ticket import EVENTS, TICKET, open_tickets
 
 with Journal.open(sys.argv[1]) as journal:
     for round, keyed in enumerate(sys.stdin):
-        open_tickets(journal, ids := [f"ticket-{round:04}{number:03}" for number in range(200)])
+        open_tickets(journal, ids := [f"ticket-{round:04}{number:03}" for number in range(50)])
         started = time.perf_counter()
         for id in ids:
             for step, event in enumerate(EVENTS):
@@ -47,8 +47,8 @@ def measure(quick):
             for name, source in {"now": [], "then": [folder]}.items()
             for keyed in (False, True)
         }
-        interleave(contenders, 2)  # until every log has reached its size
-        rates = interleave(contenders, 5 if quick else 60)
+        interleave(contenders, 5)  # until every log has reached its size
+        rates = interleave(contenders, 10 if quick else 150)
     return [
         Row(
             f"Durable `send`{' with a key' * keyed}, against release 0.1.0",
