@@ -1,6 +1,7 @@
 """Files that appear whole or not at all, and folders whose files stay."""
 
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -28,6 +29,11 @@ def _sync(path: Path, flags: int) -> None:
     file = os.open(path, flags)
     try:
         os.fsync(file)
+        if sys.platform == "darwin":  # where that stops at the drive's cache
+            import fcntl
+
+            with suppress(OSError):  # not every file system can
+                fcntl.fcntl(file, fcntl.F_FULLFSYNC)
     finally:
         os.close(file)
 

@@ -119,6 +119,7 @@ class SqliteSession(Session):
             if self._tether:
                 self._tether.close()
             if self._turn:
+                self._turn.release()
                 self._turn.close()
 
     def disown(self) -> None:

@@ -1,7 +1,12 @@
 """An exception that nobody expected, as a failure that says where to look."""
 
+from itertools import dropwhile
+
 from statemachines.kernel.errors import Reason, Unavailable
 from statemachines.kernel.lifecycle import Lifecycle
+from statemachines.kernel.table import reasons_in
+
+_CALLERS_OF_RULES = Lifecycle.step.__code__, reasons_in.__code__
 
 
 def crashed(error: BaseException) -> Unavailable:
@@ -9,10 +14,9 @@ def crashed(error: BaseException) -> Unavailable:
     from traceback import walk_tb
 
     frames = [(frame.f_code, line) for frame, line in walk_tb(error.__traceback__)]
-    codes = [code for code, _ in frames]
     # The line of the rule itself tells more than one in a library that it called.
-    if Lifecycle.step.__code__ in codes[:-1]:
-        rule = codes[codes.index(Lifecycle.step.__code__) + 1]
+    from_step = dropwhile(lambda frame: frame[0] is not Lifecycle.step.__code__, frames)
+    if rule := next((code for code, _ in from_step if code not in _CALLERS_OF_RULES), None):
         frames = [(code, line) for code, line in frames if code.co_filename == rule.co_filename]
     code, line = frames[-1]
     message = f"{code.co_name} raised {type(error).__name__} at {code.co_filename}, line {line}: {error}"

@@ -21,6 +21,10 @@ def test_the_python_examples_run(tmp_path):
         assert [state for _, state, _ in journal.tips("order")] == ["shipped", "shipped"]
 
 
+def test_the_page_on_values():
+    subprocess.run([sys.executable, "-c", *blocks("docs/values.md", "python")], check=True)
+
+
 def test_the_commands_run(repo, entries):
     run_shell("".join(blocks("docs/journal.md", "sh")), repo)
     with Journal.open(repo / "restored.db", create=False) as journal:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from datetime import datetime, timedelta
 from decimal import Decimal
+from typing import Annotated, Generic
 from uuid import UUID, uuid4
 from zoneinfo import ZoneInfo
 
@@ -12,7 +13,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from statemachines import NOW, InvalidInput, Journal, Lifecycle, Project, Unavailable, on
-from tests.journal.samples import Dog, Size, machine_of
+from tests.journal.samples import Dog, Size, T, machine_of
 
 
 class Line(BaseModel, frozen=True, extra="allow"):
@@ -62,6 +63,22 @@ def test_a_model_comes_back_as_it_was(journal, due):
     assert (stored, stored.due.tzinfo.utcoffset(order.due)) == (order, order.due.utcoffset())
     assert repr(stored.lines) == repr(order.lines)
     assert stored.lines[0].model_fields_set == {"price", "colour"}
+
+
+class Page(BaseModel, Generic[T], use_enum_values=True):
+    items: list[Annotated[T, Field(description="any")]]
+    size: Size | None = None
+    count: pydantic.PositiveInt | None = None
+    meta: dict[str, pydantic.JsonValue] = {}
+
+
+@pytest.mark.parametrize(
+    "value",
+    [Page[Decimal](items=["1.5"], size="l", count=1, meta={"a": [1]}), pydantic.RootModel[list[UUID]]([uuid4()])],
+)
+def test_so_do_generic_and_root_models(journal, value):
+    machine, box = machine_of(type(value))
+    assert repr(journal.create(machine, "a", box(value)).data.value) == repr(value)
 
 
 def test_an_event_replays_with_the_fields_that_were_set_and_is_stamped(journal):

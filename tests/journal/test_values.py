@@ -1,9 +1,10 @@
 """A value comes back as it went in, or is refused."""
 
-from collections import Counter, OrderedDict, defaultdict, deque
+from collections import ChainMap, Counter, OrderedDict, defaultdict, deque, namedtuple
 from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from enum import Flag
 from fractions import Fraction
 from ipaddress import IPv4Address
 from pathlib import Path
@@ -38,6 +39,10 @@ from tests.journal.samples import (
     machine_of,
 )
 
+Access = Flag("Access", "READ WRITE")
+Untyped = namedtuple("Untyped", "item")
+LABELLED = Dog("a")
+LABELLED.label = "is no field"
 PARIS = ZoneInfo("Europe/Paris")
 
 
@@ -62,6 +67,9 @@ def journal():
         (Path | int, Path("a")),
         (Mapping[int, Size], {1: Size.BIG}),
         (Crate, Crate(1)),
+        (Decimal, 5),
+        *[(Access, flags) for flags in (Access(0), Access.READ, Access.READ | Access.WRITE)],
+        (Untyped, Untyped(1)),
     ],
     ids=lambda value: getattr(value, "__name__", type(value).__name__),
 )
@@ -97,8 +105,9 @@ def test_a_value_comes_back_exactly(journal, kind, value):
         (Opaque, Opaque()),
         (Cat | Dog | None, 42),
         (Cat | Dog, None),
+        (Dog, LABELLED),
+        (ChainMap[str, int], ChainMap({"a": 1}, {"a": 2})),
         (int | str, 1.5),
-        (Decimal, 5),
         (Decimal, 0.5),
         (Decimal | int, "5"),
         (Literal[1], True),

@@ -216,7 +216,7 @@ class Order:
     notes: list[Any] | None = None
 
 def guard(order, event):
-    return json.loads("{")
+    yield json.loads("{")
 
 class Guarded: ...
 class Reduced: ...

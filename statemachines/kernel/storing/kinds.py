@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from datetime import date, datetime
+from enum import EnumType
 from functools import cache
 from types import UnionType
 from typing import (
@@ -71,6 +72,11 @@ def members_of(kind: Any) -> list[Any]:
     return [inner for member in members for inner in members_of(member) or [member]]
 
 
+def item_kinds(named_tuple: Any) -> tuple[Any, ...]:
+    hints = get_type_hints(named_tuple)
+    return tuple(hints.get(name, Any) for name in named_tuple._fields)
+
+
 def is_model(kind: Any) -> bool:
     """Of pydantic's, which is never imported here."""
     return isinstance(kind, type) and hasattr(kind, "__pydantic_fields__") and hasattr(kind, "model_construct")
@@ -94,14 +100,22 @@ def fields_of(kind: Any) -> list[Field]:
     if is_model(record):
         if not record.__pydantic_complete__:
             record.model_rebuild()
-        listed = record.model_fields.items()
-        return [Field(name, f.annotation, name, not f.is_required(), f.default_factory) for name, f in listed]
+        return [_of_model(record, name, field) for name, field in record.model_fields.items()]
     fields = [*map(_of_attrs, attrs.fields(record))] if attrs.has(record) else [*_of_dataclass(record)]
     if any(_is_quoted(field.kind) for field in fields):
         hints = get_type_hints(record, localns={record.__name__: record})
         fields = [field._replace(kind=hints.get(field.name, field.kind)) for field in fields]
     arguments = _type_arguments(kind)
     return [field._replace(kind=_filled(field.kind, arguments)) for field in fields] if arguments else fields
+
+
+def _of_model(model: Any, name: str, field: Any) -> Field:
+    holds_values = model.model_config.get("use_enum_values") and _mentions_enum(field.annotation)
+    return Field(name, Any if holds_values else field.annotation, name, not field.is_required(), field.default_factory)
+
+
+def _mentions_enum(kind: Any) -> bool:
+    return isinstance(kind, EnumType) or any(map(_mentions_enum, get_args(kind)))
 
 
 def _of_attrs(field: "attrs.Attribute[Any]") -> Field:

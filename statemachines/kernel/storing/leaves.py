@@ -3,8 +3,9 @@
 from base64 import b64decode, b64encode
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
-from enum import Enum
-from functools import cache
+from enum import Enum, Flag
+from functools import cache, reduce
+from operator import or_
 from pathlib import PurePath
 from typing import Any, NamedTuple, TypeVar
 
@@ -37,6 +38,8 @@ def leaf_of(kind: Any) -> Leaf | None:
 @cache
 def _built_in(kind: Any) -> Leaf | None:
     name = kind.__name__
+    if issubclass(kind, Flag):  # a combination is named as in "READ|WRITE"
+        return _text("enum", lambda flags: flags._name_ or "", lambda names: _flags(kind, names))
     if issubclass(kind, Enum):
         return _text("enum", lambda member: member._name_, kind.__members__.__getitem__)
     if kind in (datetime, time):
@@ -48,7 +51,10 @@ def _built_in(kind: Any) -> Leaf | None:
     if kind is bytes:
         return _text(name, lambda value: b64encode(value).decode(), lambda text: b64decode(text, validate=True))
     # By their modules' names, to spare the imports.
-    if kind.__module__ in ("decimal", "fractions", "ipaddress", "uuid", "zoneinfo") or issubclass(kind, PurePath):
+    if kind.__module__ == "decimal":  # an int may stand in for one, as it may for a float
+        _, write, read = _text(name, str, kind)
+        return Leaf(name, lambda n: n if type(n) is int else write(n), lambda n: n if type(n) is int else read(n))
+    if kind.__module__ in ("fractions", "ipaddress", "uuid", "zoneinfo") or issubclass(kind, PurePath):
         return _text(name, str, kind)
     if kind not in SCALARS and (base := next((base for base in SCALARS if issubclass(kind, base)), None)):
         return Leaf(name, base, lambda plain: kind(expect(plain, base)))
@@ -68,6 +74,10 @@ def _text(name: str, write: Callable[[Any], str], read: Callable[[str], Any]) ->
             raise ValueError(f"{plain!r:.60} is not {name}") from None
 
     return Leaf(name, write, read_text)
+
+
+def _flags(kind: Any, names: str) -> object:
+    return reduce(or_, (kind[name] for name in names.split("|") if name), kind(0))
 
 
 def write_moment(value: datetime | time) -> str:

@@ -19,6 +19,9 @@ class Difference(NamedTuple):
     complaint: str
 
 
+_LOST = Difference("", "its attributes would be lost; make them fields of a dataclass or an attrs class")
+
+
 def difference(given: Any, read: Any) -> Difference | None:
     """The first, if there is any."""
     kind: type = type(given)
@@ -35,7 +38,8 @@ def difference(given: Any, read: Any) -> Difference | None:
 def _comparer(kind: Any) -> Callable[[Any, Any], Difference | None]:
     if is_record(kind):
         names = [field.name for field in fields_of(kind)]
-        return _attributes([*names, "__pydantic_private__", "model_extra"] if is_model(kind) else names)
+        compare = _attributes([*names, "__pydantic_private__", "model_extra"] if is_model(kind) else names)
+        return (lambda given, read: compare(given, read) or _strays(given, read)) if kind.__dictoffset__ else compare
     if issubclass(kind, Mapping):
         return _mappings
     if issubclass(kind, list | tuple | deque):
@@ -64,10 +68,15 @@ def _attributes(names: list[str]) -> Callable[[Any, Any], Difference | None]:
     return compare
 
 
+def _strays(given: object, read: object) -> Difference | None:
+    """Attributes that a record was given beside its fields. A cached property is none: it is worked out again."""
+    return None if all(hasattr(type(given), name) for name in vars(given).keys() - vars(read).keys()) else _LOST
+
+
 def _objects(given: object, read: object) -> Difference | None:
     """Of a class that does not compare by value."""
     if given is not read and difference(given.__getstate__(), read.__getstate__()):
-        return Difference("", "its attributes would be lost; make it a dataclass or an attrs class")
+        return _LOST
     return None
 
 
@@ -83,6 +92,8 @@ def _sequences(given: Any, read: Any) -> Difference | None:
 def _mappings(given: Any, read: Any) -> Difference | None:
     if class_of(getattr(given, "default_factory", None)) is not class_of(getattr(read, "default_factory", None)):
         return Difference("", "it would come back with its declared type of value as its default_factory")
+    if getattr(given, "__dict__", None) != getattr(read, "__dict__", None):
+        return _LOST
     if _sequences([*given], [*read]):
         return Difference("", f"its keys {[*given]!a:.60} would come back as {[*read]!a:.60}")
     if not _sequences([*given.values()], [*read.values()]):

@@ -13,7 +13,7 @@ from types import NoneType
 from typing import Any, get_args, get_type_hints
 
 from statemachines.kernel import codec
-from statemachines.kernel.storing.kinds import bare, class_of, fields_of, is_marker, is_record, members_of
+from statemachines.kernel.storing.kinds import bare, class_of, fields_of, is_marker, is_record, item_kinds, members_of
 from statemachines.kernel.storing.leaves import leaf_of
 
 Node = tuple[str, dict[str, Any]]
@@ -81,7 +81,7 @@ def _node(declared: Any) -> Node:
     if hasattr(cls, "__total__"):  # a TypedDict
         return _JSON, get_type_hints(cls)
     if hasattr(cls, "_fields"):
-        return "named tuple", {str(place): part for place, part in enumerate(get_type_hints(cls).values())}
+        return "named tuple", {str(place): part for place, part in enumerate(item_kinds(cls))}
     if issubclass(cls, Mapping):
         key, value = (*arguments, int if cls is Counter else Any, Any)[:2]
         by = "int" if key is int else _node(key)[0]

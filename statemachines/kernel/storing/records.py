@@ -27,7 +27,7 @@ _UNSET, _EXTRA = "$unset", "$extra"
 def writer(kind: Any, converter: Converter) -> Callable[[Any], Any]:
     generated = cache(
         lambda: make_dict_unstructure_fn_from_attrs(
-            _attributes(fields_of(kind)), class_of(kind), converter, _cattrs_use_linecache=False
+            _attributes(fields_of(kind)), object, converter, _cattrs_use_linecache=False
         )
     )
 
@@ -80,7 +80,7 @@ def _model_reader(model: Any, read_fields: Reader, stored: bool) -> Reader:
     def read(plain: Any) -> object:
         given = read_fields(plain) | plain.get(_EXTRA, {})
         if stored:
-            return model.model_construct(given.keys() - plain.get(_UNSET, ()), **given)
+            return model.model_construct(_fields_set=given.keys() - plain.get(_UNSET, ()), **given)
         return _validated(model, given)
 
     return read

@@ -7,14 +7,14 @@ from contextlib import suppress
 from enum import Enum
 from functools import cache
 from types import GenericAlias, NoneType
-from typing import Any, Literal, NamedTuple, NewType, get_args, get_type_hints
+from typing import Any, Literal, NamedTuple, NewType, get_args
 
 from cattrs import Converter
 from cattrs.fns import identity
 
 from statemachines.kernel import codec
 from statemachines.kernel.storing import records
-from statemachines.kernel.storing.kinds import SCALARS, bare, class_of, is_marker, is_record, members_of
+from statemachines.kernel.storing.kinds import SCALARS, bare, class_of, is_marker, is_record, item_kinds, members_of
 from statemachines.kernel.storing.leaves import Leaf, expect, leaf_of
 
 _IntKey = NewType("_IntKey", int)
@@ -88,7 +88,7 @@ class Shapes(Converter):
                 cls[*keys, *arguments[1:]] if keys else dict[str, object] if cls is dict else cls, dict
             )
         if hasattr(cls, "_fields"):
-            return _named_tuple(cls, self._by_cattrs(GenericAlias(tuple, (*get_type_hints(cls).values(),)), list))
+            return _named_tuple(cls, self._by_cattrs(GenericAlias(tuple, item_kinds(cls)), list))
         if cls is tuple and arguments and ... not in arguments:
             return self._by_cattrs(GenericAlias(tuple, (*arguments,)), list)
         sequence = Sequence if cls in (tuple, Sequence) else list  # cattrs reads the former as a tuple
