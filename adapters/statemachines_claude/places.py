@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from statemachines.workspace.paths import FOLDER, JOURNAL_SUFFIXES
+from statemachines.journal.files import JOURNAL_SUFFIXES
+from statemachines.workspace.paths import FOLDER
 from statemachines.workspace.root import Workspace
 from statemachines_claude import layout
 

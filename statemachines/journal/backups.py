@@ -6,18 +6,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from statemachines.journal import audit, faults, transfer
-from statemachines.journal.files import drafted
+from statemachines.journal.files import JOURNAL_SUFFIXES, drafted
 from statemachines.journal.store import Store
 from statemachines.journal.turns import alone_in
 from statemachines.kernel import codec
 from statemachines.kernel.errors import InvalidInput
 
-_OWN_SUFFIXES = ("", "-wal", "-shm", "-journal", "-lock", "-queue")
-
 
 def back_up(store: Store, out: str | os.PathLike[str]) -> transfer.Transfer:
     path = Path(os.path.realpath(out))
-    if str(path).removeprefix(store.where) in _OWN_SUFFIXES:
+    if str(path).removeprefix(store.where) in JOURNAL_SUFFIXES:
         raise _kept(out, "is one of the journal's own files")
     path.parent.mkdir(parents=True, exist_ok=True)
     with alone_in(path.parent, store.timeout):  # or a slow export could replace one that began after it

@@ -7,6 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+JOURNAL_SUFFIXES = ("", "-wal", "-shm", "-journal", "-lock", "-queue")
+"""Of the files that make up a SQLite journal."""
+
 _SECOND = 10**9
 
 

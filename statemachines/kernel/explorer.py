@@ -29,7 +29,7 @@ _PROGRESS_STATES = 500
 
 
 @frozen
-class Step:
+class TraceStep:
     move: str
     sent: tuple[Sent, ...]
 
@@ -43,7 +43,7 @@ class Violation:
     rule: str
     """The name of the promise's function; "crash" when a move raised; "unstorable" if a journal would refuse it."""
     message: str
-    trace: tuple[Step, ...]
+    trace: tuple[TraceStep, ...]
 
     def __str__(self) -> str:
         steps = [f"{number:4}. {step}" for number, step in enumerate(self.trace, 1)]
@@ -260,7 +260,7 @@ class _Search(Generic[X]):
             if (trapped := leads_there.find(0)) >= 0:
                 self.report(goal, "From here no moves lead to this", self.trace(trapped))
 
-    def report(self, promise: Promise, lead: str, trace: tuple[Step, ...], detail: str = "") -> None:
+    def report(self, promise: Promise, lead: str, trace: tuple[TraceStep, ...], detail: str = "") -> None:
         self.violations.append(Violation(name_of(promise), f"{lead}: {sentence(promise)}{detail}", trace))
 
     def path_to(self, state: int) -> list[tuple[int, int]]:
@@ -270,15 +270,15 @@ class _Search(Generic[X]):
             state = path[-1][0]
         return path[::-1]
 
-    def trace(self, state: int, *then: int) -> tuple[Step, ...]:
+    def trace(self, state: int, *then: int) -> tuple[TraceStep, ...]:
         return tuple(self.replay([*self.path_to(state), *((state, position) for position in then)]))
 
-    def replay(self, path: Iterable[tuple[int, int]]) -> Iterator[Step]:
+    def replay(self, path: Iterable[tuple[int, int]]) -> Iterator[TraceStep]:
         for state, position in path:
             label, act = next(islice(self.scenario.moves(self.world(state)), position, None))
             with suppress(Exception):  # a crash, which is what the trace is reported for
                 act(world := self.world(state))
-            yield Step(label, tuple(world.sent))
+            yield TraceStep(label, tuple(world.sent))
 
     def reached(self) -> dict[str, tuple[str, ...]]:
         found: dict[str, dict[str, None]] = {}

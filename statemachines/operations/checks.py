@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from statemachines.evidence import custody, tolerance
 from statemachines.evidence.checks import DEFAULT_TIMEOUT_MS, CheckSettings, is_test_suite
 from statemachines.evidence.comparison import Before, compare
+from statemachines.evidence.policy import Settings
 from statemachines.evidence.tally import Names, Tally
 from statemachines.evidence.wording import listing
 from statemachines.kernel import documents
@@ -17,7 +18,6 @@ from statemachines.kernel.errors import Command, InvalidInput, Reason, Refused
 from statemachines.operations.tasks.views import Progress, TestCounts
 from statemachines.tasks.documents.contract import required_of
 from statemachines.tasks.documents.intake import Mode
-from statemachines.tasks.documents.policy import Settings
 from statemachines.tasks.machines.job import JobState
 from statemachines.tasks.model import NCCGS_EVIDENCE
 from statemachines.workspace import jobs

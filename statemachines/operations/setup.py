@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from attrs import evolve, frozen
 
+from statemachines.evidence.policy import COMPATIBILITY, STANDALONE, ModelProfile, Policy, Settings
 from statemachines.kernel import documents
 from statemachines.kernel.errors import InvalidInput, Unavailable
-from statemachines.tasks.documents.policy import COMPATIBILITY, STANDALONE, ModelProfile, Policy, Settings
 from statemachines.workspace import evidence
 from statemachines.workspace.backups import Backups
 from statemachines.workspace.detection import evident_suites

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from statemachines.evidence.formats import dig
-from statemachines.workspace.paths import FOLDER
-from statemachines.workspace.project_files import entries, read_document, read_text, real, upwards
+from statemachines.workspace.paths import FOLDER, real
+from statemachines.workspace.project_files import entries, read_document, read_text, upwards
 from statemachines.workspace.repository import repository_around
 
 _NAMED_AT: dict[str, list[tuple[str, ...]]] = {

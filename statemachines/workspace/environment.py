@@ -11,8 +11,8 @@ from statemachines.workspace import interpreters
 from statemachines.workspace.checkouts import Checkouts
 from statemachines.workspace.inherited import inherited
 from statemachines.workspace.interpreters import NODE_TOOLS, is_virtualenv, tool_of
-from statemachines.workspace.paths import FOLDER
-from statemachines.workspace.project_files import read_document, real, upwards
+from statemachines.workspace.paths import FOLDER, real
+from statemachines.workspace.project_files import read_document, upwards
 
 CHECKOUTS = "STATEMACHINES_CHECKOUTS"
 """This checkout and then the others, one a line, for `redirect/sitecustomize.py`."""

@@ -11,7 +11,8 @@ from statemachines.workspace.checkouts import Checkouts
 from statemachines.workspace.environment import CHECKOUTS, REDIRECT, folder_of
 from statemachines.workspace.interpreters import NATIVE_TOOLS, NODE_TOOLS, Environment, tool_of
 from statemachines.workspace.listing import names_in
-from statemachines.workspace.project_files import entries, real, upwards
+from statemachines.workspace.paths import real
+from statemachines.workspace.project_files import entries, upwards
 
 _IGNORES_PYTHONPATH = re.compile(
     r"python[\d.]* (-\w+ )*-[a-zA-Z]*[IE]\b|\bPYTHONPATH=(?!\S*\$\{?PYTHONPATH)|\benv -i\b"

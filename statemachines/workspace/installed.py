@@ -14,7 +14,8 @@ from statemachines.evidence.results import Edit
 from statemachines.workspace import interpreters
 from statemachines.workspace.environment import folder_of
 from statemachines.workspace.interpreters import NATIVE_TOOLS, NODE_TOOLS, Environment, tool_of
-from statemachines.workspace.project_files import entries, read_document, read_text, real, upwards
+from statemachines.workspace.paths import real
+from statemachines.workspace.project_files import entries, read_document, read_text, upwards
 
 _SYNCING_TOOLS = frozenset({"uv", "hatch", "tox", "nox"})
 _PYTHON_TOOLS = re.compile(r"python[\d.]*|pytest|poetry|pdm|pipenv|uv|hatch|tox|nox")

@@ -22,15 +22,15 @@ from statemachines.evidence.checks import CheckSettings, plain
 from statemachines.evidence.trial import Trial
 from statemachines.kernel import codec
 from statemachines.kernel.errors import Reason, Unavailable
-from statemachines.workspace import evidence, paths, supervisor
+from statemachines.workspace import evidence, paths
 from statemachines.workspace.bytecode import drop_stale_bytecode
 from statemachines.workspace.environment import check_environment
 from statemachines.workspace.foreign import foreign_code
+from statemachines.workspace.order import LOCK, LOG, PID, STOP, Order
 from statemachines.workspace.outcome import REPORTS, RESULT, publish
 from statemachines.workspace.programs import runner_programs
 from statemachines.workspace.root import Workspace
 from statemachines.workspace.runners import instrument
-from statemachines.workspace.supervisor import LOCK, LOG, PID, STOP, Order
 
 Ending = Literal["exited", "timed-out", "not-started", "stopped", "lost"]
 
@@ -38,6 +38,7 @@ STOP_SECONDS = 10.0
 """How long `stop` waits for the supervisor before it ends the job without it."""
 
 _JOB, _OWN_LOG = "job.json", "supervisor.log"
+_SUPERVISE = "import sys; sys.path += sys.argv[3:]; from statemachines.workspace.supervisor import main; main()"
 _OVERDUE_SECONDS = 900  # past its timeout, after which a job on another host cannot be alive
 _TAIL_BYTES = 2**16
 
@@ -112,7 +113,7 @@ def prepare(folder: Path, spec: JobSpec, workspace: Workspace) -> Iterator[Prepa
         fcntl.flock(lock, fcntl.LOCK_EX)
         (folder / LOG).touch()
         launcher = subprocess.Popen(
-            [sys.executable, "-I", "-S", supervisor.__file__, folder, str(lock.fileno()), *_import_path()],
+            [sys.executable, "-I", "-S", "-c", _SUPERVISE, folder, str(lock.fileno()), *_import_path()],
             stdin=subprocess.PIPE,
             stdout=own_log,
             stderr=own_log,

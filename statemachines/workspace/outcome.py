@@ -8,11 +8,12 @@ from pathlib import Path
 
 from statemachines.evidence.results import Outcome
 from statemachines.workspace import evidence
-from statemachines.workspace.measurements import LeftOver, capture
+from statemachines.workspace.measurements import capture
+from statemachines.workspace.order import LOG, Order
 from statemachines.workspace.results import ResultStore
 from statemachines.workspace.runners import read_results
 from statemachines.workspace.snapshot import Snapshots
-from statemachines.workspace.supervisor import LOG, Order
+from statemachines.workspace.stamps import Versions
 
 RESULT, REPORTS = "result.json", "reports"
 _WRITES_KEPT = 200
@@ -21,7 +22,7 @@ _WRITES_KEPT = 200
 def conclude(
     folder: str,
     order: Order,
-    left_over: LeftOver,
+    left_over: Versions,
     ending: str,
     exit_code: int | None,
     detail: str,

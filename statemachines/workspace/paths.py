@@ -4,8 +4,11 @@ import os
 from pathlib import Path, PureWindowsPath
 
 FOLDER = ".statemachines"
-JOURNAL_SUFFIXES = ("", "-wal", "-shm", "-journal", "-lock", "-queue")
-"""Of the files that make up a SQLite journal."""
+
+
+def real(path: str | os.PathLike[str]) -> Path:
+    """Like `Path.resolve`, but a loop of links is no error."""
+    return Path(os.path.realpath(path))
 
 
 def inside(root: Path, text: str | Path) -> str | None:
@@ -13,9 +16,9 @@ def inside(root: Path, text: str | Path) -> str | None:
     typed = str(text).replace("\\", "/") if isinstance(text, str) else str(text)
     if "\0" in typed or (os.name != "nt" and PureWindowsPath(typed).drive.endswith(":")):
         return None
-    base = Path(os.path.realpath(root))
+    base = real(root)
     try:
-        target = Path(os.path.realpath(base / typed))
+        target = real(base / typed)
     except UnicodeEncodeError:  # no file can have this name, in this locale
         return None
     return target.relative_to(base).as_posix() if target.is_relative_to(base) else None
@@ -23,7 +26,7 @@ def inside(root: Path, text: str | Path) -> str | None:
 
 def ignores_case(root: Path) -> bool:
     """Whether names that differ only in letter case are one file in `root`. Found without writing anything."""
-    folder = Path(os.path.realpath(root))
+    folder = real(root)
     with os.scandir(folder) as entries:
         probe = next((Path(entry) for entry in entries if entry.name.isascii() and _has_case(entry.name)), None)
     if probe is None:
@@ -40,7 +43,7 @@ def host_name() -> str:
 
 def checkout_id(path: Path) -> str:
     """A checkout's name among all the hosts that share a journal."""
-    return f"{host_name()}:{Path(os.path.realpath(path)).as_posix()}"
+    return f"{host_name()}:{real(path).as_posix()}"
 
 
 def _has_case(name: str) -> bool:

@@ -12,7 +12,8 @@ from statemachines.evidence.scripts import NODE_MANAGERS, scripts_run, words
 from statemachines.workspace import interpreters
 from statemachines.workspace.environment import folder_of
 from statemachines.workspace.interpreters import NODE_TOOLS, Environment, find_program, tool_of
-from statemachines.workspace.project_files import content_of, entries, read_document, real, upwards
+from statemachines.workspace.paths import real
+from statemachines.workspace.project_files import content_of, entries, read_document, upwards
 
 _PYTEST = ("pytest", "_pytest", "pluggy")
 _LOADED_FIRST = {

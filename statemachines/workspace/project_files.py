@@ -29,10 +29,6 @@ def entries(folder: Path, *suffixes: str) -> list[Path]:
     return []
 
 
-def real(path: str | Path) -> Path:
-    return Path(os.path.realpath(path))
-
-
 def upwards(folder: Path, top: Path | None = None) -> list[Path]:
     """The folder and those around it, as far as `top`."""
     return [each for each in (folder, *folder.parents) if top is None or each.is_relative_to(top)]

@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from statemachines.workspace.paths import real
+
 
 class Repository(NamedTuple):
     top: Path
@@ -43,4 +45,4 @@ def repository_around(folder: Path) -> Repository | None:
 
 def _follow(pointer: Path, prefix: bytes = b"") -> Path:
     target = pointer.read_bytes().removeprefix(prefix).rstrip(b"\r\n")
-    return Path(os.path.realpath(pointer.parent / os.fsdecode(target)))
+    return real(pointer.parent / os.fsdecode(target))

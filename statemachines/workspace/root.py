@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Self
 from statemachines.kernel import documents
 from statemachines.kernel.errors import InvalidInput
 from statemachines.workspace import evidence
-from statemachines.workspace.paths import FOLDER, inside
+from statemachines.workspace.paths import FOLDER, inside, real
 from statemachines.workspace.repository import repository_around, repository_at
 from statemachines.workspace.settings import EXECUTION, PROJECT, SettingsFiles, label
 
 if TYPE_CHECKING:
-    from statemachines.tasks.documents.policy import Policy, Settings
+    from statemachines.evidence.policy import Policy, Settings
     from statemachines.workspace.snapshot import Snapshots
 
 JOURNAL = "journal.db"
@@ -26,7 +26,7 @@ _MISTYPED_URL = re.compile(r"^postgres(ql)?:|:[^/\\].*@|password\s*=", re.IGNORE
 
 class Workspace:
     def __init__(self, root: Path) -> None:
-        self.root = self.main_root = Path(os.path.realpath(root))
+        self.root = self.main_root = real(root)
         self.folder = self.root / FOLDER
         self._git_state_dir: Path | None = None
         if repository := repository_around(self.root):
@@ -40,7 +40,7 @@ class Workspace:
         """The nearest project around `path`; or else the one that first use would make, at the repository's top."""
         if not os.path.isdir(path):
             raise InvalidInput.of(f"{path}: is not a folder")
-        start = Path(os.path.realpath(path))
+        start = real(path)
         repository = repository_around(start)
         for folder in (start, *start.parents):
             twin = repository.in_main_worktree(folder) if repository else folder
@@ -122,7 +122,7 @@ class Workspace:
             evidence.write(self.folder / ".gitignore", GITIGNORE)
 
     def policy(self) -> "Policy":
-        from statemachines.tasks.documents.policy import COMPATIBILITY, STANDALONE, Policy
+        from statemachines.evidence.policy import COMPATIBILITY, STANDALONE, Policy
 
         was_new = self.is_new  # asked first, in case another process is setting the project up just now
         try:
@@ -131,7 +131,7 @@ class Workspace:
             return STANDALONE if was_new else COMPATIBILITY
 
     def settings(self) -> "Settings":
-        from statemachines.tasks.documents.policy import Settings
+        from statemachines.evidence.policy import Settings
 
         try:
             return documents.load(Settings, self.settings_files.parse(PROJECT), label(PROJECT))

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from statemachines.evidence.results import Edit
+from statemachines.journal.files import JOURNAL_SUFFIXES
 from statemachines.workspace.listing import tracked_names
-from statemachines.workspace.paths import JOURNAL_SUFFIXES, checkout_id, inside
+from statemachines.workspace.paths import checkout_id, inside, real
 from statemachines.workspace.repository import repository_around
 from statemachines.workspace.source import git
 from statemachines.workspace.source.keeping import keep, keep_scanned
@@ -135,7 +136,7 @@ class Snapshots:
         return snapshot
 
     def head(self, checkout: Path) -> str | None:
-        is_in_git = repository_around(checkout := Path(os.path.realpath(checkout))) and git.is_installed()
+        is_in_git = repository_around(checkout := real(checkout)) and git.is_installed()
         return git.commit_id(checkout, "HEAD") if is_in_git else None
 
     def pulled(self, checkout: Path, since: str, since_ms: int | None) -> list[tuple[str, tuple[str, ...]]]:
@@ -224,4 +225,4 @@ def _existing(checkout: Path) -> Path:
 
         fix = "restore the folder, or cancel the tasks that run in it"
         raise Unavailable(Reason("checkout-missing", f"the checkout {checkout} is not there", fix))
-    return Path(os.path.realpath(checkout))
+    return real(checkout)

@@ -1,26 +1,28 @@
-"""The detached process that runs one check. It is started as a script, and waits for its order on standard input.
+"""The detached process that runs one check. It waits for its order on standard input.
 
 The caller waits for all that happens before the command starts, so this imports almost nothing until then. What
 it needs afterwards loads while the command runs.
 """
 
+import ctypes
 import marshal
 import os
 import select
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from hashlib import sha256
-from typing import TYPE_CHECKING, TypedDict
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from statemachines.workspace.order import LOG, PID, STOP, Order
+from statemachines.workspace.stamps import note_left_over
 
 if TYPE_CHECKING:
     from psutil import Process
-
-    from statemachines.workspace.runners import Launch
-
-LOCK, LOG, PID, STOP = "lock", "log.txt", "pid", "stop"
 
 _PR_SET_CHILD_SUBREAPER = 36
 _TICK_SECONDS = 0.05
@@ -28,29 +30,7 @@ GRACE_SECONDS = 2.0
 """How long what a check left running may go on, unless the check measures something."""
 
 
-class Order(TypedDict):
-    launch: "Launch"
-    objection: str | None
-    """Why it must not start."""
-    marker: str
-    checkout: str
-    cwd: str
-    timeout_ms: int
-    max_log_bytes: int
-    exclude: list[str]
-    measurements: dict[str, str]
-    programs: dict[str, str]
-    ignored: str | None
-    """The inventory of ignored files beforehand."""
-    copy_of: str | None
-    scratch: str | None
-    root: str
-    state_dir: str
-    journal_file: str | None
-    afterwards: list[str]
-
-
-class Run:
+class ProcessTree:
     """A command and all its descendants, whose output goes to the log."""
 
     def __init__(self, folder: str, order: Order, adopts_orphans: bool) -> None:
@@ -146,15 +126,10 @@ def _adopt_orphans() -> bool:
     """Have Linux make us the parent of every descendant whose own parent ends, so that none can slip away."""
     if sys.platform != "linux":
         return False
-    import ctypes
-
     return bool(ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0)
 
 
 def supervise(folder: str, lock: int) -> None:
-    import threading
-    from importlib import import_module
-
     os.set_inheritable(lock, False)
     adopts_orphans = _adopt_orphans()
     try:
@@ -165,24 +140,20 @@ def supervise(folder: str, lock: int) -> None:
         publish(folder, "not-started", None, "its caller ended before starting it")
         return
 
-    left_over = {}
-    if order["measurements"]:
-        from statemachines.workspace.measurements import note_left_over
-
-        left_over = note_left_over(order["measurements"])
-    run, began = Run(folder, order, adopts_orphans), time.monotonic()
+    left_over = note_left_over(order["measurements"])
+    tree, began = ProcessTree(folder, order, adopts_orphans), time.monotonic()
     try:
-        run.start()
+        tree.start()
     except (OSError, ValueError) as error:
         ending, detail = "not-started", _why_not_started(order, error)
     else:
         threading.Thread(target=import_module, args=["statemachines.workspace.outcome"]).start()
-        ending, detail = run.finish()
+        ending, detail = tree.finish()
     duration_ms = round((time.monotonic() - began) * 1000)
 
     from statemachines.workspace.outcome import conclude
 
-    conclude(folder, order, left_over, ending, run.exit_code, detail, duration_ms, run.log_hash.hexdigest())
+    conclude(folder, order, left_over, ending, tree.exit_code, detail, duration_ms, tree.log_hash.hexdigest())
     os.close(lock)
     if order["afterwards"]:
         os.chdir(order["root"])
@@ -203,8 +174,7 @@ def _why_not_started(order: Order, error: Exception) -> str:
     return f"the program {program!r} cannot run: {getattr(error, 'strerror', error)}"
 
 
-if __name__ == "__main__":
+def main() -> None:
     if os.fork():  # no longer the caller's child, for it to wait for or to take down with its own tree
         os._exit(0)
-    sys.path += sys.argv[3:]
     supervise(sys.argv[1], int(sys.argv[2]))

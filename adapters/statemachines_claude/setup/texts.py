@@ -5,9 +5,9 @@ from string import Template
 
 from attrs import frozen
 
+from statemachines.evidence.policy import ModelProfile, Risk
 from statemachines.kernel import codec
 from statemachines.tasks.documents import roles
-from statemachines.tasks.documents.policy import ModelProfile, Risk
 from statemachines_claude import layout
 from statemachines_claude.calls import TOOL_PREFIX
 

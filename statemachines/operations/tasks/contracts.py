@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from attrs import evolve
 
 from statemachines.evidence.custody import custody_of
+from statemachines.evidence.policy import Policy
 from statemachines.kernel import documents
 from statemachines.kernel.documents import Name, Text
 from statemachines.kernel.errors import InvalidInput, Reason, Refused
@@ -18,7 +19,6 @@ from statemachines.operations.tasks.views import TaskView
 from statemachines.tasks import commands, events
 from statemachines.tasks.documents.contract import Contract, required_of
 from statemachines.tasks.documents.intake import Intake, Limits, Mode
-from statemachines.tasks.documents.policy import Policy
 from statemachines.tasks.facts import Evidence
 from statemachines.tasks.model import Outset, Place, Task
 from statemachines.tasks.task import gates

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from statemachines.evidence import tolerance
 from statemachines.evidence.flags import MEANINGS
+from statemachines.evidence.policy import ExternalMode
 from statemachines.evidence.wording import listing
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.ledger import Reader
@@ -24,7 +25,6 @@ from statemachines.operations.tasks.views import (
 )
 from statemachines.tasks import advice
 from statemachines.tasks.documents.intake import Mode
-from statemachines.tasks.documents.policy import ExternalMode
 from statemachines.tasks.facts import Evidence, Facts
 from statemachines.tasks.machines import budget
 from statemachines.tasks.machines.budget import BUDGET

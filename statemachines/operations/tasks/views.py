@@ -7,13 +7,13 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 from statemachines.evidence import flags
+from statemachines.evidence.policy import Risk, Route
 from statemachines.evidence.review import Assessment
 from statemachines.evidence.tally import Tally
 from statemachines.evidence.trial import Trial
 from statemachines.kernel.errors import Reason
 from statemachines.tasks.documents.decisions import Receipt
 from statemachines.tasks.documents.intake import Mode
-from statemachines.tasks.documents.policy import Risk, Route
 from statemachines.tasks.facts import Evidence
 from statemachines.tasks.machines.dispatch import DispatchState, Kind, Purpose, Usage
 from statemachines.tasks.machines.job import JobState, Status

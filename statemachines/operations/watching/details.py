@@ -17,7 +17,7 @@ from statemachines.operations.watching.recorded import Tail
 from statemachines.tasks.machines.dispatch import CLAIMED, DISPATCH, Dispatch
 from statemachines.tasks.machines.job import JOB, Job
 from statemachines.tasks.model import Task, TaskState
-from statemachines.workspace.supervisor import LOG
+from statemachines.workspace.order import LOG
 
 _LOG_BYTES = 4000
 

@@ -6,9 +6,9 @@ from typing import Any
 from attrs import evolve, frozen
 
 from statemachines.evidence.checks import CheckSettings, is_test_suite
+from statemachines.evidence.policy import Policy, Risk, Route, Settings
 from statemachines.kernel import codec, documents
 from statemachines.tasks.documents.intake import Criterion, Intake, Mode
-from statemachines.tasks.documents.policy import Policy, Risk, Route, Settings
 from statemachines.tasks.facts import Evidence
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from attrs import evolve, frozen
 
+from statemachines.evidence.policy import Risk
 from statemachines.kernel.documents import Text
 from statemachines.tasks.documents.intake import Intake
-from statemachines.tasks.documents.policy import Risk
 
 _SIGNALS = (
     r"\b(saves?|(de)?seriali[sz](ation|e[ds]?|ing|ers?)|migrat(ions?|e[ds]?|ing)"

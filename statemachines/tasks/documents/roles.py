@@ -1,6 +1,6 @@
 """The roles that a dispatch can name, by their NCCGS names."""
 
-from statemachines.tasks.documents.policy import Risk
+from statemachines.evidence.policy import Risk
 from statemachines.tasks.machines.dispatch import Kind, Purpose
 
 IMPLEMENTERS = {

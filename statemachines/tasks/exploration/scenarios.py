@@ -13,6 +13,7 @@ from attrs import evolve, frozen
 from statemachines.evidence import custody, flags
 from statemachines.evidence.checks import CheckSettings
 from statemachines.evidence.comparison import Comparison
+from statemachines.evidence.policy import STANDALONE, ModelProfile, Risk
 from statemachines.evidence.review import Assessment, Finding, Verdict
 from statemachines.evidence.tally import Tally
 from statemachines.evidence.trial import Trial
@@ -22,7 +23,6 @@ from statemachines.kernel.world import World
 from statemachines.tasks import commands, events
 from statemachines.tasks.documents.contract import Contract
 from statemachines.tasks.documents.intake import Assertion, Criterion, Intake, Mode
-from statemachines.tasks.documents.policy import STANDALONE, ModelProfile, Risk
 from statemachines.tasks.exploration import promises
 from statemachines.tasks.exploration.surroundings import CHECKOUT_ID, Outside, facts_in, settings_in
 from statemachines.tasks.facts import Evidence, Facts

@@ -5,13 +5,13 @@ from enum import StrEnum
 
 from attrs import Factory, evolve, frozen
 
+from statemachines.evidence.policy import Risk
 from statemachines.evidence.wording import listing
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.table import ANY, Guard, on
 from statemachines.tasks.advice import dispatch_command, task_command
 from statemachines.tasks.documents.intake import Limits, Mode
-from statemachines.tasks.documents.policy import Risk
 from statemachines.tasks.facts import Evidence
 
 DISPATCH_CEILINGS = {Risk.FAST: 6, Risk.STANDARD: 12, Risk.CONTROLLED: 24}

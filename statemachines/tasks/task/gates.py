@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from statemachines.evidence.flags import unanswered
+from statemachines.evidence.policy import ExternalMode
 from statemachines.evidence.review import Assessment, Verdict
 from statemachines.evidence.wording import listing
 from statemachines.kernel.errors import Reason
@@ -10,7 +11,6 @@ from statemachines.kernel.table import Guard, objections
 from statemachines.tasks import advice
 from statemachines.tasks.advice import advance, task_command
 from statemachines.tasks.documents.intake import Mode
-from statemachines.tasks.documents.policy import ExternalMode
 from statemachines.tasks.events import Observed
 from statemachines.tasks.facts import Evidence, Facts, SettingsChange
 from statemachines.tasks.machines.dispatch import RESERVED, Kind

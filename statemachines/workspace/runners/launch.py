@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from statemachines.workspace.runners import written
+from statemachines.workspace.stamps import Versions
 
 _HERE = Path(__file__).parent
 _WRAPPED = ("cargo", "go", "gradle", "gradlew", "mvn", "mvnw")
@@ -29,7 +30,7 @@ class Launch(TypedDict):
     runner: str
     """The runner that the command plainly names, which must therefore report."""
     junit: str | None
-    left_over: written.Versions
+    left_over: Versions
 
 
 def instrument(

@@ -11,6 +11,8 @@ from functools import cache
 from importlib.metadata import Distribution
 from pathlib import Path
 
+from statemachines.workspace.paths import real
+
 _SITE = re.compile(r"(.*/(?:site|dist)-packages)/(.*)")
 _DECLARED_NAME = re.compile(r"""\bname\s*=\s*["']?([\w.-]+)""")
 _NOT_THE_PROJECT = re.compile(r"(^|/)_?(vendor(ed)?|third.?party|extern(al)?|tests?|testdata|fixtures|examples?)/")
@@ -25,7 +27,7 @@ def foreign_import(imported: dict[str, str], checkout: Path) -> str:
         if site := _SITE.fullmatch(file):
             installed[Path(site[1])][site[2]] = module
             continue
-        path = Path(os.path.realpath(file))
+        path = real(file)
         root = next((folder for folder in path.parents if os.path.exists(folder / ".git")), checkout)
         if root != checkout and is_twin(root) and _git(root, "ls-files", "--", str(path)):
             return f"the tests imported {module} from {path}, which is in another checkout of this repository"

@@ -4,7 +4,7 @@ import glob
 from contextlib import suppress
 from pathlib import Path
 
-Versions = dict[str, tuple[int, int, int]]
+from statemachines.workspace.stamps import Versions, version_of
 
 
 def versions(folder: Path, pattern: str) -> Versions:
@@ -13,8 +13,7 @@ def versions(folder: Path, pattern: str) -> Versions:
     for name in {pattern, *glob.glob(pattern, root_dir=folder, recursive=True, include_hidden=True)}:
         with suppress(OSError, ValueError):
             if (path := folder / name).is_file():
-                status = path.stat()
-                found[str(path)] = (status.st_ino, status.st_mtime_ns, status.st_size)
+                found[str(path)] = version_of(path.stat())
     return found
 
 
