@@ -1,5 +1,6 @@
 """Explicit, durable state machines for agent work."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -49,3 +50,7 @@ else:
 
     def __dir__():
         return [*__all__, "__version__"]
+
+
+if sys.modules.keys() & {"IPython", "marimo"}:
+    import_module(f"{__name__}.drawing.notebook")

@@ -7,15 +7,15 @@ from enum import StrEnum
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from statemachines.drawing import chart, dot, fonts, mermaid
+from transitions import Machine
+
+from statemachines.drawing import chart, dot, fonts, foreign, mermaid
 from statemachines.drawing.sequence import sequence
 from statemachines.kernel.errors import InvalidInput, missing_extra
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.world import Sent
 
 if TYPE_CHECKING:
-    from transitions import Machine
-
     from statemachines.kernel.explorer import Violation
 
 _PNG_DPI, _PNG_MAX_INCHES = 144, 28
@@ -39,7 +39,7 @@ class Format(StrEnum):
 
 
 def draw(
-    machine: "Lifecycle[Any, Any, Any] | Machine",
+    machine: Lifecycle[Any, Any, Any] | Machine,
     format: str = Format.MERMAID,
     *,
     guards: bool = False,
@@ -51,12 +51,7 @@ def draw(
 
     `history` marks a path: each event's name, with the name of the state that it led to.
     """
-    if isinstance(machine, Lifecycle):
-        topology = chart.topology_of(machine)
-    else:
-        from statemachines.drawing import foreign
-
-        topology = foreign.topology_of(machine)
+    topology = chart.topology_of(machine) if isinstance(machine, Lifecycle) else foreign.topology_of(machine)
     current = history[-1][1] if history and current is None else current
     drawn = chart.chart(topology, guards=guards, overview=overview, history=history, current=current)
     if Format(format) is Format.MERMAID:
@@ -88,7 +83,7 @@ def _render(source: str, format: str) -> bytes:
     except ImportError:
         raise missing_extra("svg") from None
     with _graphviz, AGraph(string=source) as graph:
-        fonts.load()
+        fonts.load(AGraph)
         if format == Format.PNG:
             graph.graph_attr.update(dpi=_PNG_DPI, size=_PNG_MAX_INCHES)
         graph.has_layout = bool(graph.graph_attr.get("layout"))  # we placed the nodes ourselves

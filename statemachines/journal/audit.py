@@ -7,6 +7,7 @@ from typing import Any
 
 from attrs import frozen
 
+from statemachines.journal.faults import START_OVER
 from statemachines.journal.rows import EventRow, InstanceRow, digest_of, link
 from statemachines.journal.store import Session
 from statemachines.journal.versions import revive
@@ -19,7 +20,6 @@ from statemachines.kernel.table import state_name
 Machine = Lifecycle[Any, Any, Any]
 
 MAX_PROBLEMS = 100
-_RESTORE = "an operator moves the journal aside, then restores it: statemachines journal import --file BACKUP"
 _ERASED = """
 SELECT seq, machine, id FROM journal_register r WHERE NOT EXISTS (
     SELECT 1 FROM journal_events e WHERE e.seq = r.seq AND e.machine = r.machine AND e.id = r.id)
@@ -97,7 +97,7 @@ class _Trail:
             return None
         if event.previous and not self._exists(event.previous):
             return _removed(event.previous, event.machine, event.id)
-        return Reason("event-reordered", f"{_named(event)} is out of order", _RESTORE)
+        return Reason.mended_by("event-reordered", f"{_named(event)} is out of order", *START_OVER)
 
     def _replay(self, event: EventRow) -> Reason | None:
         """Older versions' rules are gone, so replay starts at an instance's first event under today's."""
@@ -136,16 +136,16 @@ def _named(event: EventRow) -> str:
 def _altered(last: EventRow | None, event: EventRow) -> Reason | None:
     """Each event still has the hash that it was given."""
     try:
-        if link(last.hash if last else b"", event[:-2], event.digest) == event.hash:
+        if link(last.hash if last else b"", event.hashed, event.digest) == event.hash:
             return None
     except TypeError:
         pass  # SQLite lets a column hold a value of any type
-    return Reason("event-altered", f"{_named(event)} was altered or moved", _RESTORE)
+    return Reason.mended_by("event-altered", f"{_named(event)} was altered or moved", *START_OVER)
 
 
 def _removed(seq: int, machine: str, id: str) -> Reason:
     """Every event is still there."""
-    return Reason("event-removed", f"event {seq} of {machine} {id} was removed", _RESTORE)
+    return Reason.mended_by("event-removed", f"event {seq} of {machine} {id} was removed", *START_OVER)
 
 
 def _unchained(last: EventRow, current: InstanceRow) -> Reason | None:
@@ -161,10 +161,10 @@ def _unchained(last: EventRow, current: InstanceRow) -> Reason | None:
 
 def _state_altered(machine: str, id: str, problem: str) -> Reason:
     """An instance's stored state and data are those that its last event left."""
-    return Reason("state-altered", f"the stored state of {machine} {id} {problem}", _RESTORE)
+    return Reason.mended_by("state-altered", f"the stored state of {machine} {id} {problem}", *START_OVER)
 
 
 def _diverged(event: EventRow, outcome: str) -> Reason:
     """Replaying an instance's events gives its stored state and data."""
-    fix = f"if the machine's rules have changed, raise its version; otherwise {_RESTORE}"
-    return Reason("replay-differs", f"replaying up to {_named(event)} {outcome}", fix)
+    way = "if the machine's rules have changed, raise its version; otherwise,", *START_OVER
+    return Reason.mended_by("replay-differs", f"replaying up to {_named(event)} {outcome}", *way)

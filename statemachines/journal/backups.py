@@ -21,7 +21,7 @@ def back_up(store: Store, out: str | os.PathLike[str]) -> transfer.Transfer:
     with alone_in(path.parent, store.timeout):  # or a slow export could replace one that began after it
         if path.exists() and not (path.is_file() and (transfer.is_export(path) or not path.stat().st_size)):
             raise _kept(out, "exists and is not an export")
-        with drafted(path, f".{os.getpid()}.part") as draft:
+        with drafted(path, f"{path.name}.{os.getpid()}.part") as draft:
             with draft.open("wb") as file:
                 moved = transfer.export(store, file)
             if path.exists() and path.stat().st_size:
@@ -35,9 +35,9 @@ def _check_replacement(store: Store, out: object, earlier: Path, draft: Path) ->
         if problems := audit.verify(session, ()).problems:
             raise faults.damaged(store.where, f"{problems[0].message}; so {out} is kept as it was")
     present = _events(draft)
-    for number, event in enumerate(_events(earlier)):
-        if event not in present:  # both are in order, so the search goes on from the last match
-            lacking = f"holds events that this journal lacks, from event {event[0]} on"
+    for number, (seq, hash) in enumerate(_events(earlier)):
+        if (seq, hash) not in present:  # both are in order, so the search goes on from the last match
+            lacking = f"holds events that this journal lacks, from event {seq} on"
             raise _kept(out, lacking if number else f"is an export of another journal: it {lacking}")
 
 

@@ -1,20 +1,20 @@
 """How a store can fail, each with its remedy. `where` is a path, or a URL without its password."""
 
-from statemachines.kernel.errors import Reason, Unavailable
+from statemachines.kernel.errors import Blank, Command, Reason, Unavailable
 
-_RESTORE = "statemachines journal import --file BACKUP"
+RESTORE = Command.of("journal", "import", "--file", Blank("BACKUP"), by="person")
+START_OVER = "once the journal is moved aside,", RESTORE
 
 
 def missing(where: str) -> Unavailable:
     """The journal exists."""
-    fix = f"an operator restores it ({_RESTORE}) or starts an empty one (statemachines init)"
-    return Unavailable(Reason("journal-missing", f"there is no journal at {where}", fix))
+    way = "to restore it,", RESTORE, "to start an empty one,", Command.of("init", by="person")
+    return Unavailable(Reason.mended_by("journal-missing", f"there is no journal at {where}", *way))
 
 
 def damaged(where: str, detail: object) -> Unavailable:
     """The journal is whole."""
-    fix = f"an operator moves it aside, then restores it: {_RESTORE}"
-    return Unavailable(Reason("journal-damaged", f"{where} is damaged: {detail}", fix))
+    return Unavailable(Reason.mended_by("journal-damaged", f"{where} is damaged: {detail}", *START_OVER))
 
 
 def too_new(where: str, found: int) -> Unavailable:

@@ -32,6 +32,11 @@ class EventRow(NamedTuple):
     """Of the data after the event, which ties current state to the chain even where no definition is at hand."""
     hash: bytes
 
+    @property
+    def hashed(self) -> tuple[Any, ...]:
+        """The fields from `seq` to `result`, which `link` takes."""
+        return self[:-2]
+
 
 class InstanceRow(NamedTuple):
     machine: str
@@ -41,6 +46,10 @@ class InstanceRow(NamedTuple):
     seq: int
     hash: bytes
     data: str
+
+    @property
+    def instance(self) -> tuple[str, str]:
+        return self.machine, self.id
 
 
 class RegisterRow(NamedTuple):
@@ -63,7 +72,7 @@ def link(previous_hash: bytes, fields: tuple[Any, ...], digest: bytes) -> bytes:
     return sha256(previous_hash + digest + codec.dumps(fields)).digest()
 
 
-@frozen
+@frozen(kw_only=True)
 class Entry:
     """One event of the history, in plain values, so that reading it needs no definition."""
 
@@ -81,9 +90,11 @@ class Entry:
     @classmethod
     def of(cls, row: EventRow) -> "Entry":
         try:
-            codec.dumps(row[:-2])  # SQLite lets a column of text hold bytes
+            codec.dumps(row.hashed)  # SQLite lets a column of text hold bytes
             body, moment = codec.loads(row.body), EPOCH + timedelta(microseconds=row.at)
         except (ValueError, TypeError, OverflowError):
             raise faults.damaged("the journal", f"event {row.seq} cannot be read") from None
         at = moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
-        return cls(row.seq, row.machine, row.id, row.event, body, row.state, at, row.key)
+        return cls(
+            seq=row.seq, machine=row.machine, id=row.id, event=row.event, body=body, state=row.state, at=at, key=row.key
+        )

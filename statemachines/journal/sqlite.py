@@ -5,6 +5,8 @@ import weakref
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
+from shutil import rmtree
+from tempfile import mkdtemp
 
 from statemachines.journal import faults, forks
 from statemachines.journal.files import drafted
@@ -46,15 +48,16 @@ class SqliteStore(Store):
                 if not turn.take(self.timeout):
                     raise faults.busy(self.where)
                 if absent := not os.path.exists(self.where):
-                    with forks.thread.no_fork:
-                        self._build(fill)
+                    # Under another name until it is whole, so that an empty file always means a loss.
+                    with forks.thread.no_fork, drafted(path := Path(self.where), f"{path.name}-new") as draft:
+                        self._build(draft, fill)
                 return absent
         except OSError as error:
             raise faults.unwritable(self.where, error.strerror) from None
 
-    def _build(self, fill: Callable[[Session], object] | None) -> None:
-        """Under another name until it is whole, so that an empty file always means a loss."""
-        with drafted(Path(self.where), "-new") as draft, closing(SqliteSession(str(draft), self.timeout)) as session:
+    def _build(self, draft: Path, fill: Callable[[Session], object] | None) -> None:
+        draft.write_bytes(b"")
+        with closing(SqliteSession(str(draft), self.timeout)) as session:
             marks = f"application_id = {APPLICATION_ID}", f"user_version = {FORMAT}"
             for setting in ("journal_mode = MEMORY", "synchronous = OFF", f"page_size = {_PAGE}", *marks):
                 session.run(f"PRAGMA {setting}")
@@ -75,8 +78,6 @@ class ThrowAwayStore(SqliteStore):
     synchronous = "OFF"
 
     def __init__(self, timeout: float) -> None:
-        from tempfile import mkdtemp
-
         folder = mkdtemp(prefix="statemachines-")
         self._remove = weakref.finalize(self, _remove, folder, os.getpid())
         super().__init__(os.path.join(folder, "journal.db"), timeout)
@@ -88,7 +89,5 @@ class ThrowAwayStore(SqliteStore):
 
 
 def _remove(folder: str, owner: int) -> None:
-    from shutil import rmtree
-
     if os.getpid() == owner:  # not in a forked child
         rmtree(folder, ignore_errors=True)

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, ClassVar, Literal
 
 from statemachines.journal import faults
-from statemachines.journal.rows import FORMAT, TABLES, EventRow, InstanceRow
+from statemachines.journal.rows import FORMAT, TABLES, EventRow, InstanceRow, RegisterRow
 from statemachines.kernel.errors import Unavailable
 
 Mode = Literal["query", "read", "write"]
@@ -133,7 +133,7 @@ class Session(ABC):
 
     def history(self, machine: str, id: str, last: int | None) -> list[EventRow]:
         depth = _ALL if last is None else last
-        return [EventRow._make(row[:-1]) for row in self.run(_CHAIN, machine, id, depth, depth)]
+        return [EventRow._make(row) for *row, _depth in self.run(_CHAIN, machine, id, depth, depth)]
 
     def events(self, after: int, limit: int | None) -> list[EventRow]:
         sql = "SELECT * FROM journal_events WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?"
@@ -149,14 +149,14 @@ class Session(ABC):
         chains = self.run(sql, machine, count) if id is None else [(name, id) for name in names]
         return sorted(event for name, each in chains for event in self.history(name, each, count))[-count:]
 
-    def append(self, events: Rows, moved: Rows, created: Rows) -> None:
+    def append(self, events: Sequence[EventRow], moved: Sequence[InstanceRow], created: Sequence[InstanceRow]) -> None:
         """Commit new events, with the instances that they moved or created."""
         self.migrate()
-        writes = [(INSERT["journal_events"], events)]
+        writes: list[tuple[str, Rows]] = [(INSERT["journal_events"], events)]
         if moved:
-            writes.append((_UPDATE, [row[2:] + row[:2] for row in moved]))
+            writes.append((_UPDATE, [(r.version, r.state, r.seq, r.hash, r.data, r.machine, r.id) for r in moved]))
         if created:
-            registered = [(seq, machine, id) for seq, previous, machine, id, *_ in events if not previous]
+            registered = [RegisterRow(event.seq, event.machine, event.id) for event in events if not event.previous]
             writes += (INSERT["journal_instances"], created), (INSERT["journal_register"], registered)
         self.commit(writes)
 
@@ -233,15 +233,3 @@ def close_idle(idle: list[Session], keep: int = 0) -> None:
     with suppress(IndexError):  # another thread took the last
         while len(idle) > keep:
             idle.pop(0).close()
-
-
-def store_at(location: str | os.PathLike[str], timeout: float) -> Store:
-    """The store that a path or a URL names. Nothing is opened yet."""
-    text = os.fspath(location)
-    if "://" in text or "password=" in text or text.startswith(("postgres:", "postgresql:")):
-        from statemachines.journal.postgres import PostgresStore
-
-        return PostgresStore(text, timeout)
-    from statemachines.journal.sqlite import SqliteStore, ThrowAwayStore
-
-    return ThrowAwayStore(timeout) if text == ":memory:" else SqliteStore(text, timeout)

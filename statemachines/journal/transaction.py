@@ -41,7 +41,11 @@ class View:
         """Every instance, or those in `state`, in the order of their ids. Not those that a newer version wrote."""
         name = known_state(machine, state)
         rows = self._session.instances("id, version, state, data", machine.name, machine.version, name)
-        found = {row[0]: revive(machine, *row) for row in rows if not _is_newer(row[1], machine)}
+        found = {
+            id: revive(machine, id, version, stored_state, data)
+            for id, version, stored_state, data in rows
+            if not _is_newer(version, machine)
+        }
         if unsaved := self._unsaved(machine.name):
             found = dict(sorted({**found, **{id: self.get(machine, id) for id in unsaved}}.items()))
         return {id: value for id, value in found.items() if name in (None, state_name(value.state))}
@@ -138,7 +142,7 @@ class Transaction(View):
         except BaseException:
             while len(self._changes) > kept:
                 change = self._changes.pop()
-                self._rows[change.after[:2]] = change.before
+                self._rows[change.after.instance] = change.before
                 self._keys.pop(change.key or "", None)
             raise
 
@@ -149,27 +153,26 @@ class Transaction(View):
         session, at = self._session, time.time_ns() // 1000
         events, new = [], []
         kept: dict[int, str | None] = {}
-        tips: dict[tuple[str, str], tuple[Any, ...]] = {}  # each instance's row, as far as the changes have taken it
+        tips: dict[tuple[str, str], InstanceRow] = {}  # each instance's row, as far as the changes have taken it
         for seq, change in zip(session.next_seqs(len(self._changes)), self._changes, strict=True):
             before, after, event, body, key = change
-            machine, id, version, state, _, _, data = after
-            previous, previous_hash = tips.get((machine, id), after)[4:6]
-            digest = digest_of(data)
+            machine, id, version, state, data = after.machine, after.id, after.version, after.state, after.data
+            last, digest = tips.get((machine, id), after), digest_of(data)
             try:
                 if before and before.version != version:
                     result: str | None = data
                 elif before and len(data) > results.SMALL:
                     lookup = partial(self._kept_with, kept)
-                    result = results.to_keep(lookup, previous, before.data, data, key is not None)
+                    result = results.to_keep(lookup, last.seq, before.data, data, key is not None)
                 else:
                     result = None if key is None else data
-                fields = (seq, previous, machine, id, version, event, body, state, at, key, result)
-                hash = link(previous_hash, fields, digest)
+                fields = (seq, last.seq, machine, id, version, event, body, state, at, key, result)
+                hash = link(last.hash, fields, digest)
             except (TypeError, ValueError):  # SQLite lets a column hold a value of any type
                 raise faults.damaged("the journal", f"{machine} {id} cannot be read") from None
             kept[seq] = result
-            events.append((*fields, digest, hash))
-            tips[machine, id] = (machine, id, version, state, seq, hash, data)
+            events.append(EventRow(*fields, digest, hash))
+            tips[machine, id] = InstanceRow(machine, id, version, state, seq, hash, data)
             if before is None:
                 new.append((machine, id))
         created = [*map(tips.pop, new)]
@@ -190,7 +193,7 @@ class Transaction(View):
 
     def _note(self, change: _Change) -> None:
         self._changes.append(change)
-        self._rows[change.after[:2]] = change.after
+        self._rows[change.after.instance] = change.after
         if change.key is not None:
             self._keys[change.key] = change
 

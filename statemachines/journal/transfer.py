@@ -20,7 +20,7 @@ from statemachines.journal import faults, forks
 from statemachines.journal.rows import FORMAT, TABLES
 from statemachines.journal.store import Session, Store
 from statemachines.kernel import codec
-from statemachines.kernel.errors import InvalidInput, Reason, Refused
+from statemachines.kernel.errors import Blank, Command, InvalidInput, Reason, Refused
 
 _HEADING = b'{"export":"statemachines journal"'
 _BINARY = ("digest", "hash")
@@ -101,7 +101,8 @@ def check_heading(lines: IO[str], source: str) -> None:
     heading = lines.readline(200).encode()
     found = heading.removeprefix(_HEADING + b',"format":').rstrip(b"}\n")
     if not heading.startswith(_HEADING) or not found.isdigit():
-        raise InvalidInput.of(f"{source}: is not an export of a journal", fix="statemachines journal export --out FILE")
+        make_one = Command.of("journal", "export", "--out", Blank("FILE"))
+        raise InvalidInput.of(f"{source}: is not an export of a journal", fix=make_one)
     if int(found) > FORMAT:
         raise faults.too_new(source, int(found))
 

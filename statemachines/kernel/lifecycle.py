@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from enum import Enum
 from functools import cached_property
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from statemachines.kernel.errors import DefinitionError, Reason, Refused
@@ -200,10 +199,6 @@ class Lifecycle(Generic[S, D, E]):
 
     def __repr__(self) -> str:
         return f"<Lifecycle {self.name}: {len(self.states)} states, {len(self.transitions)} transitions>"
-
-    def _repr_mimebundle_(self, **_: object) -> object:
-        """Notebooks show the picture. Looked up by name, because the kernel does not depend on drawing."""
-        return import_module("statemachines.drawing.notebook").mime_bundle(self)
 
 
 def _holds(data_type: type, data: object) -> bool:

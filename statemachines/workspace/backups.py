@@ -29,7 +29,7 @@ class Backups:
         return id
 
     def restorable(self, id: str, now: Contents) -> Contents:
-        """The backup is whole, and the settings are still as its migration left them."""
+        """What the backup holds. Refuses if it cannot safely take the place of `now`."""
         folder = self.folder / id
         if not folder.is_dir():
             latest = sorted(path.parent.name for path in self.folder.glob(f"*/{_MANIFEST}"))[-5:]
@@ -37,7 +37,7 @@ class Backups:
             raise Refused(evolve(not_found("backup", f"{id} in {self.folder}").reasons[0], fix=fix))
         manifest = evidence.read(folder, _MANIFEST) or b""
         if not id.endswith(f"-{_seal(manifest)}"):
-            raise Refused(Reason("rollback-unsafe", f"{folder / _MANIFEST} is damaged", _BY_HAND))
+            raise _unsafe(f"{folder / _MANIFEST} is damaged")
         hashes = codec.loads(manifest)["files"]
         saved = {name: evidence.read(folder, name) for name in now}
         faults = [f"{folder / name} is damaged" for name in now if digest(saved[name]) != hashes[name]["before"]]
@@ -47,8 +47,13 @@ class Backups:
             if digest(now[name]) != hashes[name]["after"]
         ]
         if faults:
-            raise Refused(*(Reason("rollback-unsafe", fault, _BY_HAND) for fault in faults))
+            raise _unsafe(*faults)
         return saved
+
+
+def _unsafe(*faults: str) -> Refused:
+    """The backup is whole, and the settings are still as its migration left them."""
+    return Refused(*(Reason("rollback-unsafe", fault, _BY_HAND) for fault in faults))
 
 
 def _seal(manifest: bytes) -> str:

@@ -1,6 +1,5 @@
 """Files that gates rely on: read without leaving the project, and written whole or not at all."""
 
-import errno
 import hashlib
 import os
 import stat
@@ -9,6 +8,8 @@ from contextlib import contextmanager
 from io import BufferedReader, BufferedWriter
 from pathlib import Path
 
+from statemachines.journal.files import drafted, sync_folder
+from statemachines.kernel.errors import InvalidInput
 from statemachines.workspace.paths import inside
 
 MAX_BYTES = 8 * 2**20
@@ -24,8 +25,6 @@ def read(root: Path, path: str | Path, limit: int = MAX_BYTES) -> bytes | None:
     with file:
         content = file.read(limit + 1)
     if len(content) > limit:
-        from statemachines.kernel.errors import InvalidInput  # late, like all that a job's supervisor can do without
-
         raise InvalidInput.of(f"{path}: is larger than the limit of {limit:,} bytes")
     return content
 
@@ -67,53 +66,12 @@ def writing(path: Path, *, overwrite: bool = True, durable: bool = True) -> Iter
     made = [folder for folder in (path.parent, *path.parent.parents) if not os.path.lexists(folder)]
     if made:
         path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{os.urandom(8).hex()}.draft")
+    draft = f".{os.urandom(8).hex()}.draft"
     try:
-        with draft.open("xb") as file:
+        with drafted(path, draft, overwrite=overwrite, durable=durable) as hidden, hidden.open("xb") as file:
             yield file
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        (os.replace if overwrite else _add)(draft, path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None  # name the file, not its draft
-    finally:
-        if os.path.lexists(draft):
-            draft.unlink()
     if durable:
-        for entry in (path, *made):
-            sync_folder(entry.parent)
-
-
-def sync_folder(folder: Path) -> None:
-    if os.name != "nt":  # where a folder cannot be opened
-        with _opened(folder) as descriptor:
-            os.fsync(descriptor)
-
-
-def _add(draft: Path, path: Path) -> None:
-    """Give `draft` a name that is not taken. Of several processes that try at once, one succeeds."""
-    if os.name == "nt":
-        return os.rename(draft, path)  # which never replaces a file there
-    try:
-        os.link(draft, path)
-    except OSError as error:
-        if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
-            raise
-        import fcntl
-
-        # FAT, and many folders shared with a virtual machine, have no hard links. NFS has, but cannot lock a folder.
-        with _opened(path.parent) as folder:
-            fcntl.flock(folder, fcntl.LOCK_EX)
-            if os.path.lexists(path):
-                raise OSError(errno.EEXIST, os.strerror(errno.EEXIST)) from None
-            os.rename(draft, path)
-
-
-@contextmanager
-def _opened(folder: Path) -> Iterator[int]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+        for folder in made:
+            sync_folder(folder.parent)

@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, Literal
 
-from attrs import Factory, asdict, evolve, frozen
+from attrs import Factory, asdict, evolve, field, frozen
 
 from statemachines.evidence.checks import CheckSettings, plain
 from statemachines.evidence.trial import Trial
@@ -32,6 +32,9 @@ from statemachines.workspace.programs import runner_programs
 from statemachines.workspace.root import Workspace
 from statemachines.workspace.runners import instrument
 
+if sys.platform != "win32":
+    import fcntl
+
 Ending = Literal["exited", "timed-out", "not-started", "stopped", "lost"]
 
 STOP_SECONDS = 10.0
@@ -43,11 +46,11 @@ _OVERDUE_SECONDS = 900  # past its timeout, after which a job on another host ca
 _TAIL_BYTES = 2**16
 
 
-@frozen
+@frozen(kw_only=True)
 class JobSpec:
-    command: tuple[str, ...]
-    checkout: Path
-    timeout_ms: int
+    command: tuple[str, ...] = field(kw_only=False)
+    checkout: Path = field(kw_only=False)
+    timeout_ms: int = field(kw_only=False)
     exclude: tuple[str, ...] = ()
     """What the snapshot after the run leaves out."""
     measurements: dict[str, Path] = Factory(dict)
@@ -61,7 +64,7 @@ class JobSpec:
     """A snapshot to run on, in a scratch copy, in place of the checkout as it is."""
 
 
-@frozen
+@frozen(kw_only=True)
 class JobResult:
     ending: Ending
     exit_code: int | None
@@ -98,14 +101,8 @@ class _Job:
 
 @contextmanager
 def prepare(folder: Path, spec: JobSpec, workspace: Workspace) -> Iterator[PreparedJob]:
-    """Checks run on a POSIX system.
-
-    The job reads as running from here on. Record it, then `start` it: otherwise it ends as not started.
-    """
-    if sys.platform == "win32":
-        raise Unavailable(Reason("platform-unsupported", "checks cannot run on Windows itself", "use WSL"))
-    import fcntl
-
+    """The job reads as running from here on. Record it, then `start` it: otherwise it ends as not started."""
+    _require_posix()
     folder = folder.absolute()
     marker = f"STATEMACHINES_JOB_{os.urandom(8).hex()}"
     folder.mkdir(parents=True, exist_ok=True)
@@ -130,6 +127,12 @@ def prepare(folder: Path, spec: JobSpec, workspace: Workspace) -> Iterator[Prepa
         except BaseException:
             _clear_away(job)
             raise
+
+
+def _require_posix() -> None:
+    """Checks run on a POSIX system."""
+    if sys.platform == "win32":
+        raise Unavailable(Reason("platform-unsupported", "checks cannot run on Windows itself", "use WSL"))
 
 
 def _order(folder: Path, spec: JobSpec, job: _Job, workspace: Workspace) -> Order:
@@ -252,14 +255,21 @@ def _result(folder: Path) -> JobResult | None:
 
 
 def _bare_result(folder: Path, ending: Ending, detail: str) -> JobResult:
-    return JobResult(ending, None, detail, 0, folder / LOG, evidence.sha256_of(folder, LOG) or "", None, {})
+    return JobResult(
+        ending=ending,
+        exit_code=None,
+        detail=detail,
+        duration_ms=0,
+        log=folder / LOG,
+        log_sha256=evidence.sha256_of(folder, LOG) or "",
+        snapshot_after=None,
+        captured={},
+    )
 
 
 def _may_be_alive(folder: Path, job: _Job) -> bool:
     if job.host != paths.host_name():  # shared storage may not carry locks between hosts
         return time.time() < job.prepared_at + job.timeout_ms / 1000 + _OVERDUE_SECONDS
-    import fcntl
-
     try:
         with (folder / LOCK).open("rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)

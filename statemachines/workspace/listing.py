@@ -109,8 +109,7 @@ def _large_index_stamp(repository: Repository) -> int:
 
 def _walk(top: Path, prefix: str, rules: "list[tuple[str, GitIgnoreSpec]]") -> Iterator[bytes]:
     """`rules` pairs each folder that has patterns with them, the one that decides first."""
-    if os.path.isfile(ignore_file := top / prefix / ".gitignore"):
-        lines = ignore_file.read_text("utf-8-sig", "surrogateescape").splitlines()
+    if lines := read_ignore_file(top / prefix / ".gitignore").splitlines():
         rules = [rules[0], (prefix, ignore_patterns(lines)), *rules[1:]]
     with suppress(FileNotFoundError, PermissionError):
         for entry in list(os.scandir(top / prefix)):
@@ -123,6 +122,11 @@ def _walk(top: Path, prefix: str, rules: "list[tuple[str, GitIgnoreSpec]]") -> I
                 yield from _walk(top, name, rules)
             else:
                 yield os.fsencode(prefix + entry.name)
+
+
+def read_ignore_file(file: Path) -> str:
+    is_readable = os.path.isfile(file) and os.access(file, os.R_OK)
+    return file.read_text("utf-8-sig", "surrogateescape") if is_readable else ""
 
 
 def ignore_patterns(lines: Iterable[str]) -> "GitIgnoreSpec":

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from statemachines.evidence.policy import COMPATIBILITY, STANDALONE, Policy, Settings
 from statemachines.kernel import documents
 from statemachines.kernel.errors import InvalidInput
 from statemachines.workspace import evidence
@@ -14,7 +15,6 @@ from statemachines.workspace.repository import repository_around, repository_at
 from statemachines.workspace.settings import EXECUTION, PROJECT, SettingsFiles, label
 
 if TYPE_CHECKING:
-    from statemachines.evidence.policy import Policy, Settings
     from statemachines.workspace.snapshot import Snapshots
 
 JOURNAL = "journal.db"
@@ -121,18 +121,14 @@ class Workspace:
         if not os.path.lexists(self.folder / ".gitignore"):
             evidence.write(self.folder / ".gitignore", GITIGNORE)
 
-    def policy(self) -> "Policy":
-        from statemachines.evidence.policy import COMPATIBILITY, STANDALONE, Policy
-
+    def policy(self) -> Policy:
         was_new = self.is_new  # asked first, in case another process is setting the project up just now
         try:
             return documents.load(Policy, self.settings_files.parse(EXECUTION), label(EXECUTION))
         except FileNotFoundError:
             return STANDALONE if was_new else COMPATIBILITY
 
-    def settings(self) -> "Settings":
-        from statemachines.evidence.policy import Settings
-
+    def settings(self) -> Settings:
         try:
             return documents.load(Settings, self.settings_files.parse(PROJECT), label(PROJECT))
         except FileNotFoundError:

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from statemachines.evidence.checks import CheckSettings
+from statemachines.journal.files import sync_folder
 from statemachines.kernel import codec, documents
-from statemachines.kernel.errors import InvalidInput, Reason, Unavailable
+from statemachines.kernel.errors import Command, InvalidInput, Reason, Unavailable
 from statemachines.workspace import evidence
 from statemachines.workspace.paths import FOLDER
 
@@ -90,7 +91,7 @@ class SettingsFiles:
         return found
 
     def replace(self, before: Contents, after: Contents) -> None:
-        """The settings change together, and nothing else changes them meanwhile."""
+        """Change the files together, if they still hold `before`."""
         self.finish()
         changes = {
             name: {"replaces": digest(before[name]), "hex": None if content is None else content.hex()}
@@ -104,11 +105,9 @@ class SettingsFiles:
         except OSError as error:
             if self.contents() != after:
                 raise
-            message = f"the change is in force, but the files may not show it yet: {error}"
-            raise Unavailable(Reason("settings-pending", message, "mend that, then: statemachines init")) from None
+            raise _half_written(error) from None
         if self.contents() != after:
-            message = "something else changed the settings at the same time"
-            raise Unavailable(Reason("settings-busy", message, "look at them, then repeat the command", retryable=True))
+            raise _changed_meanwhile()
 
     def finish(self) -> None:
         """Bring the files up to a pending change."""
@@ -119,7 +118,7 @@ class SettingsFiles:
                 (self.folder / name).unlink(missing_ok=True)
             elif content != self._on_disk(name):
                 evidence.write(self.folder / name, content)
-        evidence.sync_folder(self.folder)
+        sync_folder(self.folder)
         self._pending.unlink(missing_ok=True)
 
     def _pending_change(self, name: str) -> dict[str | None, bytes | None]:
@@ -157,6 +156,19 @@ def render(document: object) -> bytes:
 def written(check: CheckSettings) -> dict[str, Any]:
     """A check as a person would write it, without the keys that it leaves alone."""
     return {key: value for key, value in documents.dump(check).items() if value}
+
+
+def _half_written(error: OSError) -> Unavailable:
+    """Both settings files can be written."""
+    message = f"the change is in force, but the files may not show it yet: {error}"
+    way = "mend that, then", Command.of("init", by="person")
+    return Unavailable(Reason.mended_by("settings-pending", message, *way))
+
+
+def _changed_meanwhile() -> Unavailable:
+    """Nothing else changes the settings while a command does."""
+    message = "something else changed the settings at the same time"
+    return Unavailable(Reason("settings-busy", message, "look at them, then repeat the command", retryable=True))
 
 
 def _looks_like_store(word: str) -> bool:

@@ -1,17 +1,15 @@
-"""A snapshot is one hash of the paths, contents and executable bits of a checkout's source, whose content is kept.
-
-Most commands only take and compare snapshots, so each other job is imported when it is asked for.
-"""
+"""A snapshot is one hash of the paths, contents and executable bits of a checkout's source, whose content is kept."""
 
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from statemachines.evidence.results import Edit
 from statemachines.journal.files import JOURNAL_SUFFIXES
+from statemachines.kernel.errors import Reason, Unavailable
+from statemachines.workspace import source
 from statemachines.workspace.listing import tracked_names
 from statemachines.workspace.paths import checkout_id, inside, real
 from statemachines.workspace.repository import repository_around
@@ -19,13 +17,10 @@ from statemachines.workspace.source import git
 from statemachines.workspace.source.keeping import keep, keep_scanned
 from statemachines.workspace.source.leases import Leases
 from statemachines.workspace.source.manifests import Change, Manifests, RecordGone
+from statemachines.workspace.source.marks import Files
 from statemachines.workspace.source.names import names_of, path_of, source_among
 from statemachines.workspace.source.scan import scan
 from statemachines.workspace.source.store import Gap, Store, StoreFailed
-
-if TYPE_CHECKING:
-    from statemachines.workspace.source.ignored import Survey
-    from statemachines.workspace.source.patches import FilePatch
 
 ANYTHING = (".",)
 """What differs between two snapshots when the record of either is gone: the whole checkout may."""
@@ -86,30 +81,28 @@ class Snapshots:
         *,
         checkout: Path | None = None,
         commit: str | None = None,
-    ) -> Iterator["FilePatch"]:
+    ) -> Iterator["source.patches.FilePatch"]:
         """A patch for each changed file. Content that was never kept is looked for in `commit` of `checkout`."""
-        from statemachines.workspace.source.commits import committed_content
-        from statemachines.workspace.source.patches import FilePatch, patches
 
         def read(name: bytes, mark: bytes) -> bytes | Gap:
             content = self._store.read(name, mark)
             if content is Gap.GONE and checkout and commit and git.is_installed():
-                return content if (found := committed_content(checkout, commit, name, mark)) is None else found
+                found = source.commits.committed_content(checkout, commit, name, mark)
+                return content if found is None else found
             return content
 
         try:
-            return patches(self._changes(before, after, paths), read)
+            return source.patches.patches(self._changes(before, after, paths), read)
         except RecordGone:
-            return iter([FilePatch(".", "Any file may have changed: the list of a snapshot's files is gone\n")])
+            text = "Any file may have changed: the list of a snapshot's files is gone\n"
+            return iter([source.patches.FilePatch(".", text)])
 
     def graft(self, base: str, other: str, paths: Iterable[str]) -> str:
         """The snapshot that is `base` with the files `paths` as `other` has them, or lacks them."""
-        from statemachines.workspace.source.grafts import files_of, overlay
-
         if base == other or not (names := names_of(paths)):
             return base
-        files, donor = files_of(self._manifests, base), files_of(self._manifests, other)
-        grafted = overlay(files, names, {name: donor[name] for name in names & donor.keys()})
+        files, donor = self._files(base), self._files(other)
+        grafted = source.grafts.overlay(files, names, {name: donor[name] for name in names & donor.keys()})
         return self._leases.grant(self._manifests.add_files(grafted))
 
     def as_committed(
@@ -121,15 +114,13 @@ class Snapshots:
         exclude: Iterable[str] = (),
     ) -> str:
         """`snapshot` with `paths`, or all that is uncommitted now, as a checkout of `commit` would have them."""
-        from statemachines.workspace.source.commits import uncommitted
-        from statemachines.workspace.source.grafts import committed, files_of
-
         if git.repository_of(checkout := _existing(checkout)) is None:
             return snapshot
         excluded = self._excluded(checkout, exclude)
-        if not (places := set(source_among(uncommitted(checkout) if paths is None else names_of(paths), excluded))):
+        names = source.commits.uncommitted(checkout) if paths is None else names_of(paths)
+        if not (places := set(source_among(names, excluded))):
             return snapshot
-        with committed(files_of(self._manifests, snapshot), checkout, commit, places, excluded) as (files, written):
+        with source.grafts.committed(self._files(snapshot), checkout, commit, places, excluded) as (files, written):
             snapshot = self._leases.grant(self._manifests.add_files(files))
             with suppress(StoreFailed):
                 keep(self._store, {name: files[name] for name in written.keys() & files.keys()}, written.__getitem__)
@@ -143,19 +134,14 @@ class Snapshots:
         """What came into HEAD from elsewhere after it was at `since`: commits, and the paths to take from each."""
         if (head := self.head(checkout)) is None or head == since:
             return []
-        from statemachines.workspace.source.arrivals import arrivals
-
-        found = arrivals(checkout, since, since_ms, head)
+        found = source.arrivals.arrivals(checkout, since, since_ms, head)
         return [(commit, tuple(map(path_of, sorted(names)))) for commit, names in found]
 
     def restore(self, snapshot: str, folder: Path, checkout: Path) -> None:
         """Write `snapshot` into the empty `folder`, with the ignored files of `checkout` that its tests may need."""
-        from statemachines.workspace.source.grafts import files_of
-        from statemachines.workspace.source.restoring import add_ignored, write_source
-
         ignored = list(self._survey(checkout := _existing(checkout), ()))
-        write_source(self._store, files_of(self._manifests, snapshot), folder, checkout)
-        add_ignored(ignored, folder, checkout)
+        source.restoring.write_source(self._store, self._files(snapshot), folder, checkout)
+        source.restoring.add_ignored(ignored, folder, checkout)
 
     def tracked(self, checkout: Path, paths: Iterable[str]) -> tuple[str, ...]:
         """Those of `paths` that git tracks, or that are folders with a tracked file."""
@@ -166,26 +152,20 @@ class Snapshots:
 
     def ignored_paths(self, checkout: Path, paths: Iterable[str]) -> tuple[str, ...]:
         """Those of `paths`, which need not exist, that git ignores and tracks nothing in."""
-        from statemachines.workspace.source.rules import ignored_among
-
-        names = ignored_among(_existing(checkout), names_of(paths := tuple(paths)))
+        names = source.rules.ignored_among(_existing(checkout), names_of(paths := tuple(paths)))
         ignored = [path for path in paths if names_of([path]) & names]
         tracked = self.tracked(checkout, ignored)
         return tuple(path for path in ignored if path not in tracked)
 
     def take_ignored(self, checkout: Path, exclude: Iterable[str] = ()) -> str:
         """The hash of an inventory of the ignored files. None of their content is kept."""
-        from statemachines.workspace.source.inventory import take_inventory
-
         cache = self._cache(checkout := _existing(checkout)).with_suffix(".ignored")
-        return take_inventory(self._manifests, checkout, self._survey(checkout, exclude), cache)
+        return source.inventory.take_inventory(self._manifests, checkout, self._survey(checkout, exclude), cache)
 
     def ignored_changes(self, before: str, after: str) -> tuple[str, ...]:
         """The ignored files that were made or changed between two inventories, other than tools' byproducts."""
-        from statemachines.workspace.source.inventory import made_or_changed
-
         try:
-            return tuple(map(path_of, made_or_changed(self._manifests, before, after)))
+            return tuple(map(path_of, source.inventory.made_or_changed(self._manifests, before, after)))
         except RecordGone:
             return ANYTHING
 
@@ -195,20 +175,19 @@ class Snapshots:
         What another running program has just taken is spared. Generators are read after that is settled, so one
         that reads the journal misses no task that starts meanwhile. They must take no snapshot: the store is locked.
         """
-        from statemachines.workspace.source.pruning import needed
+        return self._store.keep_only(lambda: source.pruning.needed(self._manifests, self._leases, keep, changes))
 
-        return self._store.keep_only(lambda: needed(self._manifests, self._leases, keep, changes))
+    def _files(self, snapshot: str) -> Files:
+        return source.grafts.files_of(self._manifests, snapshot)
 
     def _changes(self, before: str, after: str, paths: Iterable[str] | None) -> list[Change]:
         changes = self._manifests.changes(before, after)
         names = None if paths is None else names_of(paths)
         return [change for change in changes if names is None or change.name in names]
 
-    def _survey(self, checkout: Path, exclude: Iterable[str]) -> "Survey":
-        from statemachines.workspace.source.ignored import Survey
-
+    def _survey(self, checkout: Path, exclude: Iterable[str]) -> "source.ignored.Survey":
         excluded = self._excluded(checkout, exclude)
-        return Survey(checkout, scan(checkout, excluded, self._cache(checkout)), excluded)
+        return source.ignored.Survey(checkout, scan(checkout, excluded, self._cache(checkout)), excluded)
 
     def _cache(self, checkout: Path) -> Path:
         return self._caches / sha256(os.fsencode(checkout_id(checkout))).hexdigest()
@@ -219,10 +198,12 @@ class Snapshots:
 
 
 def _existing(checkout: Path) -> Path:
+    _require_folder(checkout)
+    return real(checkout)
+
+
+def _require_folder(checkout: Path) -> None:
     """The checkout is a folder on this host."""
     if not os.path.isdir(checkout):
-        from statemachines.kernel.errors import Reason, Unavailable
-
         fix = "restore the folder, or cancel the tasks that run in it"
         raise Unavailable(Reason("checkout-missing", f"the checkout {checkout} is not there", fix))
-    return real(checkout)

@@ -133,31 +133,33 @@ def supervise(folder: str, lock: int) -> None:
     os.set_inheritable(lock, False)
     adopts_orphans = _adopt_orphans()
     try:
-        order: Order = marshal.load(sys.stdin.buffer)
+        order: Order | None = marshal.load(sys.stdin.buffer)
     except (EOFError, ValueError):
-        from statemachines.workspace.outcome import publish
+        order = None
+    if order:
+        left_over = note_left_over(order["measurements"])
+        tree, began = ProcessTree(folder, order, adopts_orphans), time.monotonic()
+        ending, detail = _run(tree, order)
+        duration_ms = round((time.monotonic() - began) * 1000)
 
-        publish(folder, "not-started", None, "its caller ended before starting it")
-        return
+    from statemachines.workspace.outcome import conclude, publish
 
-    left_over = note_left_over(order["measurements"])
-    tree, began = ProcessTree(folder, order, adopts_orphans), time.monotonic()
-    try:
-        tree.start()
-    except (OSError, ValueError) as error:
-        ending, detail = "not-started", _why_not_started(order, error)
-    else:
-        threading.Thread(target=import_module, args=["statemachines.workspace.outcome"]).start()
-        ending, detail = tree.finish()
-    duration_ms = round((time.monotonic() - began) * 1000)
-
-    from statemachines.workspace.outcome import conclude
-
+    if not order:
+        return publish(folder, "not-started", None, "its caller ended before starting it")
     conclude(folder, order, left_over, ending, tree.exit_code, detail, duration_ms, tree.log_hash.hexdigest())
     os.close(lock)
     if order["afterwards"]:
         os.chdir(order["root"])
         os.execvp(order["afterwards"][0], order["afterwards"])
+
+
+def _run(tree: ProcessTree, order: Order) -> tuple[str, str]:
+    try:
+        tree.start()
+    except (OSError, ValueError) as error:
+        return "not-started", _why_not_started(order, error)
+    threading.Thread(target=import_module, args=["statemachines.workspace.outcome"]).start()
+    return tree.finish()
 
 
 def _why_not_started(order: Order, error: Exception) -> str:

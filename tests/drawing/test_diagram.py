@@ -10,6 +10,7 @@ from transitions import Machine
 from statemachines import ANY, SAME, Lifecycle, Unavailable, explore, on
 from statemachines.drawing.chart import printable
 from statemachines.drawing.diagram import draw, draw_sequence, draw_violation
+from statemachines.drawing.notebook import mime_bundle
 from statemachines.kernel.definition import trigger_type
 from statemachines.kernel.table import state_name
 from statemachines.kernel.world import Sent
@@ -184,9 +185,19 @@ def test_threads_can_draw_at_once():
 
 
 def test_a_notebook_gets_svg_or_else_mermaid(monkeypatch):
-    assert titles(ARTICLE._repr_mimebundle_()["image/svg+xml"], "state") == {"DRAFT", "PUBLISHED"}
+    assert titles(mime_bundle(ARTICLE)["image/svg+xml"], "state") == {"DRAFT", "PUBLISHED"}
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
-    assert ARTICLE._repr_mimebundle_()["text/markdown"].startswith("```mermaid\nstateDiagram-v2")
+    assert mime_bundle(ARTICLE)["text/markdown"].startswith("```mermaid\nstateDiagram-v2")
     assert draw(ARTICLE, "dot").startswith(b"digraph")
     with pytest.raises(Unavailable, match="extra-missing"):
         draw(ARTICLE, "png")
+
+
+def test_a_machine_shows_itself_in_a_notebook():
+    cell = """
+import sys
+sys.modules["IPython"] = sys
+from statemachines import Lifecycle
+print(*Lifecycle("door", dict, initial="shut", transitions=[])._repr_mimebundle_(include=None, exclude=None))
+"""
+    assert subprocess.check_output([sys.executable, "-c", cell], text=True) == "image/svg+xml\n"

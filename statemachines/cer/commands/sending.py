@@ -38,11 +38,11 @@ from statemachines.kernel.errors import InvalidInput, Reason, require
 from statemachines.kernel.ledger import Ledger, Reader
 
 
-@frozen
+@frozen(kw_only=True)
 class Order:
     """A packet's draft. The cycle fills in the coordinates that are left out, and checks those that are given."""
 
-    payload: dict[str, Any] = field(hash=False)
+    payload: dict[str, Any] = field(hash=False, kw_only=False)
     role: str | None = None
     simple: bool = False
     batch_id: str | None = None

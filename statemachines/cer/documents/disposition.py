@@ -68,7 +68,7 @@ class CloseBundle:
         return cls(identity, identity, identity, DeliveryState.CONFIRMED_DELIVERED)
 
 
-@frozen(field_transformer=snake_keys)
+@frozen(kw_only=True, field_transformer=snake_keys)
 class Disposition:
     accepted_as: AcceptedAs
     authority_effect: AuthorityEffect

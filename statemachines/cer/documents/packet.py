@@ -55,7 +55,7 @@ class TruthSource:
     counterexample: str = ""
 
 
-@frozen(field_transformer=snake_keys)
+@frozen(kw_only=True, field_transformer=snake_keys)
 class Evidence:
     """The controller's judgement before dispatch, made readable to the recipient."""
 
@@ -79,7 +79,7 @@ class Input:
     premises: dict[str, str] = field(factory=dict, hash=False)
 
 
-@frozen
+@frozen(kw_only=True)
 class Brief:
     """The keys of a payload that rules read. Any others travel with it, under the digest."""
 

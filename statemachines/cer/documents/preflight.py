@@ -115,7 +115,7 @@ class Handshake:
     c_accepted: str = ""
 
 
-@frozen
+@frozen(kw_only=True)
 class Charter:
     """What a cycle starts from."""
 

@@ -16,7 +16,7 @@ class Route(Enum):
     BLOCKED = "blocked"
 
 
-@frozen
+@frozen(kw_only=True)
 class Facts:
     authority_clear: bool
     acceptance_clear: bool

@@ -45,11 +45,23 @@ PAYLOAD: dict[str, Any] = {
     "input": {"source": "clean_baseline"},
 }
 REPAIR = {**PAYLOAD, "purpose": "repair"}
-GOOD = Disposition(AcceptedAs.WORKING_CANDIDATE, AuthorityEffect.NONE, ProgressEffect.NONE, verdicts=Verdicts())
+GOOD = Disposition(
+    accepted_as=AcceptedAs.WORKING_CANDIDATE,
+    authority_effect=AuthorityEffect.NONE,
+    progress_effect=ProgressEffect.NONE,
+    verdicts=Verdicts(),
+)
 BAD = evolve(GOOD, acceptance_blockers=("a test fails",))
 _KNOWN = Item(Mark.CONFIRMED, "given", "the user")
 _PREFLIGHT = Preflight(_KNOWN, _KNOWN, _KNOWN, _KNOWN, _KNOWN)
-CHARTER = Charter("explored", "C", Listing(complete=True), Anchor("done"), _PREFLIGHT, repair_budget=1)
+CHARTER = Charter(
+    name="explored",
+    controller="C",
+    listing=Listing(complete=True),
+    anchor=Anchor("done"),
+    preflight=_PREFLIGHT,
+    repair_budget=1,
+)
 
 
 def started(*roles: str) -> Stand:

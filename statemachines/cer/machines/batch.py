@@ -50,10 +50,10 @@ class Readback:
         return self.writer is Writer.STOPPED
 
 
-@frozen
+@frozen(kw_only=True)
 class Batch:
-    thread_id: str
-    batch_id: str
+    thread_id: str = field(kw_only=False)
+    batch_id: str = field(kw_only=False)
     batch_seq: int | None = None
     payload_digest: str | None = None
     may_have_written: bool = False

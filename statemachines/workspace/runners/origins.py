@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 import tomllib
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from importlib.metadata import Distribution
 from pathlib import Path
 
 from statemachines.workspace.paths import real
+from statemachines.workspace.source import git
 
 _SITE = re.compile(r"(.*/(?:site|dist)-packages)/(.*)")
 _DECLARED_NAME = re.compile(r"""\bname\s*=\s*["']?([\w.-]+)""")
@@ -81,7 +81,4 @@ def _differs(installed: Path, sources: list[Path]) -> bool:
 
 def _git(folder: Path, *arguments: str) -> list[str]:
     """The lines of output, of which a command that fails has none."""
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    command = ["git", "-C", str(folder), "-c", "core.quotePath=false", *arguments]
-    ran = subprocess.run(command, env=environment, capture_output=True)
-    return [] if ran.returncode else os.fsdecode(ran.stdout).splitlines()
+    return (git.ask(folder, "-c", "core.quotePath=false", *arguments) or "").splitlines()

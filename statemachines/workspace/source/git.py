@@ -1,9 +1,11 @@
 """Running git so that it only reads, and answers about the folder that it is asked about."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
+from statemachines.kernel.errors import Reason, Unavailable
 from statemachines.workspace.repository import Repository, repository_around
 
 # Inside a git hook these point at the hook's repository, whatever folder we ask about.
@@ -19,8 +21,7 @@ _STRICT = ["-c", "core.fsmonitor=", "-c", "core.trustctime=true", "-c", "core.ch
 
 
 def is_installed() -> bool:
-    program = "git.exe" if os.name == "nt" else "git"  # `shutil.which` would add its import to every command
-    return any(os.access(os.path.join(folder, program), os.X_OK) for folder in os.get_exec_path())
+    return shutil.which("git") is not None
 
 
 def repository_of(folder: Path) -> Repository | None:
@@ -45,14 +46,15 @@ def start(folder: Path, *arguments: str | bytes, **variables: str) -> "subproces
 
 
 def finish(git: "subprocess.Popen[bytes]", folder: Path, feed: bytes = b"") -> bytes:
-    """Git can read the checkout and its repository."""
     output, complaint = git.communicate(feed)
     if git.returncode:
-        from statemachines.kernel.errors import Reason, Unavailable
-
-        said = complaint.decode(errors="replace").strip()
-        raise Unavailable(Reason("git-failed", f"git cannot read {folder}: {said}", "make `git status` work there"))
+        raise _failed(folder, complaint.decode(errors="replace").strip())
     return output
+
+
+def _failed(folder: Path, said: str) -> Unavailable:
+    """Git can read the checkout and its repository."""
+    return Unavailable(Reason("git-failed", f"git cannot read {folder}: {said}", "make `git status` work there"))
 
 
 def run(folder: Path, *arguments: str | bytes, feed: bytes = b"", **variables: str) -> bytes:

@@ -14,12 +14,10 @@ from statemachines.workspace.source.names import folders_of, is_within, source_a
 
 
 def files_of(manifests: Manifests, snapshot: str) -> Files:
-    """The list of the snapshot's files is still there."""
     try:
         return dict(manifests.files(snapshot))
     except RecordGone:
-        message, fix = f"the list of files of snapshot {snapshot[:12]} is gone", "start the work again"
-        raise Unavailable(Reason("snapshot-gone", message, fix)) from None
+        raise _record_gone(snapshot) from None
 
 
 def overlay(base: Files, removed: set[bytes], added: Files) -> Files:
@@ -34,12 +32,9 @@ def overlay(base: Files, removed: set[bytes], added: Files) -> Files:
 def committed(
     base: Files, checkout: Path, commit: str | None, places: set[bytes], exclude: set[bytes]
 ) -> Iterator[tuple[Files, dict[bytes, bytes]]]:
-    """The repository has the commit.
-
-    Gives `base` with `places` as `commit` has them, and where those files lie until the block ends.
-    """
+    """`base` with `places` as `commit` has them, and where those files lie until the block ends."""
     if commit and not (commit := git.commit_id(checkout, asked := commit)):
-        raise Unavailable(Reason("commit-missing", f"{checkout} has no commit {asked}", "fetch it"))
+        raise _commit_missing(checkout, asked)
     with TemporaryDirectory() as scratch:
         written = dict(check_out(checkout, commit, places, Path(scratch))) if commit else {}
         unknown = {name for name, path in written.items() if path is None}
@@ -47,3 +42,14 @@ def committed(
         added = {name: mark for name, path in paths.items() if (mark := examine(path)[0])}
         removed = {name for name in base if is_within(name, places) and not is_within(name, unknown)}
         yield overlay(base, removed, added), paths
+
+
+def _record_gone(snapshot: str) -> Unavailable:
+    """The list of the snapshot's files is still there."""
+    message = f"the list of files of snapshot {snapshot[:12]} is gone"
+    return Unavailable(Reason("snapshot-gone", message, "start the work again"))
+
+
+def _commit_missing(checkout: Path, commit: str) -> Unavailable:
+    """The repository has the commit."""
+    return Unavailable(Reason("commit-missing", f"{checkout} has no commit {commit}", "fetch it"))

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,14 +25,12 @@ class Leases:
             self._drop_expired()
         return snapshot
 
-    def held_by_others(self) -> Iterator[str]:
-        import psutil
-
+    def held_by_others(self, is_running: Callable[[int], bool]) -> Iterator[str]:
         self._drop_expired()
         for lease in self._folder.glob("* * * *"):
             snapshot, process, thread, host = lease.name.split(" ", 3)
             is_mine = (int(process), int(thread)) == (os.getpid(), threading.get_ident())
-            if host != host_name() or (not is_mine and psutil.pid_exists(int(process))):
+            if host != host_name() or (not is_mine and is_running(int(process))):
                 yield snapshot
 
     def _drop_expired(self) -> None:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
+import psutil
+
 from statemachines.workspace.source.leases import Leases
 from statemachines.workspace.source.manifests import Manifests, RecordGone
 
@@ -12,7 +14,7 @@ def needed(
 ) -> set[tuple[bytes, bytes]]:
     """Names and marks. The leases are read first: their holders may record a task and end at any moment."""
     files: set[tuple[bytes, bytes]] = set()
-    for snapshot in {*leases.held_by_others(), *whole}:
+    for snapshot in {*leases.held_by_others(psutil.pid_exists), *whole}:
         with suppress(RecordGone):
             files.update(manifests.files(snapshot))
     for before, after in set(changes):

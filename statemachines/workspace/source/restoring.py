@@ -22,7 +22,7 @@ _CACHES_AMONG_PACKAGES = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp")
 
 
 def write_source(store: Store, files: Files, folder: Path, checkout: Path) -> None:
-    """The content of each file is kept, or the checkout still has it."""
+    """A file whose content is not kept is copied from `checkout`, if that still has it."""
     if os.path.lexists(folder) and (not folder.is_dir() or any(folder.iterdir())):
         raise InvalidInput.of(f"{folder}: must be an empty folder, or not exist")
     folder.mkdir(parents=True, exist_ok=True)
@@ -35,14 +35,19 @@ def write_source(store: Store, files: Files, folder: Path, checkout: Path) -> No
             with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError):
                 shutil.copyfile(original, target, follow_symlinks=False)
             if (examine(os.fsencode(target))[0] or b"")[1:] != mark[1:]:
-                message = f"{path_of(name)} has changed, and its earlier content is not kept, because {content.value}"
-                raise Unavailable(Reason("content-gone", message, "put the file back, or start the work again"))
+                raise _content_gone(name, content)
         elif mark.startswith(LINK):
             target.symlink_to(os.fsdecode(content))
         else:
             target.write_bytes(content)
         if mark.startswith(EXECUTABLE):
             target.chmod(0o755)
+
+
+def _content_gone(name: bytes, gap: Gap) -> Unavailable:
+    """The content of each file is kept, or the checkout still has it."""
+    message = f"{path_of(name)} has changed, and its earlier content is not kept, because {gap.value}"
+    return Unavailable(Reason("content-gone", message, "put the file back, or start the work again"))
 
 
 def add_ignored(entries: Iterable[Ignored], folder: Path, checkout: Path) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from pathspec import GitIgnoreSpec
 
-from statemachines.workspace.listing import ignore_patterns
+from statemachines.workspace.listing import ignore_patterns, read_ignore_file
 from statemachines.workspace.repository import Repository, repository_at
 from statemachines.workspace.source import git
 from statemachines.workspace.source.names import folders_of
@@ -36,7 +36,7 @@ class Rules(NamedTuple):
         rules = cls(_folder_name(top, checkout), {b"": _excludes(repository) if repository else ""}, {})
         for folder in (checkout, *checkout.parents):
             if folder.is_relative_to(top):
-                rules.folders[_folder_name(top, folder)] = _text(folder / ".gitignore")
+                rules.folders[_folder_name(top, folder)] = read_ignore_file(folder / ".gitignore")
         return rules
 
     @classmethod
@@ -49,7 +49,7 @@ class Rules(NamedTuple):
 
     def enter(self, checkout: Path, name: bytes) -> None:
         folder, key = checkout / os.fsdecode(name), self.prefix + name + b"/"
-        if text := _text(folder / ".gitignore"):
+        if text := read_ignore_file(folder / ".gitignore"):
             self.folders[key] = text
         if (repository := repository_at(folder)) and (repository.is_submodule or not self.ignore(name + b"/")):
             self.repositories[key] = _excludes(repository)
@@ -110,9 +110,4 @@ def _excludes(repository: Repository) -> str:
     configured = git.ask(repository.top, "config", "--path", "core.excludesFile") if git.is_installed() else None
     default = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "git", "ignore")
     personal = default if configured is None else repository.top / configured
-    return f"{_text(personal)}\n{_text(repository.common_dir / 'info' / 'exclude')}"
-
-
-def _text(file: Path) -> str:
-    is_readable = os.path.isfile(file) and os.access(file, os.R_OK)
-    return file.read_text("utf-8-sig", "surrogateescape") if is_readable else ""
+    return f"{read_ignore_file(personal)}\n{read_ignore_file(repository.common_dir / 'info' / 'exclude')}"
