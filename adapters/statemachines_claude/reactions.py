@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from statemachines.kernel.errors import Refused, require
 from statemachines.kernel.table import objections
 from statemachines.operations.project import Project
-from statemachines.operations.tasks.sessions import Sessions
 from statemachines_claude import briefing, guard, layout
 from statemachines_claude.calls import Effect, calls_in
 from statemachines_claude.events import LAUNCH_TOOLS, PASS, Answer, Event, text_at
@@ -56,7 +55,7 @@ def after_tool(project: Project, event: Event) -> Answer:
         ids = call.values("--id") or _PRINTED_ID.findall(event.output)[:1]
         if call.name in _TAKES_UP and call.effect is Effect.MOVES and ids:
             with suppress(Refused):  # the task has ended already, or is another project's
-                Sessions(project).bind(ids[-1], event.session_id)
+                project.tasks.bind(ids[-1], event.session_id)
         elif call.creates and call.effect is Effect.MOVES:
             return Answer(to_agent="If that made a task, take it up now: statemachines task resume --id TASK")
     return PASS
@@ -102,7 +101,7 @@ TO_OTHER_EVENTS: dict[str, Callable[[Project, Event], Answer]] = {
 
 def _workers(project: Project, event: Event) -> "Workers | None":
     """None for a session with no task, which then loads none of the tasks' tables."""
-    if not project.workspace.has_journal or (scene := Sessions(project).scene(event.session_id)) is None:
+    if not project.workspace.has_journal or (scene := project.tasks.scene(event.session_id)) is None:
         return None
     from statemachines_claude.workers import Workers
 
@@ -116,5 +115,5 @@ def _taken_up_by_launch(project: Project, event: Event) -> "Workers | None":
     from statemachines.tasks.machines.dispatch import DISPATCH, RESERVED
 
     if (found := project.journal.find(DISPATCH, event.tag)) and found.state is RESERVED:
-        Sessions(project).bind(found.data.task, event.session_id)
+        project.tasks.bind(found.data.task, event.session_id)
     return _workers(project, event)

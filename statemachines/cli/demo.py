@@ -8,15 +8,14 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from statemachines import Project, Refused
+from statemachines.cli.board import serve_until_stopped
 from statemachines.cli.output import Command, format_reasons, say, show, wants_json
-
-if TYPE_CHECKING:
-    from statemachines.operations.tasks.views import TaskView
+from statemachines.kernel.errors import Refused
+from statemachines.operations.project import Project
+from statemachines.operations.tasks.views import TaskView
 
 TASK = "split-bill"
 LEAD_IN_SECONDS, PAUSE_SECONDS = 15, 2
@@ -51,7 +50,7 @@ class Story:
         self.root, self.pause = root, pause
         self.refusals: list[str] = []
 
-    def run(self, project: Project) -> "TaskView":
+    def run(self, project: Project) -> TaskView:
         tasks, bill = project.tasks, self.root / "bill.py"
         self.tell("bill.py loses cents when it splits a bill. A task starts, and reserves a worker.")
         view = tasks.start("Lose no cent when splitting a bill", ["bill.py"], fast=True, id=TASK)
@@ -78,13 +77,13 @@ class Story:
         bill.write_text(FAIR)
         return self.advance(project)
 
-    def advance(self, project: Project) -> "TaskView":
+    def advance(self, project: Project) -> TaskView:
         time.sleep(self.pause)
         view = project.tasks.advance(TASK)
         self.note(f"  advance {', '.join(view.steps)} -> {view.state}")
         return view
 
-    def work(self, project: Project, view: "TaskView", worker: str, source: str | None, block: str = "") -> str:
+    def work(self, project: Project, view: TaskView, worker: str, source: str | None, block: str = "") -> str:
         dispatch = project.dispatches.claim(view.dispatches[-1].id, "demo", worker)
         time.sleep(self.pause)
         if source:
@@ -93,7 +92,7 @@ class Story:
         return project.dispatches.complete(dispatch.id, worker).id
 
     def review(
-        self, project: Project, view: "TaskView", worker: str, verdict: str, findings: list[dict[str, str]]
+        self, project: Project, view: TaskView, worker: str, verdict: str, findings: list[dict[str, str]]
     ) -> str:
         about = {"schemaVersion": 1, "taskId": TASK, "contractHash": view.contract_hash, "snapshot": view.snapshot}
         block = {**about, "verdict": verdict, "criteriaMet": not findings, "findings": findings, "conditions": []}
@@ -153,8 +152,6 @@ def _at_once(root: Path, project: Project) -> None:
 
 
 def _on_the_board(root: Path, project: Project) -> None:
-    from statemachines.cli.board import serve_until_stopped
-
     story = Story(root, PAUSE_SECONDS)
     with serve_until_stopped(root) as board:
         start = f"Open that address. The story starts when you do, or in {LEAD_IN_SECONDS} seconds."
@@ -164,5 +161,5 @@ def _on_the_board(root: Path, project: Project) -> None:
         story.note("Click the task to see how it got there. Ctrl-C stops the board.")
 
 
-def _ending(view: "TaskView") -> str:
+def _ending(view: TaskView) -> str:
     return f"\n{view.id} is {view.state}, with {view.budget.spent} of {view.budget.limit} dispatches spent."

@@ -8,12 +8,16 @@ import click
 from statemachines.cli.output import Command, show, wants_json
 from statemachines.drawing.diagram import Format, draw, draw_sequence
 from statemachines.kernel.errors import InvalidInput
-from statemachines.operations import catalogue
+from statemachines.kernel.table import state_name
+from statemachines.operations import catalogue, timelines
+from statemachines.operations.declaration import Caller
+from statemachines.operations.machines import stored
+from statemachines.operations.project import Project
 
 OUT = click.Path(dir_okay=False, path_type=Path)
 
 
-@click.command(cls=Command)
+@click.command(cls=Command, caller=Caller.READER)
 @click.argument("reference", metavar="MACHINE")
 @click.option(
     "--format",
@@ -64,11 +68,6 @@ def save(picture: bytes, path: Path) -> None:
 
 
 def _draw_instance(reference: str, id: str, format: Format, *, sequence: bool, **options: bool) -> bytes:
-    from statemachines.kernel.table import state_name
-    from statemachines.operations import timelines
-    from statemachines.operations.machines import stored
-    from statemachines.operations.project import Project
-
     machine = stored(catalogue.lifecycle(reference))
     with Project.open() as project, project.journal.reading() as view:
         current = state_name(view.get(machine, id).state)

@@ -15,9 +15,10 @@ from statemachines.kernel import documents
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.explorer import MAX_STATES, Exploration, Scenario, Violation
 from statemachines.kernel.promises import sentence
+from statemachines.operations.declaration import Caller
 
 
-@click.command(cls=Command)
+@click.command(cls=Command, caller=Caller.READER)
 @click.argument("protocol", type=click.Choice(["tasks", "cer"]))
 @click.option(
     "--bound",

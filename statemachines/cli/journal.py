@@ -7,9 +7,10 @@ from typing import IO
 
 import click
 
-from statemachines.cli.output import Group, operator_only, show, show_unmet, wants_json
+from statemachines.cli.output import Group, show, show_unmet, wants_json
 from statemachines.journal.rows import Entry
 from statemachines.kernel import codec
+from statemachines.operations.declaration import Caller
 from statemachines.operations.history import History
 from statemachines.operations.project import Project
 
@@ -27,7 +28,7 @@ def _history() -> Iterator[History]:
         yield History(project)
 
 
-@journal.command()
+@journal.command(caller=Caller.READER)
 @click.option("--machine", metavar="MACHINE", help="Only this machine's events, such as task.")
 @click.option("--id", metavar="ID", help="Only the events of instances with this id.")
 @click.option("--last", type=click.IntRange(1, 10**6), default=50, metavar="N", help="How many; 50 by default.")
@@ -40,7 +41,7 @@ def log(machine: str | None, id: str | None, last: int) -> None:
     show({"entries": shown, "more": more}, lambda: heading + _table(shown) if shown else "No events yet.")
 
 
-@journal.command()
+@journal.command(caller=Caller.READER)
 @click.option("--machine", "machines", multiple=True, metavar="MACHINE", help="Also replay this machine of your own.")
 def verify(machines: tuple[str, ...]) -> None:
     """Audit the history and the current state.
@@ -56,7 +57,7 @@ def verify(machines: tuple[str, ...]) -> None:
     show(result, f"The journal is intact: {checked}.")
 
 
-@journal.command()
+@journal.command(caller=Caller.READER)
 @click.option("--out", required=True, metavar="FILE", help="Where to write it; - for standard output.")
 def export(out: str) -> None:
     """Write it all to a file, as a backup or for another store."""
@@ -64,7 +65,7 @@ def export(out: str) -> None:
         if wants_json():
             raise click.UsageError("--out - and --json both want standard output")
         with Project.open() as project:
-            project.open_journal(create=False).export(sys.stdout.buffer)
+            project.context.open_journal(create=False).export(sys.stdout.buffer)
         return
     with _history() as history:
         moved = history.export(out)
@@ -72,11 +73,10 @@ def export(out: str) -> None:
     show(result, f"Exported {_count(moved.events, 'event')} of {_count(moved.instances, 'instance')} to {out}.")
 
 
-@journal.command("import")
+@journal.command("import", caller=Caller.PERSON)
 @click.option("--file", required=True, type=click.File("rb"), metavar="FILE", help="An export; - for standard input.")
 def import_(file: IO[bytes]) -> None:
-    """Restore a missing or empty journal from an export, all or nothing. For operators."""
-    operator_only("journal import")
+    """Restore a missing or empty journal from an export, all or nothing."""
     with _history() as history:
         moved = history.restore(file)
     show(moved, f"Imported {_count(moved.events, 'event')} of {_count(moved.instances, 'instance')}.")

@@ -1,10 +1,15 @@
 """The `statemachines` command: finds the subcommand, and turns every expected failure into an exit code."""
 
+from collections.abc import Sequence
 from importlib import import_module
+from typing import Any
 
 import click
 
 from statemachines import __version__
+from statemachines.cli.output import Command, report_failure
+from statemachines.operations.clients import entry_points
+from statemachines.operations.declaration import Caller
 
 # Each is defined under its own name in the module given. Summaries stand here so that `--help` imports none of them.
 COMMANDS = {
@@ -19,7 +24,7 @@ COMMANDS = {
     "diagram": ("diagram", "Draw a machine or an instance's history."),
     "explore": ("explore", "Check a protocol's promises in every reachable state."),
     "journal": ("journal", "Read, audit, export and import the history."),
-    "prune": ("checks", "Free the space that ended work no longer needs."),
+    "prune": ("setup", "Free the space that ended work no longer needs."),
     "migrate-execution": ("setup", "Change the policy, with a dry run and a rollback."),
     "board": ("board", "Serve a live page of every task and cycle."),
     "mcp": ("mcp", "Serve the agents' tools over MCP on stdio."),
@@ -29,7 +34,7 @@ COMMANDS = {
 class Root(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
-            return _adapter_command(cmd_name)
+            return _adapters()[cmd_name].load() if cmd_name in _adapters() else None
         module = import_module(f"statemachines.cli.{COMMANDS[cmd_name][0]}")
         command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
@@ -44,20 +49,8 @@ class Root(click.Group):
             formatter.write_dl([(name, f"See `statemachines {name} --help`.") for name in _adapters()])
 
 
-def _adapters() -> dict[str, str]:
-    from importlib.metadata import entry_points
-
-    return {point.name: point.value for point in entry_points(group="statemachines.commands")}
-
-
-def _adapter_command(name: str) -> click.Command | None:
-    from importlib.util import find_spec
-
-    # Reading entry points costs a hook a fifth of its time, so a package that is named for its command is tried first.
-    package = f"statemachines_{name}"
-    conventional = name.isidentifier() and find_spec(package) and find_spec(f"{package}.cli")
-    module, _, attribute = (f"{package}.cli:{name}" if conventional else _adapters().get(name, "")).partition(":")
-    return getattr(import_module(module), attribute, None) if module else None
+def _adapters() -> dict[str, Any]:
+    return {point.name: point for point in entry_points(group="statemachines.commands")}
 
 
 @click.group(cls=Root, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -72,6 +65,19 @@ def root() -> None:
     """
 
 
+def is_group(name: str) -> bool:
+    return isinstance(root.get_command(click.Context(root), name), click.Group)
+
+
+def caller_of(words: Sequence[str]) -> Caller:
+    """Who may run `statemachines WORDS`. What is not a command is nobody's but a person's."""
+    found: click.Command | None = root
+    for word in words:
+        if isinstance(found, click.Group) and not word.startswith("-"):
+            found = found.get_command(click.Context(found), word)
+    return found.caller_with(words) if isinstance(found, Command) else Caller.PERSON
+
+
 def run(arguments: list[str]) -> int:
     """Run one command line and give its exit code."""
     as_json = "--json" in (arguments[: arguments.index("--")] if "--" in arguments else arguments)
@@ -80,6 +86,4 @@ def run(arguments: list[str]) -> int:
     except click.Abort:
         return 130
     except Exception as error:
-        from statemachines.cli.output import report_failure
-
         return report_failure(error, as_json)

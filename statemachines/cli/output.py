@@ -1,8 +1,10 @@
 """What every command shares: `--json`, files as input, and how results and refusals are shown."""
 
-import os
 import re
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any, NoReturn
 
 import click
@@ -10,17 +12,39 @@ from click.exceptions import NoArgsIsHelpError
 
 from statemachines.kernel import codec, documents
 from statemachines.kernel.crashes import crashed
-from statemachines.kernel.errors import Failure, InvalidInput, Reason, Refused, as_failure
+from statemachines.kernel.errors import Failure, InvalidInput, Reason, as_failure
+from statemachines.operations import clients
+from statemachines.operations.declaration import Caller, Progress
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+SECONDS_BETWEEN_LINES = 10
 
 
 class Command(click.Command):
-    """A command that takes `--json`, and names all its missing options at once."""
+    """A command that takes `--json`, says who may call it, and names all its missing options at once."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(
+        self, *args: Any, caller: Caller = Caller.HOST, for_a_person: tuple[str, str] | None = None, **kwargs: Any
+    ) -> None:
         super().__init__(*args, **kwargs)
+        self._caller, self._for_a_person = caller, for_a_person
+        if caller is Caller.PERSON:
+            self.help = f"(operator) {self.help}"
         self.params.append(click.Option(["--json"], is_flag=True, expose_value=False, help="Print one JSON object."))
+
+    def caller_with(self, words: Sequence[str]) -> Caller:
+        """Who may call it with these words, however they are spelt."""
+        if self._for_a_person:
+            option, value = f"--{self._for_a_person[0]}", self._for_a_person[1]
+            typed = [word.lower() for word in words]
+            if f"{option}={value}" in typed or (option, value) in pairwise(typed):
+                return Caller.PERSON
+        return self._caller
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if self.caller_with([f"--{name}={value}" for name, value in ctx.params.items()]) is Caller.PERSON:
+            clients.require_a_person(ctx.command_path.partition(" ")[2])
+        return super().invoke(ctx)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if garbled := [word for word in args if not word.isascii() and re.search("[\ud800-\udfff]", word)]:
@@ -99,11 +123,34 @@ def format_reasons(reasons: Iterable[Reason]) -> str:
     return "\n".join(lines)
 
 
-def operator_only(command: str) -> None:
-    """A person runs this command, outside any agent's session."""
-    if os.environ.get("CLAUDECODE"):
-        fix = "ask the user to run it in a terminal of their own"
-        raise Refused(Reason("operator-only", f"{command} is for an operator, and this is an agent's session", fix))
+def columns(rows: Iterable[Sequence[object]]) -> str:
+    """Each cell stays on its line, so that nobody's text can pass for a row of ours."""
+    cells = [[" ".join(str(cell).splitlines()) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells)
+
+
+@contextmanager
+def progress() -> Iterator[Progress]:
+    """Shows a running check on standard error: on a terminal one line that updates, elsewhere a line now and then."""
+    live, shown = sys.stderr.isatty(), 0.0
+
+    def on_progress(check: str, seconds: float, line: str) -> None:
+        nonlocal shown
+        status = f"{check} has run for {seconds:.0f} s  {' '.join(line.split())}"
+        if live:
+            print(f"\r\x1b[K{printable(status)[:78]}", end="", file=sys.stderr, flush=True)
+        elif seconds < shown or seconds >= (shown + SECONDS_BETWEEN_LINES if shown else 2):
+            say(status[:200], err=True)
+        else:
+            return
+        shown = seconds
+
+    try:
+        yield on_progress
+    finally:
+        if live and shown:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
 def report_failure(error: Exception, as_json: bool) -> int:
@@ -116,7 +163,7 @@ def report_failure(error: Exception, as_json: bool) -> int:
         reasons = [
             {**documents.dump(r), "message": r.message.encode(errors="replace").decode()} for r in failure.reasons
         ]
-        click.echo(codec.dumps({"reasons": reasons}))
+        click.echo(codec.dumps({**failure.details, "reasons": reasons}))
     else:
         default = {1: "Refused", 2: "Invalid input", 3: "Cannot go on"}[failure.exit_code]
         heading = getattr(failure, "__notes__", [default])[-1]

@@ -1,42 +1,44 @@
-"""`init` and `migrate-execution`."""
+"""`init`, `migrate-execution` and `prune`."""
 
 import shlex
 from pathlib import Path
 
 import click
 
-from statemachines.cli.output import Command, operator_only, show
-from statemachines.kernel import codec
+from statemachines.cli.output import Command, show
+from statemachines.kernel import codec, errors
 from statemachines.kernel.errors import InvalidInput
+from statemachines.operations import pruning
+from statemachines.operations.declaration import Caller
 from statemachines.operations.project import Project
 from statemachines.operations.setup import Migration, ProjectView
 from statemachines.workspace.root import Workspace
 
 
-@click.command(cls=Command)
+@click.command(cls=Command, caller=Caller.PERSON)
 @click.option("--here", is_flag=True, help="Make this folder the root, not the top of its repository.")
 def init(here: bool) -> None:
     """Set up this project, or give a fresh clone its journal.
 
-    Makes only what is missing, so it is safe to repeat. For operators.
+    Makes only what is missing, so it is safe to repeat.
     """
-    operator_only("init")
     with Project(Workspace(Path.cwd())) if here else Project.open() as project:
         view = project.setup.init()
     show(view, _describe_project(view))
 
 
-@click.command("migrate-execution", cls=Command)
+@click.command("migrate-execution", cls=Command, caller=Caller.PERSON)
 @click.option("--to", type=click.Choice(["standalone", "compatibility"]), help="The policy to move to.")
-@click.option("--model-profile", metavar="NAME", help="With --to, also reset the models: claude-standalone.")
+@click.option(
+    "--model-profile", metavar="NAME", help="With --to, also reset the models to the default profile of this name."
+)
 @click.option("--rollback", metavar="ID", help="Restore the settings from before that migration.")
 @click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
 def migrate_execution(to: str | None, model_profile: str | None, rollback: str | None, dry_run: bool) -> None:
-    """Change the policy, keeping a backup of the settings. For operators.
+    """Change the policy, keeping a backup of the settings.
 
     Open tasks keep the policy that they began with, and do not advance while it differs.
     """
-    operator_only("migrate-execution")
     with Project.open() as project:
         if to and rollback is None:
             migration = project.setup.migrate(to, model_profile=model_profile, dry_run=dry_run)
@@ -45,9 +47,20 @@ def migrate_execution(to: str | None, model_profile: str | None, rollback: str |
         else:
             raise InvalidInput.of(
                 "give either --to POLICY [--model-profile NAME] or --rollback ID",
-                fix="statemachines migrate-execution --to standalone --dry-run",
+                fix=errors.Command.of("migrate-execution", "--to", "standalone", "--dry-run", by="person"),
             )
     show(migration, _describe_migration(migration))
+
+
+@click.command(cls=Command, caller=Caller.PERSON)
+def prune() -> None:
+    """Free the file contents and test results that ended work no longer needs.
+
+    Open tasks keep everything, and the diff of an ended task stays as it is.
+    """
+    with Project.open() as project:
+        pruned = pruning.prune(project)
+    show(pruned, f"Freed {pruned.freed_bytes:,} bytes.")
 
 
 def _describe_project(view: ProjectView) -> str:

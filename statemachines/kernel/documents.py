@@ -101,7 +101,7 @@ def dump(value: object) -> Any:
     if attrs.has(cls := type(value)):
         return {key_of(field): dump(getattr(value, field.name)) for field in attrs.fields(cls)}
     if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return {_camel(name): dump(item) for name, item in zip(value._fields, value, strict=True)}
+        return {camel(name): dump(item) for name, item in zip(value._fields, value, strict=True)}
     if isinstance(value, Mapping):
         return {dump(key): dump(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -196,11 +196,11 @@ def _join(path: str, key: str) -> str:
 
 
 def key_of(field: "attrs.Attribute[Any]") -> str:
-    return field.metadata.get("key") or _camel(field.name)
+    return field.metadata.get("key") or camel(field.name)
 
 
 @cache
-def _camel(name: str) -> str:
+def camel(name: str) -> str:
     first, *rest = name.split("_")
     return first + "".join(map(str.capitalize, rest))
 

@@ -1,7 +1,7 @@
 """The three ways an operation fails. Each carries every reason, so that one attempt teaches all there is to fix."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import ClassVar, Literal, NamedTuple, Self
 
 from attrs import frozen
@@ -57,6 +57,8 @@ class Failure(Exception):
     """An expected failure. It changed nothing, and fronts show it without a traceback."""
 
     exit_code: ClassVar[int]
+    details: Mapping[str, object] = {}
+    """What a command's JSON holds beside the reasons."""
 
     def __init__(self, *reasons: Reason) -> None:
         super().__init__(*reasons)

@@ -20,7 +20,7 @@ from statemachines.mcp.wire import MAX_CALLS_AT_ONCE, Incoming, Outgoing
 from statemachines.operations.project import Project
 
 GROUP = "statemachines.tools"
-TASKS = EntryPoint("tasks", "statemachines.mcp.tasks:tools", GROUP)
+TASKS = EntryPoint("tasks", "statemachines.mcp.deriving:task_tools", GROUP)
 
 
 def serve(sets: Collection[str]) -> None:

@@ -1,12 +1,11 @@
 """What the server serves. An adapter's entry point in `statemachines.tools` is a function that gives some of these."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from attrs import frozen
 
-if TYPE_CHECKING:
-    from statemachines.operations.project import Project
+from statemachines.operations.project import Project
 
 A = TypeVar("A")
 
@@ -21,7 +20,7 @@ class Tool(Generic[A]):
     name: str
     description: str
     takes: type[A]
-    run: Callable[["Project", A], object]
+    run: Callable[[Project, A], object]
     read_only: bool = False
 
 

@@ -1,26 +1,34 @@
 """CER batches on the recipient's side."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, Any
 
 from attrs import field, frozen
 
 from statemachines.cer.commands import receiving
+from statemachines.cer.commands.blocking import settle
 from statemachines.cer.commands.receiving import REPLIES, Reply
-from statemachines.cer.documents.packet import Draft, Ordinal, Packet, seal, unsealed
+from statemachines.cer.documents.packet import MISSING_EVIDENCE_REPLY, Draft, Ordinal, Packet, seal, unsealed
 from statemachines.cer.machines import batch as batches
 from statemachines.cer.machines.batch import BatchEvent, BatchState, HeldBatch, Readback
 from statemachines.cer.machines.thread import THREAD
+from statemachines.journal.journal import Journal
 from statemachines.kernel import documents
 from statemachines.kernel.documents import Text
-from statemachines.kernel.errors import Command
+from statemachines.kernel.errors import Command, Reason, Refused
 from statemachines.kernel.ledger import Ledger
+from statemachines.operations.declaration import (
+    Arg,
+    Caller,
+    Document,
+    M,
+    Service,
+    Why,
+    document,
+    verb,
+)
 from statemachines.operations.ground import survey
-
-if TYPE_CHECKING:
-    from statemachines.journal.journal import Journal
-    from statemachines.operations.project import Project
 
 
 @frozen
@@ -39,76 +47,128 @@ class BatchView:
     next: tuple[str, ...]
 
 
-@frozen
-class _Supersession:
-    thread: Text
-    batch: Text
-    by: Text
-    seq: Ordinal
+class Unanswerable(Refused):
+    """A packet that is refused with a reply of the protocol's own."""
+
+    def __init__(self, packet: Packet, *reasons: Reason) -> None:
+        super().__init__(*reasons)
+        self.details = {"batchId": packet.batch_id, "reply": MISSING_EVIDENCE_REPLY}
+        self.add_note(f"Reply {MISSING_EVIDENCE_REPLY}")
 
 
-class Batches:
-    def __init__(self, project: "Project") -> None:
-        self._project = project
-        self._survey = partial(survey, project.workspace)
+READER, _, HOST, _ = Caller
+Thread = Annotated[Text, Arg("THREAD", "The recipient's thread id.")]
+BatchId = Annotated[Text, Arg("ID", "The packet's batchId.")]
 
-    def seal(self, draft: Draft | Mapping[str, Any]) -> Packet:
-        """Check a draft, and give it its digest and message id. Stores nothing."""
+
+class Batches(Service[M]):
+    """Receive CER batches so that none runs twice.
+
+    The sender seals a packet. Its recipient receives it, starts it before the first write, and fixes a
+    result with `ready`. A packet that arrives again is answered from the batch's state.
+    """
+
+    @verb(READER)
+    def seal(
+        self, draft: Annotated[Draft | Document, document("The draft, or - for standard input.", flag="--packet")]
+    ) -> Packet:
+        """Check a draft, and give it with its digest and message id. It stores nothing.
+
+        \b
+        {"cycle": 1, "role": "E1", "threadId": "t-1", "returnTarget": "c-1",
+         "targetRoot": "/project", "batchId": "b1", "batchSeq": 1, "simple": true,
+         "payload": {"objective": "Rename the flag", "allowedScope": ["src/"],
+                     "acceptance": ["pytest passes"],
+                     "stopConditions": ["a test outside src/ fails"]}}
+
+        Unless it is simple, the payload also has pre_dispatch_evidence: see `statemachines cycle send --help`.
+        """
         return seal(documents.load(Draft, unsealed(draft), "packet"))
 
-    def receive(self, thread: str, packet: Packet | Mapping[str, Any]) -> BatchView:
+    @verb(HOST)
+    def receive(
+        self,
+        thread: Thread,
+        packet: Annotated[Packet | Document, document("The sealed packet, or - for standard input.")],
+    ) -> BatchView:
         """Take a packet, or answer one that came before. `reply` says which."""
         loaded = documents.load(Packet, packet, "packet")
-        receiving.inspect(thread, loaded)
-        batch = self._project.ensure().atomically(lambda ledger: receiving.receive(ledger, loaded))
+        try:
+            receiving.inspect(thread, loaded)
+        except Refused as refusal:
+            raise Unanswerable(loaded, *refusal.reasons) if "evidence-missing" in refusal.codes else refusal from None
+        batch = self._context.ensure().atomically(lambda ledger: receiving.receive(ledger, loaded))
         return _view(batch, REPLIES[batch.state])
 
-    def start(self, thread: str, batch: str) -> BatchView:
-        """Call this before the first write. It succeeds once."""
+    @verb(HOST)
+    def start(self, thread: Thread, batch: BatchId) -> BatchView:
+        """Begin the work. Run this before the first write; it succeeds once."""
         return _view(self._move(thread, batch, batches.Start()))
 
-    def ready(self, thread: str, batch: str, result: Mapping[str, Any]) -> BatchView:
+    @verb(HOST)
+    def ready(
+        self, thread: Thread, batch: BatchId, result: Annotated[Document, document("Any JSON object.")]
+    ) -> BatchView:
         """Fix the result. Before `start`, it counts as a blocker."""
         event = batches.Ready(documents.load(dict[str, Any], documents.dump(result), "result"))
         return _view(self._move(thread, batch, event), Reply.RESULT_READY)
 
-    def accept(self, thread: str, batch: str) -> BatchView:
-        """The controller has judged the result, favourably or not."""
+    @verb(HOST)
+    def accept(self, thread: Thread, batch: BatchId) -> BatchView:
+        """Note that the controller has judged the result, favourably or not."""
         return _view(self._move(thread, batch, batches.Accept()))
 
-    def supersede(self, thread: str, batch: str, by: str, seq: int) -> BatchView:
-        """Withdraw a batch, whether or not it has arrived, for batch `by` with sequence number `seq`."""
-        documents.load(_Supersession, _Supersession(thread, batch, by, seq), "supersede")
+    @verb(HOST)
+    def supersede(
+        self,
+        thread: Thread,
+        batch: BatchId,
+        by: Annotated[Text, Arg("ID", "The batch that replaces it.")],
+        seq: Annotated[Ordinal, Arg("N", "The batchSeq of the batch that replaces it.")],
+    ) -> BatchView:
+        """Withdraw a batch, even one that has not arrived yet."""
         event = batches.Supersede(by, seq)
-        held = _run(self._project.ensure(), thread, lambda ledger: receiving.supersede(ledger, thread, batch, event))
+        held = _run(self._context.ensure(), thread, lambda ledger: receiving.supersede(ledger, thread, batch, event))
         return _view(held, Reply.BATCH_SUPERSEDED)
 
-    def lose(self, thread: str, batch: str, reason: str) -> BatchView:
-        """Say that the batch's state cannot be proven."""
-        return _view(self._move(thread, batch, batches.Lose(documents.load(Text, reason, "reason"))))
+    @verb(HOST)
+    def lose(self, thread: Thread, batch: BatchId, reason: Why) -> BatchView:
+        """Say that nobody can prove how far the batch got."""
+        return _view(self._move(thread, batch, batches.Lose(reason)))
 
-    def recover(self, thread: str, batch: str, request: Readback | Mapping[str, Any]) -> BatchView:
-        """Settle a lost or superseded batch by a readback of its writer and workspace."""
+    @verb(HOST)
+    def recover(
+        self, thread: Thread, batch: BatchId, request: Annotated[Readback | Document, document("The readback.")]
+    ) -> BatchView:
+        """Settle a lost or superseded batch by a readback.
+
+        \b
+        {"writer": "stopped", "workspace": "unchanged",
+         "evidence": "no turn or command is running; git status is clean"}
+
+        The writer is stopped, running or unknown; the workspace is unchanged or changed. A lost batch whose writer
+        has stopped is RESULT_READY if you add the "result" that you found, and RECEIVED_ZERO_WRITE if nothing
+        changed. Otherwise it is IN_PROGRESS. An unknown writer proves nothing, and is refused.
+        """
         return _view(self._move(thread, batch, batches.Recover(documents.load(Readback, request, "request"))))
 
-    def show(self, thread: str, batch: str) -> BatchView:
-        with self._project.journal.reading() as reader:
+    @verb(READER)
+    def show(self, thread: Thread, batch: BatchId) -> BatchView:
+        """Show a batch's state and result."""
+        with self._context.journal.reading() as reader:
             return _view(receiving.held(reader, thread, batch))
 
     def _move(self, thread: str, batch: str, event: BatchEvent) -> HeldBatch:
-        return _run(
-            self._project.journal, thread, lambda ledger: receiving.move(ledger, thread, batch, event, self._survey)
-        )
+        on_disk = partial(survey, self._context.workspace)
+        return _run(self._context.journal, thread, lambda ledger: receiving.move(ledger, thread, batch, event, on_disk))
 
 
-def _run(journal: "Journal", thread: str, change: Callable[[Ledger], HeldBatch]) -> HeldBatch:
+def _run(journal: Journal, thread: str, change: Callable[[Ledger], HeldBatch]) -> HeldBatch:
     """A thread that serves a cycle in this journal may have blocked or unblocked it."""
 
     def run(ledger: Ledger) -> HeldBatch:
         changed = change(ledger)
         if (serving := ledger.find(THREAD, thread)) and serving.data.cycle_id:
-            from statemachines.cer.commands.blocking import settle
-
             settle(ledger, serving.data.cycle_id)
         return changed
 
@@ -133,5 +193,5 @@ def _view(held: HeldBatch, reply: Reply | None = None) -> BatchView:
         result=batch.result,
         blocker=batches.is_blocker(held),
         superseded_by=batch.superseded_by,
-        next=(step,) if batches.is_open(held) else (),
+        next=(str(step),) if batches.is_open(held) else (),
     )

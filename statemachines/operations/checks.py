@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from statemachines.evidence import custody, tolerance
 from statemachines.evidence.checks import DEFAULT_TIMEOUT_MS, CheckSettings, is_test_suite
@@ -13,8 +13,17 @@ from statemachines.evidence.tally import Names, Tally
 from statemachines.evidence.wording import listing
 from statemachines.kernel import documents
 from statemachines.kernel.documents import Name
-from statemachines.kernel.errors import Command, InvalidInput, Reason, Refused
-from statemachines.operations.tasks.views import Progress, TestCounts
+from statemachines.kernel.errors import Blank, Command, InvalidInput, Reason, Refused
+from statemachines.operations.declaration import (
+    Arg,
+    Caller,
+    Form,
+    M,
+    Progress,
+    Service,
+    verb,
+)
+from statemachines.operations.tasks.views import TestCounts
 from statemachines.tasks.documents.contract import required_of
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.documents.policy import Settings
@@ -25,9 +34,6 @@ from statemachines.workspace.detection import evident_suites
 from statemachines.workspace.paths import host_name
 from statemachines.workspace.settings import PROJECT, label, render, setting, written
 from statemachines.workspace.trials import Trials
-
-if TYPE_CHECKING:
-    from statemachines.operations.project import Project
 
 
 class CheckView(NamedTuple):
@@ -55,13 +61,21 @@ class CheckRun(NamedTuple):
     reasons: tuple[Reason, ...]
 
 
-class Checks:
-    def __init__(self, project: "Project") -> None:
-        self._project = project
-        self._workspace = project.workspace
+Named = Annotated[Name, Arg("NAME", form=Form.POSITIONAL)]
 
+
+class Checks(Service[M]):
+    """List, change and run the project's checks.
+
+    `tests` and each `tests.NAME` are the test suites, which every implementation task must pass.
+    """
+
+    @verb(Caller.READER, key="checks")
     def list(self) -> tuple[CheckView, ...]:
-        """Each check in `project.json`, or before first use each that set-up would pin."""
+        """Show each check, and the failing tests that are tolerated. Before first use, what set-up would pin."""
+        return self._views()
+
+    def _views(self) -> tuple[CheckView, ...]:
         settings = self._settings()
         required, granted = required_of(Mode.IMPLEMENT, settings), self._tolerance()
         checks = {**settings.checks, **{name: CheckSettings() for name in required if name not in settings.checks}}
@@ -80,27 +94,35 @@ class Checks:
             for name, c in checks.items()
         )
 
+    @verb(Caller.PERSON, key="checks")
     def add(
         self,
-        name: str,
-        command: Sequence[str] = (),
+        name: Named,
+        command: Annotated[Sequence[str], Arg("[-- COMMAND ARGS]", form=Form.POSITIONAL)] = (),
         *,
-        timeout_ms: int | None = None,
-        cwd: str | None = None,
-        env: Mapping[str, str] | None = None,
-        paths: Sequence[str] = (),
-        junit: str | None = None,
-        required: bool | None = None,
+        timeout_ms: Annotated[int | None, Arg("N", "100 to 7,200,000. Default: 300,000.")] = None,
+        folder: Annotated[str | None, Arg("FOLDER", "Where it runs, from the project's root.", flag="--cwd")] = None,
+        env: Annotated[
+            Mapping[str, str] | None, Arg("NAME=VALUE", "A variable to set for it.", Form.PAIRS, takes=dict[str, str])
+        ] = None,
+        paths: Annotated[
+            Sequence[str], Arg("PATH", "Run it only for changes here, from the project's root.", flag="--path")
+        ] = (),
+        junit: Annotated[str | None, Arg("FILE", "The JUnit XML that it writes, from where it runs.")] = None,
+        required: Annotated[
+            bool | None,
+            Arg(help="Whether every task must pass it. A new one is required.", flag="--required/--optional"),
+        ] = None,
     ) -> tuple[CheckView, ...]:
-        """For an operator: add a check, or change what is given of one. A new one is required unless you say not.
+        """Add a check, or change what is given of one. Open tasks in this checkout take it up.
 
-        Open tasks in this checkout take it up.
+        \b
+        statemachines checks add lint -- ruff check
         """
-        documents.load(Name, name, "name")
         given = {
             "command": command or None,
             "timeoutMs": timeout_ms,
-            "cwd": cwd,
+            "cwd": folder,
             "env": env,
             "paths": paths or None,
             "junit": junit,
@@ -110,7 +132,8 @@ class Checks:
         is_new = name not in self._settings().checks
         if is_new and not command:
             raise InvalidInput.of(
-                f"command: {name} is new, and needs one", fix=Command.of("checks", "add", name, "--", "COMMAND")
+                f"command: {name} is new, and needs one",
+                fix=Command.of("checks", "add", name, "--", Blank("COMMAND"), by="person"),
             )
         if required is False and is_test_suite(name):
             raise InvalidInput.of(
@@ -122,35 +145,42 @@ class Checks:
             _require(document, name, required is not False)
         return self._save(document, [name])
 
+    @verb(Caller.PERSON, key="checks")
     def detect(self) -> tuple[CheckView, ...]:
-        """For an operator: pin the test suites that set-up finds now, in place of those of the same names."""
-        found, document = evident_suites(self._workspace.root), self._document()
+        """Pin the test suites that set-up finds now, in place of those of the same names."""
+        found, document = evident_suites(self._context.workspace.root), self._document()
         for name, check in found.items():
             pinned = document.setdefault("checks", {}).get(name, {})
             document["checks"][name] = written(check) | {key: pinned[key] for key in pinned.keys() & {"timeoutMs"}}
         return self._save(document, [*found])
 
-    def remove(self, name: str) -> tuple[CheckView, ...]:
-        """For an operator. An open task still needs the check if its intake names it."""
+    @verb(Caller.PERSON, key="checks")
+    def remove(self, name: Named) -> tuple[CheckView, ...]:
+        """Remove a check. An open task still needs it if its intake names it."""
         self._named([name])
         document = self._document()
         document.get("checks", {}).pop(name, None)
         _require(document, name, required=False)
         return self._save(document, [name])
 
-    def run(self, names: Sequence[str] = (), on_progress: Progress | None = None) -> tuple[CheckRun, ...]:
+    @verb(Caller.HOST, key="checks", unmet=lambda runs: (reason for run in runs for reason in run.reasons))
+    def run(
+        self,
+        names: Annotated[Sequence[str], Arg("[NAME]...", form=Form.POSITIONAL)] = (),
+        on_progress: Progress | None = None,
+    ) -> tuple[CheckRun, ...]:
         """Run the required checks, or those named, on the source as it is. A task that starts on it reuses them."""
-        chosen = self._named(documents.load(tuple[str, ...], names, "names"))
+        chosen = self._named(names)
         if unpinned := [check.name for check in chosen if not check.command]:
-            fix = Command.of("checks", "add", unpinned[0], "--", "COMMAND")
+            fix = Command.of("checks", "add", unpinned[0], "--", Blank("COMMAND"), by="person")
             raise InvalidInput.of(*(f"{name}: has no command" for name in unpinned), fix=fix)
-        self._project.ensure()
+        self._context.ensure()
         pinned = self._settings().checks
-        return tuple(self._run(check.name, pinned[check.name], on_progress) for check in chosen)
+        return tuple(self._run_one(check.name, pinned[check.name], on_progress) for check in chosen)
 
-    def _run(self, name: str, check: CheckSettings, on_progress: Progress | None) -> CheckRun:
-        """The check's command ran to its end, in time, and exited 0 with no test failed."""
-        workspace, exclude = self._workspace, (NCCGS_EVIDENCE,)
+    def _run_one(self, name: str, check: CheckSettings, on_progress: Progress | None) -> CheckRun:
+        """A check that is run on its own passes, but for the failures that are tolerated."""
+        workspace, exclude = self._context.workspace, (NCCGS_EVIDENCE,)
         trials, snapshot = Trials(workspace, workspace.root), workspace.snapshots.take(workspace.root, exclude)
         spec = jobs.JobSpec(
             check.command or (), workspace.root, check.timeout_ms or DEFAULT_TIMEOUT_MS, exclude, check=check
@@ -182,7 +212,7 @@ class Checks:
 
     def _fresh_folder(self, name: str) -> Path:
         """Only a check's latest log is kept."""
-        runs = self._workspace.folder / "evidence" / "checks" / name
+        runs = self._context.workspace.folder / "evidence" / "checks" / name
         runs.mkdir(parents=True, exist_ok=True)
         for old in runs.iterdir():
             if jobs.has_ended(old):
@@ -190,40 +220,44 @@ class Checks:
         return Path(mkdtemp(prefix="run-", dir=runs))
 
     def _named(self, names: Sequence[str]) -> Sequence[CheckView]:
-        """The id names something that exists."""
-        known = {check.name: check for check in self.list()}
+        """A check that is named exists."""
+        known = {check.name: check for check in self._views()}
         if unknown := [name for name in names if name not in known]:
-            fix = f"the checks are {listing(known)}" if known else Command.of("checks", "add", "NAME", "--", "COMMAND")
+            fix = (
+                f"the checks are {listing(known)}"
+                if known
+                else Command.of("checks", "add", Blank("NAME"), "--", Blank("COMMAND"), by="person")
+            )
             raise Refused(*(Reason.mended_by("not-found", f"there is no check {name}", fix) for name in unknown))
         return [known[name] for name in names] or [check for check in known.values() if check.required]
 
     def _settings(self) -> Settings:
-        workspace = self._workspace
+        workspace = self._context.workspace
         return Settings(checks=evident_suites(workspace.root)) if workspace.is_new else workspace.settings()
 
     def _tolerance(self) -> tolerance.Tolerance:
-        project = self._workspace.checkout_ids(self._workspace.main_root, host_name())[0]
-        return tolerance.tolerated(self._project.journal, project)
+        project = self._context.workspace.checkout_ids(self._context.workspace.main_root, host_name())[0]
+        return tolerance.tolerated(self._context.journal, project)
 
     def _document(self) -> dict[str, Any]:
-        self._project.ensure()
-        self._workspace.settings()  # a malformed file is named, and never written over
-        files = self._workspace.settings_files
+        self._context.ensure()
+        self._context.workspace.settings()  # a malformed file is named, and never written over
+        files = self._context.workspace.settings_files
         return files.parse(PROJECT) if files.read(PROJECT) else {}
 
     def _save(self, document: dict[str, Any], names: Sequence[str]) -> tuple[CheckView, ...]:
         """The change is a person's, so it is adopted at once. Anything else that a worker changed stays disputed."""
         documents.load(Settings, document, label(PROJECT))
-        workspace, files = self._workspace, self._workspace.settings_files
+        workspace, files = self._context.workspace, self._context.workspace.settings_files
         before, was = files.contents(), files.fingerprints()
         files.replace(before, before | {PROJECT: render(document)})
         now = files.fingerprints()
         keys = {*custody.differing(was, now), *(setting(PROJECT, f"checks.{name}") for name in names)}
         place = workspace.checkout_ids(workspace.root, host_name())[0]
-        self._project.journal.atomically(
+        self._context.journal.atomically(
             lambda ledger: custody.tell(ledger, place, custody.Adopt(tuple(sorted(keys)), now))
         )
-        return self.list()
+        return self._views()
 
 
 def _require(document: dict[str, Any], name: str, required: bool) -> None:

@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from importlib.metadata import entry_points
-from typing import NamedTuple
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
 
 from statemachines.kernel.errors import Reason, Refused
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoints
 
 
 class Client(NamedTuple):
@@ -15,6 +18,13 @@ class Client(NamedTuple):
     own_variables: tuple[str, ...] = ()
     """How the names begin of the variables that it sets for itself, which no check reads."""
     reports_cost: bool = True
+
+
+@cache
+def entry_points(group: str) -> "EntryPoints":
+    from importlib import metadata  # which takes a tenth of a short command's time
+
+    return metadata.entry_points(group=group)
 
 
 def known() -> Iterator[Client]:

@@ -1,9 +1,9 @@
 """CER cycles on the controller's side. Each method records one fact or judgement, and gives the cycle as it is then."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Concatenate, ParamSpec, TypeAlias
+from typing import Annotated, Concatenate, ParamSpec
 
 from attrs import evolve, field, frozen
 
@@ -25,15 +25,26 @@ from statemachines.cer.machines.root import ROOT
 from statemachines.cer.status import CycleView, status
 from statemachines.cer.support import root_key
 from statemachines.kernel.documents import NOT_EMPTY, Rule, Text, load
-from statemachines.kernel.errors import Reason, Refused
-from statemachines.kernel.ledger import Ledger, Reader
+from statemachines.kernel.errors import InvalidInput, Reason, require
+from statemachines.kernel.ledger import Ledger, Reader, not_found
+from statemachines.operations import cycle_samples as samples
+from statemachines.operations.context import Context
+from statemachines.operations.declaration import (
+    Arg,
+    Blocking,
+    Caller,
+    Document,
+    Form,
+    M,
+    Service,
+    Why,
+    document,
+    method,
+    verb,
+)
 from statemachines.operations.ground import survey
 
-if TYPE_CHECKING:
-    from statemachines.operations.project import Project
-
 P = ParamSpec("P")
-Document: TypeAlias = Mapping[str, Any]
 RoleName = Annotated[str, Rule(ROLE.fullmatch, "must be E1, E2, R1, R2 and so on")]
 
 
@@ -45,131 +56,271 @@ class Tidying:
     archived: tuple[Text, ...] = ()
 
 
-class Cycles:
-    def __init__(self, project: "Project") -> None:
-        self._project = project
-        self._survey = partial(survey, project.workspace)
+def _the_cycle(context: Context) -> str:
+    cycles = Cycles[Blocking](context)
+    if view := cycles.current():
+        return view.id
+    if len(ids := cycles.ids()) > 1:
+        raise InvalidInput.of(f"--id: is required, since no cycle has this root; the last are {', '.join(ids[-5:])}")
+    if not ids:
+        raise not_found("cycle", "in this project")
+    return ids[0]
 
-    def route(self, facts: Facts | Document) -> Routing:
-        """Choose a way of working. An open batch in the journal counts, whatever the facts say."""
+
+HOST = Caller.HOST
+Id = Annotated[str, Arg("CYCLE", "By default, this project's open or last cycle.", otherwise=_the_cycle)]
+Role = Annotated[str, Arg("ROLE", "E1, E2, R1, R2 and so on.")]
+step = verb(HOST, unmet=lambda view: view.blockers)
+
+
+class Cycles(Service[M]):
+    """Control a CER cycle on any platform.
+
+    You talk to the threads, and report here what you saw and what you judge. Each command prints the cycle and
+    what can be done next. One that leaves it BLOCKED exits 1, with the way forward.
+
+    \b
+    The usual order: start; create, created, ready (the executor);
+    then send, push, judge for each batch; close, push, close --readback.
+    """
+
+    @verb(HOST)
+    def route(self, facts: Annotated[Facts | Document, document(sample=samples.FACTS)]) -> Routing:
+        """Choose ordinary execution, Goal, CER Workflow or blocked. An open batch in the journal always counts.
+
+        To change route, add "current", "writerStopped" and "resultsPersisted".
+        """
         loaded = load(Facts, facts, "facts")
-        if (view := self.current()) and view.open:
+        if (view := Cycles[Blocking](self._context).current()) and view.open:
             loaded = evolve(loaded, current=Route.CER, open_batch=True)
         return routing.route(loaded)
 
-    def start(self, charter: Charter | Document) -> CycleView:
-        """Begin a cycle. If the preflight has gaps it is BLOCKED, with questions for `decide`."""
+    @step
+    def start(self, charter: Annotated[Charter | Document, document(sample=samples.CHARTER)]) -> CycleView:
+        """Begin a cycle. If the preflight has gaps it is BLOCKED, with questions for `decide`.
+
+        The root is this project's unless "targetRoot" names another.
+        """
         loaded = load(Charter, charter, "charter")
         root = self._root(loaded.target_root)
-        return self._project.ensure().atomically(lambda ledger: _view(ledger, starting.start(ledger, loaded, root)))
+        return self._context.ensure().atomically(lambda ledger: _view(ledger, starting.start(ledger, loaded, root)))
 
-    def status(self, id: str) -> CycleView:
-        with self._project.journal.reading() as reader:
+    @verb(Caller.READER)
+    def status(self, id: Id) -> CycleView:
+        """Show the cycle, from the journal alone."""
+        with self._context.journal.reading() as reader:
             return _view(reader, id)
 
+    @method
     def current(self, root: str | Path | None = None) -> CycleView | None:
         """The open cycle of a root (by default this project's), or else its last one."""
-        with self._project.journal.reading() as reader:
+        with self._context.journal.reading() as reader:
             found = reader.find(ROOT, self._root(root))
             return _view(reader, found.data.last_cycle_id) if found and found.data.last_cycle_id else None
 
+    @method
     def ids(self) -> tuple[str, ...]:
-        return tuple(self._project.journal.ids(CYCLE))
+        """Those of every cycle in the journal."""
+        return tuple(self._context.journal.ids(CYCLE))
 
-    def create_role(self, id: str, role: str, listing: Listing | Document) -> CycleView:
-        """Record the intent to create a role's thread. The view gives its title, tag and opening prompt."""
-        return self._run(staffing.create_role, id, load(RoleName, role, "role"), load(Listing, listing, "listing"))
+    @evolve(step, name="create")
+    def create_role(
+        self, id: Id, role: Role, listing: Annotated[Listing | Document, document(sample=samples.LISTING)]
+    ) -> CycleView:
+        """Record a role's create, and get its title, tag and prompt."""
+        return self._change(staffing.create_role, id, load(RoleName, role, "role"), load(Listing, listing, "listing"))
 
-    def created(self, id: str, thread: str) -> CycleView:
-        """The platform's receipt names the new thread."""
-        return self._run(staffing.created, id, load(Text, thread, "thread"))
+    @step
+    def created(
+        self,
+        id: Id,
+        thread: Annotated[Text | None, Arg("ID", "The thread id in the platform's receipt.")] = None,
+        *,
+        error: Annotated[Text | None, Arg("TEXT", "What the platform said instead.")] = None,
+    ) -> CycleView:
+        """Report how the create went. After an error, never retry: reconcile."""
+        if (thread is None) == (error is None):
+            raise InvalidInput.of("--thread, --error: give one of them")
+        return self._change(staffing.created if thread else staffing.create_failed, id, thread or error or "")
 
-    def create_failed(self, id: str, reason: str) -> CycleView:
+    @method
+    def create_failed(self, id: Id, reason: Why) -> CycleView:
         """The create gave an error or timed out, so its outcome is unknown."""
-        return self._run(staffing.create_failed, id, load(Text, reason, "reason"))
+        return self._change(staffing.create_failed, id, reason)
 
-    def reconcile(self, id: str, listing: Listing | Document) -> CycleView:
-        """Look in a new listing for what the create made."""
-        return self._run(staffing.reconcile, id, load(Listing, listing, "listing"))
+    @step
+    def reconcile(self, id: Id, listing: Annotated[Listing | Document, document(sample=samples.LISTING)]) -> CycleView:
+        """Look in a new listing for what an unknown create made."""
+        return self._change(staffing.reconcile, id, load(Listing, listing, "listing"))
 
-    def choose(self, id: str, choice: Choice | Document) -> CycleView:
+    @step
+    def choose(self, id: Id, choice: Annotated[Choice | Document, document(sample=samples.CHOICE)]) -> CycleView:
         """Keep one of several duplicate threads."""
-        return self._run(staffing.choose, id, load(Choice, choice, "choice"))
+        return self._change(staffing.choose, id, load(Choice, choice, "choice"))
 
-    def ready(self, id: str, message: Hello | Document) -> CycleView:
-        """Qualify the new role by its pushed `ready`."""
-        return self._run(staffing.ready, id, load(Hello, message, "message"))
+    @step
+    def ready(self, id: Id, message: Annotated[Hello | Document, document(sample=samples.HELLO)]) -> CycleView:
+        """Report a role's pushed `ready`, with its title as read back."""
+        return self._change(staffing.ready, id, load(Hello, message, "message"))
 
-    def retire(self, id: str, role: str, readback: Readback | Document) -> CycleView:
+    @step
+    def retire(
+        self, id: Id, role: Role, readback: Annotated[Readback | Document, document(sample=samples.READBACK)]
+    ) -> CycleView:
         """End a role that is proven stopped, so that another can take over."""
-        return self._run(staffing.retire, id, role, load(Readback, readback, "readback"))
+        return self._change(staffing.retire, id, role, load(Readback, readback, "readback"))
 
-    def send(self, id: str, packet: Order | Document) -> CycleView:
-        """Seal and record a batch. Then deliver `open[-1].packet`."""
-        return self._run(sending.send, id, load(Order, unsealed(packet), "packet"))
+    @step
+    def send(self, id: Id, packet: Annotated[Order | Document, document(sample=samples.ORDER)]) -> CycleView:
+        """Seal a batch, a review or a repair, for you to deliver. It is the last of the view's `open`.
 
-    def delivery(self, id: str, sign: Sign | Document) -> CycleView:
-        """Report what was seen of a message."""
-        return self._run(sending.note_delivery, id, load(Sign, sign, "sign"))
-
-    def resend(self, id: str, recipient: Resend | Document) -> CycleView:
-        """Take leave for the one identical resend of the last message."""
-        return self._run(sending.resend, id, load(Resend, recipient, "resend"))
-
-    def push(self, id: str, message: Push | Document) -> CycleView:
-        """Take a role's message about a batch. A repeat changes nothing."""
-        return self._run(sending.push, id, load(Push, message, "message"), self._survey)
-
-    def read(self, id: str, *, asked_by_user: bool = False) -> CycleView:
-        """Take leave to read a role's thread once."""
-        return self._run(starting.tell, id, Read(asked_by_user))
-
-    def lose(self, id: str, reason: str) -> CycleView:
-        """Nobody can prove how far the open batch got."""
-        return self._run(sending.lose, id, load(Text, reason, "reason"), self._survey)
-
-    def supersede(self, id: str, reason: str) -> CycleView:
-        """Withdraw the open batch. Then deliver a BATCH_SUPERSEDE as `open[-1].message_id`."""
-        return self._run(sending.supersede, id, load(Text, reason, "reason"))
-
-    def recover(self, id: str, readback: Readback | Document) -> CycleView:
-        """Settle a lost or superseded batch."""
-        return self._run(sending.recover, id, load(Readback, readback, "readback"))
-
-    def judge(self, id: str, disposition: Disposition | Document) -> CycleView:
-        """Dispose of the last result. A review is judged before the batch that it looked at."""
-        return self._run(sending.judge, id, load(Disposition, disposition, "disposition"))
-
-    def checkpoint(self, id: str, checkpoint: Checkpoint | Document) -> CycleView:
-        return self._run(starting.tell, id, load(Checkpoint, checkpoint, "checkpoint"))
-
-    def resume(self, id: str) -> CycleView:
-        """The controller is back after a break, so a drift checkpoint is due."""
-        return self._run(starting.tell, id, Resume())
-
-    def ask(self, id: str, *questions: str) -> CycleView:
-        """Block the cycle until the user answers."""
-        return self._run(starting.tell, id, Ask(load(Annotated[tuple[Text, ...], NOT_EMPTY], questions, "questions")))
-
-    def decide(self, id: str, decision: Decision | Document) -> CycleView:
-        return self._run(starting.decide, id, load(Decision, decision, "decision"))
-
-    def close(self, id: str, sources: Sequence[str] = ()) -> CycleView:
-        """Send the closeout, which may update the existing `sources` of truth. Its result goes to `push`."""
-        return self._run(ending.close, id, load(tuple[Text, ...], sources, "sources"))
-
-    def finish(self, id: str, closure: Closure | Document) -> CycleView:
-        """End the close, with `writer closed` and the writer's stop read back."""
-        return self._run(ending.finish, id, load(Closure, closure, "closure"))
-
-    def tidy(self, id: str, tidying: Tidying | Document) -> CycleView:
-        """The cycle is closed before its titles are ticked and its reviewers archived.
-
-        This compares what the platform shows afterwards. Its failures are warnings, and leave the cycle closed.
+        The purpose is work, repair (add "failureClass" and "method") or persistence. A reviewer's payload adds
+        "candidateIdentity", "candidateManifest" and "deliveryEvidence"; a new executor's first adds "takeover".
+        A cycle of one low-risk batch may say "simple": true beside the payload, and leave out the evidence.
         """
-        seen, view = load(Tidying, tidying, "tidying"), self.status(id)
-        if view.state is not CLOSED:
-            raise Refused(Reason("writer-not-closed", f"cycle {id} is {view.state.value}", "close it first"))
+        return self._change(sending.send, id, load(Order, unsealed(packet), "packet"))
+
+    @step
+    def delivery(self, id: Id, sign: Annotated[Sign | Document, document(sample=samples.SIGN)]) -> CycleView:
+        """Report what you saw of a message that has had no answer.
+
+        An acknowledgement or a receipt confirms it. A platform_failure, misrouted or mismatch shows that it was not
+        delivered. A readback that did not find it is absent.
+        """
+        return self._change(sending.note_delivery, id, load(Sign, sign, "sign"))
+
+    @step
+    def resend(
+        self,
+        id: Id,
+        recipient: Resend | Document | None = None,
+        *,
+        unique_recipient: Annotated[bool, Arg(help="Exactly one thread has the role.")] = False,
+        deduplicates: Annotated[bool, Arg(help="The recipient answers a repeat without acting again.")] = False,
+    ) -> CycleView:
+        """Get leave for the one identical resend of a message found absent."""
+        return self._change(
+            sending.resend, id, load(Resend, recipient or Resend(unique_recipient, deduplicates), "resend")
+        )
+
+    @step
+    def push(self, id: Id, message: Annotated[Push | Document, document(sample=samples.PUSH)]) -> CycleView:
+        """Report a role's message about a batch.
+
+        Its type is BATCH_RECEIVED, BATCH_IN_PROGRESS, RESULT_READY (with a "result" or a "blocker") or
+        BATCH_SUPERSEDED. A repeat changes nothing, and a "messageId" is held to its first content.
+        """
+        return self._change(sending.push, id, load(Push, message, "message"), partial(survey, self._context.workspace))
+
+    @step
+    def read(
+        self,
+        id: Id,
+        *,
+        asked_by_user: Annotated[bool, Arg(help="The user asked for this look.", flag="--user-asked")] = False,
+    ) -> CycleView:
+        """Get leave to read a role's thread: once after each result."""
+        return self._change(starting.tell, id, Read(asked_by_user))
+
+    @step
+    def lose(self, id: Id, reason: Why) -> CycleView:
+        """Say that nobody can prove how far the open batch got."""
+        return self._change(sending.lose, id, reason, partial(survey, self._context.workspace))
+
+    @step
+    def supersede(self, id: Id, reason: Why) -> CycleView:
+        """Withdraw the open batch. Then deliver a BATCH_SUPERSEDE as `open[-1].message_id`."""
+        return self._change(sending.supersede, id, reason)
+
+    @step
+    def recover(self, id: Id, readback: Annotated[Readback | Document, document(sample=samples.READBACK)]) -> CycleView:
+        """Settle a lost or superseded batch."""
+        return self._change(sending.recover, id, load(Readback, readback, "readback"))
+
+    @step
+    def judge(
+        self, id: Id, disposition: Annotated[Disposition | Document, document(sample=samples.DISPOSITION)]
+    ) -> CycleView:
+        """Dispose of the last result.
+
+        A review is judged before its batch, and adds "verdicts": content_verdict, implementation_verdict,
+        outcome_verdict and authority_promotion_verdict, each pass, fail, not_reviewed or out_of_scope.
+        A simple batch needs no bundle.
+        """
+        return self._change(sending.judge, id, load(Disposition, disposition, "disposition"))
+
+    @step
+    def checkpoint(
+        self, id: Id, checkpoint: Annotated[Checkpoint | Document, document(sample=samples.CHECKPOINT)]
+    ) -> CycleView:
+        """Answer the three drift questions."""
+        return self._change(starting.tell, id, load(Checkpoint, checkpoint, "checkpoint"))
+
+    @step
+    def resume(self, id: Id) -> CycleView:
+        """The controller is back after a break, so a drift checkpoint is due."""
+        return self._change(starting.tell, id, Resume())
+
+    @step
+    def ask(self, id: Id, *questions: Annotated[Text, Arg("QUESTIONS...", form=Form.POSITIONAL)]) -> CycleView:
+        """Block the cycle until the user answers."""
+        return self._change(
+            starting.tell, id, Ask(load(Annotated[tuple[Text, ...], NOT_EMPTY], questions, "questions"))
+        )
+
+    @step
+    def decide(
+        self,
+        id: Id,
+        decision: Decision | Document | None = None,
+        *,
+        answers: Annotated[Sequence[Text], Arg("TEXT", "One for each open question, in order.", flag="--answer")] = (),
+        extra_repairs: Annotated[int, Arg("N", "Add to the repair budget.")] = 0,
+        waive: Annotated[bool, Arg(help="Move open defects and unmet conditions to the backlog.")] = False,
+        allow_create: Annotated[bool, Arg(help="Allow a create that left no trace to be repeated.")] = False,
+        anchor: Annotated[Document | None, document(sample=samples.ANCHOR)] = None,
+    ) -> CycleView:
+        """Record what the user decided."""
+        parts = {
+            "answers": answers,
+            "extraRepairs": extra_repairs,
+            "waive": waive,
+            "allowCreate": allow_create,
+            "anchor": anchor,
+        }
+        if (decision is None) != any(parts.values()):
+            raise InvalidInput.of("--answer, --extra-repairs, --waive, --allow-create, --anchor: give at least one")
+        return self._change(starting.decide, id, load(Decision, parts if decision is None else decision, "decision"))
+
+    @step
+    def close(
+        self,
+        id: Id,
+        sources: Annotated[
+            Sequence[Text], Arg("PATH", "An existing source that the closeout may update.", flag="--write")
+        ] = (),
+        *,
+        readback: Annotated[Closure | Document | None, document(sample=samples.CLOSURE)] = None,
+    ) -> CycleView:
+        """Seal the closeout batch; after its push, end with a readback."""
+        if readback is None:
+            return self._change(ending.close, id, tuple(sources))
+        if sources:
+            raise InvalidInput.of("--write: is for sending the closeout, and --readback for after its result")
+        return self._change(ending.finish, id, load(Closure, readback, "closure"))
+
+    @method
+    def finish(self, id: Id, closure: Closure | Document) -> CycleView:
+        """End the close, with `writer closed` and the writer's stop read back."""
+        return self._change(ending.finish, id, load(Closure, closure, "closure"))
+
+    @step
+    def tidy(
+        self, id: Id, tidying: Annotated[Tidying | Document, document(sample=samples.TIDYING, flag="--seen")]
+    ) -> CycleView:
+        """Check a closed cycle's ticked titles and archived reviewers. Failures are warnings, and leave it closed."""
+        seen, view = load(Tidying, tidying, "tidying"), Cycles[Blocking](self._context).status(id)
+        require(_is_closed(view))
         titles = {view.controller: view.title} | {role.thread_id: role.title for role in view.roles if role.thread_id}
         warnings = [
             *(f"title sync warning: {t} is not {title}" for t, title in titles.items() if seen.titles.get(t) != title),
@@ -178,23 +329,32 @@ class Cycles:
         ]
         return evolve(view, warnings=tuple(warnings))
 
-    def stop(self, id: str, readback: Readback | Document | None = None) -> CycleView:
+    @step
+    def stop(
+        self, id: Id, readback: Annotated[Readback | Document | None, document(sample=samples.READBACK)] = None
+    ) -> CycleView:
         """Leave CER. Once the executor has had a batch, this needs its stop read back."""
-        return self._run(ending.stop, id, None if readback is None else load(Readback, readback, "readback"))
+        return self._change(ending.stop, id, None if readback is None else load(Readback, readback, "readback"))
 
-    def _run(
+    def _change(
         self, change: Callable[Concatenate[Ledger, str, P], None], id: str, *args: P.args, **kwargs: P.kwargs
     ) -> CycleView:
         def run(ledger: Ledger) -> CycleView:
             change(ledger, id, *args, **kwargs)
             return _view(ledger, id)
 
-        return self._project.journal.atomically(run)
+        return self._context.journal.atomically(run)
 
     def _root(self, root: str | Path | None) -> str:
         """An absolute root may be on another host, so only a relative one is looked up here."""
         given = str(root or "")
-        return root_key(given if ABSOLUTE.match(given) else str((self._project.workspace.root / given).resolve()))
+        return root_key(given if ABSOLUTE.match(given) else str((self._context.workspace.root / given).resolve()))
+
+
+def _is_closed(view: CycleView) -> Iterator[Reason]:
+    """A cycle is closed before its titles are ticked and its reviewers archived."""
+    if view.state is not CLOSED:
+        yield Reason("writer-not-closed", f"cycle {view.id} is {view.state.value}", "close it first")
 
 
 def _view(reader: Reader, id: str) -> CycleView:

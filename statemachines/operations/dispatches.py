@@ -1,6 +1,7 @@
 """Dispatches, for whoever launches the workers. A repeated report changes nothing, so a lost reply is safe to retry."""
 
 from hashlib import sha256
+from typing import Annotated
 
 from attrs import evolve
 
@@ -8,12 +9,25 @@ from statemachines.kernel import documents
 from statemachines.kernel.documents import Text
 from statemachines.kernel.errors import InvalidInput, require
 from statemachines.kernel.ledger import Ledger
+from statemachines.operations.declaration import (
+    Arg,
+    Caller,
+    Document,
+    M,
+    Service,
+    Why,
+    document,
+    method,
+    verb,
+)
 from statemachines.operations.tasks.describing import dispatch_view
 from statemachines.operations.tasks.endings import settlement
+from statemachines.operations.tasks.gathering import facts_of
 from statemachines.operations.tasks.opened import OpenedTask, named_by_content, task_folder
-from statemachines.operations.tasks.reading import Document, Service
+from statemachines.operations.tasks.opening import commit, open_task
 from statemachines.operations.tasks.views import DispatchView
 from statemachines.tasks import commands
+from statemachines.tasks.documents import handoff
 from statemachines.tasks.facts import Evidence
 from statemachines.tasks.machines import budget, dispatch
 from statemachines.tasks.machines.budget import BUDGET, Metric
@@ -21,42 +35,69 @@ from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, Handoff, K
 from statemachines.tasks.task.table import TASK
 from statemachines.workspace import evidence
 
+PERSON = Caller.PERSON
+Id = Annotated[str, Arg("ID", "The dispatch.", flag="--dispatch")]
+Used = Annotated[Usage | Document | None, document("Any of durationMs, toolCalls, tokens, costUsd, model and effort.")]
 
-class Dispatches(Service):
+
+class Dispatches(Service[M]):
+    """Report on workers that you launch yourself: claim, run the worker, complete.
+
+    Each verb is safe to repeat, exits 0 once the outcome is recorded (even FAILED), and refuses to run in an
+    agent's session.
+    """
+
+    @method
     def show(self, id: str) -> DispatchView:
-        return dispatch_view(self._site(id)[0], self._project.journal.get(DISPATCH, id))
+        """The dispatch as it stands."""
+        return self._view(id)
 
-    def claim(self, id: str, session: str, tool_use: str, *, role: str | None = None) -> DispatchView:
+    @verb(PERSON)
+    def claim(
+        self,
+        id: Id,
+        session: Annotated[Text, Arg("S", "Your session.")],
+        tool_use: Annotated[Text, Arg("T", "This invocation, within that session.")],
+        *,
+        role: str | None = None,
+    ) -> DispatchView:
         """Claim a dispatch just before launching its worker. A review whose work is no longer ready fails instead."""
-        event = dispatch.Claim(
-            documents.load(Text, session, "session"), documents.load(Text, tool_use, "toolUse"), role
+        event = dispatch.Claim(session, tool_use, role)
+        opened, reserved = self._opened(id)
+        facts = (
+            facts_of(open_task(self._context, reserved.task)[1])
+            if reserved.kind is Kind.REVIEW and not reserved.session
+            else None
         )
-        opened, reserved = self._site(id)
-        facts = self._open(reserved.task)[1].facts() if reserved.kind is Kind.REVIEW and not reserved.session else None
-        require(self._commit(lambda ledger: commands.claim(ledger, opened.task.id, id, event, facts, opened.settings)))
-        return self.show(id)
+        require(
+            commit(
+                self._context, lambda ledger: commands.claim(ledger, opened.task.id, id, event, facts, opened.settings)
+            )
+        )
+        return self._view(id)
 
+    @method
     def identify(self, id: str, agent_id: str, effort: str | None = None) -> DispatchView:
         """Tie a claimed dispatch to its worker."""
         event = dispatch.Identify(documents.load(Text, agent_id, "agentId"), effort)
-        task = self._project.journal.get(DISPATCH, id).data.task
-        self._commit(lambda ledger: commands.identify(ledger, task, id, event))
-        return self.show(id)
+        task = self._context.journal.get(DISPATCH, id).data.task
+        commit(self._context, lambda ledger: commands.identify(ledger, task, id, event))
+        return self._view(id)
 
+    @verb(PERSON)
     def complete(
         self,
-        id: str,
-        agent_id: str,
-        usage: Usage | Document | None = None,
+        id: Id,
+        agent_id: Annotated[Text, Arg("A", "Who did the work. A reviewer must be someone else.")],
+        usage: Used = None,
         *,
         cut_off: str | None = None,
         response_sha256: str | None = None,
     ) -> DispatchView:
-        """The worker has ended. It has FAILED if `cut_off` gives a cause, or if its handoff is not complete."""
-        documents.load(Text, agent_id, "agentId")
-        opened, current = self._site(id)
+        """The worker has ended. Its handoff decides between COMPLETED and FAILED, unless it was cut off."""
+        opened, current = self._opened(id)
         observed = _usage(usage, current)
-        if self._project.journal.get(DISPATCH, id).state is not dispatch.CLAIMED:
+        if self._context.journal.get(DISPATCH, id).state is not dispatch.CLAIMED:
             return self._settle(id, dispatch.Finish(agent_id))
         try:
             handoff, review = _read_handoff(opened, current)
@@ -73,29 +114,34 @@ class Dispatches(Service):
         }
         runtime = named_by_content(f"{task_folder(current.task)}/observations/{id}", ".json", observation)
         event = dispatch.Finish(agent_id, observed, cut_off, handoff, review, runtime[0])
-        self._commit(settlement(opened, id, event), opened, runtime)
-        return self.show(id)
+        commit(self._context, settlement(opened, id, event), opened, runtime)
+        return self._view(id)
 
-    def fail(self, id: str, reason: str, usage: Usage | Document | None = None) -> DispatchView:
+    @verb(PERSON)
+    def fail(self, id: Id, reason: Why, usage: Used = None) -> DispatchView:
         """The launch or the worker failed. Its slot stays spent."""
-        documents.load(Text, reason, "reason")
-        state, current = self._project.journal.get(DISPATCH, id)
+        state, current = self._context.journal.get(DISPATCH, id)
         observed = _usage(usage, current)
         return self._settle(
             id, dispatch.Reject(reason) if state is dispatch.RESERVED else dispatch.Fail(reason, observed)
         )
 
-    def reject(self, id: str, reason: str) -> DispatchView:
+    @method
+    def reject(self, id: Id, reason: Why) -> DispatchView:
         """A launch was refused. This fails the dispatch only if nothing has claimed it."""
-        return self._settle(id, dispatch.Reject(documents.load(Text, reason, "reason")))
+        return self._settle(id, dispatch.Reject(reason))
 
-    def cancel(self, id: str, reason: str) -> DispatchView:
+    @verb(PERSON)
+    def cancel(self, id: Id, reason: Why) -> DispatchView:
         """Give up a dispatch that was never claimed. Its slot stays spent."""
-        return self._settle(id, dispatch.Cancel(documents.load(Text, reason, "reason")))
+        return self._settle(id, dispatch.Cancel(reason))
 
-    def measure(self, id: str, usage: Usage | Document) -> DispatchView:
-        """For an operator: supply the time or cost of a settled attempt, where it is unknown."""
-        opened, current = self._site(id)
+    @verb(PERSON)
+    def measure(
+        self, id: Id, usage: Annotated[Usage | Document, document("durationMs or costUsd, or both.")]
+    ) -> DispatchView:
+        """Supply the time or cost of a settled attempt, where it is unknown."""
+        opened, current = self._opened(id)
         given = documents.dump(_usage(usage, current))
         measured = {metric.value: given[metric] for metric in Metric if given[metric] is not None}
         if not measured:
@@ -105,17 +151,20 @@ class Dispatches(Service):
             for owner in opened.task.lineage:
                 ledger.send(BUDGET, owner, budget.Supply(id, measured))
 
-        self._commit(supply)
-        return self.show(id)
+        commit(self._context, supply)
+        return self._view(id)
+
+    def _view(self, id: str) -> DispatchView:
+        return dispatch_view(self._opened(id)[0], self._context.journal.get(DISPATCH, id))
 
     def _settle(self, id: str, ending: dispatch.Ending) -> DispatchView:
-        self._commit(settlement(self._site(id)[0], id, ending))
-        return self.show(id)
+        commit(self._context, settlement(self._opened(id)[0], id, ending))
+        return self._view(id)
 
-    def _site(self, id: str) -> tuple[OpenedTask, Dispatch]:
-        journal = self._project.journal
+    def _opened(self, id: str) -> tuple[OpenedTask, Dispatch]:
+        journal = self._context.journal
         found = journal.get(DISPATCH, id).data
-        return OpenedTask(self._project.workspace, journal.get(TASK, found.task).data, journal), found
+        return OpenedTask(self._context.workspace, journal.get(TASK, found.task).data, journal), found
 
 
 def _usage(given: Usage | Document | None, current: Dispatch) -> Usage:
@@ -124,8 +173,6 @@ def _usage(given: Usage | Document | None, current: Dispatch) -> Usage:
 
 
 def _read_handoff(opened: OpenedTask, current: Dispatch) -> tuple[Handoff | None, Review | None]:
-    from statemachines.tasks.documents import handoff
-
     if (content := evidence.read(opened.home, current.handoff_path, handoff.MAX_BYTES)) is None:
         return None, None
     read = handoff.read_handoff(Evidence(current.handoff_path, sha256(content).hexdigest()), content)

@@ -2,21 +2,19 @@
 
 import os
 from collections.abc import Iterable
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
+from statemachines.journal.audit import Audit
 from statemachines.journal.journal import Journal
 from statemachines.journal.rows import Entry
+from statemachines.journal.transfer import Transfer
 from statemachines.kernel.ledger import not_found
 from statemachines.operations import catalogue
-
-if TYPE_CHECKING:
-    from statemachines.journal.audit import Audit
-    from statemachines.journal.transfer import Transfer
-    from statemachines.operations.project import Project
+from statemachines.operations.project import Project
 
 
 class History:
-    def __init__(self, project: "Project") -> None:
+    def __init__(self, project: Project) -> None:
         self._project = project
 
     def log(self, last: int = 50, machine: str | None = None, id: str | None = None) -> list[Entry]:
@@ -29,16 +27,16 @@ class History:
             raise not_found(machine or "instance", id)
         return entries
 
-    def verify(self, machines: Iterable[str] = ()) -> "Audit":
+    def verify(self, machines: Iterable[str] = ()) -> Audit:
         """Replays the built-in machines, and those that `machines` name."""
         known = [*catalogue.builtin_machines().values(), *map(catalogue.lifecycle, machines)]
         return self._project.journal.verify(known)
 
-    def export(self, out: str | os.PathLike[str]) -> "Transfer":
+    def export(self, out: str | os.PathLike[str]) -> Transfer:
         """An earlier export is replaced once the new one is whole, sound and holds all of it. No other file is."""
-        return self._project.open_journal(create=False).export(out)
+        return self._project.context.open_journal(create=False).export(out)
 
-    def restore(self, file: IO[bytes]) -> "Transfer":
+    def restore(self, file: IO[bytes]) -> Transfer:
         """Give a project whose journal is missing or empty the one in an export."""
         moved = Journal.restore(self._project.workspace.store, file)
         self._project.ensure()

@@ -1,11 +1,11 @@
 """Runs users' own machines in a project's journal, from plain values."""
 
 from types import NoneType
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, Any, NamedTuple
 
 from attrs import frozen
 
-from statemachines.kernel import codec, documents
+from statemachines.kernel import analysis, codec, documents
 from statemachines.kernel.crashes import crashed
 from statemachines.kernel.definition import Trigger, trigger_type
 from statemachines.kernel.errors import Failure, Reason, Refused
@@ -14,9 +14,14 @@ from statemachines.kernel.storing import values
 from statemachines.kernel.storing.kinds import class_of, is_record
 from statemachines.kernel.table import state_name
 from statemachines.operations import catalogue
-
-if TYPE_CHECKING:
-    from statemachines.operations.project import Project
+from statemachines.operations.declaration import (
+    Arg,
+    Caller,
+    Form,
+    M,
+    Service,
+    verb,
+)
 
 AnyMachine = Lifecycle[Any, Any, Any]
 
@@ -34,22 +39,54 @@ class InstanceView:
     """Its key had been used before, so this is the first result and nothing happened."""
 
 
-class Machines:
-    """A `machine` is a `Lifecycle`, or what the command line would call one."""
+Named = Annotated[AnyMachine | str, Arg("MACHINE", form=Form.POSITIONAL, takes=Any)]
+Id = Annotated[str, Arg("ID", "The instance.")]
+Data = Annotated[object, Arg("JSON", "Its data, as a JSON object.", Form.JSON)]
+Key = Annotated[str | None, Arg("KEY", "A repeat with this key gives the first result and does nothing.")]
 
-    def __init__(self, project: "Project") -> None:
-        self._project = project
 
-    def new(self, machine: AnyMachine | str, id: str, data: object = None, key: str | None = None) -> InstanceView:
+class Soundness(NamedTuple):
+    machine: str
+    states: int
+    transitions: int
+    reasons: tuple[Reason, ...]
+
+
+class Machines(Service[M]):
+    """Run and check machines of your own.
+
+    MACHINE is a TOML or JSON file, module:attribute, or a built-in name. A TOML file looks like this:
+
+    \b
+    name = "release"
+    initial = "draft"
+    final = ["shipped"]
+    states = ["draft", "staged", "shipped"]
+    transitions = [
+      { trigger = "stage", source = "draft", dest = "staged" },
+      { trigger = "ship", source = "staged", dest = "shipped", when = [{ pointer = "/ok", op = "eq", value = true }] },
+    ]
+    """
+
+    @verb(Caller.HOST)
+    def new(self, machine: Named, id: Id, data: Data = None, key: Key = None) -> InstanceView:
+        """Create an instance, in the initial state."""
         own = _own(_found(machine))
         typed = _typed(own.data_type, data)
         documents.load(documents.Text, id, "id")
-        return _view(own, id, self._project.ensure().create(own, id, typed, key))
+        return _view(own, id, self._context.ensure().create(own, id, typed, key))
 
+    @verb(Caller.HOST)
     def send(
-        self, machine: AnyMachine | str, id: str, event: str, data: object = None, key: str | None = None
+        self,
+        machine: Named,
+        id: Id,
+        event: Annotated[str, Arg("EVENT", form=Form.POSITIONAL)],
+        data: Data = None,
+        key: Key = None,
     ) -> InstanceView:
-        own, journal = _own(_found(machine)), self._project.journal
+        """Send an event to an instance."""
+        own, journal = _own(_found(machine)), self._context.journal
         if (kind := own.event_by_name.get(event)) is None:
             raise Refused(*own.why_not(journal.get(own, id), trigger_type(event.replace("\0", ""))()))
         typed = kind(_typed(dict[str, Any], data)) if issubclass(kind, Trigger) else _typed(kind, data)
@@ -60,9 +97,18 @@ class Machines:
         except (Exception, SystemExit) as error:
             raise crashed(error) from error
 
-    def show(self, machine: AnyMachine | str, id: str) -> InstanceView:
+    @verb(Caller.READER)
+    def show(self, machine: Named, id: Id) -> InstanceView:
+        """Show an instance's state and data, and the events that it takes."""
         found = stored(_found(machine))
-        return _view(found, id, self._project.journal.get(found, id))
+        return _view(found, id, self._context.journal.get(found, id))
+
+    @verb(Caller.READER, unmet=lambda found: found.reasons)
+    def check(self, machine: Named) -> Soundness:
+        """Find unreachable states, dead ends and shadowed transitions."""
+        found = stored(_found(machine))
+        faults = analysis.check(found, catalogue.RESTING.get(found.name, ()))
+        return Soundness(found.name, len(found.states), len(found.transitions), tuple(faults))
 
 
 def stored(machine: AnyMachine) -> AnyMachine:
@@ -76,7 +122,7 @@ def _own(machine: AnyMachine) -> AnyMachine:
     """Built-in machines move only through their own commands, and no other machine takes one's name."""
     if catalogue.is_reserved(machine.name):
         message = f"{machine.name} is a built-in machine, which moves only through its own commands"
-        fix = "see statemachines --help; give a machine of your own another name"
+        fix = "give a machine of your own another name"
         raise Refused(Reason("built-in-machine", message, fix))
     return machine
 

@@ -1,29 +1,26 @@
 """A project: its place on disk, its journal, and one service for each kind of machine."""
 
 import os
-import threading
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from statemachines.journal.journal import TIMEOUT, Journal
+from statemachines.operations.context import Context
+from statemachines.operations.declaration import Blocking
+from statemachines.operations.deferring import deferred
 from statemachines.workspace.root import Workspace
 
 if TYPE_CHECKING:
-    from statemachines.operations.batches import Batches
-    from statemachines.operations.checks import Checks
-    from statemachines.operations.cycles import Cycles
-    from statemachines.operations.dispatches import Dispatches
-    from statemachines.operations.machines import Machines
-    from statemachines.operations.setup import Setup
-    from statemachines.operations.tasks.verbs import Tasks
+    from statemachines.operations import batches, checks, cycles, dispatches, machines, setup
+    from statemachines.operations.tasks import verbs
+else:
+    globals().update(deferred(__package__, "batches checks cycles dispatches machines setup tasks.verbs"))
 
 
 class Project:
     def __init__(self, workspace: Workspace, timeout: float = TIMEOUT) -> None:
         self.workspace = workspace
-        self._timeout = timeout
-        self._journals: dict[bool, Journal] = {}  # by whether it is the real one
-        self._opening = threading.Lock()
+        self.context = Context(workspace, timeout)
 
     @classmethod
     def open(cls, path: str | os.PathLike[str] = ".", *, timeout: float = TIMEOUT) -> Self:
@@ -33,28 +30,14 @@ class Project:
     @property
     def journal(self) -> Journal:
         """The project's journal, which is never created here. Before first use it is an empty one that is not kept."""
-        return self._open(real=True in self._journals or self.workspace.has_journal, create=False)
+        return self.context.journal
 
     def ensure(self) -> Journal:
         """The journal, for a command that creates something: first use sets the project up."""
-        if not self.workspace.is_laid_out:
-            self.setup.first_use()
-        return self._open(real=True, create=False)
-
-    def open_journal(self, *, create: bool) -> Journal:
-        return self._open(real=True, create=create)
-
-    def _open(self, *, real: bool, create: bool) -> Journal:
-        with self._opening:
-            if real not in self._journals:
-                store = self.workspace.store if real else ":memory:"
-                self._journals[real] = Journal.open(store, create=create, timeout=self._timeout)
-            return self._journals[real]
+        return self.context.ensure()
 
     def close(self) -> None:
-        with self._opening:
-            while self._journals:
-                self._journals.popitem()[1].close()
+        self.context.close()
 
     def __enter__(self) -> Self:
         return self
@@ -63,43 +46,29 @@ class Project:
         self.close()
 
     @cached_property
-    def tasks(self) -> "Tasks":
-        from statemachines.operations.tasks.verbs import Tasks
-
-        return Tasks(self)
+    def tasks(self) -> "verbs.Tasks[Blocking]":
+        return verbs.Tasks(self.context)
 
     @cached_property
-    def dispatches(self) -> "Dispatches":
-        from statemachines.operations.dispatches import Dispatches
-
-        return Dispatches(self)
+    def dispatches(self) -> "dispatches.Dispatches[Blocking]":
+        return dispatches.Dispatches(self.context)
 
     @cached_property
-    def checks(self) -> "Checks":
-        from statemachines.operations.checks import Checks
-
-        return Checks(self)
+    def checks(self) -> "checks.Checks[Blocking]":
+        return checks.Checks(self.context)
 
     @cached_property
-    def batches(self) -> "Batches":
-        from statemachines.operations.batches import Batches
-
-        return Batches(self)
+    def batches(self) -> "batches.Batches[Blocking]":
+        return batches.Batches(self.context)
 
     @cached_property
-    def cycles(self) -> "Cycles":
-        from statemachines.operations.cycles import Cycles
-
-        return Cycles(self)
+    def cycles(self) -> "cycles.Cycles[Blocking]":
+        return cycles.Cycles(self.context)
 
     @cached_property
-    def machines(self) -> "Machines":
-        from statemachines.operations.machines import Machines
-
-        return Machines(self)
+    def machines(self) -> "machines.Machines[Blocking]":
+        return machines.Machines(self.context)
 
     @cached_property
-    def setup(self) -> "Setup":
-        from statemachines.operations.setup import Setup
-
-        return Setup(self)
+    def setup(self) -> "setup.Setup":
+        return setup.Setup(self.context)

@@ -1,23 +1,21 @@
 """Frees what ended work no longer needs."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from statemachines.operations.project import Project
 from statemachines.operations.tasks import changes
 from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.tasks.machines.dispatch import DISPATCH
 from statemachines.tasks.task.table import TASK
 from statemachines.workspace.results import ResultStore
 
-if TYPE_CHECKING:
-    from statemachines.operations.project import Project
-
 
 class Pruned(NamedTuple):
     freed_bytes: int
 
 
-def prune(project: "Project") -> Pruned:
+def prune(project: Project) -> Pruned:
     # The journal is read lazily, once the store is held, so that a task which starts meanwhile loses nothing.
     whole = (snapshot for opened in _open_tasks(project) for snapshot in _named_by(opened) if snapshot)
     freed = project.workspace.snapshots.prune(whole, _changes(project))
@@ -25,13 +23,13 @@ def prune(project: "Project") -> Pruned:
     return Pruned(freed + ResultStore(project.workspace.state_dir).prune(results))
 
 
-def _open_tasks(project: "Project") -> Iterator[OpenedTask]:
+def _open_tasks(project: Project) -> Iterator[OpenedTask]:
     for state, task in project.journal.list(TASK).values():
         if state not in TASK.final:
             yield OpenedTask(project.workspace, task, project.journal)
 
 
-def _changes(project: "Project") -> Iterator[tuple[str, str]]:
+def _changes(project: Project) -> Iterator[tuple[str, str]]:
     for state, task in project.journal.list(TASK).values():
         opened = OpenedTask(project.workspace, task, project.journal)
         if state in TASK.final:

@@ -2,23 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from attrs import evolve, frozen
 
 from statemachines.kernel import documents
 from statemachines.kernel.errors import InvalidInput, Unavailable
-from statemachines.tasks.documents.policy import COMPATIBILITY, STANDALONE, ModelProfile, Policy, Settings
-from statemachines.workspace import evidence
+from statemachines.operations.context import Context
+from statemachines.operations.first_use import lay_out
+from statemachines.tasks.documents.policy import COMPATIBILITY, STANDALONE, ModelProfile, Policy
 from statemachines.workspace.backups import Backups
-from statemachines.workspace.detection import evident_suites
-from statemachines.workspace.root import GITIGNORE
-from statemachines.workspace.settings import EXECUTION, PROJECT, Contents, render, written
-
-if TYPE_CHECKING:
-    from statemachines.operations.project import Project
-    from statemachines.operations.pruning import Pruned
+from statemachines.workspace.settings import EXECUTION, PROJECT, Contents, render
 
 T = TypeVar("T")
 
@@ -57,9 +51,9 @@ class Migration:
 
 
 class Setup:
-    def __init__(self, project: "Project") -> None:
-        self._project = project
-        self._workspace = project.workspace
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._workspace = context.workspace
 
     def init(self) -> ProjectView:
         """Make whatever is missing, a lost journal included. That is why it is for operators."""
@@ -67,27 +61,24 @@ class Setup:
         policy = workspace.policy()
         workspace.settings()  # bad settings are refused before anything is made
         had_journal = self._has_journal()
-        created = self._lay_out(may_create_journal=True)
+        created = lay_out(workspace, self._context.open_journal, may_create_journal=True)
         workspace.settings_files.finish()
         return ProjectView(
             root=str(workspace.root),
             settings=str(workspace.settings_files.folder),
-            journal=self._project.journal.store.where,
+            journal=self._context.journal.store.where,
             journal_created=not had_journal,
             created=tuple(map(str, created)),
             policy=policy.name,
             checks={name: check.command for name, check in workspace.settings().checks.items() if check.command},
         )
 
-    def first_use(self) -> None:
-        self._lay_out(may_create_journal=False)
-
     def migrate(self, to: str, *, model_profile: str | None = None, dry_run: bool = False) -> Migration:
         """Take on the closing gates of the policy `to`. The rest of a readable policy stays as it is."""
         target = _named(_POLICIES, to, "--to")
         profile = None if model_profile is None else _named(_PROFILES, model_profile, "--model-profile")
         if not dry_run:
-            self._project.ensure()
+            self._context.ensure()
         files = self._workspace.settings_files
         before = files.contents()
         after = dict(before)
@@ -126,12 +117,6 @@ class Setup:
             files.replace(now, saved)
         return Migration(restored.name if restored else "malformed", dry_run, _differing(now, saved), changes)
 
-    def prune(self) -> "Pruned":
-        """Free the file contents and test results that ended work no longer needs. Its diffs stay as they are."""
-        from statemachines.operations.pruning import prune
-
-        return prune(self._project)
-
     def _readable_policy(self) -> Policy | None:
         with suppress(InvalidInput):
             return self._workspace.policy()
@@ -139,41 +124,12 @@ class Setup:
 
     def _has_journal(self) -> bool:
         try:
-            self._project.open_journal(create=False)
+            self._context.open_journal(create=False)
         except Unavailable as error:
             if error.codes == ("journal-missing",):
                 return False
             raise
         return True
-
-    def _lay_out(self, *, may_create_journal: bool) -> list[Path]:
-        """Make what is missing, and give the files made. Any number of processes may do this at once.
-
-        The order lets a kill fall anywhere: the journal comes before any settings, which would read as a lost
-        journal, and `execution.json` before `project.json`, which alone would read as the compatibility policy.
-        """
-        workspace = self._workspace
-        root = f"the project's folder {str(workspace.root)!a}"
-        documents.load(str, str(workspace.root), root)  # paths are stored as text
-        is_new = workspace.is_new
-        self._project.open_journal(create=is_new or may_create_journal)
-        settings = workspace.settings_files.folder
-        files = {folder / ".gitignore": GITIGNORE.encode() for folder in (settings, workspace.folder)}
-        if is_new:
-            files[settings / EXECUTION] = render(STANDALONE)
-        if may_create_journal or not workspace.set_up_marker.exists():
-            files[settings / PROJECT] = self._first_settings()
-        made = [path for path, content in files.items() if _create(path, content)]
-        (workspace.folder / "evidence").mkdir(exist_ok=True)
-        _create(workspace.set_up_marker, b"")
-        return made
-
-    def _first_settings(self) -> bytes:
-        document = documents.dump(Settings())
-        del document["store"]
-        for name, check in evident_suites(self._workspace.root).items():
-            document["checks"][name] = written(check)
-        return render(document)
 
 
 def _named(known: dict[str, T], name: str, option: str) -> T:
@@ -191,11 +147,3 @@ def _changes(old: Policy | None, new: Policy | None) -> Iterator[Change]:
 
 def _differing(before: Contents, after: Contents) -> tuple[str, ...]:
     return tuple(name for name in before if before[name] != after[name])
-
-
-def _create(path: Path, content: bytes) -> bool:
-    if not path.exists():
-        with suppress(FileExistsError):
-            evidence.write(path, content, overwrite=False)
-            return True
-    return False

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from statemachines.cer.machines.batch import batch_key
 from statemachines.journal.transaction import View
 from statemachines.kernel.errors import Refused
 from statemachines.kernel.lifecycle import Lifecycle
@@ -23,7 +24,5 @@ def _parts(machine: str, data: Any) -> Iterator[tuple[str, str]]:
     if machine == "task":
         yield from (("dispatch", attempt.id) for attempt in data.attempts)
     elif machine == "cycle":
-        from statemachines.cer.machines.batch import batch_key
-
         for sent in data.batches:
             yield from (("delivery", sent.message_id), ("batch", batch_key(sent.thread_id, sent.batch_id)))

@@ -26,6 +26,7 @@ from statemachines.workspace import evidence, paths, supervisor
 from statemachines.workspace.bytecode import drop_stale_bytecode
 from statemachines.workspace.environment import check_environment
 from statemachines.workspace.foreign import foreign_code
+from statemachines.workspace.logs import log_tail as log_tail
 from statemachines.workspace.outcome import REPORTS, RESULT, publish
 from statemachines.workspace.programs import runner_programs
 from statemachines.workspace.root import Workspace
@@ -39,7 +40,6 @@ STOP_SECONDS = 10.0
 
 _JOB, _OWN_LOG = "job.json", "supervisor.log"
 _OVERDUE_SECONDS = 900  # past its timeout, after which a job on another host cannot be alive
-_TAIL_BYTES = 2**16
 
 
 @frozen
@@ -215,15 +215,6 @@ def stop(folder: Path) -> JobResult:
         return result
     (folder / STOP).touch()
     return wait(folder, int(STOP_SECONDS * 1000)) or _end(folder, "stopped", "its supervisor did not answer")
-
-
-def log_tail(folder: Path, lines: int) -> str:
-    """The log's last lines, however long it is."""
-    if lines <= 0 or (log := evidence.open_regular(folder / LOG)) is None:
-        return ""
-    with log:
-        log.seek(max(0, log.seek(0, os.SEEK_END) - _TAIL_BYTES))
-        return "\n".join(log.read(_TAIL_BYTES).decode(errors="replace").rstrip().splitlines()[-lines:])
 
 
 def _import_path() -> list[str]:

@@ -1,6 +1,7 @@
 """Paths as people type them, compared as the file system sees them."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 
 FOLDER = ".statemachines"
@@ -45,3 +46,8 @@ def checkout_id(path: Path) -> str:
 
 def _has_case(name: str) -> bool:
     return name != name.swapcase()
+
+
+def paths_from(folder: Path | None, typed: Iterable[str | Path]) -> tuple[str, ...]:
+    """Paths as they were typed in `folder`. A blank one stays blank, to be refused."""
+    return tuple(os.path.join(folder, path) if folder and str(path).strip() else str(path) for path in typed)

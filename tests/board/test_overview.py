@@ -97,7 +97,7 @@ def test_an_extended_budget_ends_the_wait(team):
     team.spend(1)
     overview = Overview(team.project)
     assert overview.standings()[WAITING] == 1
-    team.tasks.extend_to("t", 9, "Approved")
+    team.tasks.extend_dispatch("t", to=9, reason="Approved")
     assert settled(overview).standings()[IDLE] == 1
 
 

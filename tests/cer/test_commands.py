@@ -3,7 +3,7 @@ import shlex
 
 import pytest
 
-from statemachines.cli import cycle_samples as samples
+from statemachines.operations import cycle_samples as samples
 from tests.docs.blocks import blocks, run_shell
 
 

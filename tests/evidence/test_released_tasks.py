@@ -22,7 +22,7 @@ def test_a_task_goes_on_to_done_with_its_diff_and_its_history(tmp_path, monkeypa
         tasks, dispatches = project.tasks, project.dispatches
         contract = tasks.inspect("t").contract_hash
         if stage == "created":
-            tasks.reserve("t", tasks.usual_request("t", write=["shop.py"]))
+            tasks.reserve("t", write=["shop.py"])
         if stage == "claimed":
             dispatches.complete(tasks.inspect("t").dispatches[0].id, "worker")
         if stage == "in-review":

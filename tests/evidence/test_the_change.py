@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from statemachines import InvalidInput, Project, Refused
+from statemachines.operations.pruning import prune
 from tests.evidence.shop import BUGGY, EMPTY, FIXED, RED, TWO, flagged
 
 
@@ -16,7 +17,7 @@ def test_work_that_changed_nothing_stops_at_once(green):
     assert (green.drive(green.start()), green.launched) == ({"nothing-changed"}, ["work"])
     with pytest.raises(Refused, match="nothing-changed"):
         green.tasks.record("t", "implementation", dispatch=green.tasks.inspect("t").dispatches[0].id)
-    green.tasks.reserve("t", green.tasks.usual_request("t"))
+    green.tasks.reserve("t")
     assert green.drive(green.tasks.advance("t"), {"a.txt": ""}) == "DONE"
 
 
@@ -125,7 +126,7 @@ def test_the_diff_of_ended_work_never_changes(shop, ending):
     shop.git("commit", "-qa", "--amend", "--no-edit")
     shop.git("reflog", "expire", "--expire=now", "--all")
     shop.git("gc", "-q", "--prune=now")
-    shop.project.setup.prune()
+    prune(shop.project)
     assert shop.tasks.diff("t") == diff
 
 

@@ -26,7 +26,7 @@ class Walk:
             team.init(id, limits={"maxDispatches": 30})
             self.reserve(id)
             team.tasks.recover(id, "To begin with nothing in flight")
-            team.tasks.extend_to(id, 10, "Room to wander", reviews=True)
+            team.tasks.extend_review(id, to=10, reason="Room to wander")
 
     def source(self):
         return (self.team.root / "src/app.py").read_text(), (self.team.root / "docs/design.md").read_text()
@@ -111,7 +111,7 @@ def test_the_promises_hold_and_pasting_the_next_commands_always_finishes(team, c
                 ran = cli(*shlex.split(pasted)[1:])
                 assert ran.exit_code == 0 or team.tasks.inspect(id) != view or "an operator runs" in ran.err, ran
                 if "review-rounds-exhausted" in ran.err:
-                    team.tasks.extend_to(id, view.budget.review_limit + 1, "Finish it", reviews=True)
+                    team.tasks.extend_review(id, to=view.budget.review_limit + 1, reason="Finish it")
             elif last.kind == "review":
                 team.review(id, dispatch=last.id)
             else:

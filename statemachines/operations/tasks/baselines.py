@@ -8,9 +8,10 @@ from attrs import evolve
 from statemachines.evidence.holds import holds_in
 from statemachines.journal.journal import Journal
 from statemachines.kernel.errors import Refused, Unavailable
+from statemachines.operations.declaration import Progress
 from statemachines.operations.tasks import changes, jobs, tallies
 from statemachines.operations.tasks.opened import OpenedTask
-from statemachines.operations.tasks.views import Progress
+from statemachines.operations.tasks.tallies import trials_of
 from statemachines.tasks import commands
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.facts import Facts
@@ -81,7 +82,9 @@ def _take(
         return opened
     new = Baseline(check=name, stand=stand, snapshot=snapshot, command=check.command or (), manner=check.manner)
     candidates = [snapshot, *(_before_other_writers(opened) if in_place else ())]
-    known = next(filter(None, (opened.trials.recall(check, each, scratch=not in_place) for each in candidates)), None)
+    known = next(
+        filter(None, (trials_of(opened).recall(check, each, scratch=not in_place) for each in candidates)), None
+    )
     try:
         if known:
             journal.atomically(lambda ledger: commands.take_baseline(ledger, task.id, evolve(new, trial=known)))

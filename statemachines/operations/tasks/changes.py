@@ -2,26 +2,23 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from statemachines.evidence import authorship, scope
 from statemachines.evidence.authorship import Change
 from statemachines.kernel.errors import InvalidInput
+from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.operations.tasks.views import Diff
 from statemachines.tasks.machines.dispatch import DISPATCH
 from statemachines.tasks.model import TaskState
 from statemachines.tasks.task.table import TASK
 from statemachines.workspace.paths import inside
 
-if TYPE_CHECKING:
-    from statemachines.operations.tasks.opened import OpenedTask
-
 PAGE_CHARACTERS = 100_000
 EARLIER = "# Earlier: these edits were already in the task's paths, uncommitted, when it began.\n"
 LATER = "# Since the task began:\n"
 
 
-def committed(opened: "OpenedTask") -> str:
+def committed(opened: OpenedTask) -> str:
     """The starting source, less its uncommitted edits. What finished work has left uncommitted stays."""
     task, snapshots = opened.task, opened.workspace.snapshots
     if task.place.base_commit is None:
@@ -33,7 +30,7 @@ def committed(opened: "OpenedTask") -> str:
     return clean
 
 
-def change_now(opened: "OpenedTask", now: str, also_owned: Collection[str] = ()) -> Change:
+def change_now(opened: OpenedTask, now: str, also_owned: Collection[str] = ()) -> Change:
     task = opened.task
     owned, start = (*task.write_paths, *also_owned), task.baseline
     clean = task.outset.committed if task.outset else start
@@ -43,7 +40,7 @@ def change_now(opened: "OpenedTask", now: str, also_owned: Collection[str] = ())
     return Change(before, start, now)
 
 
-def change_of(state: TaskState, opened: "OpenedTask", now: str | None = None) -> Change:
+def change_of(state: TaskState, opened: OpenedTask, now: str | None = None) -> Change:
     """That of ended work is on record. So is that of work which is recorded, while the source is the same."""
     task = opened.task
     if state not in TASK.final and (now := now or opened.snapshot()):
@@ -60,11 +57,11 @@ def change_of(state: TaskState, opened: "OpenedTask", now: str | None = None) ->
     return Change(task.baseline, task.baseline, last or task.baseline)
 
 
-def files_in(opened: "OpenedTask", change: Change) -> tuple[str, ...]:
+def files_in(opened: OpenedTask, change: Change) -> tuple[str, ...]:
     return tuple(sorted({*opened.changed(change.before, change.start), *opened.changed(change.start, change.after)}))
 
 
-def patch_of(opened: "OpenedTask", change: Change, only: Collection[str] | None = None) -> Iterator[str]:
+def patch_of(opened: OpenedTask, change: Change, only: Collection[str] | None = None) -> Iterator[str]:
     """The earlier edits come first and apart, so that a worker's undoing of one shows."""
     snapshots, commit = opened.workspace.snapshots, opened.task.place.base_commit
     marked = False
@@ -77,7 +74,7 @@ def patch_of(opened: "OpenedTask", change: Change, only: Collection[str] | None 
             )
 
 
-def diff(state: TaskState, opened: "OpenedTask", wanted: Sequence[str | Path], page: int) -> Diff:
+def diff(state: TaskState, opened: OpenedTask, wanted: Sequence[str | Path], page: int) -> Diff:
     change = change_of(state, opened)
     files = files_in(opened, change)
     if wanted:
@@ -105,7 +102,7 @@ def paged(patches: Iterator[str], size: int) -> list[str]:
     return pages
 
 
-def _arrivals(opened: "OpenedTask", now: str, owned: Collection[str]) -> Iterator[tuple[str, Sequence[str]]]:
+def _arrivals(opened: OpenedTask, now: str, owned: Collection[str]) -> Iterator[tuple[str, Sequence[str]]]:
     """Snapshots, each with the paths that came from it: by a pull, from another task, or from a merged child."""
     task, snapshots, outset = opened.task, opened.workspace.snapshots, opened.task.outset
     as_pulled: set[str] = set()
@@ -123,11 +120,11 @@ def _arrivals(opened: "OpenedTask", now: str, owned: Collection[str]) -> Iterato
         yield now, [path for path, here in opened.fingerprints(files).items() if here == files[path]]
 
 
-def _graft(opened: "OpenedTask", base: str, other: str, paths: Sequence[str]) -> str:
+def _graft(opened: OpenedTask, base: str, other: str, paths: Sequence[str]) -> str:
     return opened.workspace.snapshots.graft(base, other, paths) if paths and base != other else base
 
 
-def _as_listed(opened: "OpenedTask", path: str | Path) -> str:
+def _as_listed(opened: OpenedTask, path: str | Path) -> str:
     """A link is listed under its own name, so only its folder is resolved."""
     full = opened.checkout / path
     name = inside(opened.checkout, full.parent) if full.is_symlink() else inside(opened.checkout, path)

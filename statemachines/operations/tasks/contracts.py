@@ -3,22 +3,27 @@
 import os
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from attrs import evolve
 
 from statemachines.evidence.custody import custody_of
 from statemachines.kernel import documents
-from statemachines.kernel.documents import Name, Text
-from statemachines.kernel.errors import InvalidInput, Reason, Refused
+from statemachines.kernel.errors import Command, InvalidInput, Reason, Refused
+from statemachines.operations import clients
+from statemachines.operations.context import Context
+from statemachines.operations.declaration import Document
 from statemachines.operations.tasks import changes
+from statemachines.operations.tasks.gathering import facts_of
 from statemachines.operations.tasks.opened import EVIDENCE, OpenedTask, named_by_content, now_ms, reference
-from statemachines.operations.tasks.reading import Document, Reading
+from statemachines.operations.tasks.opening import commit, open_task
+from statemachines.operations.tasks.reading import view_of
 from statemachines.operations.tasks.views import TaskView
 from statemachines.tasks import commands, events
 from statemachines.tasks.documents.contract import Contract, required_of
 from statemachines.tasks.documents.intake import Intake, Limits, Mode
 from statemachines.tasks.documents.policy import Policy
+from statemachines.tasks.documents.risk import Classification, classify
 from statemachines.tasks.facts import Evidence
 from statemachines.tasks.model import Outset, Place, Task
 from statemachines.tasks.task import gates
@@ -28,110 +33,99 @@ from statemachines.workspace.paths import FOLDER, host_name, inside
 from statemachines.workspace.root import Workspace
 from statemachines.workspace.settings import PROJECT, label
 
-if TYPE_CHECKING:
-    from statemachines.tasks.documents.risk import Classification
-
 PathLike = str | os.PathLike[str]
 
 
-class Contracts(Reading):
-    def init(
-        self,
-        id: str,
-        intake: Intake | Document | PathLike,
-        *,
-        parent: str | None = None,
-        checkout: PathLike | None = None,
-    ) -> TaskView:
-        """Create a task from an intake: a file, which is then pinned, or a document, which is saved as one."""
-        opened, *files = self._draft(id, intake, parent, checkout)
-        self._commit(lambda ledger: commands.create(ledger, opened.task, parent, now_ms()), opened, *files)
-        return self._view(id)
+def init(
+    context: Context, id: str, intake: Intake | Document | PathLike, parent: str | None, checkout: PathLike | None
+) -> TaskView:
+    opened, *files = draft(context, id, intake, parent, checkout)
+    commit(context, lambda ledger: commands.create(ledger, opened.task, parent, now_ms()), opened, *files)
+    return view_of(context, id)
 
-    def refresh_inputs(self, id: str, reason: str) -> TaskView:
-        """Pin the intake, its sources and the project's checks as they are now. If they differ, stages are void."""
-        from statemachines.tasks.documents.risk import classify
 
-        documents.load(Text, reason, "reason")
-        _, opened = self._open(id)
-        old = opened.task.contract
+def refresh_inputs(context: Context, id: str, reason: str) -> TaskView:
+    _, opened = open_task(context, id)
+    old = opened.task.contract
+    files = []
+    if os.path.lexists(opened.home / old.intake_file.path):
+        intake, file = _read_intake(opened.home, opened.home / old.intake_file.path)
+    else:  # deleted, as by `git clean`; the journal has its content
+        files = [named_by_content(f"{EVIDENCE}/intake/{id}", ".json", documents.dump(old.intake))]
+        intake, file = old.intake, files[0][0]
+    # A reclassification spoke for the intake's signals as they were then.
+    classification = old.classification if classify(intake) == classify(old.intake) else None
+    new = _contract(Workspace(opened.home), opened.checkout, intake, file, old.policy, classification, old)
+    if _terms(new) == _terms(old):
+        repin = events.Repin(facts_of(opened), file)
+        commit(context, lambda ledger: commands.send(ledger, id, repin), opened, *files)
+    else:
+        _revise(context, opened, new, reason, *files)
+    return view_of(context, id)
+
+
+def reclassify(context: Context, id: str, classification: Classification | Document) -> TaskView:
+    change = documents.load(Classification, classification, "classification")
+    _, opened = open_task(context, id)
+    old = opened.task.contract
+    risk, why = classify(old.intake, change)
+    route = Workspace(opened.home).settings().model_profile.route(risk)
+    new = evolve(old, risk=risk, risk_reason=why, route=route, classification=documents.dump(change))
+    _revise(context, opened, new, change.reason)
+    return view_of(context, id)
+
+
+def _revise(
+    context: Context, opened: OpenedTask, contract: Contract, reason: str, *files: tuple[Evidence, bytes]
+) -> None:
+    event = events.Revise(
+        facts_of(opened), evolve(contract, revision=opened.task.contract.revision + 1).sealed(), reason
+    )
+    commit(context, lambda ledger: commands.revise(ledger, opened.task.id, event, now_ms()), opened, *files)
+
+
+def draft(
+    context: Context,
+    id: str,
+    given: Intake | Document | PathLike,
+    parent: str | None,
+    checkout: PathLike | None,
+    write_paths: tuple[str, ...] = (),
+) -> tuple[OpenedTask, *tuple[tuple[Evidence, bytes], ...]]:
+    """A task that is not in the journal yet, and its intake's file if that is still to be written."""
+    workspace = context.workspace
+    if isinstance(given, str | os.PathLike):
+        intake, file = _read_intake(workspace.root, Path(given))
         files = []
-        if os.path.lexists(opened.home / old.intake_file.path):
-            intake, file = _read_intake(opened.home, opened.home / old.intake_file.path)
-        else:  # deleted, as by `git clean`; the journal has its content
-            files = [named_by_content(f"{EVIDENCE}/intake/{id}", ".json", documents.dump(old.intake))]
-            intake, file = old.intake, files[0][0]
-        # A reclassification spoke for the intake's signals as they were then.
-        classification = old.classification if classify(intake) == classify(old.intake) else None
-        new = _contract(Workspace(opened.home), opened.checkout, intake, file, old.policy, classification, old)
-        if _terms(new) == _terms(old):
-            repin = events.Repin(opened.facts(), file)
-            self._commit(lambda ledger: commands.send(ledger, id, repin), opened, *files)
-        else:
-            self._revise(opened, new, reason, *files)
-        return self._view(id)
+    else:
+        intake = documents.load(Intake, given, "intake")
+        written = documents.dump(given)
+        files = [named_by_content(f"{EVIDENCE}/intake/{id}", ".json", written)]
+        file = files[0][0]
+    where = checkout_at(context, checkout)
+    if parent is not None:
+        context.journal.get(TASK, parent)
+    _contract(workspace, where, intake, file, workspace.policy())  # bad input is refused before anything is set up
+    context.ensure()
+    contract = _contract(workspace, where, intake, file, workspace.policy())
+    head = workspace.snapshots.head(where)
+    place = Place(host_name(), str(where), str(workspace.root), str(workspace.main_root), head)
+    opened = OpenedTask(workspace, Task(id, contract, place, "", write_paths=write_paths), context.journal)
+    if change := opened.settings_change():
+        raise Refused(gates.settings_changed(change))
+    _refuse_lost_settings(workspace)
+    return _at_its_outset(opened), *files
 
-    def reclassify(self, id: str, classification: "Classification | Document") -> TaskView:
-        """Change the risk, with a reason and evidence. Stages are void; what was spent stays spent."""
-        from statemachines.tasks.documents.risk import Classification, classify
 
-        change = documents.load(Classification, classification, "classification")
-        _, opened = self._open(id)
-        old = opened.task.contract
-        risk, why = classify(old.intake, change)
-        route = Workspace(opened.home).settings().model_profile.route(risk)
-        new = evolve(old, risk=risk, risk_reason=why, route=route, classification=documents.dump(change))
-        self._revise(opened, new, change.reason)
-        return self._view(id)
-
-    def _revise(self, opened: OpenedTask, contract: Contract, reason: str, *files: tuple[Evidence, bytes]) -> None:
-        event = events.Revise(
-            opened.facts(), evolve(contract, revision=opened.task.contract.revision + 1).sealed(), reason
-        )
-        self._commit(lambda ledger: commands.revise(ledger, opened.task.id, event, now_ms()), opened, *files)
-
-    def _draft(
-        self,
-        id: str,
-        given: Intake | Document | PathLike,
-        parent: str | None,
-        checkout: PathLike | None,
-        write_paths: tuple[str, ...] = (),
-    ) -> tuple[OpenedTask, *tuple[tuple[Evidence, bytes], ...]]:
-        """A task that is not in the journal yet, and its intake's file if that is still to be written."""
-        workspace = self._project.workspace
-        documents.load(Name, id, "id")
-        if isinstance(given, str | os.PathLike):
-            intake, file = _read_intake(workspace.root, Path(given))
-            files = []
-        else:
-            intake = documents.load(Intake, given, "intake")
-            written = documents.dump(given)
-            files = [named_by_content(f"{EVIDENCE}/intake/{id}", ".json", written)]
-            file = files[0][0]
-        where = self._checkout(checkout)
-        if parent is not None:
-            self._project.journal.get(TASK, parent)
-        _contract(workspace, where, intake, file, workspace.policy())  # bad input is refused before anything is set up
-        self._project.ensure()
-        contract = _contract(workspace, where, intake, file, workspace.policy())
-        head = workspace.snapshots.head(where)
-        place = Place(host_name(), str(where), str(workspace.root), str(workspace.main_root), head)
-        opened = OpenedTask(workspace, Task(id, contract, place, "", write_paths=write_paths), self._project.journal)
-        if change := opened.settings_change():
-            raise Refused(gates.settings_changed(change))
-        _refuse_lost_settings(workspace)
-        return _at_its_outset(opened), *files
-
-    def _checkout(self, given: PathLike | None) -> Path:
-        if given is None:
-            return self._project.workspace.root
-        if not os.path.isdir(given):
-            raise InvalidInput.of(f"checkout: {given} is not a folder")
-        where = Path(os.path.realpath(given))
-        if where != (root := Workspace.find(where).root):
-            raise InvalidInput.of(f"checkout: {given} is a folder inside {root}", fix="name the top of a worktree")
-        return where
+def checkout_at(context: Context, given: PathLike | None) -> Path:
+    if given is None:
+        return context.workspace.root
+    if not os.path.isdir(given):
+        raise InvalidInput.of(f"checkout: {given} is not a folder")
+    where = Path(os.path.realpath(given))
+    if where != (root := Workspace.find(where).root):
+        raise InvalidInput.of(f"checkout: {given} is a folder inside {root}", fix="name the top of a worktree")
+    return where
 
 
 def _at_its_outset(opened: OpenedTask) -> OpenedTask:
@@ -152,8 +146,8 @@ def _refuse_lost_settings(workspace: Workspace) -> None:
     """A task starts under the project's settings, which a branch from before they were committed lacks."""
     if workspace.settings_files.read(PROJECT) is None:
         message = f"{label(PROJECT)} is missing, as on a branch that never had it, so the project's checks are unknown"
-        fix = f"bring it here, as with git restore --source BRANCH {FOLDER}\nor an operator runs: statemachines init"
-        raise Refused(Reason("settings-changed", message, fix))
+        way = f"bring it here, as with git restore --source BRANCH {FOLDER}, or", Command.of("init", by="person")
+        raise Refused(Reason.mended_by("settings-changed", message, *way))
 
 
 def _terms(contract: Contract) -> Contract:
@@ -163,8 +157,8 @@ def _terms(contract: Contract) -> Contract:
 
 
 def refuse_unmeasurable(limits: Limits | None, source: str) -> None:
-    if limits and limits.max_cost_usd and os.environ.get("CLAUDECODE"):
-        problem = f"{source}: limits.maxCostUsd cannot be held to, because Claude Code reports no cost"
+    if limits and limits.max_cost_usd and (client := clients.surrounding()) and not client.reports_cost:
+        problem = f"{source}: limits.maxCostUsd cannot be held to, because {client.name} reports no cost"
         raise InvalidInput.of(problem, fix="use maxDispatches or maxDurationMs")
 
 
@@ -185,8 +179,6 @@ def _contract(
     classification: Any = None,
     old: Contract | None = None,
 ) -> Contract:
-    from statemachines.tasks.documents.risk import Classification, classify
-
     refuse_unmeasurable(intake.limits, file.path)
     problems: list[str] = []
     intake = _with_resolved_paths(home.root, checkout, intake, problems)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from statemachines.evidence import tolerance
 from statemachines.evidence.flags import MEANINGS
 from statemachines.evidence.wording import listing
-from statemachines.kernel.errors import Reason
+from statemachines.kernel.errors import Command, Reason
 from statemachines.kernel.ledger import Reader
 from statemachines.kernel.lifecycle import Instance
 from statemachines.kernel.table import objections
@@ -78,7 +78,7 @@ def task_view(reader: Reader, state: TaskState, opened: OpenedTask, facts: Facts
         task.checkpoint,
         tuple(_notes(task)),
         waiting,
-        _commands_in(waiting) or _next_commands(reader, task, step),
+        _commands_in(waiting) or tuple(map(str, _next_commands(reader, task, step))),
         tuple(flag_views(task)),
         tuple(_tolerated(reader, opened, state)),
     )
@@ -205,7 +205,7 @@ def _over_budget(reader: Reader, task: Task, step: Step) -> tuple[Reason, ...]:
     return unaffordable and (*unaffordable, *step.reasons)
 
 
-def _next_commands(reader: Reader, task: Task, step: Step) -> tuple[str, ...]:
+def _next_commands(reader: Reader, task: Task, step: Step) -> tuple[Command, ...]:
     match step.action:
         case Action.NOTHING:
             return ()

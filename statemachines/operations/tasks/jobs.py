@@ -13,19 +13,20 @@ from statemachines.journal.journal import Journal
 from statemachines.kernel.errors import Reason, Refused
 from statemachines.kernel.ledger import Ledger, Reader, Rehearsal
 from statemachines.operations.cancellation import stop_if_cancelled
+from statemachines.operations.declaration import Progress
 from statemachines.operations.tasks import tallies
+from statemachines.operations.tasks.gathering import environment_digest
 from statemachines.operations.tasks.opened import (
     OpenedTask,
-    environment_digest,
     named_by_content,
     nonce,
     now_ms,
     reference,
     task_folder,
 )
-from statemachines.operations.tasks.views import Progress
+from statemachines.operations.tasks.tallies import trials_of
 from statemachines.tasks import commands, measurement
-from statemachines.tasks.advice import task_command
+from statemachines.tasks.advice import operator_command
 from statemachines.tasks.facts import Evidence
 from statemachines.tasks.machines.job import End, Job
 from statemachines.tasks.model import Task
@@ -122,7 +123,7 @@ def offer_as_baseline(opened: OpenedTask, job: Job, *, scratch: bool = False) ->
     """The next task that starts on this source need not run the check again."""
     check = opened.task.contract.settings_of(job.check)
     if job.end and job.end.trial and job.snapshot and job.snapshot == job.end.snapshot and job.ran_as(check):
-        opened.trials.remember(evolve(check, command=job.command), job.snapshot, job.end.trial, scratch=scratch)
+        trials_of(opened).remember(evolve(check, command=job.command), job.snapshot, job.end.trial, scratch=scratch)
 
 
 def record(journal: Journal, opened: OpenedTask, job: Job, result: jobs.JobResult) -> None:
@@ -170,7 +171,7 @@ def record(journal: Journal, opened: OpenedTask, job: Job, result: jobs.JobResul
     run = next((run for run in task.runs if run.job.id == job.id), None)
     tally = tallies.tally_of(opened, job.check, trial) if trial and run else None
     granted = tolerance.tolerated(journal, opened.project_id).tests_of(job.check)
-    observed = opened.trials.observed(trial) if trial and granted and not result.in_a_copy else None
+    observed = trials_of(opened).observed(trial) if trial and granted and not result.in_a_copy else None
     mended = tuple(passing(granted, observed)) if observed else ()
 
     def note(ledger: Ledger) -> None:
@@ -188,8 +189,10 @@ def _before_deadline(reader: Reader, task: Task, timeout: int) -> int:
     if (deadline := commands.deadline_ms(reader, task)) is None:
         return timeout
     if (left := deadline[0] - now_ms()) <= 0:
-        lift = task_command(deadline[1], "lift", "--ceiling", "durationMs", "--reason", "approved")
-        raise Refused(
-            Reason("check-timed-out", f"the deadline of {deadline[1]} has passed", f"an operator runs: {lift}")
-        )
+        lift = operator_command(deadline[1], "lift", "--ceiling", "durationMs", "--reason", "approved")
+        raise Refused(Reason.mended_by("check-timed-out", f"the deadline of {deadline[1]} has passed", lift))
     return min(timeout, left)
+
+
+def stop(opened: OpenedTask, job: Job) -> None:
+    jobs.stop(opened.home / job.folder)

@@ -1,4 +1,4 @@
-"""One task's place on disk: where its files are, and the facts that its guards are given."""
+"""A task with its place on disk: where its checkout, settings and evidence are now."""
 
 import os
 import time
@@ -6,30 +6,20 @@ from collections.abc import Collection, Iterable
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from statemachines.evidence.authorship import Authorship, authorship_of
-from statemachines.evidence.checks import TESTS
 from statemachines.evidence.custody import Fingerprints, custody_of
 from statemachines.kernel import codec, documents
 from statemachines.kernel.errors import InvalidInput
 from statemachines.kernel.ledger import Reader
-from statemachines.operations.tasks import changes
-from statemachines.tasks.facts import Evidence, Facts, SettingsChange
-from statemachines.tasks.machines.dispatch import COMPLETED, Dispatch, Kind
-from statemachines.tasks.model import Task, TaskState
+from statemachines.tasks.facts import Evidence, SettingsChange
+from statemachines.tasks.model import Task
 from statemachines.tasks.task.table import TASK
 from statemachines.workspace import evidence
-from statemachines.workspace.paths import FOLDER, ignores_case, inside
+from statemachines.workspace.paths import FOLDER, ignores_case, inside, paths_from
 from statemachines.workspace.root import Workspace
 
-if TYPE_CHECKING:
-    from statemachines.workspace.trials import Trials
-
 EVIDENCE = f"{FOLDER}/evidence"
-
-# What a shell or an agent's client sets for itself, and no test runner reads.
-_INCIDENTAL = ("_", "AI_AGENT", "CLAUDE", "CODEX", "COREPACK_ENABLE", "GIT_EDITOR", "OLDPWD", "PWD", "SHLVL")
 
 
 def now_ms() -> int:
@@ -39,10 +29,6 @@ def now_ms() -> int:
 def nonce() -> str:
     """Makes an id unlike any from an earlier journal, whose files may still lie around."""
     return os.urandom(2).hex()
-
-
-def environment_digest() -> str:
-    return codec.digest(sorted(ascii(pair) for pair in os.environ.items() if not pair[0].startswith(_INCIDENTAL)))[:16]
 
 
 def task_folder(id: str) -> str:
@@ -108,12 +94,6 @@ class OpenedTask:
         return authorship_of(self.reader, self.checkout_ids[0])
 
     @cached_property
-    def trials(self) -> "Trials":
-        from statemachines.workspace.trials import Trials
-
-        return Trials(self.workspace, self.checkout)
-
-    @cached_property
     def settings(self) -> dict[str, Fingerprints]:
         """The settings that it runs under, then any others that lie in its checkout, by the name of each place."""
         places = [self.at_home, *([Workspace(self.checkout)] if self.checkout != self.home else [])]
@@ -130,6 +110,10 @@ class OpenedTask:
                 return SettingsChange(tuple(keys), who.id, who.work)
         return None
 
+    def as_typed_in(self, cwd: Path | None, paths: Collection[str | Path]) -> tuple[str, ...]:
+        """Paths begin at `cwd` if that lies in the task's checkout, and otherwise at the checkout's root."""
+        return paths_from(cwd if paths and cwd and Workspace.find(cwd).root == self.checkout else None, paths)
+
     def shown(self, path: str) -> str:
         """A recorded path as the caller sees it: from their project's root, or in full."""
         return path if self.home == self.workspace.root else self.locate(path).as_posix()
@@ -143,12 +127,12 @@ class OpenedTask:
             root, name = next((pair for pair in found if pair[1]), (None, None))
             if root is None or name is None:
                 raise InvalidInput.of(f"{file.path}: is outside the project", fix=f"keep evidence under {EVIDENCE}")
-            relative = root == self.home or name in self._artifacts
+            relative = root == self.home or name in self.artifacts
             adopted.append(Evidence(name if relative else (root / name).as_posix(), file.sha256))
         return tuple(adopted)
 
     def locate(self, path: str) -> Path:
-        return (self.checkout if path in self._artifacts else self.home) / path
+        return (self.checkout if path in self.artifacts else self.home) / path
 
     def write(self, file: Evidence, content: bytes) -> None:
         self.keep_untracked()
@@ -174,37 +158,6 @@ class OpenedTask:
     def changed(self, before: str | None, after: str | None) -> tuple[str, ...]:
         return self.workspace.snapshots.changed(before, after) if before and after else ()
 
-    def facts(
-        self,
-        *,
-        dispatch: Dispatch | None = None,
-        cited: Iterable[Evidence] = (),
-        since: Iterable[str | None] = (),
-        snapshot: str | None = None,
-    ) -> Facts:
-        """What is so now. `dispatch`, `cited` and `since` add evidence and snapshots that the task lacks."""
-        task, contract = self.task, self.task.contract
-        now = snapshot or self.snapshot()
-        named = [*since, task.work and task.work.snapshot, dispatch and dispatch.snapshot]
-        if contract.intake.mode != "implement":
-            named.append(task.baseline)
-        relied_on = dict.fromkeys([*task.relied_on(now), *cited, *(dispatch.evidence if dispatch else ())])
-        artifacts = {path: self.sha256(path) for path in self._artifacts}
-        return Facts(
-            now,
-            # A message lists the first few; more would only swell the journal.
-            {old: self.changed(old, now)[:1000] for old in named if isinstance(old, str) and old != now},
-            tuple(pin.path for pin in (contract.intake_file, *contract.sources) if self.sha256(pin.path) != pin.sha256),
-            self._policy_change(),
-            tuple(file for file in relied_on if self.sha256(file.path) != file.sha256),
-            {path: sha256 for path, sha256 in artifacts.items() if sha256},
-            tuple(child for child, files in task.to_merge.items() if self.fingerprints(files) == files),
-            self.settings_change(),
-            now is not None and self._has_changed_nothing(now, artifacts),
-            self._idle_checks(now) if now else (),
-            environment=environment_digest() if any(run.job.by_worker for run in task.runs) else "",
-        )
-
     def fingerprints(self, paths: Iterable[str]) -> dict[str, str | None]:
         """What a snapshot counts of each file: a link's target, or content and executable bit. None if it is absent."""
         found: dict[str, str | None] = {}
@@ -217,39 +170,8 @@ class OpenedTask:
         return found
 
     @property
-    def _artifacts(self) -> tuple[str, ...]:
+    def artifacts(self) -> tuple[str, ...]:
         return self.task.contract.intake.analysis_artifacts + self.task.contract.intake.required_artifacts
-
-    def _has_changed_nothing(self, now: str, artifacts: dict[str, str | None]) -> bool:
-        """A finished child's work and a required artifact count, though neither is in the task's own change."""
-        task = self.task
-        done = [a for a in task.attempts if a.kind is Kind.IMPLEMENTATION and a.state is COMPLETED]
-        if not done or done[-1].consumed or any(a.kind is Kind.IMPLEMENTATION for a in task.in_flight):
-            return False
-        if TaskState.DONE in task.children.values() or any(map(artifacts.get, task.contract.outputs)):
-            return False
-        return now == changes.change_now(self, now).start
-
-    def _idle_checks(self, now: str) -> tuple[str, ...]:
-        contract = self.task.contract
-        named = {*contract.intake.required_checks, *(criterion.check for criterion in contract.measured_criteria)}
-        insisted_on = named - {TESTS}  # which `start` names by default
-        choosy = [n for n in contract.required_checks if contract.settings_of(n).paths and n not in insisted_on]
-        if not choosy or self.task.work_kind is not Kind.IMPLEMENTATION:
-            return ()
-        files = changes.files_in(self, changes.change_now(self, now))
-        return tuple(name for name in choosy if not contract.settings_of(name).is_called_for(files))
-
-    def _policy_change(self) -> str | None:
-        try:
-            now = documents.dump(self.at_home.policy())
-        except (InvalidInput, OSError) as error:
-            return (
-                f"the policy cannot be read: {error.reasons[0].message if isinstance(error, InvalidInput) else error}"
-            )
-        pinned = documents.dump(self.task.contract.policy)
-        differing = [f"{key} was {codec.dumps(was).decode()}" for key, was in pinned.items() if now[key] != was]
-        return f"the policy has changed since {self.task.id} began: {', '.join(differing)}" if differing else None
 
     def _where_now(self, recorded: str) -> Path:
         """A project that holds its own journal takes its tasks along when it is moved or copied."""

@@ -8,11 +8,15 @@ from shlex import join
 from statemachines.evidence.flags import MEANINGS, unanswered
 from statemachines.evidence.review import Finding, Verdict
 from statemachines.evidence.wording import listing
+from statemachines.operations.context import Context
 from statemachines.operations.tasks import changes
+from statemachines.operations.tasks.gathering import facts_of
 from statemachines.operations.tasks.opened import OpenedTask, named_by_content, task_folder
+from statemachines.operations.tasks.opening import dispatch_of
+from statemachines.operations.tasks.views import Launch
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.facts import Facts
-from statemachines.tasks.machines.dispatch import Dispatch, Kind, Purpose
+from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, Kind, Purpose
 from statemachines.tasks.machines.job import Status
 from statemachines.tasks.model import Task, TaskState
 from statemachines.tasks.runs import Run
@@ -22,7 +26,15 @@ DIFF_CHARACTERS = 40_000
 """How much of the diff a reviewer's prompt holds. The whole is then in a file."""
 
 
-def prompt(opened: OpenedTask, dispatch: Dispatch, earlier: Sequence[Dispatch], facts: Facts) -> str:
+def launch_of(context: Context, opened: OpenedTask, dispatch: str, facts: Facts | None = None) -> Launch:
+    reserved = dispatch_of(context, opened.task.id, dispatch).data
+    with context.journal.reading() as reader:
+        earlier = [reader.get(DISPATCH, a.id).data for a in opened.task.attempts if a.id != dispatch]
+    text = _prompt(opened, reserved, earlier, facts or facts_of(opened))
+    return Launch(dispatch, reserved.agent, text, opened.task.contract.route)
+
+
+def _prompt(opened: OpenedTask, dispatch: Dispatch, earlier: Sequence[Dispatch], facts: Facts) -> str:
     task = opened.task
     own_part = (
         _review(opened, dispatch, earlier, facts) if dispatch.kind is Kind.REVIEW else _work(opened, dispatch, facts)

@@ -4,113 +4,108 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from attrs import evolve
 
 from statemachines.evidence.scope import covers, within
 from statemachines.kernel import codec, documents
-from statemachines.kernel.errors import Reason, Refused, require
+from statemachines.kernel.errors import Blank, InvalidInput, Reason, Refused, require
 from statemachines.kernel.ledger import Ledger
+from statemachines.operations.context import Context
+from statemachines.operations.declaration import Document, Progress
 from statemachines.operations.tasks import changes, describing
 from statemachines.operations.tasks.contracts import refuse_unmeasurable
-from statemachines.operations.tasks.opened import EVIDENCE, OpenedTask, nonce, now_ms
-from statemachines.operations.tasks.reading import Document, Reading
-from statemachines.operations.tasks.views import DispatchView, Launch, Progress
+from statemachines.operations.tasks.gathering import facts_of
+from statemachines.operations.tasks.opened import EVIDENCE, OpenedTask, nonce, now_ms, reference
+from statemachines.operations.tasks.opening import commit, open_task
+from statemachines.operations.tasks.prompts import launch_of
+from statemachines.operations.tasks.views import DispatchView
 from statemachines.tasks import commands
 from statemachines.tasks.advice import task_command
+from statemachines.tasks.documents.requests import Request, WorkPacket
 from statemachines.tasks.documents.roles import role_for
 from statemachines.tasks.facts import Evidence, Facts
 from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, Kind, Purpose
 from statemachines.tasks.task import checking
-from statemachines.workspace.paths import inside
-from statemachines.workspace.root import Workspace
-
-if TYPE_CHECKING:
-    from statemachines.tasks.documents.requests import Request
+from statemachines.workspace.logs import log_tail
+from statemachines.workspace.paths import inside, paths_from
 
 
-class Reservations(Reading):
-    def reserve(self, id: str, request: "Request | Document", on_progress: Progress | None = None) -> DispatchView:
-        """Spend a slot on a dispatch. With a `requestKey`, the same request gives the same dispatch again.
+class Options(NamedTuple):
+    """What makes a request, for a caller who writes none out."""
 
-        Before a task's first writer, this runs its checks on the starting source.
-        """
-        from statemachines.tasks.documents.requests import Request
-
-        asked = documents.load(Request, request, "request")
-        _, opened = self._open(id)
-        dispatch = self._reserve(opened, asked, None, on_progress)
-        return describing.dispatch_view(opened, self._project.journal.get(DISPATCH, dispatch))
-
-    def usual_request(
-        self,
-        id: str,
-        kind: Kind | str | None = None,
-        purpose: Purpose | str = Purpose.DELIVERY,
-        *,
-        write: Sequence[str] = (),
-        cite: Sequence[str] = (),
-        start: Path | None = None,
-    ) -> "Request":
-        """The request that `advance` would make, by default for the task's own work, on the paths it has had.
-
-        Paths in `write` begin at `start` if that lies in the task's checkout, and otherwise at the checkout's root.
-        """
-        _, opened = self._open(id)
-        if start and Workspace.find(start).root == opened.checkout:
-            write = [os.path.join(start, path) if path.strip() else path for path in write]
-        wanted = documents.load(Kind, kind, "kind") if kind else None
-        request = usual_request(opened, wanted, documents.load(Purpose, purpose, "purpose"))
-        if write and request.work_packet:
-            request = evolve(request, work_packet=evolve(request.work_packet, files=tuple(write)))
-        elif write:
-            request = evolve(request, write_paths=tuple(write))
-        return evolve(request, evidence=tuple(map(self.ref, cite)))
-
-    def dispatch_prompt(self, id: str, dispatch: str) -> str:
-        """What to tell the worker: its tag, the contract, what it owns and how to hand off."""
-        return self._launch(self._open(id)[1], dispatch).prompt
-
-    def _reserve(
-        self, opened: OpenedTask, request: "Request", facts: Facts | None, on_progress: Progress | None
-    ) -> str:
-        command = reservation(opened, request, facts)
-        if request.kind is Kind.IMPLEMENTATION and any(
-            opened.task.contract.settings_of(check).command for check in opened.task.contract.required_checks
-        ):
-            from statemachines.operations.tasks import baselines
-
-            self._rehearse_but_for_baselines(command)
-            paths = resolved(opened.checkout, request.write_paths)
-            later = baselines.before_a_writer(self._project.journal, opened, paths, on_progress)
-            command = command if later.task == opened.task else reservation(later, request)
-        return self._commit(command)
-
-    def _rehearse_but_for_baselines(self, command: Callable[[Ledger], object]) -> None:
-        """No check is run for a reservation that would be refused anyway."""
-        try:
-            self._rehearse(command)
-        except Refused as refusal:
-            require(reason for reason in refusal.reasons if reason.code not in checking.BASELINE_CODES)
-
-    def _launch(self, opened: OpenedTask, dispatch: str, facts: Facts | None = None) -> Launch:
-        from statemachines.operations.tasks.prompts import prompt
-
-        reserved = self._dispatch_of(opened.task.id, dispatch).data
-        with self._project.journal.reading() as reader:
-            earlier = [reader.get(DISPATCH, a.id).data for a in opened.task.attempts if a.id != dispatch]
-        text = prompt(opened, reserved, earlier, facts or opened.facts())
-        return Launch(dispatch, reserved.agent, text, opened.task.contract.route)
+    kind: Kind | None
+    purpose: Purpose | None
+    write: Sequence[str]
+    cite: Sequence[str]
 
 
-def reservation(opened: OpenedTask, request: "Request", facts: Facts | None = None) -> Callable[[Ledger], str]:
+def reserve(
+    context: Context,
+    id: str,
+    request: Request | Document | None,
+    options: Options,
+    cwd: Path | None,
+    on_progress: Progress | None,
+) -> DispatchView:
+    if request is not None and any(options):
+        raise InvalidInput.of("--request: cannot be combined with --kind, --purpose, --write or --cite")
+    asked = None if request is None else documents.load(Request, request, "request")
+    _, opened = open_task(context, id)
+    dispatch = reserve_opened(context, opened, asked or _request_from(opened, options, cwd), None, on_progress)
+    return describing.dispatch_view(opened, context.journal.get(DISPATCH, dispatch))
+
+
+def _request_from(opened: OpenedTask, options: Options, cwd: Path | None) -> Request:
+    request, write = (
+        usual_request(opened, options.kind, options.purpose or Purpose.DELIVERY),
+        opened.as_typed_in(cwd, options.write),
+    )
+    if write and request.work_packet:
+        request = evolve(request, work_packet=evolve(request.work_packet, files=write))
+    elif write:
+        request = evolve(request, write_paths=write)
+    return evolve(
+        request, evidence=tuple(reference(opened.workspace.root, file) for file in paths_from(cwd, options.cite))
+    )
+
+
+def dispatch_prompt(context: Context, id: str, dispatch: str) -> str:
+    return launch_of(context, open_task(context, id)[1], dispatch).prompt
+
+
+def reserve_opened(
+    context: Context, opened: OpenedTask, request: Request, facts: Facts | None, on_progress: Progress | None
+) -> str:
+    command = reservation(opened, request, facts)
+    if request.kind is Kind.IMPLEMENTATION and any(
+        opened.task.contract.settings_of(check).command for check in opened.task.contract.required_checks
+    ):
+        from statemachines.operations.tasks import baselines  # which loads all that running a check needs
+
+        rehearse_but_for_baselines(context, command)
+        paths = resolved(opened.checkout, request.write_paths)
+        later = baselines.before_a_writer(context.journal, opened, paths, on_progress)
+        command = command if later.task == opened.task else reservation(later, request)
+    return commit(context, command)
+
+
+def rehearse_but_for_baselines(context: Context, command: Callable[[Ledger], object]) -> None:
+    """No check is run for a reservation that would be refused anyway."""
+    try:
+        context.rehearse(command)
+    except Refused as refusal:
+        require(reason for reason in refusal.reasons if reason.code not in checking.BASELINE_CODES)
+
+
+def reservation(opened: OpenedTask, request: Request, facts: Facts | None = None) -> Callable[[Ledger], str]:
     """Gathers the facts, and gives the command to run on them."""
     refuse_unmeasurable(request.limits, "request")
     task = opened.task
     cited = opened.adopt([request.evidence] if isinstance(request.evidence, Evidence) else request.evidence or ())
     paths = resolved(opened.checkout, request.write_paths)
-    seen = facts or opened.facts(cited=cited, snapshot=opened.snapshot(paths))
+    seen = facts or facts_of(opened, cited=cited, snapshot=opened.snapshot(paths))
     packet = request.work_packet
     files = resolved(opened.checkout, packet.files if packet else ())
     seen = evolve(seen, ignored_paths=_ignored(opened, (*paths, *files)) if seen.snapshot else ())
@@ -148,9 +143,7 @@ def reservation(opened: OpenedTask, request: "Request", facts: Facts | None = No
     )
 
 
-def usual_request(opened: OpenedTask, kind: Kind | None, purpose: Purpose) -> "Request":
-    from statemachines.tasks.documents.requests import Request, WorkPacket
-
+def usual_request(opened: OpenedTask, kind: Kind | None, purpose: Purpose) -> Request:
     task = opened.task
     kind = kind or (Kind.ANALYSIS if purpose is Purpose.QA else task.work_kind)
     if purpose is Purpose.REPAIR:
@@ -173,26 +166,23 @@ def _ignored(opened: OpenedTask, paths: Sequence[str]) -> tuple[str, ...]:
 
 def _repair_bounded(opened: OpenedTask, write_paths: tuple[str, ...], files: tuple[str, ...]) -> Iterator[Reason]:
     """A repair has a work packet that names exact files, and may write nothing else."""
-    fix = (
-        f"name the files in workPacket.files, or run: {task_command(opened.task.id, 'reserve', '--purpose', 'repair')}"
-    )
+    repair = opened.task.id, "reserve", "--purpose", "repair"
+    way = "name the files in workPacket.files, or run:", task_command(*repair)
     if not files:
-        fix = task_command(opened.task.id, "reserve", "--purpose", "repair", "--write", "FILE")
-        yield Reason("repair-unbounded", "the repair has no workPacket with files", fix)
+        named = task_command(*repair, "--write", Blank("FILE"))
+        yield Reason.mended_by("repair-unbounded", "the repair has no workPacket with files", named)
         return
     for file in files:
         path = opened.checkout / file
         if os.path.isdir(path) or (re.search("[*?]", file) and not os.path.exists(path)):
-            yield Reason("repair-unbounded", f"{file} is not one exact file", fix)
+            yield Reason.mended_by("repair-unbounded", f"{file} is not one exact file", *way)
     for owned in write_paths:
         if not any(covers(owned, file) for file in files):
-            yield Reason("repair-unbounded", f"{owned} is not among the work packet's files", fix)
+            yield Reason.mended_by("repair-unbounded", f"{owned} is not among the work packet's files", *way)
 
 
 def _files_to_repair(opened: OpenedTask) -> tuple[str, ...]:
     """Within the task's paths: the files that it was given or has changed, and those that the feedback mentions."""
-    from statemachines.workspace.jobs import log_tail
-
     task = opened.task
     snapshot = opened.snapshot()
     review = task.review.assessment if task.review else None

@@ -6,12 +6,16 @@ from statemachines.evidence.comparison import EVERYTHING, EXIT, Before, Comparis
 from statemachines.evidence.tally import Tally
 from statemachines.evidence.trial import Trial
 from statemachines.operations.tasks.opened import OpenedTask
-from statemachines.tasks import advice
 from statemachines.tasks.events import Recount
 from statemachines.tasks.runs import Stand
+from statemachines.workspace.trials import Trials
 
 FOR_ONE_TASK = {EXIT, EVERYTHING}
 """Failures that name no test, so that nothing could show when they are mended."""
+
+
+def trials_of(opened: OpenedTask) -> Trials:
+    return Trials(opened.workspace, opened.checkout)
 
 
 def before_of(opened: OpenedTask, check: str) -> Before | None:
@@ -21,7 +25,7 @@ def before_of(opened: OpenedTask, check: str) -> Before | None:
     sides: list[Observed | None] = []
     for stand in Stand:
         trials = [b.trial for b in opened.task.baselines_of(check, stand) if b.trial and b.is_usable]
-        runs = [run for trial in trials if (run := opened.trials.observed(trial))]
+        runs = [run for trial in trials if (run := trials_of(opened).observed(trial))]
         if len(runs) < len(trials):
             return None
         sides.append(updated(runs[0], runs[-1]) if len(runs) > 1 else next(iter(runs), None))
@@ -35,9 +39,10 @@ def may_fail(opened: OpenedTask, check: str) -> set[str]:
 
 def comparison_of(opened: OpenedTask, check: str, trial: Trial) -> Comparison:
     if (before := before_of(opened, check)) is None:
-        fix = advice.skip_baseline(opened.task.id)
-        return Comparison(not_run=f"its results at the start are gone; an operator may run: {fix}", stuck=True)
-    if (now := opened.trials.observed(trial)) is None:
+        return Comparison(
+            not_run="its results at the start are gone, and only `skip-baseline` goes on without them", stuck=True
+        )
+    if (now := trials_of(opened).observed(trial)) is None:
         return Comparison(not_run="its results are gone", stuck=True)
     return compare(now, before, may_fail(opened, check))
 

@@ -8,6 +8,7 @@ from statemachines.evidence.wording import listing
 from statemachines.kernel.errors import InvalidInput
 from statemachines.operations.tasks import tallies
 from statemachines.operations.tasks.opened import OpenedTask
+from statemachines.operations.tasks.tallies import trials_of
 from statemachines.tasks.runs import Waiver
 
 
@@ -27,7 +28,7 @@ def waivers(opened: OpenedTask, reason: str, named: Sequence[str]) -> tuple[Waiv
 def _tolerable(opened: OpenedTask, check: str, *, by_name: bool) -> list[str]:
     before = tallies.before_of(opened, check) or Before()
     run = opened.task.last_run(check)
-    latest = opened.trials.observed(run.trial) if run and run.trial else None
+    latest = trials_of(opened).observed(run.trial) if run and run.trial else None
     found = compare(latest, before) if latest else None
     if before.start is None:
         return list(found.broken) if found and by_name else []

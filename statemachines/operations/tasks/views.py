@@ -3,8 +3,7 @@
 They are named tuples, which cost a fraction of an attrs class to define, because every command starts by loading them.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from statemachines.evidence import flags
 from statemachines.evidence.review import Assessment
@@ -18,9 +17,6 @@ from statemachines.tasks.facts import Evidence
 from statemachines.tasks.machines.dispatch import DispatchState, Kind, Purpose, Usage
 from statemachines.tasks.machines.job import JobState, Status
 from statemachines.tasks.model import TaskState
-
-Progress: TypeAlias = Callable[[str, float, str], None]
-"""Called now and then with a check's name, the seconds that it has run, and the last line of its log."""
 
 
 class DispatchView(NamedTuple):
@@ -192,3 +188,14 @@ class Packet(NamedTuple):
     contract_hash: str
     snapshot: str | None
     notes: tuple[str, ...]
+
+
+class Closable(NamedTuple):
+    id: str
+    target: str
+    reasons: tuple[Reason, ...] = ()
+
+
+class Binding(NamedTuple):
+    id: str
+    session: str

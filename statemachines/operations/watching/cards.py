@@ -10,6 +10,7 @@ from statemachines.cer.status import CycleView, status
 from statemachines.journal.transaction import View
 from statemachines.kernel.errors import Reason
 from statemachines.operations.tasks import describing
+from statemachines.operations.tasks.gathering import facts_of
 from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.operations.tasks.views import Gate, TaskView
 from statemachines.operations.watching.index import Key, Row, Standing
@@ -83,7 +84,7 @@ def moved_at(reader: View, machine: str, id: str) -> str:
 
 def task_view(reader: View, state: TaskState, opened: OpenedTask) -> tuple[TaskView, Facts]:
     """As `inspect` gives it, but without recording jobs that have ended. No source matters to an ended task."""
-    facts = Facts(opened.task.work.snapshot if opened.task.work else None) if state in TASK.final else opened.facts()
+    facts = Facts(opened.task.work.snapshot if opened.task.work else None) if state in TASK.final else facts_of(opened)
     return describing.task_view(reader, state, opened, facts), facts
 
 

@@ -1,7 +1,5 @@
 """A sample of each document that `statemachines cycle` takes, for `--help`."""
 
-from textwrap import indent
-
 FACTS = """\
 {"authorityClear": true, "acceptanceClear": true, "reversible": true,
  "formalAcceptance": true, "externalEffect": false, "longRunning": false}"""
@@ -75,7 +73,3 @@ CLOSURE = """\
 
 TIDYING = """\
 {"titles": {"c-1": "🚀 C:01✓｜Rename the flag", "t-1": "E1:01✓｜Rename the flag"}, "archived": []}"""
-
-
-def epilog(option: str, sample: str) -> str:
-    return f"\b\nA sample for {option}:\n{indent(sample, '  ')}"

@@ -1,0 +1,138 @@
+"""Makes commands of the verbs' declarations."""
+
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from enum import Enum
+from pathlib import Path
+from textwrap import indent
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import click
+
+from statemachines.cli.output import DOCUMENT, Command, Group, progress, show, show_unmet
+from statemachines.kernel import codec, documents
+from statemachines.kernel.errors import InvalidInput, Refused
+from statemachines.operations.declaration import Form, Parameter, Service, Verb, verbs_of
+from statemachines.operations.project import Project
+
+Texts = Mapping[object, Callable[[Any], str]]
+"""How a result reads, by its verb's name, by its key or by its type. Any other is shown as JSON."""
+
+
+class Verbs(Group):
+    """A service's verbs. Each becomes a command only when it is asked for."""
+
+    def __init__(self, name: str, service: type[Service[Any]], texts: Texts) -> None:
+        super().__init__(name, help=inspect.getdoc(service))
+        self._service, self._texts = service, texts
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(verbs_of(self._service))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        verb = verbs_of(self._service).get(cmd_name)
+        return VerbCommand(verb, self._service, self._texts) if verb else None
+
+
+class VerbCommand(Command):
+    def __init__(self, verb: Verb[..., Any], service: type[Service[Any]], texts: Texts) -> None:
+        declared, samples = verb.declared, (each for each in verb.parameters if each.arg.sample)
+        super().__init__(
+            verb.name,
+            params=[_parameter(each) for each in verb.parameters],
+            callback=self._perform,
+            help=inspect.getdoc(verb.call),
+            epilog="\n\n".join(f"\b\nA sample for {_flag(each)}:\n{indent(each.arg.sample, '  ')}" for each in samples),
+            caller=declared.caller,
+            for_a_person=declared.for_a_person,
+        )
+        self._verb, self._service, self._texts = verb, service, texts
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Lets an option take several paths in a row, as a shell's wildcard gives them."""
+        flags = [_flag(each) for each in self._verb.parameters if each.arg.form is Form.PATHS]
+        spread: list[str] = []
+        for word in args:
+            follows_a_path = len(spread) > 1 and spread[-2] in flags and not word.startswith("-")
+            spread += [spread[-2], word] if follows_a_path else [word]
+        try:
+            return super().parse_args(ctx, spread)
+        except click.MissingParameter:  # the last word was an argument of its own
+            return super().parse_args(ctx, args)
+
+    def _perform(self, **typed: Any) -> None:
+        verb, source = self._verb, click.get_current_context().get_parameter_source
+        given = {name: value for name, value in typed.items() if source(name) is not click.core.ParameterSource.DEFAULT}
+        if empty := [
+            each for each in verb.parameters if given.get(each.name, ()) is None and each.arg.form is not Form.JSON
+        ]:
+            raise InvalidInput.of(*(f"{each.name}: must be an object, not null" for each in empty))
+        with Project.open() as project, progress() as on_progress:
+            missing = (each for each in verb.parameters if each.name not in given)
+            given |= {each.name: each.arg.otherwise(project.context) for each in missing if each.arg.otherwise}
+            try:
+                result = verb.perform(self._service(project.context), given, cwd=Path.cwd(), on_progress=on_progress)
+            except Refused as refusal:
+                if not refusal.details:
+                    refusal.add_note(f"Cannot {verb.name} {given.get('id', '')}".rstrip())
+                raise
+        answer, ways = verb.answer(result, given), (verb.name, verb.declared.key, type(result))
+        describe = next(filter(None, map(self._texts.get, ways)), lambda _: codec.pretty(answer))
+        if verb.declared.unmet and (reasons := tuple(verb.declared.unmet(result))):
+            show_unmet(answer, describe(result), reasons)
+        show(answer, lambda: describe(result))
+
+
+def _flag(parameter: Parameter) -> str:
+    return parameter.arg.flag or f"--{parameter.name.replace('_', '-')}"
+
+
+def _parameter(parameter: Parameter) -> click.Parameter:
+    arg, kind = parameter.arg, _bare(parameter.takes)
+    required = parameter.default is inspect.Parameter.empty and not arg.otherwise
+    many = get_origin(kind) is tuple
+    if arg.form is Form.POSITIONAL:
+        return click.Argument([parameter.name], required=required, nargs=-1 if many else 1, metavar=arg.metavar)
+    is_choice = get_origin(kind) is Literal or (isinstance(kind, type) and issubclass(kind, Enum))
+    choices = click.Choice(documents.dump(get_args(kind) or list(kind))) if is_choice else None
+    return click.Option(
+        [_flag(parameter), parameter.name],
+        type=DOCUMENT if arg.form is Form.DOCUMENT else choices or (kind if kind in (int, bool) else str),
+        callback=_READERS.get(arg.form),
+        is_flag=kind is bool or None,
+        multiple=many or arg.form is Form.PAIRS,
+        required=required,
+        metavar=arg.metavar or None,
+        help=arg.help,
+    )
+
+
+def _bare(kind: Any) -> Any:
+    """Without its rules, and without None."""
+    if get_origin(kind) in (Annotated, Union, UnionType):
+        return _bare(next(member for member in get_args(kind) if member is not NoneType))
+    return kind
+
+
+def _json(_: click.Context, option: click.Parameter, text: str | None) -> object:
+    return None if text is None else documents.parse(text, option.opts[0], Decimal)
+
+
+def _pairs(_: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    if malformed := [pair for pair in pairs if "=" not in pair]:
+        raise InvalidInput.of(*(f"{option.opts[0]}: {pair} is not NAME=VALUE" for pair in malformed))
+    return {name: value for name, _, value in (pair.partition("=") for pair in pairs)}
+
+
+def _pinned(_: click.Context, option: click.Parameter, name: str) -> object:
+    if name != "-" and os.path.isfile(name) and not name.startswith("/dev/"):
+        return Path(name)
+    if isinstance(given := DOCUMENT.convert(name, None, None), str):
+        raise InvalidInput.of(f"{option.name}: must be an object, not text")
+    return given
+
+
+_READERS: dict[Form, Callable[..., object]] = {Form.JSON: _json, Form.PAIRS: _pairs, Form.PINNED_DOCUMENT: _pinned}
