@@ -47,7 +47,7 @@ def test_each_guarantee_names_a_test_that_exists():
 
 def test_the_architectures_guard_works(repo):
     example = {}
-    exec(blocks("docs/architecture.md", "python")[0], example)
+    exec(blocks("docs/architecture.md", "python")[1], example)
     team = Team(repo)
     team.init()
     dispatch = team.project.journal.get(DISPATCH, team.reserve()).data

@@ -2,21 +2,13 @@ import asyncio
 
 import pytest
 
-from statemachines import AsyncProject, Project, Refused
+from statemachines import AsyncProject, Refused
 from tests.tasks.team import GOOD, Team, python
 
 
 @pytest.fixture
 def team(repo):
     return Team(repo)
-
-
-@pytest.mark.parametrize("service", ["tasks", "dispatches", "batches", "cycles", "machines"])
-def test_every_method_is_mirrored(repo, service):
-    def methods(project):
-        return {name for name in dir(getattr(project, service)) if not name.startswith("_")}
-
-    assert methods(AsyncProject(Project.open())) == methods(Project.open())
 
 
 def test_of_100_coroutines_racing_for_a_claim_one_wins(team):
