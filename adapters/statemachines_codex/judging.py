@@ -119,9 +119,9 @@ def _result(batch: OpenBatch) -> Result:
 def _disposition(batch: OpenBatch, said: Findings) -> Disposition:
     """Working material with no effect. This controller never promotes anything to an authority."""
     return Disposition(
-        AcceptedAs.WORKING_CANDIDATE,
-        AuthorityEffect.NONE,
-        ProgressEffect.NONE,
+        accepted_as=AcceptedAs.WORKING_CANDIDATE,
+        authority_effect=AuthorityEffect.NONE,
+        progress_effect=ProgressEffect.NONE,
         permitted_next_use=("working material for later batches",),
         forbidden_next_use=("a source of truth",),
         adjacent_backlog=said.adjacent_backlog,
