@@ -13,7 +13,7 @@ from statemachines.mcp.deriving import task_tools
 from statemachines.mcp.schema import schema_of
 from statemachines.operations.declaration import Caller
 from statemachines.operations.tasks.verbs import Tasks
-from tests.claude.hooks import PASSES, Session
+from tests.claude.hooks import PASSES, Agent, by_command
 from tests.docs.blocks import blocks
 from tests.tasks.team import Team
 
@@ -27,7 +27,8 @@ def team(repo):
 
 def test_the_manuals_verb_reaches_every_front_from_its_one_declaration(team, cli, monkeypatch):
     team.init()
-    coordinator, line = Session(team.root, "command"), "statemachines task count --state INIT"
+    coordinator = Agent(by_command(cli, monkeypatch), team.root, team.root.parent / "home")
+    line = "statemachines task count --state INIT"
     assert coordinator.runs(line).codes == ["operator-only"]
     example = {}
     exec(blocks("docs/architecture.md", "python")[0], example)
