@@ -206,8 +206,7 @@ def _next(
     else:
         yield cycle.command("send", "--packet", FILE)
         if cycle.batches and not (cycle.defects or cycle.unmet or cycle.persistence_owed_by):
-            checked = cycle.one_step or cycle.checked_since_last_batch
-            yield cycle.command("close") if checked else cycle.command("checkpoint", "--checkpoint", FILE)
+            yield cycle.steps_to_close[0]
 
 
 def _card(state: CycleState, cycle: Cycle, version: str) -> str:

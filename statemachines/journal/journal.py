@@ -7,15 +7,20 @@ import time
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from contextvars import ContextVar
-from typing import IO, Any, Self, TypeVar
+from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 
-from statemachines import journal
+from statemachines.deferring import deferred
 from statemachines.journal.faults import Closed, Deadlock
 from statemachines.journal.rows import Entry
 from statemachines.journal.sqlite import SqliteStore, ThrowAwayStore
 from statemachines.journal.store import Mode, Store
 from statemachines.journal.transaction import Transaction, View
 from statemachines.kernel.lifecycle import Instance, Lifecycle
+
+if TYPE_CHECKING:
+    from statemachines.journal import audit, backups, postgres, transfer
+else:
+    globals().update(deferred(__package__, "audit backups postgres transfer"))
 
 S = TypeVar("S", bound=Hashable)
 D = TypeVar("D")
@@ -51,10 +56,10 @@ class Journal:
             return cls(store)
 
     @staticmethod
-    def restore(location: str | os.PathLike[str], file: IO[bytes]) -> "journal.transfer.Transfer":
+    def restore(location: str | os.PathLike[str], file: IO[bytes]) -> "transfer.Transfer":
         """Make a journal at `location` from what `export` wrote, all or nothing. An empty one may be there."""
         with closing(_store_at(location, TIMEOUT)) as store:
-            return journal.transfer.restore(store, file, str(getattr(file, "name", "the file")))
+            return transfer.restore(store, file, str(getattr(file, "name", "the file")))
 
     def close(self) -> None:
         self.store.close()
@@ -174,19 +179,19 @@ class Journal:
         except Closed:
             return []
 
-    def verify(self, machines: Iterable[Lifecycle[Any, Any, Any]] = ()) -> "journal.audit.Audit":
+    def verify(self, machines: Iterable[Lifecycle[Any, Any, Any]] = ()) -> "audit.Audit":
         """Check every chain and every stored state, and replay the instances of `machines`."""
         with self.store.session("read") as session:
-            return journal.audit.verify(session, machines)
+            return audit.verify(session, machines)
 
-    def export(self, file: IO[bytes] | str | os.PathLike[str]) -> "journal.transfer.Transfer":
+    def export(self, file: IO[bytes] | str | os.PathLike[str]) -> "transfer.Transfer":
         """Write the whole journal, as it is at one moment, for `restore`.
 
         At a path, it replaces only an earlier export that holds nothing which the new one lacks.
         """
         if isinstance(file, str | os.PathLike):
-            return journal.backups.back_up(self.store, file)
-        return journal.transfer.export(self.store, file)
+            return backups.back_up(self.store, file)
+        return transfer.export(self.store, file)
 
     def _outer(self) -> Transaction | None:
         for transaction in _BEGUN_HERE.get():
@@ -223,5 +228,5 @@ def _store_at(location: str | os.PathLike[str], timeout: float) -> Store:
     """The store that a path or a URL names. Nothing is opened yet."""
     text = os.fspath(location)
     if "://" in text or "password=" in text or text.startswith(("postgres:", "postgresql:")):
-        return journal.postgres.PostgresStore(text, timeout)
+        return postgres.PostgresStore(text, timeout)
     return ThrowAwayStore(timeout) if text == ":memory:" else SqliteStore(text, timeout)

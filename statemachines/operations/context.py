@@ -4,9 +4,9 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
+from statemachines.deferring import deferred
 from statemachines.journal.journal import TIMEOUT, Journal
 from statemachines.kernel.ledger import Ledger, Rehearsal
-from statemachines.operations.deferring import deferred
 from statemachines.workspace.root import Workspace
 
 if TYPE_CHECKING:

@@ -4,10 +4,10 @@ import os
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
+from statemachines.deferring import deferred
 from statemachines.journal.journal import TIMEOUT, Journal
 from statemachines.operations.context import Context
 from statemachines.operations.declaration import Blocking
-from statemachines.operations.deferring import deferred
 from statemachines.workspace.root import Workspace
 
 if TYPE_CHECKING:

@@ -14,10 +14,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, TYPE_CHECKING, Any, Literal
 
 from attrs import Factory, asdict, evolve, field, frozen
 
+from statemachines.deferring import deferred
 from statemachines.evidence.checks import CheckSettings, plain
 from statemachines.evidence.trial import Trial
 from statemachines.kernel import codec
@@ -32,6 +33,11 @@ from statemachines.workspace.outcome import REPORTS, RESULT, publish
 from statemachines.workspace.programs import runner_programs
 from statemachines.workspace.root import Workspace
 from statemachines.workspace.runners import instrument
+
+if TYPE_CHECKING:
+    from statemachines.workspace import processes
+else:
+    globals().update(deferred(__package__, "processes"))
 
 if sys.platform != "win32":
     import fcntl
@@ -279,8 +285,6 @@ def _end(folder: Path, ending: Ending, detail: str) -> JobResult:
     if (job := _job(folder)) is None:
         return _bare_result(folder, "lost", f"its records in {folder} are gone")
     if job.host == paths.host_name():
-        from statemachines.workspace import processes
-
         processes.end_all(lambda: processes.of_job(job.marker, processes.session_in(folder / PID)))
     _clear_away(job)
     last_words = (evidence.read(folder, _OWN_LOG) or b"").decode(errors="replace").splitlines()[-1:]

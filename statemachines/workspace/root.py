@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from statemachines.deferring import deferred
 from statemachines.evidence.policy import COMPATIBILITY, STANDALONE, Policy, Settings
 from statemachines.kernel import documents
 from statemachines.kernel.errors import InvalidInput
@@ -15,7 +16,9 @@ from statemachines.workspace.repository import repository_around, repository_at
 from statemachines.workspace.settings import EXECUTION, PROJECT, SettingsFiles, label
 
 if TYPE_CHECKING:
-    from statemachines.workspace.snapshot import Snapshots
+    from statemachines.workspace import snapshot
+else:
+    globals().update(deferred(__package__, "snapshot"))
 
 JOURNAL = "journal.db"
 GITIGNORE = f"# Only the settings are tracked.\n*\n!/{EXECUTION}\n!/{PROJECT}\n"
@@ -135,7 +138,5 @@ class Workspace:
             return Settings()
 
     @cached_property
-    def snapshots(self) -> "Snapshots":
-        from statemachines.workspace.snapshot import Snapshots
-
-        return Snapshots(self.state_dir, self.journal_file)
+    def snapshots(self) -> "snapshot.Snapshots":
+        return snapshot.Snapshots(self.state_dir, self.journal_file)

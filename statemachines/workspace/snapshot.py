@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from statemachines.deferring import deferred
 from statemachines.evidence.results import Edit
 from statemachines.journal.files import JOURNAL_SUFFIXES
 from statemachines.kernel.errors import Reason, Unavailable
-from statemachines.workspace import source
 from statemachines.workspace.listing import tracked_names
 from statemachines.workspace.paths import checkout_id, inside, real
 from statemachines.workspace.repository import repository_around
@@ -21,6 +22,23 @@ from statemachines.workspace.source.marks import Files
 from statemachines.workspace.source.names import names_of, path_of, source_among
 from statemachines.workspace.source.scan import scan
 from statemachines.workspace.source.store import Gap, Store, StoreFailed
+
+if TYPE_CHECKING:
+    from statemachines.workspace.source import (
+        arrivals,
+        commits,
+        grafts,
+        ignored,
+        inventory,
+        patches,
+        pruning,
+        restoring,
+        rules,
+    )
+    from statemachines.workspace.source.patches import FilePatch
+else:
+    _RARER_JOBS = "arrivals commits grafts ignored inventory patches pruning restoring rules"
+    globals().update(deferred(f"{__package__}.source", _RARER_JOBS))
 
 ANYTHING = (".",)
 """What differs between two snapshots when the record of either is gone: the whole checkout may."""
@@ -81,28 +99,28 @@ class Snapshots:
         *,
         checkout: Path | None = None,
         commit: str | None = None,
-    ) -> Iterator["source.patches.FilePatch"]:
+    ) -> Iterator["FilePatch"]:
         """A patch for each changed file. Content that was never kept is looked for in `commit` of `checkout`."""
 
         def read(name: bytes, mark: bytes) -> bytes | Gap:
             content = self._store.read(name, mark)
             if content is Gap.GONE and checkout and commit and git.is_installed():
-                found = source.commits.committed_content(checkout, commit, name, mark)
+                found = commits.committed_content(checkout, commit, name, mark)
                 return content if found is None else found
             return content
 
         try:
-            return source.patches.patches(self._changes(before, after, paths), read)
+            return patches.patches(self._changes(before, after, paths), read)
         except RecordGone:
             text = "Any file may have changed: the list of a snapshot's files is gone\n"
-            return iter([source.patches.FilePatch(".", text)])
+            return iter([patches.FilePatch(".", text)])
 
     def graft(self, base: str, other: str, paths: Iterable[str]) -> str:
         """The snapshot that is `base` with the files `paths` as `other` has them, or lacks them."""
         if base == other or not (names := names_of(paths)):
             return base
         files, donor = self._files(base), self._files(other)
-        grafted = source.grafts.overlay(files, names, {name: donor[name] for name in names & donor.keys()})
+        grafted = grafts.overlay(files, names, {name: donor[name] for name in names & donor.keys()})
         return self._leases.grant(self._manifests.add_files(grafted))
 
     def as_committed(
@@ -117,10 +135,10 @@ class Snapshots:
         if git.repository_of(checkout := _existing(checkout)) is None:
             return snapshot
         excluded = self._excluded(checkout, exclude)
-        names = source.commits.uncommitted(checkout) if paths is None else names_of(paths)
+        names = commits.uncommitted(checkout) if paths is None else names_of(paths)
         if not (places := set(source_among(names, excluded))):
             return snapshot
-        with source.grafts.committed(self._files(snapshot), checkout, commit, places, excluded) as (files, written):
+        with grafts.committed(self._files(snapshot), checkout, commit, places, excluded) as (files, written):
             snapshot = self._leases.grant(self._manifests.add_files(files))
             with suppress(StoreFailed):
                 keep(self._store, {name: files[name] for name in written.keys() & files.keys()}, written.__getitem__)
@@ -134,14 +152,14 @@ class Snapshots:
         """What came into HEAD from elsewhere after it was at `since`: commits, and the paths to take from each."""
         if (head := self.head(checkout)) is None or head == since:
             return []
-        found = source.arrivals.arrivals(checkout, since, since_ms, head)
+        found = arrivals.arrivals(checkout, since, since_ms, head)
         return [(commit, tuple(map(path_of, sorted(names)))) for commit, names in found]
 
     def restore(self, snapshot: str, folder: Path, checkout: Path) -> None:
         """Write `snapshot` into the empty `folder`, with the ignored files of `checkout` that its tests may need."""
-        ignored = list(self._survey(checkout := _existing(checkout), ()))
-        source.restoring.write_source(self._store, self._files(snapshot), folder, checkout)
-        source.restoring.add_ignored(ignored, folder, checkout)
+        entries = list(self._survey(checkout := _existing(checkout), ()))
+        restoring.write_source(self._store, self._files(snapshot), folder, checkout)
+        restoring.add_ignored(entries, folder, checkout)
 
     def tracked(self, checkout: Path, paths: Iterable[str]) -> tuple[str, ...]:
         """Those of `paths` that git tracks, or that are folders with a tracked file."""
@@ -152,20 +170,20 @@ class Snapshots:
 
     def ignored_paths(self, checkout: Path, paths: Iterable[str]) -> tuple[str, ...]:
         """Those of `paths`, which need not exist, that git ignores and tracks nothing in."""
-        names = source.rules.ignored_among(_existing(checkout), names_of(paths := tuple(paths)))
-        ignored = [path for path in paths if names_of([path]) & names]
-        tracked = self.tracked(checkout, ignored)
-        return tuple(path for path in ignored if path not in tracked)
+        names = rules.ignored_among(_existing(checkout), names_of(paths := tuple(paths)))
+        matching = [path for path in paths if names_of([path]) & names]
+        tracked = self.tracked(checkout, matching)
+        return tuple(path for path in matching if path not in tracked)
 
     def take_ignored(self, checkout: Path, exclude: Iterable[str] = ()) -> str:
         """The hash of an inventory of the ignored files. None of their content is kept."""
         cache = self._cache(checkout := _existing(checkout)).with_suffix(".ignored")
-        return source.inventory.take_inventory(self._manifests, checkout, self._survey(checkout, exclude), cache)
+        return inventory.take_inventory(self._manifests, checkout, self._survey(checkout, exclude), cache)
 
     def ignored_changes(self, before: str, after: str) -> tuple[str, ...]:
         """The ignored files that were made or changed between two inventories, other than tools' byproducts."""
         try:
-            return tuple(map(path_of, source.inventory.made_or_changed(self._manifests, before, after)))
+            return tuple(map(path_of, inventory.made_or_changed(self._manifests, before, after)))
         except RecordGone:
             return ANYTHING
 
@@ -175,19 +193,19 @@ class Snapshots:
         What another running program has just taken is spared. Generators are read after that is settled, so one
         that reads the journal misses no task that starts meanwhile. They must take no snapshot: the store is locked.
         """
-        return self._store.keep_only(lambda: source.pruning.needed(self._manifests, self._leases, keep, changes))
+        return self._store.keep_only(lambda: pruning.needed(self._manifests, self._leases, keep, changes))
 
     def _files(self, snapshot: str) -> Files:
-        return source.grafts.files_of(self._manifests, snapshot)
+        return grafts.files_of(self._manifests, snapshot)
 
     def _changes(self, before: str, after: str, paths: Iterable[str] | None) -> list[Change]:
         changes = self._manifests.changes(before, after)
         names = None if paths is None else names_of(paths)
         return [change for change in changes if names is None or change.name in names]
 
-    def _survey(self, checkout: Path, exclude: Iterable[str]) -> "source.ignored.Survey":
+    def _survey(self, checkout: Path, exclude: Iterable[str]) -> "ignored.Survey":
         excluded = self._excluded(checkout, exclude)
-        return source.ignored.Survey(checkout, scan(checkout, excluded, self._cache(checkout)), excluded)
+        return ignored.Survey(checkout, scan(checkout, excluded, self._cache(checkout)), excluded)
 
     def _cache(self, checkout: Path) -> Path:
         return self._caches / sha256(os.fsencode(checkout_id(checkout))).hexdigest()

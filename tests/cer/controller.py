@@ -2,10 +2,14 @@
 
 from contextlib import contextmanager
 from functools import partial
+from unittest.mock import patch
 
 import pytest
 
-from statemachines import InvalidInput, Refused
+from statemachines import InvalidInput, Journal, Refused
+from statemachines.cer.commands.blocking import awake
+from statemachines.cer.documents.disposition import CloseBundle
+from tests.cer.remedies import follow
 
 ROOT = "/project"
 OUTCOME = "--dry is --dry-run everywhere"
@@ -30,6 +34,7 @@ PAYLOAD = {
 }
 CANDIDATE = {"candidateIdentity": "b1", "candidateManifest": ["src/cli.py"], "deliveryEvidence": "its push"}
 PROGRESS = {"progress_effect": "accepted_outcome_delta"}
+NO_EFFECTS = {"accepted_as": "working_candidate", "authority_effect": "none", "progress_effect": "none"}
 ON_COURSE = {"servesAnchor": True, "expectedDifference": "the manual is right", "mainlineReplaced": False}
 
 
@@ -43,14 +48,38 @@ def listing(*threads, **more):
 
 @contextmanager
 def refused(project, *codes, saying=""):
-    """The block is refused for exactly these codes, each with a way forward, and records nothing."""
+    """The block is refused for exactly these codes, each with a way forward that works, and records nothing."""
     head = project.journal.head()
-    with pytest.raises(InvalidInput if codes == ("invalid-input",) else Refused) as caught:
+    with (
+        patch.object(Journal, "atomically", autospec=True, side_effect=Journal.atomically) as atomically,
+        pytest.raises(InvalidInput if codes == ("invalid-input",) else Refused) as caught,
+    ):
         yield
     assert set(caught.value.codes) == set(codes)
     assert saying in str(caught.value)
     assert all(reason.fix or reason.code == "invalid-input" for reason in caught.value.reasons)
     assert project.journal.head() == head
+    for reason in caught.value.reasons:
+        follow(project, reason, lambda ledger: atomically.call_args.args[1](ledger), answers)
+
+
+def answers(project, id):
+    """What a controller for whom all goes well would fill in, by the verb and the option before the blank."""
+    view = project.cycles.status(id)
+    role, batch = view.roles[-1] if view.roles else None, view.open[-1] if view.open else None
+    found = {"--listing": EMPTY, "--checkpoint": ON_COURSE, "--readback": readback(workspace="unchanged")}
+    found["close --readback"] = {"readback": readback(), "writerClosed": True}
+    if role:
+        found["reconcile --listing"] = listing({"threadId": "found", "title": role.title})
+        readbacks = dict.fromkeys(role.candidates, found["--readback"])
+        found["--choice"] = {"threadId": min(role.candidates, default=""), "readbacks": readbacks}
+    if batch:
+        packet, kind = batch.packet, "BATCH_SUPERSEDED" if batch.stage == "withdrawing" else "RESULT_READY"
+        about = {"threadId": packet.thread_id, "batchId": packet.batch_id, "payloadDigest": packet.payload_digest}
+        found["--message"] = {**about, "type": kind, "result": {"done": True}}
+        found["--sign"] = {"kind": "receipt", "messageId": batch.message_id}
+        found["--disposition"] = {**NO_EFFECTS, "bundle": CloseBundle.of(packet), "verdicts": {}}
+    return found
 
 
 class Controller:
@@ -69,7 +98,9 @@ class Controller:
 
     @property
     def blockers(self):
-        return [reason.code for reason in self.status().blockers]
+        for reason in (reasons := self.status().blockers):
+            follow(self.project, reason, partial(awake, id=self.id), answers)
+        return [reason.code for reason in reasons]
 
     @property
     def packet(self):
@@ -108,8 +139,7 @@ class Controller:
         return {"dispatch": identity, "result": identity, "ack": identity, "delivery_state": "confirmed_delivered"}
 
     def dispose(self, **changes):
-        effects = {"accepted_as": "working_candidate", "authority_effect": "none", "progress_effect": "none"}
-        return self.judge({**effects, "bundle": self.bundle(), **changes})
+        return self.judge({**NO_EFFECTS, "bundle": self.bundle(), **changes})
 
     def result(self, **payload):
         """Send a batch, and hear its result."""

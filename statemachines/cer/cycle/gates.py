@@ -149,9 +149,9 @@ def gains_something(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
     if new.lane is not Lane.MAINLINE_OUTCOME:
         yield Reason("no-outcome-gain", f"{new.lane} work unblocks nothing", "say what it unblocks, or leave it")
     elif event.condition not in unfinished:
-        fix = f"name one of {unfinished}" if unfinished else cycle.command("close")
+        way = (f"name one of {unfinished}",) if unfinished else cycle.steps_to_close
         message = f"{event.condition!r} is not an unfinished condition of the anchor"
-        yield Reason.mended_by("no-outcome-gain", message, fix)
+        yield Reason.mended_by("no-outcome-gain", message, *way)
 
 
 def repair_is_earned(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:

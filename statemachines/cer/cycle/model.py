@@ -128,6 +128,12 @@ class Cycle:
     def one_step(self) -> bool:
         return not (self.multi_batch or self.high_risk) and all(sent.simple for sent in self.batches)
 
+    @property
+    def steps_to_close(self) -> tuple[Command, ...]:
+        if self.one_step or (self.checked_since_last_batch and not self.drift_due):
+            return (self.command("close"),)
+        return self.command("checkpoint", "--checkpoint", FILE), self.command("close")
+
     def role(self, name: str) -> Role | None:
         return next((role for role in reversed(self.roles) if role.name == name), None)
 

@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
+from statemachines.deferring import deferred
 from statemachines.evidence.checks import TimeoutMs
 from statemachines.kernel.documents import Name, Text, between
 from statemachines.operations.declaration import (
@@ -20,7 +21,6 @@ from statemachines.operations.declaration import (
     method,
     verb,
 )
-from statemachines.operations.deferring import deferred
 from statemachines.operations.tasks.views import (
     Binding,
     Closable,
