@@ -12,15 +12,15 @@ from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 from statemachines.deferring import deferred
 from statemachines.journal.faults import Closed, Deadlock
 from statemachines.journal.rows import Entry
-from statemachines.journal.sqlite import SqliteStore, ThrowAwayStore
+from statemachines.journal.sqlite import SqliteStore
 from statemachines.journal.store import Mode, Store
 from statemachines.journal.transaction import Transaction, View
 from statemachines.kernel.lifecycle import Instance, Lifecycle
 
 if TYPE_CHECKING:
-    from statemachines.journal import audit, backups, postgres, transfer
+    from statemachines.journal import audit, backups, postgres, throwaway, transfer
 else:
-    globals().update(deferred(__package__, "audit backups postgres transfer"))
+    globals().update(deferred(__package__, "audit backups postgres throwaway transfer"))
 
 S = TypeVar("S", bound=Hashable)
 D = TypeVar("D")
@@ -229,4 +229,4 @@ def _store_at(location: str | os.PathLike[str], timeout: float) -> Store:
     text = os.fspath(location)
     if "://" in text or "password=" in text or text.startswith(("postgres:", "postgresql:")):
         return postgres.PostgresStore(text, timeout)
-    return ThrowAwayStore(timeout) if text == ":memory:" else SqliteStore(text, timeout)
+    return throwaway.ThrowAwayStore(timeout) if text == ":memory:" else SqliteStore(text, timeout)

@@ -1,12 +1,9 @@
 """A journal in one SQLite file: write-ahead log, and a sync at every commit."""
 
 import os
-import weakref
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
-from shutil import rmtree
-from tempfile import mkdtemp
 
 from statemachines.journal import faults, forks
 from statemachines.journal.files import drafted
@@ -70,24 +67,3 @@ class SqliteStore(Store):
             session.run("PRAGMA journal_mode = WAL")
             for leftover in ("-wal", "-shm"):  # of a lost journal, which SQLite would replay into this one
                 Path(self.where + leftover).unlink(missing_ok=True)
-
-
-class ThrowAwayStore(SqliteStore):
-    """Stands for ":memory:". In memory proper, SQLite cannot let one connection read while another writes."""
-
-    synchronous = "OFF"
-
-    def __init__(self, timeout: float) -> None:
-        folder = mkdtemp(prefix="statemachines-")
-        self._remove = weakref.finalize(self, _remove, folder, os.getpid())
-        super().__init__(os.path.join(folder, "journal.db"), timeout)
-        self.create()
-
-    def close(self) -> None:
-        super().close()
-        self._remove()
-
-
-def _remove(folder: str, owner: int) -> None:
-    if os.getpid() == owner:  # not in a forked child
-        rmtree(folder, ignore_errors=True)

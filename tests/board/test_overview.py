@@ -54,7 +54,7 @@ def test_a_page_reads_only_what_it_shows_and_scans_a_checkout_once(crowd, monkey
     overview = settled(Overview(crowd.project))
     crowd.tasks.checkpoint("original-idle", "Moved")
     read, scans, card, take = [], [], follower.cards.card, Snapshots.take
-    monkeypatch.setattr("statemachines.services.watching.sites.SNAPSHOT_SECONDS", 600)
+    monkeypatch.setattr("statemachines.operations.watching.shared.SNAPSHOT_SECONDS", 600)
     monkeypatch.setattr(follower.cards, "card", lambda *given: read.append(given[-1].id) or card(*given))
     monkeypatch.setattr(Snapshots, "take", lambda *given: scans.append(given) or take(*given))
     summary = overview.summary()

@@ -16,7 +16,7 @@ KILLS = int(os.environ.get("STATEMACHINES_TEST_KILLS", "25"))
 def context():
     """Children are forked from a process that has the imports, but none of this one's threads or connections."""
     server = multiprocessing.get_context("forkserver")
-    packages = [import_module(f"statemachines.{name}") for name in ("journal", "tasks", "workspace", "services")]
+    packages = [import_module(f"statemachines.{name}") for name in ("journal", "tasks", "workspace", "operations")]
     ours = [module.name for each in packages for module in walk_packages(each.__path__, f"{each.__name__}.")]
     server.set_forkserver_preload(["pytest", "transitions", "tests.journal.machines", *ours])
     return server
