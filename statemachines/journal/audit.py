@@ -9,7 +9,7 @@ from attrs import frozen
 
 from statemachines.journal.faults import START_OVER
 from statemachines.journal.rows import EventRow, InstanceRow, digest_of, link
-from statemachines.journal.store import Session
+from statemachines.journal.store import Connection
 from statemachines.journal.versions import revive
 from statemachines.kernel import codec
 from statemachines.kernel.errors import Reason, Unavailable
@@ -40,9 +40,9 @@ class Audit:
     """The first in each instance that has one, up to `MAX_PROBLEMS`."""
 
 
-def verify(session: Session, machines: Iterable[Machine]) -> Audit:
+def verify(connection: Connection, machines: Iterable[Machine]) -> Audit:
     """Reads the events once, sorted by the store, so memory stays flat however long the history is."""
-    session.check_structure()
+    connection.check_structure()
     known = {machine.name: machine for machine in machines}
     events = instances = replayed = 0
     problems: dict[tuple[str, str], Reason] = {}
@@ -51,16 +51,16 @@ def verify(session: Session, machines: Iterable[Machine]) -> Audit:
         if problem and len(problems) < MAX_PROBLEMS:
             problems.setdefault((machine, id), problem)
 
-    rows = map(EventRow._make, session.stream("SELECT * FROM journal_events ORDER BY machine, id, seq"))
+    rows = map(EventRow._make, connection.stream("SELECT * FROM journal_events ORDER BY machine, id, seq"))
     for (machine, id), chain in groupby(rows, attrgetter("machine", "id")):
-        trail = _Trail(session, known.get(machine))
+        trail = _Trail(connection, known.get(machine))
         note(machine, id, trail.problem(chain))
         events += trail.length
         instances += 1
         replayed += machine in known
-    for seq, machine, id in session.stream(_ERASED):
+    for seq, machine, id in connection.stream(_ERASED):
         note(machine, id, _removed(seq, machine, id))
-    for machine, id in session.stream(_UNCHAINED):
+    for machine, id in connection.stream(_UNCHAINED):
         note(machine, id, _state_altered(machine, id, "has no event behind it"))
     return Audit(events, instances, replayed, tuple(problems.values()))
 
@@ -68,9 +68,9 @@ def verify(session: Session, machines: Iterable[Machine]) -> Audit:
 class _Trail:
     """One instance's events, followed from the first."""
 
-    def __init__(self, session: Session, machine: Machine | None) -> None:
+    def __init__(self, connection: Connection, machine: Machine | None) -> None:
         self.length = 0
-        self._session, self._machine = session, machine
+        self._connection, self._machine = connection, machine
         self._replayed: Instance[Any, Any] | None = None
 
     def problem(self, chain: Iterator[EventRow]) -> Reason | None:
@@ -82,14 +82,14 @@ class _Trail:
                 return problem
             last = event
         assert last is not None
-        if (current := self._session.instance(last.machine, last.id)) is None:
+        if (current := self._connection.instance(last.machine, last.id)) is None:
             return _state_altered(last.machine, last.id, "is gone")
         if current.seq != last.seq and not self._exists(current.seq):
             return _removed(current.seq, last.machine, last.id)
         return _unchained(last, current) or self._ends_at(last, current)
 
     def _exists(self, seq: int) -> bool:
-        return bool(self._session.run("SELECT 1 FROM journal_events WHERE seq = ?", seq))
+        return bool(self._connection.run("SELECT 1 FROM journal_events WHERE seq = ?", seq))
 
     def _misplaced(self, last: EventRow | None, event: EventRow) -> Reason | None:
         """An instance's events stand in the order in which they happened."""

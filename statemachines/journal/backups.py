@@ -31,8 +31,8 @@ def back_up(store: Store, out: str | os.PathLike[str]) -> transfer.Transfer:
 
 def _check_replacement(store: Store, out: object, earlier: Path, draft: Path) -> None:
     """A routine backup must not destroy the last good copy just after the journal was damaged, lost or rolled back."""
-    with store.session("read") as session:
-        if problems := audit.verify(session, ()).problems:
+    with store.connection("read") as connection:
+        if problems := audit.verify(connection, ()).problems:
             raise faults.damaged(store.where, f"{problems[0].message}; so {out} is kept as it was")
     present = _events(draft)
     for number, (seq, hash) in enumerate(_events(earlier)):

@@ -52,7 +52,7 @@ class Journal:
         store = _store_at(location, timeout)
         if create:
             store.create()
-        with store.session("query"):
+        with store.connection("query"):
             return cls(store)
 
     @staticmethod
@@ -140,28 +140,28 @@ class Journal:
 
     def machines(self) -> builtins.list[str]:
         """The names of the machines that have instances here."""
-        with self.store.session("read") as session:
-            return session.machines()
+        with self.store.connection("read") as connection:
+            return connection.machines()
 
     def tips(self, machine: str) -> builtins.list[tuple[str, str, int]]:
         """Each instance's id, stored state's name and last seq, for a reader that has no definition."""
-        with self.store.session("query") as session:
-            return [*session.instances("id, state, seq", machine)]
+        with self.store.connection("query") as connection:
+            return [*connection.instances("id, state, seq", machine)]
 
     def head(self) -> int:
         """The seq of the last event; 0 if there is none."""
-        with self.store.session("query") as session:
-            return session.head()
+        with self.store.connection("query") as connection:
+            return connection.head()
 
     def entries(self, after: int = 0, limit: int | None = None) -> builtins.list[Entry]:
         """The events so far whose seq is above `after`, in order."""
-        with self.store.session("query") as session:
-            return [Entry.of(row) for row in session.events(after, limit)]
+        with self.store.connection("query") as connection:
+            return [Entry.of(row) for row in connection.events(after, limit)]
 
     def latest(self, count: int, machine: str | None = None, id: str | None = None) -> builtins.list[Entry]:
         """The last `count` events, oldest first: of all, or of those with this machine's name or this id."""
-        with self.store.session("read") as session:
-            return [Entry.of(row) for row in session.latest(count, machine, id)]
+        with self.store.connection("read") as connection:
+            return [Entry.of(row) for row in connection.latest(count, machine, id)]
 
     def watch(self, after: int = 0) -> Iterator[Entry]:
         """Each event above `after`, once and in order, from any process, until this journal is closed."""
@@ -181,8 +181,8 @@ class Journal:
 
     def verify(self, machines: Iterable[Lifecycle[Any, Any, Any]] = ()) -> "audit.Audit":
         """Check every chain and every stored state, and replay the instances of `machines`."""
-        with self.store.session("read") as session:
-            return audit.verify(session, machines)
+        with self.store.connection("read") as connection:
+            return audit.verify(connection, machines)
 
     def export(self, file: IO[bytes] | str | os.PathLike[str]) -> "transfer.Transfer":
         """Write the whole journal, as it is at one moment, for `restore`.
@@ -216,8 +216,8 @@ class Journal:
         if outer := self._outer():
             yield outer
             return
-        with self.store.session(mode) as session:
-            view = View(session)
+        with self.store.connection(mode) as connection:
+            view = View(connection)
             try:
                 yield view
             finally:

@@ -12,7 +12,7 @@ from typing import Any, get_args
 
 from statemachines.journal import faults, forks
 from statemachines.journal.rows import FORMAT, EventRow, InstanceRow
-from statemachines.journal.store import SCHEMA, SELECT_INSTANCE, Mode, Rows, Session, Store, Writes, close_idle
+from statemachines.journal.store import SCHEMA, SELECT_INSTANCE, Connection, Mode, Rows, Store, Writes, close_idle
 from statemachines.kernel import codec
 from statemachines.kernel.errors import InvalidInput, Unavailable, missing_extra
 
@@ -61,7 +61,7 @@ _NO_ROOM = re.compile("too many (clients|connections)|slots are reserved|no more
 _URL = re.compile(r"postgres(ql)?://([^@/?]*@)?[^@]*")
 
 
-class PostgresSession(Session):
+class PostgresConnection(Connection):
     def __init__(self, options: dict[str, Any], store: Store) -> None:
         self._store = store
         self._locking = False
@@ -231,45 +231,45 @@ class PostgresStore(Store):
         patience = {"connect_timeout": math.ceil(min(timeout, 10)), "keepalives_idle": 30, "keepalives_interval": 5}
         self._options = {**patience, "application_name": "statemachines", **given, "client_encoding": "utf8"}
         self._room = {mode: threading.Semaphore(CONNECTIONS) for mode in get_args(Mode)}
-        self._in_use: set[Session] = set()
+        self._in_use: set[Connection] = set()
 
-    def begin(self, mode: Mode) -> Session:
+    def begin(self, mode: Mode) -> Connection:
         if not self._room[mode].acquire(timeout=self.timeout):
             raise faults.busy(self.where)
         try:
-            session = self._once_there_is_room(partial(super().begin, mode))
+            connection = self._once_there_is_room(partial(super().begin, mode))
         except BaseException:
             self._room[mode].release()
             raise
-        self._in_use.add(session)
-        return session
+        self._in_use.add(connection)
+        return connection
 
-    def end(self, session: Session, mode: Mode) -> None:
+    def end(self, connection: Connection, mode: Mode) -> None:
         try:
-            self._in_use.discard(session)
-            super().end(session, mode)
+            self._in_use.discard(connection)
+            super().end(connection, mode)
             close_idle(self._idle, keep=IDLE_CONNECTIONS + 2 * len(self._in_use))
         finally:
             self._room[mode].release()
 
-    def connect(self) -> Session:
-        return PostgresSession(self._options, self)
+    def connect(self) -> Connection:
+        return PostgresConnection(self._options, self)
 
-    def create(self, fill: Callable[[Session], object] | None = None) -> bool:
-        with closing(self._once_there_is_room(self.connect)) as session:
-            if session.run(_EXISTS):
+    def create(self, fill: Callable[[Connection], object] | None = None) -> bool:
+        with closing(self._once_there_is_room(self.connect)) as connection:
+            if connection.run(_EXISTS):
                 return False
-            session.begin("write")
-            session.run("SELECT pg_advisory_xact_lock(hashtext('statemachines'))")
-            if session.run(_EXISTS):
+            connection.begin("write")
+            connection.run("SELECT pg_advisory_xact_lock(hashtext('statemachines'))")
+            if connection.run(_EXISTS):
                 return False
-            session.run(_SCHEMA)
+            connection.run(_SCHEMA)
             if fill:
-                fill(session)
-            session.commit()
+                fill(connection)
+            connection.commit()
             return True
 
-    def _once_there_is_room(self, connect: Callable[[], Session]) -> Session:
+    def _once_there_is_room(self, connect: Callable[[], Connection]) -> Connection:
         deadline, pause = time.monotonic() + self.timeout, 0.01
         while True:
             try:

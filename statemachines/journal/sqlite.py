@@ -8,8 +8,8 @@ from pathlib import Path
 from statemachines.journal import faults, forks
 from statemachines.journal.files import drafted
 from statemachines.journal.rows import FORMAT
-from statemachines.journal.sqlite_session import APPLICATION_ID, SqliteSession, stat_of
-from statemachines.journal.store import SCHEMA, Session, Store
+from statemachines.journal.sqlite_connection import APPLICATION_ID, SqliteConnection, stat_of
+from statemachines.journal.store import SCHEMA, Connection, Store
 from statemachines.journal.turns import Turn
 
 _PAGE = 4096
@@ -22,7 +22,7 @@ class SqliteStore(Store):
     def __init__(self, path: str, timeout: float) -> None:
         super().__init__(os.path.realpath(os.path.expanduser(path)), timeout)
 
-    def connect(self) -> Session:
+    def connect(self) -> Connection:
         size = stat_of(self.where).st_size
         if os.path.isdir(self.where):
             raise faults.damaged(self.where, "it is a folder, not a journal")
@@ -34,9 +34,9 @@ class SqliteStore(Store):
             with suppress(OSError):
                 if not os.access(helper, os.W_OK):
                     os.chmod(helper, os.stat(self.where).st_mode)
-        return SqliteSession(self.where, self.timeout, self.synchronous)
+        return SqliteConnection(self.where, self.timeout, self.synchronous)
 
-    def create(self, fill: Callable[[Session], object] | None = None) -> bool:
+    def create(self, fill: Callable[[Connection], object] | None = None) -> bool:
         if os.path.exists(self.where):
             return False
         try:
@@ -52,18 +52,18 @@ class SqliteStore(Store):
         except OSError as error:
             raise faults.unwritable(self.where, error.strerror) from None
 
-    def _build(self, draft: Path, fill: Callable[[Session], object] | None) -> None:
+    def _build(self, draft: Path, fill: Callable[[Connection], object] | None) -> None:
         draft.write_bytes(b"")
-        with closing(SqliteSession(str(draft), self.timeout)) as session:
+        with closing(SqliteConnection(str(draft), self.timeout)) as connection:
             marks = f"application_id = {APPLICATION_ID}", f"user_version = {FORMAT}"
             for setting in ("journal_mode = MEMORY", "synchronous = OFF", f"page_size = {_PAGE}", *marks):
-                session.run(f"PRAGMA {setting}")
+                connection.run(f"PRAGMA {setting}")
             schema = SCHEMA.format(seq="INTEGER", name="TEXT", bytes="BLOB", clustered="WITHOUT ROWID")
             for statement in ("BEGIN", *schema.split(";")):
-                session.run(statement)
+                connection.run(statement)
             if fill:
-                fill(session)
-            session.commit()
-            session.run("PRAGMA journal_mode = WAL")
+                fill(connection)
+            connection.commit()
+            connection.run("PRAGMA journal_mode = WAL")
             for leftover in ("-wal", "-shm"):  # of a lost journal, which SQLite would replay into this one
                 Path(self.where + leftover).unlink(missing_ok=True)

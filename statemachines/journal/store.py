@@ -45,7 +45,7 @@ Rows = Sequence[tuple[Any, ...]]
 Writes = Sequence[tuple[str, Rows]]
 
 
-class Session(ABC):
+class Connection(ABC):
     """One connection, used by one thread at a time. Whatever goes wrong in the database is `Unavailable`."""
 
     format = FORMAT
@@ -171,30 +171,30 @@ class Store(ABC):
         self.where = where
         self.timeout = timeout
         self.closed = False
-        self._idle: list[Session] = []
+        self._idle: list[Connection] = []
         self._pid = os.getpid()
         weakref.finalize(self, close_idle, self._idle)
 
     @abstractmethod
-    def connect(self) -> Session: ...
+    def connect(self) -> Connection: ...
 
     @abstractmethod
-    def create(self, fill: Callable[[Session], object] | None = None) -> bool:
+    def create(self, fill: Callable[[Connection], object] | None = None) -> bool:
         """Make the journal appear, with what `fill` writes, all at once. False if there is one already."""
 
     @contextmanager
-    def session(self, mode: Mode) -> Iterator[Session]:
-        session = self.begin(mode)
+    def connection(self, mode: Mode) -> Iterator[Connection]:
+        connection = self.begin(mode)
         try:
-            yield session
+            yield connection
         finally:
-            self.end(session, mode)
+            self.end(connection, mode)
 
     def close(self) -> None:
         self.closed = True
         close_idle(self._idle)
 
-    def begin(self, mode: Mode) -> Session:
+    def begin(self, mode: Mode) -> Connection:
         """A connection that is the caller's until `end`."""
         if self.closed:
             raise faults.Closed("this journal is closed")
@@ -202,34 +202,34 @@ class Store(ABC):
             raise RuntimeError("this journal was opened before a fork; open it again in each process")
         while True:
             try:
-                session, fresh = self._idle.pop(), False
+                connection, fresh = self._idle.pop(), False
             except IndexError:
-                session, fresh = self.connect(), True
+                connection, fresh = self.connect(), True
             try:
                 if fresh:
-                    session.prepare()
-                session.begin(mode)
+                    connection.prepare()
+                connection.begin(mode)
             except BaseException as error:
-                session.close()
+                connection.close()
                 # An idle connection may have outlived its server or its file, so only a fresh one's word counts.
                 if fresh or not isinstance(error, Unavailable) or "journal-busy" in error.codes:
                     raise
             else:
-                return session
+                return connection
 
-    def end(self, session: Session, mode: Mode) -> None:
+    def end(self, connection: Connection, mode: Mode) -> None:
         try:
-            session.reset()
+            connection.reset()
         except Unavailable:
             close_idle(self._idle)  # what broke this one has broken those
-            session.close()
+            connection.close()
         else:
-            self._idle.append(session)
+            self._idle.append(connection)
             if self.closed:
                 self.close()
 
 
-def close_idle(idle: list[Session], keep: int = 0) -> None:
+def close_idle(idle: list[Connection], keep: int = 0) -> None:
     with suppress(IndexError):  # another thread took the last
         while len(idle) > keep:
             idle.pop(0).close()

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from statemachines.journal import faults, results
 from statemachines.journal.rows import Entry, EventRow, InstanceRow, digest_of, link
-from statemachines.journal.store import Session
+from statemachines.journal.store import Connection
 from statemachines.journal.versions import revive, with_outline
 from statemachines.kernel.ledger import CREATED, already_exists, checked_name, key_conflict, known_state, not_found
 from statemachines.kernel.lifecycle import Instance, Lifecycle, Repeat
@@ -25,8 +25,8 @@ E = TypeVar("E")
 class View:
     """The journal at one moment."""
 
-    def __init__(self, session: Session) -> None:
-        self._open_session: Session | None = session
+    def __init__(self, connection: Connection) -> None:
+        self._open_connection: Connection | None = connection
 
     def find(self, machine: Lifecycle[S, D, E], id: str) -> Instance[S, D] | None:
         row = self._row(machine.name, id)
@@ -40,7 +40,7 @@ class View:
     def list(self, machine: Lifecycle[S, D, E], state: S | None = None) -> dict[str, Instance[S, D]]:
         """Every instance, or those in `state`, in the order of their ids. Not those that a newer version wrote."""
         name = known_state(machine, state)
-        rows = self._session.instances("id, version, state, data", machine.name, machine.version, name)
+        rows = self._connection.instances("id, version, state, data", machine.name, machine.version, name)
         found = {
             id: revive(machine, id, version, stored_state, data)
             for id, version, stored_state, data in rows
@@ -53,7 +53,7 @@ class View:
     def ids(self, machine: Lifecycle[S, D, E], state: S | None = None) -> builtins.list[str]:
         """The ids alone, without the cost of reading the data. A newer version's go by their stored state's name."""
         name = known_state(machine, state)
-        rows = self._session.instances("id, version", machine.name, machine.version, name)
+        rows = self._connection.instances("id, version", machine.name, machine.version, name)
         # The stored state's name settles it, unless the instance is yet to be upgraded or has just moved.
         settled = {id: version == machine.version or _is_newer(version, machine) for id, version in rows}
         settled |= dict.fromkeys(self._unsaved(machine.name), False)
@@ -68,21 +68,21 @@ class View:
         name = machine if isinstance(machine, str) else machine.name
         if self._row(name, id) is None:
             raise not_found(name, id)
-        return [Entry.of(row) for row in self._session.history(name, id, last)]
+        return [Entry.of(row) for row in self._connection.history(name, id, last)]
 
-    def end(self) -> Session:
+    def end(self) -> Connection:
         """Give the connection up, for its next user."""
-        session, self._open_session = self._session, None
-        return session
+        connection, self._open_connection = self._connection, None
+        return connection
 
     @property
-    def _session(self) -> Session:
-        if self._open_session is None:
+    def _connection(self) -> Connection:
+        if self._open_connection is None:
             raise RuntimeError("this transaction has ended")
-        return self._open_session
+        return self._open_connection
 
     def _row(self, machine: str, id: str) -> InstanceRow | None:
-        return self._session.instance(machine, checked_name("id", id))
+        return self._connection.instance(machine, checked_name("id", id))
 
     def _unsaved(self, machine: str) -> builtins.list[str]:
         return []
@@ -99,8 +99,8 @@ class _Change(NamedTuple):
 class Transaction(View):
     """A `Ledger` whose changes all commit, or none. They stay in memory until then, so a refusal undoes nothing."""
 
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
         self._rows: dict[tuple[str, str], InstanceRow | None] = {}
         self._changes: list[_Change] = []
         self._keys: dict[str, _Change] = {}
@@ -150,11 +150,11 @@ class Transaction(View):
         """For the journal to call, once: number the changes, chain each to its instance's last, and commit."""
         if not self._changes:
             return
-        session, at = self._session, time.time_ns() // 1000
+        connection, at = self._connection, time.time_ns() // 1000
         events, new = [], []
         kept: dict[int, str | None] = {}
         tips: dict[tuple[str, str], InstanceRow] = {}  # each instance's row, as far as the changes have taken it
-        for seq, change in zip(session.next_seqs(len(self._changes)), self._changes, strict=True):
+        for seq, change in zip(connection.next_seqs(len(self._changes)), self._changes, strict=True):
             before, after, event, body, key = change
             machine, id, version, state, data = after.machine, after.id, after.version, after.state, after.data
             last, digest = tips.get((machine, id), after), digest_of(data)
@@ -176,14 +176,14 @@ class Transaction(View):
             if before is None:
                 new.append((machine, id))
         created = [*map(tips.pop, new)]
-        session.append(events, [*tips.values()], created)
+        connection.append(events, [*tips.values()], created)
 
     def _row(self, machine: str, id: str) -> InstanceRow | None:
         if (machine, id) not in self._rows:
-            self._rows[machine, id] = self._session.instance(machine, checked_name("id", id))
+            self._rows[machine, id] = self._connection.instance(machine, checked_name("id", id))
         return self._rows[machine, id]
 
-    def end(self) -> Session:
+    def end(self) -> Connection:
         self._rows.clear()  # so that any later use needs the connection, and fails
         self._keys.clear()
         return super().end()
@@ -205,7 +205,7 @@ class Transaction(View):
             row = change.after
             first, body = (row.machine, row.id, change.before and change.event), change.body
             result = row.version, row.state, row.data
-        elif stored := self._session.keyed(checked_name("key", key)):
+        elif stored := self._connection.keyed(checked_name("key", key)):
             first, body = (stored.machine, stored.id, stored.event if stored.previous else None), stored.body
             result = stored.version, stored.state, self._data_after(stored)
         else:
@@ -216,11 +216,11 @@ class Transaction(View):
         return Repeat(*revive(machine, id, *result))
 
     def _kept_with(self, unsaved: dict[int, str | None], seq: int) -> str | None:
-        return unsaved[seq] if seq in unsaved else self._session.result(seq)
+        return unsaved[seq] if seq in unsaved else self._connection.result(seq)
 
     def _data_after(self, event: EventRow) -> str:
         with suppress(ValueError):
-            data = event.body if event.result is None else results.data_after(self._session.result, event.seq)
+            data = event.body if event.result is None else results.data_after(self._connection.result, event.seq)
             if digest_of(str(data)) == event.digest:
                 return data
         raise faults.damaged("the journal", f"the result of event {event.seq} cannot be read")

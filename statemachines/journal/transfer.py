@@ -18,7 +18,7 @@ from attrs import frozen
 
 from statemachines.journal import faults, forks
 from statemachines.journal.rows import FORMAT, TABLES
-from statemachines.journal.store import Session, Store
+from statemachines.journal.store import Connection, Store
 from statemachines.kernel import codec
 from statemachines.kernel.errors import Blank, Command, InvalidInput, Reason, Refused
 
@@ -44,9 +44,9 @@ def export(store: Store, file: IO[bytes]) -> Transfer:
     counts: Counter[str] = Counter()
     check = 0
     file.write(_HEADING + b',"format":%d}\n' % FORMAT)
-    with store.session("read") as session:
+    with store.connection("read") as connection:
         for table, row_type in TABLES.items():
-            for values in session.stream(f"SELECT * FROM {table} ORDER BY {_ORDER[table]}"):
+            for values in connection.stream(f"SELECT * FROM {table} ORDER BY {_ORDER[table]}"):
                 fields = zip(row_type._fields, values, strict=True)
                 row = codec.dumps({name: value.hex() if type(value) is bytes else value for name, value in fields})
                 check = zlib.crc32(row, check)
@@ -62,17 +62,17 @@ def restore(store: Store, file: IO[bytes], source: str) -> Transfer:
     lines = _text(file)
     check_heading(lines, source)
 
-    def fill(session: Session) -> None:
-        if not session.is_empty():
+    def fill(connection: Connection) -> None:
+        if not connection.is_empty():
             raise _not_empty(store.where)
         for table, rows in groupby(_rows(lines, source, counts), itemgetter(0)):
-            session.load(table, map(itemgetter(1), rows))
+            connection.load(table, map(itemgetter(1), rows))
 
     if not store.create(fill):
-        with store.session("write") as session, forks.thread.no_fork:
-            session.migrate()
-            fill(session)
-            session.commit()
+        with store.connection("write") as connection, forks.thread.no_fork:
+            connection.migrate()
+            fill(connection)
+            connection.commit()
     return Transfer.of(counts)
 
 

@@ -31,22 +31,22 @@ def crowded(root, tasks, events_each=0):
 
 
 def _copy(journal, kinds):
-    with journal.store.session("write") as session:
-        events = [EventRow(*row) for row in session.run("SELECT * FROM journal_events ORDER BY seq")]
-        instances = [InstanceRow(*row) for row in session.run("SELECT * FROM journal_instances")]
+    with journal.store.connection("write") as connection:
+        events = [EventRow(*row) for row in connection.run("SELECT * FROM journal_events ORDER BY seq")]
+        instances = [InstanceRow(*row) for row in connection.run("SELECT * FROM journal_instances")]
         seqs = count(events[-1].seq + 1)
         for number, kind in enumerate(kinds):
             original, id = f"original-{kind}", f"{kind}-{number}"
             rename = re.compile(f"(?<!/){original}").sub  # paths still lead to the original's evidence
             own = [event for event in events if event.id.startswith(original)]
             seq = {0: 0} | {event.seq: next(seqs) for event in own}
-            session.load(
+            connection.load(
                 "journal_events",
                 (e._replace(seq=seq[e.seq], previous=seq[e.previous], id=rename(id, e.id), key=None) for e in own),
             )
             mine = (row for row in instances if row.id.startswith(original))
-            session.load(
+            connection.load(
                 "journal_instances",
                 (row._replace(seq=seq[row.seq], id=rename(id, row.id), data=rename(id, row.data)) for row in mine),
             )
-        session.commit()
+        connection.commit()

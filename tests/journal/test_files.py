@@ -32,8 +32,8 @@ def in_a_child(function, *arguments):
 
 
 def test_commits_are_logged_ahead_and_synced(path):
-    with Journal.open(path) as journal, journal.store.session("query") as session:
-        assert session.run("PRAGMA journal_mode") + session.run("PRAGMA synchronous") == [("wal",), (2,)]
+    with Journal.open(path) as journal, journal.store.connection("query") as connection:
+        assert connection.run("PRAGMA journal_mode") + session.run("PRAGMA synchronous") == [("wal",), (2,)]
 
 
 def test_a_missing_journal_is_not_made_unless_asked(store, tmp_path):

@@ -157,9 +157,9 @@ def test_an_open_journal_outlives_a_crash_of_its_server(journal, store, postgres
 def test_a_commit_is_synchronous_whatever_the_servers_default(store):
     with (
         Journal.open(f"{store}?options=-csynchronous_commit%3Doff") as journal,
-        journal.store.session("query") as session,
+        journal.store.connection("query") as connection,
     ):
-        assert session.run("SHOW synchronous_commit") == [("on",)]
+        assert connection.run("SHOW synchronous_commit") == [("on",)]
 
 
 def test_a_read_only_server_is_named(journal, store):
@@ -254,5 +254,5 @@ def test_journals_share_a_poolers_connections_transaction_by_transaction(store, 
         fill(journal)
         list(pool.map(pay, range(4)))
         assert (balance(journal, "b"), journal.verify([ACCOUNT]).problems) == (100, ())
-        with journal.store.session("write") as session:
-            assert session.run("SHOW synchronous_commit") == [("on",)]
+        with journal.store.connection("write") as connection:
+            assert connection.run("SHOW synchronous_commit") == [("on",)]

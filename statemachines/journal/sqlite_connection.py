@@ -12,7 +12,7 @@ from weakref import WeakSet
 from statemachines.journal import faults, forks, ranges
 from statemachines.journal.files import Folder
 from statemachines.journal.rows import FORMAT, InstanceRow
-from statemachines.journal.store import INSERT, SELECT_INSTANCE, Mode, Rows, Session, Writes
+from statemachines.journal.store import INSERT, SELECT_INSTANCE, Connection, Mode, Rows, Writes
 from statemachines.journal.tether import Tether
 from statemachines.journal.turns import Turn
 from statemachines.kernel.errors import Unavailable
@@ -23,7 +23,7 @@ _SELECT_INSTANCE_AND_HEAD = SELECT_INSTANCE.replace("*", "*, (SELECT max(seq) FR
 _UNWRITABLE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")
 
 
-class SqliteSession(Session):
+class SqliteConnection(Connection):
     def __init__(self, path: str, timeout: float, synchronous: str = "FULL") -> None:
         self._path, self._timeout, self._synchronous = path, timeout, synchronous
         self._inode = stat_of(path).st_ino
