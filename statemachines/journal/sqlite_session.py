@@ -10,7 +10,6 @@ from typing import Any
 from weakref import WeakSet
 
 from statemachines.journal import faults, forks, ranges
-from statemachines.journal.files import Folder
 from statemachines.journal.rows import FORMAT, InstanceRow
 from statemachines.journal.store import INSERT, SELECT_INSTANCE, Mode, Rows, Session, Writes
 from statemachines.journal.tether import Tether
@@ -28,7 +27,6 @@ class SqliteSession(Session):
         self._path, self._timeout, self._synchronous = path, timeout, synchronous
         self._inode = stat_of(path).st_ino
         self._writable = os.access(path, os.W_OK)  # or else SQLite takes no write lock, and refuses at the commit
-        self._folder = Folder(os.path.dirname(path))
         self._checked_until = 0.0
         self._turn: Turn | None = None
         self._tether: Tether | None = None
@@ -69,7 +67,8 @@ class SqliteSession(Session):
                 self._begin_writing()
                 return
             self._check_database()
-            self._folder.unless_unchanged(self._check_files)
+            if self._tether:
+                self._tether.if_files_changed(self._check_files)
             if mode == "read":
                 self._in_transaction = True
                 if self._tether:
@@ -81,8 +80,8 @@ class SqliteSession(Session):
     def commit(self, writes: Writes = ()) -> None:
         with forks.thread.no_fork:
             try:
-                self._folder.unless_unchanged(self._check_files)
                 if self._tether:
+                    self._tether.if_files_changed(self._check_files)
                     self._tether.check_lengths()
                 for sql, rows in writes:
                     if len(rows) == 1:  # which is quicker
@@ -195,7 +194,8 @@ class SqliteSession(Session):
         self._writing = self._in_transaction = self._turn.take(self._timeout)
         if not self._writing:
             raise TimeoutError
-        if time.monotonic() > self._checked_until:  # the commit checks in any case, but too late to connect again
+        # A tether checks at the commit in any case, but by then it is too late to connect again.
+        if not self._tether or time.monotonic() > self._checked_until:
             self._check_database()
         self.run("BEGIN IMMEDIATE")
         if self._tether and self._writable and not self._tether.begin_writing():

@@ -8,8 +8,9 @@ SQLite's file formats.
 
 import os
 import sys
+import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from statemachines.journal import faults, ranges
@@ -29,6 +30,7 @@ _INDEX_IN_USE = Range(128)  # whoever gets this alone empties the index
 _FRAME_COUNT_AT = 16
 
 _FRAME_HEADER_BYTES = 24
+_SECOND = 10**9
 _CHECKPOINT_FRAMES = 1000
 
 
@@ -39,7 +41,8 @@ class Tether:
         self._path, self._timeout = path, timeout
         self._log_path, self._index_path = f"{path}-wal", f"{path}-shm"
         self._files = {"": ranges.borrow(path, "")}
-        self._frames = 0
+        self._folder = os.open(os.path.dirname(path), os.O_RDONLY)
+        self._folder_checked = self._frames = 0
 
     def hold_database(self) -> None:
         hold(self._files[""], _CONNECTED, self._timeout)
@@ -66,6 +69,14 @@ class Tether:
             hold(file, self._mark, self._timeout)
         if any(is_held_elsewhere(database, other) for other in (Range(_LOGS, offset - _LOGS), Range(offset + 1, 0))):
             raise faults.cut_off(self._path, "another connection has it open with a different log")
+
+    def if_files_changed(self, check: Callable[[], None]) -> None:
+        """Run `check`, unless the folder has gained and lost no file since that last passed."""
+        if (changed := os.fstat(self._folder).st_ctime_ns) != self._folder_checked:
+            # A second change within one tick of the file system's clock would leave the same time.
+            settled = time.time_ns() - changed > (_SECOND // 20 if changed % _SECOND else 2 * _SECOND)
+            check()
+            self._folder_checked = changed if settled else 0
 
     def check(self) -> None:
         """A removed file would go on taking commits that nobody else can read."""
@@ -110,6 +121,7 @@ class Tether:
     def close(self) -> None:
         while self._files:
             ranges.give_back(self._path, *self._files.popitem())
+        os.close(self._folder)
         ranges.close_spares()
 
     @contextmanager
@@ -118,7 +130,7 @@ class Tether:
 
         The inherited locks are the parent's too, so they are not released.
         """
-        files = [*self._files.values()]
+        files = [self._folder, *self._files.values()]
         with suppress(OSError):  # SQLite leaves the log of a file that is gone alone
             files.append(os.open(self._path, os.O_RDONLY))
             hold(files[-1], _CONNECTED, self._timeout)
