@@ -12,15 +12,16 @@ from statemachines.kernel.errors import InvalidInput, Unavailable
 from statemachines.tasks.policy import COMPATIBILITY, STANDALONE, ModelProfile, Policy, Settings
 from statemachines.workspace import evidence
 from statemachines.workspace.backups import Backups
-from statemachines.workspace.detection import evident_test_command
-from statemachines.workspace.settings import EXECUTION, PROJECT, Contents, render
+from statemachines.workspace.detection import evident_suites
+from statemachines.workspace.root import GITIGNORE
+from statemachines.workspace.settings import EXECUTION, PROJECT, Contents, render, written
 
 if TYPE_CHECKING:
     from statemachines.services.project import Project
+    from statemachines.services.pruning import Pruned
 
 T = TypeVar("T")
 
-_GITIGNORE = f"# Only the settings are tracked.\n*\n!/{EXECUTION}\n!/{PROJECT}\n"
 _POLICIES: dict[str, Policy] = {policy.name: policy for policy in (STANDALONE, COMPATIBILITY)}
 _PROFILES = {profile.name: profile for profile in (ModelProfile(),)}
 
@@ -101,8 +102,8 @@ class Setup:
         if changes:
             after[EXECUTION] = render(new)
         if profile and profile != (old_profile := self._workspace.settings().model_profile):
-            written = files.parse(PROJECT) if before[PROJECT] else {}
-            after[PROJECT] = render({**written, "modelProfile": profile})
+            document = files.parse(PROJECT) if before[PROJECT] else {}
+            after[PROJECT] = render({**document, "modelProfile": profile})
             changes.append(Change("modelProfile", *documents.dump([old_profile, profile])))
         migration = Migration(new.name, dry_run, _differing(before, after), tuple(changes))
         if dry_run or not changes:
@@ -124,6 +125,12 @@ class Setup:
         if not dry_run:
             files.replace(now, saved)
         return Migration(restored.name if restored else "malformed", dry_run, _differing(now, saved), changes)
+
+    def prune(self) -> "Pruned":
+        """Free the file contents and test results that ended work no longer needs. Its diffs stay as they are."""
+        from statemachines.services.pruning import prune
+
+        return prune(self._project)
 
     def _readable_policy(self) -> Policy | None:
         with suppress(InvalidInput):
@@ -151,7 +158,7 @@ class Setup:
         is_new = workspace.is_new
         self._project.open_journal(create=is_new or may_create_journal)
         settings = workspace.settings_files.folder
-        files = {folder / ".gitignore": _GITIGNORE.encode() for folder in (settings, workspace.folder)}
+        files = {folder / ".gitignore": GITIGNORE.encode() for folder in (settings, workspace.folder)}
         if is_new:
             files[settings / EXECUTION] = render(STANDALONE)
         if may_create_journal or not workspace.set_up_marker.exists():
@@ -164,8 +171,8 @@ class Setup:
     def _first_settings(self) -> bytes:
         document = documents.dump(Settings())
         del document["store"]
-        if command := evident_test_command(self._workspace.root):
-            document["checks"] = {"tests": {"command": command}}
+        for name, check in evident_suites(self._workspace.root).items():
+            document["checks"][name] = written(check)
         return render(document)
 
 

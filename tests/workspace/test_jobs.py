@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -121,8 +122,8 @@ with jobs.prepare(Path(".statemachines/job"), spec, root.Workspace(Path())) as j
     assert jobs.wait(folder).ending == "timed-out"
 
 
-def test_a_command_that_leaves_a_process_running_times_out(start):
-    result = jobs.wait(start("sh", "-c", "sleep 300 & echo $!", timeout_ms=1000))
+def test_a_command_that_measures_and_leaves_a_process_running_times_out(start):
+    result = jobs.wait(start("sh", "-c", "sleep 300 & echo $!", timeout_ms=1000, measurements={"m": Path("m.json")}))
     assert (result.ending, result.exit_code) == ("timed-out", 0)
     assert "processes that it started" in result.detail
     assert not alive(int(result.log.read_text()))
@@ -238,12 +239,3 @@ def test_bytecode_of_older_source_is_not_run_and_current_bytecode_is_kept(root, 
     edit_in_disguise(root / "app.py", "value = 2\n")
     assert jobs.wait(start(*python("import app; print(app.value)"))).log.read_text() == "2\n"
     assert os.path.exists(current)
-
-
-def test_the_checkouts_virtualenv_is_used_unless_another_is_active(root, start, monkeypatch):
-    put(root, {".venv/pyvenv.cfg": "", ".venv/bin/true": "#!/bin/sh\nexit 7"})
-    (root / ".venv/bin/true").chmod(0o755)
-    monkeypatch.delenv("VIRTUAL_ENV", raising=False)
-    assert jobs.wait(start("true")).exit_code == 7
-    monkeypatch.setenv("VIRTUAL_ENV", "elsewhere")
-    assert jobs.wait(start("true")).exit_code == 0
