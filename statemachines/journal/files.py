@@ -1,10 +1,9 @@
-"""Files that appear whole or not at all, and folders whose files stay."""
+"""Files that appear whole or not at all."""
 
 import errno
 import os
 import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -13,8 +12,6 @@ if sys.platform != "win32":
 
 JOURNAL_SUFFIXES = ("", "-wal", "-shm", "-journal", "-lock", "-queue")
 """Of the files that make up a SQLite journal."""
-
-_SECOND = 10**9
 
 
 @contextmanager
@@ -73,24 +70,3 @@ def _opened(path: Path, flags: int) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
-
-
-class Folder:
-    """Tells in one system call that none of its files was removed, renamed or replaced."""
-
-    def __init__(self, path: str) -> None:
-        self._path = path
-        self._checked: tuple[int, int] | None = None
-
-    def unless_unchanged(self, check: Callable[[], None]) -> None:
-        """Run `check`, unless the folder is as it was when that last passed."""
-        try:
-            folder = os.stat(self._path)
-        except OSError:
-            return check()
-        if (stamp := (folder.st_ino, changed := folder.st_ctime_ns)) != self._checked:
-            # A second change within one tick of the file system's clock would leave the same stamp.
-            settled = time.time_ns() - changed > (_SECOND // 20 if changed % _SECOND else 2 * _SECOND)
-            check()
-            self._checked = stamp if settled else None
-        return None
