@@ -52,7 +52,7 @@ def _dead_ends(machine: Lifecycle[Any, Any, Any], ways: set[tuple[Any, Any]], en
 
 
 def _live_ways(machine: Lifecycle[Any, Any, Any]) -> tuple[set[tuple[Any, Any]], list[Reason]]:
-    """Every transition can be taken: no earlier one for its event and state passes whenever it would."""
+    """The source and destination of each way that can be taken, and a reason for each that cannot."""
     final = set(machine.final)
     earlier: dict[tuple[type, Any], list[tuple[int, tuple[Any, ...]]]] = defaultdict(list)
     ways, shadowed = set(), []
@@ -69,11 +69,15 @@ def _live_ways(machine: Lifecycle[Any, Any, Any]) -> tuple[set[tuple[Any, Any]],
             else:
                 hidden[source] = rival
         if not wildcard or len(hidden) == len(sources):  # a wildcard may serve as the fallback for some states only
-            for source, rival in hidden.items():
-                fact = f"transitions[{position}] is never taken from {state_name(source)}: "
-                fact += f"transitions[{rival}] takes {row.event.__name__} first"
-                shadowed.append(Reason("shadowed-transition", fact, "put it first, or guard the earlier one"))
+            shadowed += [_shadowed(position, row.event, source, rival) for source, rival in hidden.items()]
     return ways, shadowed
+
+
+def _shadowed(position: int, event: type, source: object, rival: int) -> Reason:
+    """Every transition can be taken: no earlier one for its event and state passes whenever it would."""
+    fact = f"transitions[{position}] is never taken from {state_name(source)}: "
+    fact += f"transitions[{rival}] takes {event.__name__} first"
+    return Reason("shadowed-transition", fact, "put it first, or guard the earlier one")
 
 
 def _implied(guards: Sequence[Any], by: Sequence[Any]) -> bool:

@@ -1,20 +1,13 @@
 """The other checkouts of a project, and the path here that stands for a path there."""
 
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from statemachines.evidence.formats import dig
 from statemachines.workspace.paths import FOLDER, real
-from statemachines.workspace.project_files import entries, read_document, read_text, upwards
+from statemachines.workspace.project_files import MANIFESTS, declared_names, entries, read_text, upwards
 from statemachines.workspace.repository import repository_around
 
-_NAMED_AT: dict[str, list[tuple[str, ...]]] = {
-    "pyproject.toml": [("project", "name"), ("tool", "poetry", "name")],
-    "setup.cfg": [("metadata", "name")],
-    "package.json": [("name",)],
-}
 _COMMON_NAMES = {"test", "tests", "conftest", "setup", "docs", "scripts", "examples", "__init__", "noxfile"}
 
 
@@ -65,9 +58,7 @@ def _linked_worktrees(checkout: Path) -> list[Path]:
 
 
 def _project_names(folder: Path) -> set[str]:
-    declared = [dig(read_document(folder / file), *keys) for file, places in _NAMED_AT.items() for keys in places]
-    declared += re.findall(r"""\bname\s*=\s*["']([^"']+)""", read_text(folder / "setup.py"))[:1]
-    return {name for name in declared if isinstance(name, str)}
+    return {name for file in MANIFESTS for name in declared_names(folder / file)}
 
 
 def _modules(folder: Path) -> set[str]:

@@ -12,12 +12,11 @@ from statemachines.workspace.environment import CHECKOUTS, REDIRECT, folder_of
 from statemachines.workspace.interpreters import NATIVE_TOOLS, NODE_TOOLS, Environment, tool_of
 from statemachines.workspace.listing import names_in
 from statemachines.workspace.paths import real
-from statemachines.workspace.project_files import entries, upwards
+from statemachines.workspace.project_files import NODE_LOCKS, entries, upwards
 
 _IGNORES_PYTHONPATH = re.compile(
     r"python[\d.]* (-\w+ )*-[a-zA-Z]*[IE]\b|\bPYTHONPATH=(?!\S*\$\{?PYTHONPATH)|\benv -i\b"
 )
-_INSTALLS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
 
 
 def foreign_code(checkout: Path, check: CheckSettings, environment: Environment) -> str | None:
@@ -73,7 +72,7 @@ def _node(checkouts: Checkouts, cwd: Path, check: CheckSettings, environment: En
     locks = (
         manager
         for folder in upwards(cwd, checkouts.here)
-        for lock, manager in _INSTALLS.items()
+        for lock, manager in NODE_LOCKS.items()
         if (folder / lock).exists()
     )
     for link, target in targets.items():

@@ -1,10 +1,26 @@
 """Manifests and tools' files, where one that cannot be read counts as missing."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
-from statemachines.evidence.formats import MAX_BYTES, Document, document_of, text_of
+from statemachines.evidence.formats import MAX_BYTES, Document, dig, document_of, text_of
+
+NODE_LOCKS = {
+    "pnpm-lock.yaml": "pnpm",
+    "pnpm-workspace.yaml": "pnpm",
+    "yarn.lock": "yarn",
+    "bun.lock": "bun",
+    "bun.lockb": "bun",
+    "package-lock.json": "npm",
+}
+_NAMED_AT: dict[str, list[tuple[str, ...]]] = {
+    "pyproject.toml": [("project", "name"), ("tool", "poetry", "name")],
+    "setup.cfg": [("metadata", "name")],
+    "package.json": [("name",)],
+}
+MANIFESTS = (*_NAMED_AT, "setup.py")
 
 
 def content_of(path: Path, limit: int = MAX_BYTES + 1) -> bytes | None:
@@ -21,6 +37,14 @@ def read_text(path: Path) -> str:
 
 def read_document(path: Path) -> Document:
     return document_of(path.name, content_of(path)) or {}
+
+
+def declared_names(manifest: Path) -> list[str]:
+    """What one of `MANIFESTS` calls its project."""
+    if manifest.name == "setup.py":
+        return re.findall(r"""\bname\s*=\s*["']([^"']+)""", read_text(manifest))[:1]
+    declared = (dig(read_document(manifest), *keys) for keys in _NAMED_AT[manifest.name])
+    return [name for name in declared if isinstance(name, str)]
 
 
 def entries(folder: Path, *suffixes: str) -> list[Path]:

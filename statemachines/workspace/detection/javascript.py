@@ -7,15 +7,8 @@ from fnmatch import fnmatchcase
 from statemachines.evidence.formats import Document, dig, strings, table
 from statemachines.evidence.scripts import NODE_MANAGERS, scripts_run, words
 from statemachines.workspace.detection.tree import Command, Suite, Tree, is_listed, is_within, lineage, relative
+from statemachines.workspace.project_files import NODE_LOCKS
 
-_LOCKS = {
-    "pnpm-lock.yaml": "pnpm",
-    "pnpm-workspace.yaml": "pnpm",
-    "yarn.lock": "yarn",
-    "bun.lock": "bun",
-    "bun.lockb": "bun",
-    "package-lock.json": "npm",
-}
 _SCRIPTS = ("test", "test:ci", "test:run", "test:unit", "tests")
 _TEST_FILE = re.compile(r"(?i)((^|[/._-])(tests?|specs?)([._-][^/]*)?|(^|/)_*(tests?|specs?)_*/.*)\.[cm]?[jt]sx?$")
 _PLACEHOLDER = re.compile(r"""\s*(echo\b("[^"]*"|'[^']*'|[^;&|])*|true|:)?\s*((&&|;)?\s*exit \d+)?\s*""")
@@ -108,7 +101,7 @@ def _manager(tree: Tree, folder: str, packages: dict[str, Document]) -> str:
     for outer in lineage(folder):
         if (declared := str(dig(packages, outer, "packageManager")).partition("@")[0]) in NODE_MANAGERS:
             return declared
-        if locked := next((manager for lock, manager in _LOCKS.items() if tree.has(outer, lock)), None):
+        if locked := next((manager for lock, manager in NODE_LOCKS.items() if tree.has(outer, lock)), None):
             return locked
     return "npm"
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tomllib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,10 +10,10 @@ from importlib.metadata import Distribution
 from pathlib import Path
 
 from statemachines.workspace.paths import real
+from statemachines.workspace.project_files import declared_names
 from statemachines.workspace.source import git
 
 _SITE = re.compile(r"(.*/(?:site|dist)-packages)/(.*)")
-_DECLARED_NAME = re.compile(r"""\bname\s*=\s*["']?([\w.-]+)""")
 _NOT_THE_PROJECT = re.compile(r"(^|/)_?(vendor(ed)?|third.?party|extern(al)?|tests?|testdata|fixtures|examples?)/")
 _SOURCE_ROOTS = ("src", ".", "lib", "python")
 
@@ -54,16 +53,8 @@ def _projects(checkout: Path) -> Iterator[tuple[str, Path]]:
     """The name and folder of each distribution that the checkout builds."""
     patterns = [f":(glob)**/{name}" for name in ("pyproject.toml", "setup.cfg", "setup.py")]
     for manifest in _git(checkout, "ls-files", "--", *patterns):
-        with suppress(OSError, ValueError, AttributeError):
-            if not _NOT_THE_PROJECT.search(manifest) and (name := _declared_name(checkout / manifest)):
-                yield name, (checkout / manifest).parent
-
-
-def _declared_name(manifest: Path) -> str:
-    if manifest.suffix != ".toml":
-        return found[1] if (found := _DECLARED_NAME.search(manifest.read_text())) else ""
-    settings = tomllib.loads(manifest.read_text())
-    return str(settings.get("project", {}).get("name") or settings.get("tool", {}).get("poetry", {}).get("name", ""))
+        if not _NOT_THE_PROJECT.search(manifest) and (names := declared_names(checkout / manifest)):
+            yield names[0], (checkout / manifest).parent
 
 
 def _installed_files(name: str, packages: Path) -> set[str]:
