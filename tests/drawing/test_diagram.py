@@ -160,7 +160,7 @@ def test_a_violation_is_drawn_as_a_sequence():
 
 def test_output_is_the_same_from_run_to_run():
     code = (
-        "from statemachines.drawing.diagram import Format, draw; from statemachines.tasks.task import TASK; "
+        "from statemachines.drawing.diagram import Format, draw; from statemachines.tasks.task.table import TASK; "
         "from hashlib import sha256; print([sha256(draw(TASK, f, guards=True)).hexdigest() for f in Format])"
     )
     runs = [subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": n}) for n in "12"]
@@ -170,7 +170,7 @@ def test_output_is_the_same_from_run_to_run():
 def test_font_settings_that_graphviz_does_not_know_cause_no_warning(tmp_path):
     (settings := tmp_path / "fonts.conf").write_text("<fontconfig><dir>/usr/share/fonts</dir><novel/></fontconfig>")
     code = (
-        "import sys; from statemachines.drawing.diagram import draw; from statemachines.tasks.job import JOB; "
+        "import sys; from statemachines.drawing.diagram import draw; from statemachines.tasks.machines.job import JOB; "
         "draw(JOB, 'svg'); draw(JOB, 'png'); print('still heard', file=sys.stderr)"
     )
     environment = os.environ | {"FONTCONFIG_FILE": str(settings)}

@@ -167,7 +167,7 @@ def test_the_command_prints_and_draws_a_violation(cli, monkeypatch, tmp_path):
         return world.get(ARTICLE, "a").state is Phase.DRAFT
 
     broken = Scenario(name="broken", start=start, moves=lambda _: publish, invariants=[stays_a_draft])
-    monkeypatch.setattr("statemachines.tasks.exploration.scenarios", lambda bound: [broken])
+    monkeypatch.setattr("statemachines.tasks.exploration.scenarios.scenarios", lambda bound: [broken])
     ran = cli("explore", "tasks", "--json", "--out", tmp_path / "trace.mmd")
     assert (ran.exit_code, ran.codes) == (1, ["promise-broken"])
     assert [step["move"] for step in ran.json["violations"][0]["trace"]] == ["go"]
@@ -224,7 +224,7 @@ def test_the_command_names_the_rows_that_no_scenario_took(cli, monkeypatch):
     start.create(ARTICLE, "a", Article(0))
     edit = [("edit", partial(World.send, machine=ARTICLE, id="a", event=Edit(1)))]
     scenarios = [Scenario(name="one", start=start, moves=moves) for moves in (lambda _: [], lambda _: edit)]
-    monkeypatch.setattr("statemachines.tasks.exploration.scenarios", lambda bound: scenarios)
+    monkeypatch.setattr("statemachines.tasks.exploration.scenarios.scenarios", lambda bound: scenarios)
     (row,) = cli("explore", "tasks", "--json").json["untaken"]["article"]
     assert row.startswith("Publish: DRAFT -> PUBLISHED")
     assert row in cli("explore", "tasks").out

@@ -168,7 +168,7 @@ def test_a_reference_to_no_machine_says_why(machine, reference, problem):
     assert problem in messages(machine("check", reference))[0]
 
 
-@pytest.mark.parametrize("reference", ["task", "statemachines.tasks.task:TASK", "task.toml", "adapter.toml"])
+@pytest.mark.parametrize("reference", ["task", "statemachines.tasks.task.table:TASK", "task.toml", "adapter.toml"])
 def test_built_in_machines_move_only_through_their_own_commands(machine, reference):
     Path("task.toml").write_text(RELEASE.replace("release", "task"))
     Path("adapter.toml").write_text(RELEASE.replace("release", "statemachines.codex-run"))

@@ -176,7 +176,7 @@ def test_a_fresh_clone_has_no_journal_until_an_operator_runs_init(repo, cli, tmp
     monkeypatch.chdir(clone)
     before = contents(clone)
     for use in (notes, lambda root: write_note(root, "b")):
-        with pytest.raises(Unavailable, match=r"journal-missing.*statemachines init"):
+        with pytest.raises(Unavailable, match=r"(?s)journal-missing.*statemachines init"):
             use(clone)
     monkeypatch.setenv("CLAUDECODE", "1")
     assert cli("init", "--json").codes == ["operator-only"]
