@@ -145,7 +145,8 @@ def supervise(folder: str, lock: int) -> None:
     from statemachines.workspace.outcome import conclude, publish
 
     if not order:
-        return publish(folder, "not-started", None, "its caller ended before starting it")
+        publish(folder, "not-started", None, "its caller ended before starting it")
+        return
     conclude(folder, order, left_over, ending, tree.exit_code, detail, duration_ms, tree.log_hash.hexdigest())
     os.close(lock)
     if order["afterwards"]:
