@@ -1,7 +1,10 @@
 """Enforces the task protocol on Claude Code."""
 
-from statemachines.operations.clients import Client
+from statemachines.adapter import Client
 
 CLIENT = Client(
-    "Claude Code", ("CLAUDECODE",), ("AI_AGENT", "CLAUDE", "COREPACK_ENABLE", "GIT_EDITOR"), reports_cost=False
+    "Claude Code",
+    markers=("CLAUDECODE",),
+    own_variables=("AI_AGENT", "CLAUDE", "COREPACK_ENABLE", "GIT_EDITOR"),
+    reports_cost=False,
 )

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from statemachines.tasks import advice
-from statemachines.workspace.root import Workspace
+from statemachines.adapter.sessions import advice
+from statemachines.adapter.workspace import Workspace
 from statemachines_claude.events import PASS, Answer
+from statemachines_claude.setup.installation import Installation, worktree_is_guarded
 
 if TYPE_CHECKING:
-    from statemachines.operations.tasks.sessions import InFlight, Scene
-    from statemachines.operations.tasks.views import DispatchView
+    from statemachines.adapter.tasks import DispatchView, InFlight, Scene
 
 
 def at_start(scene: "Scene") -> str:
@@ -41,11 +41,9 @@ def on_stranded_worktree(workspace: Workspace) -> Answer:
     """Claude Code itself would say only that a server is not connected."""
     if workspace.root == workspace.main_root:
         return PASS
-    from statemachines_claude.setup.doctor import Installation, worktree_is_guarded
-
     main = Installation(workspace.main_root)
     reason = main.guard and main.transport == "mcp" and worktree_is_guarded(workspace.root, main.transport)
-    text = f"statemachines: {reason.message}. Run this, then start a new session: {reason.fix}" if reason else ""
+    text = f"statemachines: {reason.message}. Before a new session, {reason.fix}" if reason else ""
     return Answer(to_agent=text, to_user=text)
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import sys
 from collections.abc import Iterator, Mapping
 from enum import Enum, auto
@@ -11,7 +10,7 @@ from typing import Any
 
 from attrs import frozen
 
-from statemachines.cli.main import COMMANDS
+from statemachines.adapter.fronts import COMMANDS
 from statemachines_claude import shell
 from statemachines_claude.events import Event, text_at
 
@@ -79,9 +78,6 @@ class Call:
     @property
     def outputs(self) -> list[str]:
         return [path for path in self.values("--out") if path != "-"]
-
-    def __str__(self) -> str:
-        return shlex.join([PROGRAM, *self.arguments])
 
     def values(self, option: str) -> list[str]:
         """All that could be read as a value of `option`."""

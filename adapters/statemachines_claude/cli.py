@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from statemachines.cli.output import Group, say, show, show_unmet
-from statemachines.workspace.root import Workspace
+from statemachines.adapter.fronts import Group, say, show, show_unmet
+from statemachines.adapter.workspace import Workspace
 
 if TYPE_CHECKING:
     from statemachines_claude.setup.installer import Plan

@@ -28,8 +28,8 @@ _NOTICES = {
 _TOKEN_KINDS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
 
 
-@frozen
-class Ending:
+@frozen(kw_only=True)
+class WorkerEnding:
     """What the client reported of a worker's end. The worker's own words are kept only as a hash."""
 
     agent_id: str
@@ -45,10 +45,16 @@ def still_running(response: object) -> bool:
     return at(response, "isAsync") is True or text_at(response, "status").endswith("_launched")
 
 
-def of_response(response: object) -> Ending:
+def of_response(response: object) -> WorkerEnding:
     """From the result of an Agent call that ran in the foreground."""
-    counts = (_count(at(response, key)) for key in ("totalDurationMs", "totalToolUseCount", "totalTokens"))
-    return Ending(text_at(response, "agentId"), _joined(_faults(response)), _hash(response), *counts)
+    return WorkerEnding(
+        agent_id=text_at(response, "agentId"),
+        cut_off=_joined(_faults(response)),
+        response_sha256=_hash(response),
+        duration_ms=_count(at(response, "totalDurationMs")),
+        tool_calls=_count(at(response, "totalToolUseCount")),
+        last_tokens=_count(at(response, "totalTokens")),
+    )
 
 
 def of_error(error: str) -> str:
@@ -56,7 +62,7 @@ def of_error(error: str) -> str:
     return API_ERROR if _diagnosis(error) == API_ERROR else "Claude Code refused the launch, or it failed"
 
 
-def on_record(records: Records, tool_use: str) -> Ending | None:
+def on_record(records: Records, tool_use: str) -> WorkerEnding | None:
     """From the session's transcript, where the client marks its own notifications apart from typed text."""
     for row in records.rows_about(tool_use):
         note = at(row, "attachment") or row
@@ -70,7 +76,7 @@ def on_record(records: Records, tool_use: str) -> Ending | None:
     return None
 
 
-def usage(ending: Ending, records: Records) -> dict[str, object]:
+def usage(ending: WorkerEnding, records: Records) -> dict[str, object]:
     """A usage document. Model and effort are those on the last reply, never those that were asked for."""
     replies = records.awaited(lambda: _whole(records.replies(ending.agent_id), ending))
     by_request = {text_at(reply, "message", "id") or row: _tokens(reply) for row, reply in enumerate(replies)}
@@ -86,7 +92,7 @@ def usage(ending: Ending, records: Records) -> dict[str, object]:
     return {key: value for key, value in measured.items() if value is not None}
 
 
-def _whole(replies: list[Any], ending: Ending) -> list[Any]:
+def _whole(replies: list[Any], ending: WorkerEnding) -> list[Any]:
     """The replies if they reach the worker's end, since the sum of a part would pass for the total."""
     if not replies or _tokens(replies[-1]) != ending.last_tokens:
         return []
@@ -118,15 +124,20 @@ def _marked(fields: object) -> Iterator[str]:
         yield WITHHELD
 
 
-def _of_notification(text: str, origin: object) -> Ending:
+def _of_notification(text: str, origin: object) -> WorkerEnding:
     faults = list(_marked(origin))
     if (status := _tag(text, "status")) != "completed":
         faults.append({"failed": API_ERROR, "killed": "it was stopped"}.get(status, UNRECOGNISED))
     elif not faults and not _tag(text, "summary").endswith('" finished'):
         faults.append(UNRECOGNISED)
-    figures = (_tag(text, name) for name in ("duration_ms", "tool_uses", "subagent_tokens"))
-    counts = (int(figure) if figure.isdecimal() else None for figure in figures)
-    return Ending(_tag(text, "task-id"), _joined(faults), _hash(text), *counts)
+    return WorkerEnding(
+        agent_id=_tag(text, "task-id"),
+        cut_off=_joined(faults),
+        response_sha256=_hash(text),
+        duration_ms=_figure(text, "duration_ms"),
+        tool_calls=_figure(text, "tool_uses"),
+        last_tokens=_figure(text, "subagent_tokens"),
+    )
 
 
 def _diagnosis(notice: str) -> str | None:
@@ -141,6 +152,10 @@ def _tag(notification: str, name: str) -> str:
     """The client escapes what the worker wrote, so every tag is its own."""
     found = re.search(f"<{name}>([^<]*)</{name}>", notification)
     return found[1] if found else ""
+
+
+def _figure(notification: str, name: str) -> int | None:
+    return int(text) if (text := _tag(notification, name)).isdecimal() else None
 
 
 def _tokens(reply: object) -> int | None:

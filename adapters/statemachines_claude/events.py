@@ -7,13 +7,13 @@ from typing import Any
 
 from attrs import Factory, fields, frozen
 
-from statemachines.kernel.errors import InvalidInput
+from statemachines import InvalidInput
 
 PRE_TOOL_USE = "PreToolUse"
 LAUNCH_TOOLS = ("Agent", "Task")
 
 
-@frozen
+@frozen(kw_only=True)
 class Event:
     """The fields that we use, under the client's names. It adds others with each release, and those are ignored."""
 

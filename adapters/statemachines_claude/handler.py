@@ -4,21 +4,20 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
-from statemachines.cli.output import format_reasons
-from statemachines.kernel.errors import Failure, InvalidInput, Reason, Refused, Unavailable, as_failure
-from statemachines.operations.project import Project
-from statemachines.workspace.paths import FOLDER
-from statemachines.workspace.root import Workspace
-from statemachines.workspace.settings import PROJECT
-from statemachines_claude import events, guard, reactions
+from statemachines import Failure, InvalidInput, Project, Reason, Refused, Unavailable
+from statemachines.adapter import Command, as_failure
+from statemachines.adapter.fronts import format_reasons
+from statemachines.adapter.workspace import FOLDER, PROJECT, Workspace
+from statemachines_claude import events, reactions
 from statemachines_claude.calls import only_reads
 from statemachines_claude.events import PASS, PRE_TOOL_USE, Answer, Event, text_at
-from statemachines_claude.places import Places
+from statemachines_claude.guard.places import Places
+from statemachines_claude.guard.uses import use_of
 
 LOCK_WAIT_SECONDS = 3
 
 
-class Ground(NamedTuple):
+class OpenProject(NamedTuple):
     """What is kept from one event to the next, while the project's settings stay as they are."""
 
     project: Project
@@ -31,7 +30,7 @@ class Handler:
 
     def __init__(self, folder: str | None) -> None:
         self._folder = folder
-        self._kept: Ground | None = None
+        self._kept: OpenProject | None = None
 
     def close(self) -> None:
         if self._kept:
@@ -56,21 +55,21 @@ class Handler:
         if not reactions.concerns_us(event):
             return PASS
         if event.hook_event_name != PRE_TOOL_USE:
-            return reactions.TO_OTHER_EVENTS[event.hook_event_name](self._ground(event).project, event)
+            return reactions.TO_OTHER_EVENTS[event.hook_event_name](self._open(event).project, event)
         try:
-            project, places, _ = self._ground(event)
-            return reactions.before_tool(project, guard.use_of(event, places))
+            project, places, _ = self._open(event)
+            return reactions.before_tool(project, use_of(event, places))
         except (InvalidInput, Unavailable, OSError):
             if only_reads(event):
                 return PASS  # so that the agent can still find out what is wrong
             raise
 
-    def _ground(self, event: Event) -> Ground:
+    def _open(self, event: Event) -> OpenProject:
         kept = self._kept
         if kept is None or not kept.stamps or kept.stamps != _stamps(kept.project.workspace):
             project = Project.open(self._folder or event.cwd or ".", timeout=LOCK_WAIT_SECONDS)
             stamps = _stamps(project.workspace)  # before the settings are read, so that no change is missed
-            self._kept = kept = Ground(project, Places(project.workspace), stamps)
+            self._kept = kept = OpenProject(project, Places(project.workspace), stamps)
         return kept
 
 
@@ -82,8 +81,9 @@ def _stamps(workspace: Workspace) -> list[tuple[int, ...]]:
 
 
 def _undecided(error: Exception) -> tuple[str, tuple[Reason, ...]]:
-    """The guard can read the event, the settings and the journal."""
+    """The heading and the reasons to give when the guard cannot read the event, the settings or the journal."""
     causes = as_failure(error).reasons if isinstance(error, Failure | OSError) else ()
     fact = "the guard denies what it cannot judge" if causes else f"the guard failed with {error!r}"
-    fix = "if this goes on, run: statemachines claude doctor\nor, to work unguarded, the user runs: "
-    return "cannot decide", (*causes, Reason("guard-undecided", fact, f"{fix}statemachines claude uninstall"))
+    doctor, uninstall = Command.of("claude", "doctor"), Command.of("claude", "uninstall", by="person")
+    ways = ("if this goes on, run:", doctor, "or, to work unguarded,", uninstall)
+    return "cannot decide", (*causes, Reason.mended_by("guard-undecided", fact, *ways))

@@ -1,23 +1,23 @@
 """What each hook event means for the session's task."""
 
-import re
+import json
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from statemachines.kernel.errors import Refused, require
-from statemachines.kernel.table import objections
-from statemachines.operations.project import Project
-from statemachines.operations.tasks.sessions import Sessions
-from statemachines_claude import briefing, guard, layout
+from statemachines import Project, Refused
+from statemachines.adapter import Blank, Command, objections, require
+from statemachines.adapter.sessions import may_be_bound
+from statemachines_claude import briefing, layout
 from statemachines_claude.calls import Effect, calls_in
 from statemachines_claude.events import LAUNCH_TOOLS, PASS, Answer, Event, text_at
+from statemachines_claude.guard import any_session
+from statemachines_claude.guard.uses import Actor, Use
 
 if TYPE_CHECKING:
     from statemachines_claude.workers import Workers
 
 _TAKES_UP = {"task advance", "task init", "task reserve", "task resume", "task start"}
-_PRINTED_ID = re.compile(r'^(?:\{\s*"id": ?"|Task )([\w.-]+)', re.MULTILINE)
 
 
 def concerns_us(event: Event) -> bool:
@@ -34,18 +34,11 @@ def concerns_us(event: Event) -> bool:
     return not event.agent_id
 
 
-def before_tool(project: Project, use: guard.Use) -> Answer:
-    event = use.event
-    workers = _workers(project, event) or _taken_up_by_launch(project, event)
-    if workers is None:
-        require(objections(guard.IN_ANY_SESSION, guard.Actor(project), use))
-        return PASS
-    actor = guard.Actor(project, workers.scene, workers.identify() if event.agent_id else None)
-    require(objections(guard.IN_A_BOUND_SESSION, actor, use))
-    if event.is_launch:
-        workers.claim()
-    elif use.calls and not event.agent_id:
-        workers.catch_up()
+def before_tool(project: Project, use: Use) -> Answer:
+    if workers := _workers(project, use.event):
+        workers.admit(use)
+    else:
+        require(objections(any_session.RULES, Actor(project), use))
     return PASS
 
 
@@ -53,12 +46,14 @@ def after_tool(project: Project, event: Event) -> Answer:
     if workers := _workers(project, event):
         return briefing.on_settled([workers.returned()])
     for call in calls_in(event):
-        ids = call.values("--id") or _PRINTED_ID.findall(event.output)[:1]
-        if call.name in _TAKES_UP and call.effect is Effect.MOVES and ids:
+        if call.name not in _TAKES_UP or call.effect is not Effect.MOVES:
+            continue
+        if ids := call.values("--id") or _tasks_shown(project, event.output):
             with suppress(Refused):  # the task has ended already, or is another project's
-                Sessions(project).bind(ids[-1], event.session_id)
-        elif call.creates and call.effect is Effect.MOVES:
-            return Answer(to_agent="If that made a task, take it up now: statemachines task resume --id TASK")
+                project.tasks.bind(ids[-1], event.session_id)
+        elif call.creates:
+            resume = Command.of("task", "resume", "--id", Blank("TASK"))
+            return Answer(to_agent=f"If that made a task, take it up now: {resume}")
     return PASS
 
 
@@ -102,19 +97,18 @@ TO_OTHER_EVENTS: dict[str, Callable[[Project, Event], Answer]] = {
 
 def _workers(project: Project, event: Event) -> "Workers | None":
     """None for a session with no task, which then loads none of the tasks' tables."""
-    if not project.workspace.has_journal or (scene := Sessions(project).scene(event.session_id)) is None:
+    if not (event.tag or may_be_bound(project, event.session_id)):
         return None
     from statemachines_claude.workers import Workers
 
-    return Workers(project, scene, event)
+    return Workers.of(project, event)
 
 
-def _taken_up_by_launch(project: Project, event: Event) -> "Workers | None":
-    """Launching a reserved worker binds the session, or that worker would run with nothing holding it."""
-    if not event.tag or event.agent_id:
-        return None
-    from statemachines.tasks.machines.dispatch import DISPATCH, RESERVED
-
-    if (found := project.journal.find(DISPATCH, event.tag)) and found.state is RESERVED:
-        Sessions(project).bind(found.data.task, event.session_id)
-    return _workers(project, event)
+def _tasks_shown(project: Project, output: str) -> list[str]:
+    """The task that a command printed: by its JSON, or else the first whose id and objective both appear in it."""
+    with suppress(ValueError, RecursionError):
+        if id := text_at(json.loads(output), "id"):
+            return [id]
+    words = output.split()
+    named = {task.id: " ".join(task.objective.split()) for task in project.tasks.list() if task.id in words}
+    return [word for word in words if word in named and named[word] in " ".join(words)][:1]

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from statemachines.mcp.tool import Unlisted
+from statemachines.adapter.fronts import Unlisted
 from statemachines_claude import events, layout
 from statemachines_claude.handler import Handler
 

@@ -6,13 +6,26 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from statemachines.cer.cycle.record import Stage
-from statemachines.cer.documents.packet import Brief, Evidence, Input, Lane, Purpose, Source, TruthSource, is_reviewer
-from statemachines.cer.documents.preflight import Anchor, Item, Mark, Preflight
-from statemachines.cer.status import CycleView, OpenBatch
-from statemachines.kernel import documents
-from statemachines_codex.plan import Plan, Step
-from statemachines_codex.run import Run
+from statemachines.adapter import documents
+from statemachines.adapter.cer import (
+    Anchor,
+    Brief,
+    CycleView,
+    Evidence,
+    Input,
+    Item,
+    Lane,
+    Mark,
+    OpenBatch,
+    Preflight,
+    Purpose,
+    Source,
+    Stage,
+    TruthSource,
+    is_reviewer,
+)
+from statemachines_codex.plan import Plan, PlannedBatch
+from statemachines_codex.run import PlanRun
 
 STOP_CONDITIONS = (
     "a file outside allowedScope would have to change",
@@ -21,7 +34,7 @@ STOP_CONDITIONS = (
 MAX_MANIFEST = 1000
 
 
-def preflight(run: Run, root: Path) -> Preflight:
+def preflight(run: PlanRun, root: Path) -> Preflight:
     plan = run.answered_plan
     steps = list(enumerate(plan.batches, 1))[run.done :]
     unscoped = listed([f"batch {number}" for number, step in steps if not step.allowed_scope])
@@ -42,7 +55,7 @@ def anchor(plan: Plan) -> Anchor:
     return Anchor(plan.anchor.outcome, sources=plan.sources, exclusions=plan.anchor.exclusions)
 
 
-def work(run: Run, view: CycleView) -> dict[str, Any]:
+def work(run: PlanRun, view: CycleView) -> dict[str, Any]:
     """The step in hand as the executor's next batch: new work, a repair, or the rest of a batch that was withdrawn."""
     step = run.step
     earlier = [sent for sent in view.batches if not is_reviewer(sent.role)]
@@ -61,7 +74,7 @@ def work(run: Run, view: CycleView) -> dict[str, Any]:
         evidence=_evidence(run, Lane.MAINLINE_OUTCOME),
         purpose=Purpose.REPAIR if view.defects else Purpose.WORK,
         input=Input(Source.WORKING_MATERIAL if judged else Source.CLEAN_BASELINE),
-        failure_class=view.defects[0].partition(": ")[0] if view.defects else "",
+        failure_class=_failure_class(run, view) if view.defects else "",
         method=f"as the user says: {run.guidance[-1]}" if view.defects and run.guidance else "",
         takeover=f"{earlier[-1].role} has stopped. Accepted so far: {accepted}. {so_far}" if inherits else "",
     )
@@ -75,7 +88,7 @@ def work(run: Run, view: CycleView) -> dict[str, Any]:
     )
 
 
-def review(run: Run, candidate: OpenBatch) -> dict[str, Any]:
+def review(run: PlanRun, candidate: OpenBatch) -> dict[str, Any]:
     brief = Brief(
         objective=f"Review {candidate.batch_id}, whose objective was: {run.step.objective}",
         allowed_scope=run.step.allowed_scope,
@@ -94,6 +107,18 @@ def listed(names: Sequence[str], most: int = 20) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
+def _failure_class(run: PlanRun, view: CycleView) -> str:
+    """Where the first open defect came from: a review, a check, or a write outside the scope."""
+    defect = view.defects[0]
+    judged = {sent.batch_id: sent.disposition for sent in view.batches if sent.disposition}
+    faulted = next(id for id in reversed(judged) if defect in judged[id].defects)
+    if any(sent.candidate == faulted and sent.batch_id in judged for sent in view.batches):
+        return "review"
+    if defect in judged[faulted].worker_regressions:
+        return "outside the scope"
+    return f"`{shlex.join(run.failed[0])}` failed" if run.failed else "a check"
+
+
 def _exists(root: Path, path: str) -> bool:
     return os.path.exists(root / path.strip().replace("\\", "/"))
 
@@ -102,12 +127,12 @@ def _item(statement: str, question: str = "") -> Item:
     return Item(Mark.CRITICAL_MISSING if question else Mark.CONFIRMED, statement, "the plan", question=question)
 
 
-def _acceptance(step: Step) -> tuple[str, ...]:
+def _acceptance(step: PlannedBatch) -> tuple[str, ...]:
     checks = (f"`{shlex.join(command)}` exits 0" for command in step.checks)
     return (*checks, *step.acceptance, *(["a reviewer finds the objective met"] if step.reviewed else []))
 
 
-def _evidence(run: Run, lane: Lane) -> Evidence:
+def _evidence(run: PlanRun, lane: Lane) -> Evidence:
     plan = run.answered_plan
     return Evidence(
         outcome_anchor=plan.anchor.outcome,
@@ -125,7 +150,7 @@ def _evidence(run: Run, lane: Lane) -> Evidence:
     )
 
 
-def _payload(run: Run, brief: Brief, **more: object) -> dict[str, Any]:
+def _payload(run: PlanRun, brief: Brief, **more: object) -> dict[str, Any]:
     context = {
         "exclusions": run.plan.anchor.exclusions,
         "background": run.step.background,

@@ -1,18 +1,19 @@
 """`statemachines codex`."""
 
+import asyncio
 from collections.abc import Callable, Coroutine
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
-from statemachines.cli.output import DOCUMENT, Group, format_reasons, say, show, show_unmet, wants_json
-from statemachines.kernel.errors import Reason
-from statemachines.operations.project import Project
-
-if TYPE_CHECKING:
-    from statemachines_codex.controller import Controller
-    from statemachines_codex.session import Progress
-    from statemachines_codex.status import Status
+from statemachines import Project, Reason
+from statemachines.adapter.fronts import DOCUMENT, Group, format_reasons, say, show, show_unmet, wants_json
+from statemachines_codex import install as installer
+from statemachines_codex.advice import RUN_PLAN
+from statemachines_codex.context import Progress
+from statemachines_codex.controller import Controller
+from statemachines_codex.server import Codex
+from statemachines_codex.status import PlanStatus
 
 F = TypeVar("F", bound=Callable[..., None])
 
@@ -44,10 +45,8 @@ def run(plan: Any, keep_open: bool, **options: Any) -> None:
 @codex.command()
 def status() -> None:
     """Show where the plan stands, from the journal alone."""
-    from statemachines_codex.status import status
-
     with Project.open() as project:
-        _show(status(project))
+        _show(Controller(project).status())
 
 
 @codex.command()
@@ -57,8 +56,6 @@ def status() -> None:
 @click.option("--allow-create", is_flag=True, help="Let a thread that has not turned up be created again.")
 def decide(words: tuple[str, ...], answers: tuple[str, ...], waive: bool, allow_create: bool) -> None:
     """Answer the open questions, in order. Then run the plan again."""
-    from statemachines_codex.controller import Controller
-
     with Project.open() as project:
         now = Controller(project).decide(*answers, *words, waive=waive, allow_create=allow_create)
     _show(now, "" if now.reasons else "\nRun the plan again to go on.")
@@ -82,20 +79,14 @@ def close(**options: Any) -> None:
 @click.option("--dry-run", is_flag=True, help="Only say what would change.")
 def install(dry_run: bool) -> None:
     """Register the MCP server and the CER skill with Codex."""
-    from statemachines_codex.install import install
-
-    done = install(dry_run=dry_run)
+    done = installer.install(dry_run=dry_run)
     lines = [f"{'Would write' if dry_run else 'Wrote'} {path}" for path in done.changed] or ["Already installed."]
     show(done, "\n".join(lines if dry_run else [*lines, "Start Codex, and write: $statemachines-cer /CER-help"]))
 
 
 def _conduct(
-    act: Callable[["Controller"], Coroutine[Any, Any, "Status"]], options: dict[str, Any], stopping: bool = False
+    act: Callable[[Controller], Coroutine[Any, Any, PlanStatus]], options: dict[str, Any], stopping: bool = False
 ) -> None:
-    import asyncio
-
-    from statemachines_codex.controller import Controller
-    from statemachines_codex.server import Codex
 
     chosen = Codex(**{name: value for name, value in options.items() if value is not None})
     with Project.open() as project:
@@ -113,22 +104,22 @@ def _conduct(
     _show(now)
 
 
-def _was_stopped(now: "Status") -> Reason:
-    """A plan's cycle is not stopped before it closes."""
-    fix = "run the plan again: a new cycle takes the batches that are left"
-    return Reason("cycle-stopped", f"{now.name} was stopped before it closed", fix)
+def _was_stopped(now: PlanStatus) -> Reason:
+    """The reason to give when a plan's cycle was stopped before it closed."""
+    again = "run the plan again, and a new cycle takes the batches that are left:"
+    return Reason.mended_by("cycle-stopped", f"{now.name} was stopped before it closed", again, RUN_PLAN)
 
 
-def _progress(progress: "Progress") -> None:
+def _progress(progress: Progress) -> None:
     tokens = f"{progress.tokens:,} tokens" if progress.tokens else ""
     say("\n".join(f"{'' if n else tokens:>17}  {line}" for n, line in enumerate(progress.text.splitlines())), err=True)
 
 
-def _show(now: "Status", more: str = "") -> None:
+def _show(now: PlanStatus, more: str = "") -> None:
     show(now, "\n".join(filter(None, [_text(now), format_reasons(now.reasons)])) + more)
 
 
-def _text(now: "Status") -> str:
+def _text(now: PlanStatus) -> str:
     tokens = f", {now.tokens:,} tokens" if now.tokens else ""
     backlog = [f"Backlog: {entry}" for entry in now.backlog]
     return "\n".join([now.card, f"{now.state}: {now.done} of {now.batches} batches accepted{tokens}", *backlog])

@@ -11,19 +11,18 @@ from typing import Any
 from attrs import frozen
 from filelock import FileLock, Timeout
 
-from statemachines.cer.cycle.record import Decision
-from statemachines.cer.documents.preflight import Charter
-from statemachines.kernel.errors import Failure, Reason, Refused, Unavailable
-from statemachines.operations.project import Project
+from statemachines import Failure, Project, Reason, Refused, Unavailable
+from statemachines.adapter.cer import Charter, Decision
 from statemachines_codex import TESTED_VERSION, briefing, driving, roles
 from statemachines_codex import run as runs
+from statemachines_codex.advice import STOP
+from statemachines_codex.context import Blocked, CycleContext, Progress
 from statemachines_codex.deciding import decide, retry_checks
 from statemachines_codex.plan import Plan, load_plan
 from statemachines_codex.rpc import Rejected, ServerLost
-from statemachines_codex.run import ENDED, OPEN, RUN, STOPPING, Run
+from statemachines_codex.run import ENDED, OPEN, RUN, STOPPING, PlanRun
 from statemachines_codex.server import Codex, Server, serve
-from statemachines_codex.session import Blocked, Progress, Session
-from statemachines_codex.status import Status, held_run, run_id, status
+from statemachines_codex.status import PlanStatus, held_run, run_id, status
 
 SERVERS = 3
 """How many servers in a row may be lost before a step is done."""
@@ -38,32 +37,32 @@ class Controller:
     codex: Codex = Codex()
     on_progress: Callable[[Progress], object] = lambda progress: None
 
-    async def run(self, plan: Plan | Mapping[str, Any], *, close: bool = True) -> Status:
+    async def run(self, plan: Plan | Mapping[str, Any], *, close: bool = True) -> PlanStatus:
         """Start the plan or resume it. Without `close` the cycle stays READY, for a longer plan to continue."""
         loaded = load_plan(plan, self.project.workspace.root)
         self.codex.locate()
         self.project.ensure()
         async with self._alone():
             self._adopt(loaded)
-            return await self._conduct(new_steps=True, close=close)
+            return await self._conduct(may_begin=True, may_close=close)
 
-    async def close(self) -> Status:
+    async def close(self) -> PlanStatus:
         """Finish the batch in hand, begin no other, and close."""
         held_run(self.project)
         async with self._alone():
-            return await self._conduct(new_steps=False, close=True)
+            return await self._conduct(may_begin=False, may_close=True)
 
-    async def stop(self) -> Status:
+    async def stop(self) -> PlanStatus:
         """End the cycle where it is. A running controller learns of this from the journal."""
         if held_run(self.project).state is not ENDED:
             self._note(runs.AskToStop())
         async with self._alone(patience=3 * self.codex.timeout):
-            return await self._conduct(new_steps=False, close=False)
+            return await self._conduct(may_begin=False, may_close=False)
 
-    def status(self) -> Status:
+    def status(self) -> PlanStatus:
         return status(self.project)
 
-    def decide(self, *answers: str, waive: bool = False, allow_create: bool = False) -> Status:
+    def decide(self, *answers: str, waive: bool = False, allow_create: bool = False) -> PlanStatus:
         """Answer the open questions, in order. `waive` accepts the batch in hand with its faults."""
         decide(self.project, Decision(answers, waive=waive, allow_create=allow_create))
         return self.status()
@@ -76,14 +75,14 @@ class Controller:
 
     def _adopt(self, plan: Plan) -> None:
         with self.project.journal.transaction() as ledger:
-            state, run = ledger.find(RUN, id := run_id(self.project)) or ledger.create(RUN, id, Run(plan))
+            state, run = ledger.find(RUN, id := run_id(self.project)) or ledger.create(RUN, id, PlanRun(plan=plan))
             finished = runs.continues(run, plan) and run.done == len(plan.batches) and self.status().state == "CLOSED"
             if (state is OPEN and plan != run.plan) or (state is ENDED and not finished):
                 ledger.send(RUN, id, runs.Adopt(plan))
 
     @asynccontextmanager
     async def _alone(self, patience: float = 0) -> AsyncIterator[None]:
-        """No other controller is running on this root."""
+        """Hold this root's lock. It is refused while another controller is running there."""
         name = sha256(run_id(self.project).encode()).hexdigest()[:16]
         lock = FileLock(self.project.workspace.state_dir / "codex" / f"{name}.lock", blocking=False)
         deadline = time.monotonic() + patience
@@ -93,31 +92,31 @@ class Controller:
             except Timeout:
                 if time.monotonic() >= deadline:
                     message = f"another controller is running in {run_id(self.project)}"
-                    fix = "wait for it, or: statemachines codex stop"
-                    raise Refused(Reason("controller-not-unique", message, fix, retryable=True)) from None
+                    busy = Reason.mended_by("controller-not-unique", message, "wait for it, or:", STOP, retryable=True)
+                    raise Refused(busy) from None
                 await asyncio.sleep(POLL_SECONDS)
         try:
             yield
         finally:
             lock.release()
 
-    async def _conduct(self, *, new_steps: bool, close: bool) -> Status:
-        """Codex stays up, and answers as the version that we are tested with does.
+    async def _conduct(self, *, may_begin: bool, may_close: bool) -> PlanStatus:
+        """Drive the cycle, and give up once three servers in a row have exited or failed to answer.
 
-        A server that fails to is ended and replaced. That settles every request in doubt: none can arrive late.
+        Each is ended and replaced. That settles every request in doubt: none can arrive late.
         """
         if held_run(self.project).state is OPEN:
             retry_checks(self.project)
         losses, done = 0, held_run(self.project).data.done
         while (held := held_run(self.project)).state is not ENDED:
-            if held.data.cycle is None and (held.state is STOPPING or not new_steps):
+            if held.data.cycle is None and (held.state is STOPPING or not may_begin):
                 self._note(runs.End())
             elif held.state is OPEN and self.status().questions:
                 break
             else:
                 try:
                     async with serve(self.codex, self.project.workspace.root) as server:
-                        await self._use(server, new_steps=new_steps, close=close)
+                        await self._use(server, may_begin=may_begin, may_close=may_close)
                     if not self._asked_to_stop():
                         break
                 except (ServerLost, Rejected) as error:
@@ -128,30 +127,32 @@ class Controller:
                     self.on_progress(Progress(f"Restarting Codex: {error}", self.status().tokens))
         return self.status()
 
-    async def _use(self, server: Server, *, new_steps: bool, close: bool) -> None:
+    async def _use(self, server: Server, *, may_begin: bool, may_close: bool) -> None:
         state, run = held_run(self.project)
         if state is OPEN:
             await server.require_account()
-        session = Session(self.project, server, await self._cycle(server, run), self.codex.silence, self.on_progress)
-        work = asyncio.create_task(driving.drive(session, new_steps=new_steps, close=close))
+        context = CycleContext(
+            self.project, server, await self._cycle(server, run), self.codex.silence, self.on_progress
+        )
+        work = asyncio.create_task(driving.drive(context, may_begin=may_begin, may_close=may_close))
         try:
             while not work.done() and not self._asked_to_stop():
                 await asyncio.wait([work], timeout=POLL_SECONDS)
         except asyncio.CancelledError:
             await _end(work)
             with suppress(Failure, ServerLost, Rejected):  # ending the server stops the writer too
-                await driving.stand_down(session)
+                await driving.stand_down(context)
             raise
         finally:
             await _end(work)
-            session.note_tokens()
+            context.note_tokens()
         if self._asked_to_stop():
-            await driving.stop(session)
+            await driving.stop(context)
         else:
             with suppress(Blocked):
                 work.result()
 
-    async def _cycle(self, server: Server, run: Run) -> str:
+    async def _cycle(self, server: Server, run: PlanRun) -> str:
         """The run's cycle, started if need be."""
         if run.cycle:
             return run.cycle

@@ -5,25 +5,24 @@ from pathlib import Path
 
 from attrs import evolve
 
-from statemachines.cer.cycle.judgement import OUT_OF_REPAIRS
-from statemachines.cer.cycle.record import Decision
-from statemachines.kernel import documents
-from statemachines.kernel.errors import InvalidInput, Reason, Refused
-from statemachines.operations.project import Project
+from statemachines import InvalidInput, Project, Reason, Refused
+from statemachines.adapter import documents
+from statemachines.adapter.cer import Decision, out_of_repairs
+from statemachines_codex.advice import STATUS
 from statemachines_codex.plan import scope_in
-from statemachines_codex.run import RUN, Advance, Answer, Guide, Run, RunEvent, Settle
-from statemachines_codex.status import Status, gaps, held_run, run_id, status
+from statemachines_codex.run import RUN, Advance, Answer, Guide, PlanRun, RunEvent, Settle
+from statemachines_codex.status import PlanStatus, gaps, held_run, run_id, status
 
 
 def decide(project: Project, decision: Decision) -> None:
-    """A decision is made only while the cycle is waiting for one."""
+    """Record the user's decision. It is refused unless the cycle is waiting for one."""
     if documents.load(Decision, decision, "decision") == Decision():
         raise InvalidInput.of("decision: give an answer, --waive or --allow-create")
     with project.journal.transaction() as ledger:
         now, run = status(project), held_run(project).data
         if now.state != "BLOCKED":
             message = f"{now.name} is {now.state}, and nothing is asked"
-            raise Refused(Reason("wrong-state", message, "statemachines codex status"))
+            raise Refused(Reason.mended_by("wrong-state", message, STATUS))
         if len(decision.answers) > len(now.questions):
             raise InvalidInput.of(f"answers: there are {len(decision.answers)}, for {len(now.questions)} questions")
         if unanswered := gaps(project, run):
@@ -45,7 +44,7 @@ def retry_checks(project: Project) -> None:
             ledger.send(RUN, run_id(project), Guide(()))  # the user may have had a hand in the workspace
 
 
-def _waits_on(now: Status, run: Run, *codes: str) -> bool:
+def _waits_on(now: PlanStatus, run: PlanRun, *codes: str) -> bool:
     return run.cause is not None and run.cause.code in codes and now.questions == (run.cause.message,)
 
 
@@ -57,16 +56,17 @@ def _scope(root: Path, typed: str) -> tuple[str, ...]:
     return scope_in(root, filter(None, paths), "answer:")
 
 
-def _for_the_cycle(project: Project, now: Status, run: Run, decision: Decision) -> list[RunEvent]:
+def _for_the_cycle(project: Project, now: PlanStatus, run: PlanRun, decision: Decision) -> list[RunEvent]:
     """Tell the cycle, and give what follows for the run."""
     assert run.cycle
     answered = now.questions[: len(decision.answers)]
     guide = Guide(tuple(map("{} {}".format, answered, decision.answers)))
+    view = project.cycles.status(run.cycle)
     if not decision.waive:
-        repairs = int(any(question.startswith(OUT_OF_REPAIRS) for question in answered))
+        repairs = int(out_of_repairs(view.defects).text in answered)
         project.cycles.decide(run.cycle, evolve(decision, extra_repairs=repairs))
         return [guide]
-    view, regressed = project.cycles.status(run.cycle), _waits_on(now, run, "check-regressed")
+    regressed = _waits_on(now, run, "check-regressed")
     if not regressed and (view.open or not view.batches or not run.baseline):
         raise InvalidInput.of("--waive: no judged batch is waiting to be accepted")
     the_rest = ("waived",) * (len(now.questions) - len(answered))

@@ -1,134 +1,140 @@
-"""The controller's loop. It reads where the cycle stands and takes the one step that follows.
+"""The controller's loop. It reads where the cycle stands and makes the move that `workflow` gives.
 
-It keeps nothing between steps but the journal, so resuming after a crash is the same loop, entered again.
+It keeps nothing between moves but the journal, so resuming after a crash is the same loop, entered again.
 """
 
 from attrs import evolve
 
-from statemachines.cer.commands.sending import Order
-from statemachines.cer.cycle.record import Decision, Stage
-from statemachines.cer.cycle.table import CLOSED, CYCLE
-from statemachines.cer.documents.disposition import Checkpoint
-from statemachines.cer.documents.packet import Purpose, is_reviewer
-from statemachines.cer.machines.batch import BatchState
-from statemachines.cer.status import CycleView
-from statemachines.kernel.errors import Reason, Refused
-from statemachines_codex import briefing, courier, judging, roles
+from statemachines import Reason, Refused
+from statemachines.adapter.cer import (
+    BatchState,
+    Checkpoint,
+    CycleState,
+    CycleView,
+    Decision,
+    Order,
+)
+from statemachines_codex import briefing, delivery, judging, roles
 from statemachines_codex import run as runs
-from statemachines_codex.session import Session
-from statemachines_codex.status import DECIDE, RESUME
+from statemachines_codex.advice import DECIDE, RESUME
+from statemachines_codex.context import CycleContext
+from statemachines_codex.workflow import NEXT, Move, Situation
+
+_ENDED = (CycleState.CLOSED, CycleState.STOPPED)
 
 
-async def drive(session: Session, *, new_steps: bool, close: bool) -> None:
+async def drive(context: CycleContext, *, may_begin: bool, may_close: bool) -> None:
     """Returns when there is nothing left to do, or the user has a question to answer."""
-    if (view := session.view()).state not in CYCLE.final:
-        await _take_over(session, view)
-    while (view := session.view()).state not in CYCLE.final:
-        run = session.run
-        if view.questions:
-            return
-        if roles.newcomer(view):
-            await roles.make_ready(session)
-        elif view.open:
-            await _attend(session, view)
-        elif all(role.retired or is_reviewer(role.name) for role in view.roles):
-            await roles.create(session, view, "E")
-        elif run.baseline or (new_steps and run.done < len(run.plan.batches)):
-            await _send_step(session, view)
-        elif close:
-            await _send_closeout(session)
-        else:
-            return
-    if view.state is CLOSED:
-        await roles.tidy(session, view)
-    session.note(runs.End())
+    if (view := context.view()).state not in _ENDED:
+        await _take_over(context, view)
+    move = None
+    while move not in (Move.END, Move.PAUSE):
+        view = context.view()
+        move, _ = NEXT.decide(Situation(cycle=view, run=context.run, may_begin=may_begin, may_close=may_close))
+        await _make(move, context, view)
 
 
-async def stand_down(session: Session) -> None:
+async def _make(move: Move, context: CycleContext, view: CycleView) -> None:
+    match move:
+        case Move.CREATE_EXECUTOR:
+            await roles.create(context, view, "E")
+        case Move.MAKE_ROLE_READY:
+            await roles.make_ready(context)
+        case Move.SEND_WORK:
+            await _send_work(context, view)
+        case Move.SEND_CLOSEOUT:
+            await _send_closeout(context)
+        case Move.START_BATCH:
+            await delivery.start(context, view.open[-1].packet)
+        case Move.READ_BACK:
+            await delivery.read_back(context, view.open[-1])
+        case Move.WITHDRAW:
+            delivery.withdraw(context, view.open[-1], "it has no result, and its turn is over")
+        case Move.JUDGE_WORK:
+            await judging.judge_result(context, view)
+        case Move.JUDGE_REVIEW:
+            judging.judge_review(context, view)
+        case Move.JUDGE_CLOSEOUT:
+            judging.judge_closeout(context, view.open[-1])
+        case Move.END:
+            if view.state is CycleState.CLOSED:
+                await roles.tidy(context, view)
+            context.note(runs.End())
+
+
+async def stand_down(context: CycleContext) -> None:
     """Prove every thread stopped, and record what the writer left."""
-    await roles.reclaim(session, view := session.view())
-    session.note_writes()
+    await roles.reclaim(context, view := context.view())
+    context.note_writes()
     if view.open and (batch := view.open[-1]).state is BatchState.IN_PROGRESS:
         cause = _interrupted(batch.batch_id)
-        with session.together():
-            session.cycles.lose(session.id, cause.message)
-            session.note(runs.Explain(cause))
+        with context.together():
+            context.cycles.lose(context.id, cause.message)
+            context.note(runs.Explain(cause))
 
 
-async def stop(session: Session) -> None:
-    session.checks.stop_left_overs()
-    await stand_down(session)
-    with session.together():
-        if session.view().state not in CYCLE.final:
-            session.cycles.stop(session.id, session.stopped())
-        session.note(runs.End())
+async def stop(context: CycleContext) -> None:
+    context.checks.stop_left_overs()
+    await stand_down(context)
+    with context.together():
+        if context.view().state not in _ENDED:
+            context.cycles.stop(context.id, context.stopped())
+        context.note(runs.End())
 
 
 def _interrupted(batch_id: str) -> Reason:
-    """A batch that was started has run to its end."""
-    return Reason("recovery-required", f"{batch_id} was interrupted, and its thread has stopped", RESUME)
+    """The reason to give for a batch that was started and did not run to its end."""
+    return Reason.mended_by("recovery-required", f"{batch_id} was interrupted, and its thread has stopped", *RESUME)
 
 
-async def _take_over(session: Session, view: CycleView) -> None:
-    session.checks.stop_left_overs()
-    gone = await roles.reclaim(session, view)
-    session.note_writes()
-    if session.run.snapshot and (view.open or roles.newcomer(view)):
-        session.confirm_zero_write("since the controller last looked")
+async def _take_over(context: CycleContext, view: CycleView) -> None:
+    context.checks.stop_left_overs()
+    gone = await roles.reclaim(context, view)
+    context.note_writes()
+    if context.run.snapshot and (view.open or roles.newcomer(view)):
+        context.confirm_zero_write("since the controller last looked")
     else:
-        session.note(runs.Pin(session.snapshots.take(session.root)))
+        context.note(runs.Pin(context.snapshots.take(context.root)))
         if len(view.open) > 1:
-            courier.withdraw(session, view.open[-1], "the workspace may have changed under the review")
+            delivery.withdraw(context, view.open[-1], "the workspace may have changed under the review")
     for role in gone:
-        session.cycles.retire(session.id, role.name, session.stopped("Codex no longer has the thread"))
-        session.say(f"{role.name} is retired: Codex no longer has its thread")
-    if (anchor := briefing.anchor(session.run.answered_plan)) != evolve(view.anchor, authority="", difference=""):
+        context.cycles.retire(context.id, role.name, context.stopped("Codex no longer has the thread"))
+        context.say(f"{role.name} is retired: Codex no longer has its thread")
+    if (anchor := briefing.anchor(context.run.answered_plan)) != evolve(view.anchor, authority="", difference=""):
         replacement = evolve(anchor, authority="the user's plan", difference=f"it was: {view.anchor.outcome}")
-        session.cycles.decide(session.id, Decision(anchor=replacement))
+        context.cycles.decide(context.id, Decision(anchor=replacement))
     if view.batches:
-        session.cycles.resume(session.id)
+        context.cycles.resume(context.id)
 
 
-async def _attend(session: Session, view: CycleView) -> None:
-    batch = view.open[-1]
-    if batch.stage is not Stage.REPORTED:
-        await courier.follow_up(session, batch)
-    elif is_reviewer(batch.role):
-        judging.judge_review(session, view)
-    elif view.batches[-1].purpose is Purpose.CLOSEOUT:
-        judging.judge_closeout(session, batch)
-    else:
-        await judging.judge_result(session, view)
-
-
-async def _send_step(session: Session, view: CycleView) -> None:
-    run = session.run
+async def _send_work(context: CycleContext, view: CycleView) -> None:
+    run = context.run
     try:
-        with session.together():
+        with context.together():
             if view.drift_due:
-                session.cycles.checkpoint(session.id, _on_course(run.step.objective))
-            sent = session.cycles.send(session.id, Order(briefing.work(run, view)))
-            session.note(runs.Begin())
+                context.cycles.checkpoint(context.id, _on_course(run.step.objective))
+            sent = context.cycles.send(context.id, Order(briefing.work(run, view)))
+            context.note(runs.Begin())
     except Refused as refusal:
         if "same-failure-class" not in refusal.codes:
             raise
-        session.ask(_needs_another_method(view))
-    await courier.deliver(session, sent.open[-1].packet)
+        context.ask(_needs_another_method(view))
+    await delivery.deliver(context, sent.open[-1].packet)
 
 
 def _needs_another_method(view: CycleView) -> Reason:
-    """A failure that two repairs have left is next tried in another way."""
+    """The question to ask when two repairs have left the same failure."""
     message = f"Repairs by this method have not mended: {'; '.join(view.defects)}. What should be tried instead?"
-    return Reason("same-failure-class", message, DECIDE)
+    return Reason.mended_by("same-failure-class", message, DECIDE)
 
 
-async def _send_closeout(session: Session) -> None:
-    await judging.recheck(session)
-    with session.together():
-        session.note(runs.Settle())
-        session.cycles.checkpoint(session.id, _on_course("the writer is closed"))
-        sent = session.cycles.close(session.id)
-    await courier.deliver(session, sent.open[-1].packet)
+async def _send_closeout(context: CycleContext) -> None:
+    await judging.recheck(context)
+    with context.together():
+        context.note(runs.Settle())
+        context.cycles.checkpoint(context.id, _on_course("the writer is closed"))
+        sent = context.cycles.close(context.id)
+    await delivery.deliver(context, sent.open[-1].packet)
 
 
 def _on_course(expected: str) -> Checkpoint:

@@ -1,7 +1,6 @@
 """Registers the MCP server and the skill with Codex, and leaves the rest of the user's configuration as it is."""
 
 import os
-import stat
 import sys
 import tomllib
 from importlib.resources import files
@@ -13,8 +12,9 @@ import tomlkit
 from attrs import frozen
 from tomlkit.items import InlineTable
 
-from statemachines.kernel.errors import InvalidInput, missing_extra
-from statemachines.workspace import evidence
+from statemachines import InvalidInput
+from statemachines.adapter import missing_extra
+from statemachines.adapter.workspace import replace_file
 from statemachines_codex import SERVER_NAME
 
 SKILL = "skills/statemachines-cer/SKILL.md"
@@ -40,10 +40,7 @@ def install(home: Path | None = None, *, dry_run: bool = False) -> Installed:
     wanted = {skill: files(__package__).joinpath("SKILL.md").read_bytes(), config: _merged(config)}
     changed = [path for path, content in wanted.items() if _content(path) != content]
     for path in () if dry_run else changed:
-        mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o600
-        with evidence.writing(path.resolve()) as file:  # through a link, as dotfile managers make them
-            os.chmod(file.name, mode)  # first, because the configuration may hold keys
-            file.write(wanted[path])
+        replace_file(path, wanted[path], new_mode=0o600)  # the configuration may come to hold keys
     return Installed(str(config), str(skill), tuple(map(str, changed)))
 
 

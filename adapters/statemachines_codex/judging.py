@@ -4,57 +4,57 @@ from collections.abc import Iterator
 
 from attrs import evolve
 
-from statemachines.cer.commands.sending import Order
-from statemachines.cer.cycle.record import Closure
-from statemachines.cer.documents.disposition import (
+from statemachines import Reason, Refused
+from statemachines.adapter import documents
+from statemachines.adapter.cer import (
     AcceptedAs,
     AuthorityEffect,
     CloseBundle,
+    Closure,
+    CycleView,
     Disposition,
+    OpenBatch,
+    Order,
     ProgressEffect,
+    is_reviewer,
 )
-from statemachines.cer.documents.packet import is_reviewer
-from statemachines.cer.status import CycleView, OpenBatch
-from statemachines.kernel import documents
-from statemachines.kernel.errors import Reason, Refused
-from statemachines.workspace.snapshot import ANYTHING
-from statemachines_codex import briefing, courier, roles
+from statemachines.adapter.checks import ANYTHING, Checked
+from statemachines_codex import briefing, delivery, roles
 from statemachines_codex import run as runs
+from statemachines_codex.advice import DECIDE, RUN_PLAN, WAIVE
 from statemachines_codex.briefing import listed
-from statemachines_codex.checks import Checked
-from statemachines_codex.plan import Command
+from statemachines_codex.context import CycleContext
+from statemachines_codex.plan import CheckCommand
 from statemachines_codex.reports import Findings, Result, Review
-from statemachines_codex.session import Session
-from statemachines_codex.status import DECIDE
 
 
-async def judge_result(session: Session, view: CycleView) -> None:
+async def judge_result(context: CycleContext, view: CycleView) -> None:
     batch = view.open[-1]
     made = _disposition(batch, _result(batch))
-    if strays := tuple(_strays(session)):
+    if strays := tuple(_strays(context)):
         made = evolve(made, worker_regressions=(f"outside the scope: undo your changes to {listed(strays)}",))
     if batch.blocker:
-        with session.together():
-            session.cycles.judge(session.id, made)
-            session.cycles.ask(session.id, f"{batch.role} is blocked: {batch.blocker} How should it go on?")
+        with context.together():
+            context.cycles.judge(context.id, made)
+            context.cycles.ask(context.id, f"{batch.role} is blocked: {batch.blocker} How should it go on?")
         return
-    checks = [] if strays else [await _verdict(session, command) for command in session.run.step.checks]
+    checks = [] if strays else [await _verdict(context, command) for command in context.run.step.checks]
     made = evolve(made, acceptance_blockers=tuple(str(check) for check in checks if not check.passed))
     shown = runs.Check(
         tuple(check.with_output() for check in checks),
         passed=tuple(check.command for check in checks if check.passed),
         failed=tuple(check.command for check in checks if not check.passed),
     )
-    if made.defects or not session.run.step.reviewed:
-        with session.together():
-            session.note(shown)
-            _dispose(session, batch, made)
+    if made.defects or not context.run.step.reviewed:
+        with context.together():
+            context.note(shown)
+            _dispose(context, batch, made)
     else:
-        session.note(shown)
-        await _send_for_review(session, view)
+        context.note(shown)
+        await _send_for_review(context, view)
 
 
-def judge_review(session: Session, view: CycleView) -> None:
+def judge_review(context: CycleContext, view: CycleView) -> None:
     """The review and its candidate are judged in one commit, so that no verdict outlives its snapshot."""
     candidate, batch = view.open
     review = documents.load(Review, batch.result, "review")
@@ -66,50 +66,48 @@ def judge_review(session: Session, view: CycleView) -> None:
         worker_regressions=tuple(f"review: {fault}" for fault in review.worker_regressions),
         scope_change_requests=made.scope_change_requests + review.scope_change_requests,
     )
-    session.say(f"{batch.role}: {review.summary}")
-    with session.together():
-        session.cycles.judge(session.id, evolve(verdict, scope_change_requests=()))  # or the cycle would block between
-        _dispose(session, candidate, made)
-        session.note_tokens()
+    context.say(f"{batch.role}: {review.summary}")
+    with context.together():
+        context.cycles.judge(context.id, evolve(verdict, scope_change_requests=()))  # or the cycle would block between
+        _dispose(context, candidate, made)
+        context.note_tokens()
 
 
-async def recheck(session: Session) -> None:
-    """The checks of accepted batches still pass where later batches have written into their scope."""
-    checks = [await _run_check(session, command) for command in session.run.stale]
+async def recheck(context: CycleContext) -> None:
+    """Run accepted batches' checks again where later batches wrote into their scope, and ask if any fails."""
+    checks = [await _run_check(context, command) for command in context.run.stale]
     # No repair is sent: the later batch may have meant it, which only the user can say.
     if broken := [str(check) for check in checks if not check.passed]:
         message = f"Later work has broken an accepted batch: {'; '.join(broken)}"
-        fix = (
-            "mend it, or add a batch that does, and run the plan again\n"
-            "to close with it as it is: statemachines codex decide --waive"
-        )
-        session.ask(Reason("check-regressed", message, fix))
+        ways = ("mend it, or add a batch that does, and then:", RUN_PLAN, "to close with it as it is,", WAIVE)
+        context.ask(Reason.mended_by("check-regressed", message, *ways))
 
 
-def judge_closeout(session: Session, batch: OpenBatch) -> None:
-    """The executor's closeout says that the writer is closed."""
+def judge_closeout(context: CycleContext, batch: OpenBatch) -> None:
+    """Finish the cycle if the closeout says that the writer is closed, and otherwise ask the user."""
     result = _result(batch)
     if result.writer_closed and not batch.blocker:
-        session.cycles.finish(session.id, Closure(session.stopped(), writer_closed=True))
+        context.cycles.finish(context.id, Closure(context.stopped(), writer_closed=True))
         return
-    courier.withdraw(session, batch, "it does not say that the writer is closed")
-    session.ask(Reason("writer-not-closed", f"{batch.role} did not close: {result.summary} Ask it again?", DECIDE))
+    delivery.withdraw(context, batch, "it does not say that the writer is closed")
+    message = f"{batch.role} did not close: {result.summary} Ask it again?"
+    context.ask(Reason.mended_by("writer-not-closed", message, DECIDE))
 
 
-def _dispose(session: Session, batch: OpenBatch, made: Disposition) -> None:
+def _dispose(context: CycleContext, batch: OpenBatch, made: Disposition) -> None:
     if made.defects:
-        session.cycles.judge(session.id, made)
-        session.say(f"{batch.batch_id} is not accepted: {'; '.join(made.defects)}")
+        context.cycles.judge(context.id, made)
+        context.say(f"{batch.batch_id} is not accepted: {'; '.join(made.defects)}")
         return
     try:
-        session.cycles.judge(session.id, evolve(made, progress_effect=ProgressEffect.ACCEPTED_OUTCOME_DELTA))
+        context.cycles.judge(context.id, evolve(made, progress_effect=ProgressEffect.ACCEPTED_OUTCOME_DELTA))
     except Refused as refusal:  # a reviewer has withheld its pass, and named no fault
         doubts = tuple(reason.message for reason in refusal.reasons)
-        session.cycles.judge(session.id, evolve(made, unmet_conditions=doubts))
-        session.cycles.ask(session.id, f"{'; '.join(doubts)}. How should the work go on?")
+        context.cycles.judge(context.id, evolve(made, unmet_conditions=doubts))
+        context.cycles.ask(context.id, f"{'; '.join(doubts)}. How should the work go on?")
     else:
-        run = session.note(runs.Advance())
-        session.say(f"{batch.batch_id} is accepted: {run.done} of {len(run.plan.batches)} done")
+        run = context.note(runs.Advance())
+        context.say(f"{batch.batch_id} is accepted: {run.done} of {len(run.plan.batches)} done")
 
 
 def _result(batch: OpenBatch) -> Result:
@@ -130,45 +128,45 @@ def _disposition(batch: OpenBatch, said: Findings) -> Disposition:
     )
 
 
-def _strays(session: Session) -> Iterator[str]:
+def _strays(context: CycleContext) -> Iterator[str]:
     """What this step's turns wrote outside its scope, and is not yet as it was."""
-    run = session.run
+    run = context.run
     step = run.step
     if outside := [path for path in run.written if not step.allows(path)]:
-        differing = set(session.changes(run.baseline, run.snapshot))
+        differing = set(context.changes(run.baseline, run.snapshot))
         yield from (path for path in outside if path in differing or differing == set(ANYTHING))
 
 
-async def _verdict(session: Session, command: Command) -> Checked:
-    """Each check can be run."""
-    check = await _run_check(session, command)
+async def _verdict(context: CycleContext, command: CheckCommand) -> Checked:
+    """Run a check, and ask the user if it cannot be run at all."""
+    check = await _run_check(context, command)
     if not check.gave_a_verdict:
-        fix = "correct the plan or install the program, and run the plan again"
-        session.ask(Reason("check-not-run", f"{check}. Run it again?", fix))
+        first = "correct the plan or install the program, and then:"
+        context.ask(Reason.mended_by("check-not-run", f"{check}. Run it again?", first, RUN_PLAN))
     return check
 
 
-async def _run_check(session: Session, command: Command) -> Checked:
-    """A check must leave the source as it found it."""
-    run = session.run
-    check = await session.checks.run(command, run.plan.check_timeout_ms)
-    session.say(str(check))
-    after = check.result.snapshot_after or session.snapshots.take(session.root)
-    if changed := session.changes(run.snapshot, after):
+async def _run_check(context: CycleContext, command: CheckCommand) -> Checked:
+    """Run a check, and block the cycle if it changed the source."""
+    run = context.run
+    check = await context.checks.run(command, run.plan.check_timeout_ms)
+    context.say(str(check))
+    after = check.result.snapshot_after or context.snapshots.take(context.root)
+    if changed := context.changes(run.snapshot, after):
         # Untracked files that the executor did not write are the check's by-products, such as a built site.
-        source = {*run.written, *ANYTHING, *session.snapshots.tracked(session.root, changed)}
+        source = {*run.written, *ANYTHING, *context.snapshots.tracked(context.root, changed)}
         if source.intersection(changed):
-            session.confirm_zero_write(f"during the check {command[0]}")
-        session.note(runs.Pin(after))
+            context.confirm_zero_write(f"during the check {command[0]}")
+        context.note(runs.Pin(after))
     return check
 
 
-async def _send_for_review(session: Session, view: CycleView) -> None:
+async def _send_for_review(context: CycleContext, view: CycleView) -> None:
     used = {sent.role for sent in view.batches}
     fresh = [r.name for r in view.roles if is_reviewer(r.name) and r.ready and not r.retired and r.name not in used]
     if not fresh:
-        await roles.create(session, view, "R")
-        await roles.make_ready(session)
-        fresh = [session.view().roles[-1].name]
-    order = Order(briefing.review(session.run, view.open[-1]), role=fresh[0])
-    await courier.deliver(session, session.cycles.send(session.id, order).open[-1].packet)
+        await roles.create(context, view, "R")
+        await roles.make_ready(context)
+        fresh = [context.view().roles[-1].name]
+    order = Order(briefing.review(context.run, view.open[-1]), role=fresh[0])
+    await delivery.deliver(context, context.cycles.send(context.id, order).open[-1].packet)

@@ -6,20 +6,18 @@ from typing import Annotated, Any
 
 from attrs import evolve, field, frozen
 
-from statemachines.cer.documents.packet import placeholders
-from statemachines.evidence.checks import DEFAULT_TIMEOUT_MS, TimeoutMs
-from statemachines.evidence.scope import covers
-from statemachines.kernel import documents
-from statemachines.kernel.documents import NOT_EMPTY, Rule, Text, between
-from statemachines.kernel.errors import InvalidInput
-from statemachines.mcp.tool import described
-from statemachines.workspace.paths import inside
+from statemachines import InvalidInput
+from statemachines.adapter import documents
+from statemachines.adapter.cer import placeholders
+from statemachines.adapter.checks import DEFAULT_TIMEOUT_MS, TimeoutMs
+from statemachines.adapter.documents import NOT_EMPTY, Rule, Text, between, described
+from statemachines.adapter.workspace import covers, inside
 
 MAX_BATCHES = 200
 
 Title = Annotated[Text, Rule(lambda text: len(text) <= 80 and text.isprintable(), "must be one line of 80 characters")]
 Word = Annotated[str, Rule(lambda word: "\0" not in word, "must not hold a NUL character")]
-Command = Annotated[tuple[Word, ...], NOT_EMPTY]
+CheckCommand = Annotated[tuple[Word, ...], NOT_EMPTY]
 
 
 @frozen
@@ -28,13 +26,15 @@ class Goal:
     exclusions: tuple[Text, ...] = ()
 
 
-@frozen
-class Step:
+@frozen(kw_only=True)
+class PlannedBatch:
     """One batch of the plan. Its repairs and reviews are batches too, which the controller adds."""
 
     objective: Text
     allowed_scope: tuple[Text, ...] = field(default=(), metadata=described("The files and folders that it may write."))
-    checks: tuple[Command, ...] = field(default=(), metadata=described("Commands that must exit 0, as lists of words."))
+    checks: tuple[CheckCommand, ...] = field(
+        default=(), metadata=described("Commands that must exit 0, as lists of words.")
+    )
     review: bool = field(default=False, metadata=described("Whether a fresh, read-only reviewer must pass it."))
     acceptance: tuple[Text, ...] = field(default=(), metadata=described("Conditions for a reviewer to judge."))
     stop_conditions: tuple[Text, ...] = ()
@@ -52,11 +52,13 @@ class Step:
         return self.reviewed or bool(self.checks)
 
 
-@frozen
+@frozen(kw_only=True)
 class Plan:
     name: Title
     batches: Annotated[
-        tuple[Step, ...], NOT_EMPTY, Rule(lambda steps: len(steps) <= MAX_BATCHES, f"must be {MAX_BATCHES} at most")
+        tuple[PlannedBatch, ...],
+        NOT_EMPTY,
+        Rule(lambda steps: len(steps) <= MAX_BATCHES, f"must be {MAX_BATCHES} at most"),
     ]
     anchor: Goal = Goal()
     sources: tuple[Text, ...] = field(default=(), metadata=described("The files that say what is right."))

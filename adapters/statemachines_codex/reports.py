@@ -6,14 +6,10 @@ from typing import Any, TypeAlias, TypeVar
 
 from attrs import field, frozen
 
-from statemachines.cer.documents.disposition import Verdicts
-from statemachines.cer.documents.packet import Packet, Purpose, is_reviewer
-from statemachines.cer.status import CycleView, RoleView
-from statemachines.kernel import codec, documents
-from statemachines.kernel.documents import Text
-from statemachines.kernel.errors import InvalidInput
-from statemachines.mcp.schema import schema_of
-from statemachines.mcp.tool import described
+from statemachines import InvalidInput
+from statemachines.adapter import documents
+from statemachines.adapter.cer import CycleView, Packet, Purpose, RoleView, Verdicts, is_reviewer
+from statemachines.adapter.documents import Text, described, schema_of
 
 MAX_BYTES = 64 * 2**10
 
@@ -35,7 +31,7 @@ class Received:
     payload_digest: Text
 
 
-class Status(StrEnum):
+class ResultStatus(StrEnum):
     DONE = auto()
     BLOCKED = auto()
 
@@ -51,7 +47,7 @@ class Findings(Received):
 class Result(Findings):
     """Give the controller your batch's result, or say why you are blocked. It cannot be changed afterwards."""
 
-    status: Status
+    status: ResultStatus
     writer_closed: bool = field(default=False, metadata=described("For the closeout: you will write no more."))
 
 
@@ -80,7 +76,7 @@ def read(tool: str, arguments: object, expected: Collection[type[R]]) -> R:
     kinds = {_tool(kind): kind for kind in expected}
     if tool not in kinds:
         raise InvalidInput.of(f"{tool}: is not for this turn", fix=f"call {' or '.join(kinds)}")
-    if len(codec.dumps(arguments)) > MAX_BYTES:
+    if len(documents.dumps(arguments)) > MAX_BYTES:
         raise InvalidInput.of(f"{tool}: is larger than the limit of {MAX_BYTES // 2**10} KiB", fix="be brief")
     return documents.load(kinds[tool], arguments, tool)
 
@@ -122,4 +118,4 @@ def _tool(kind: type) -> str:
 
 def _message(instruction: str, data: object) -> str:
     """Other people's words travel only in the JSON, where they cannot pass for the instruction."""
-    return f"{instruction}\n{codec.pretty(data)}"
+    return f"{instruction}\n{documents.pretty(data)}"

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from statemachines.kernel import codec
+from statemachines.adapter import documents
 
 MAX_LINE = 256 * 2**20  # a page of history holds whole command outputs
 MAX_PAGES = 1000
@@ -109,7 +109,7 @@ class Connection:
 
     def _write(self, message: object) -> None:
         if not self._stdin.is_closing():
-            self._stdin.write(codec.dumps(message) + b"\n")
+            self._stdin.write(documents.dumps(message) + b"\n")
 
     async def _read(self, stdout: asyncio.StreamReader) -> None:
         try:
@@ -124,7 +124,7 @@ class Connection:
 
     def _route(self, line: bytes) -> None:
         try:
-            message = codec.loads(line)
+            message = documents.loads(line)
         except ValueError:
             message = None
         if not isinstance(message, dict):

@@ -8,11 +8,10 @@ from typing import TypeAlias
 
 from attrs import Factory, evolve, frozen
 
-from statemachines.kernel.errors import Reason
-from statemachines.kernel.lifecycle import Lifecycle
-from statemachines.kernel.table import ANY, on
-from statemachines.workspace.snapshot import ANYTHING
-from statemachines_codex.plan import Command, Plan, Step
+from statemachines import ANY, Lifecycle, Reason, on
+from statemachines.adapter.checks import ANYTHING
+from statemachines_codex.advice import STOP
+from statemachines_codex.plan import CheckCommand, Plan, PlannedBatch
 
 
 class RunState(Enum):
@@ -24,8 +23,8 @@ class RunState(Enum):
 OPEN, STOPPING, ENDED = RunState
 
 
-@frozen
-class Run:
+@frozen(kw_only=True)
+class PlanRun:
     plan: Plan
     answers: dict[str, str] = Factory(dict)
     """What the plan lacks, by item of the preflight."""
@@ -43,11 +42,11 @@ class Run:
     """What the writable turns of that step changed."""
     checked: tuple[str, ...] = ()
     """What its checks last showed, for the reviewer or the repair."""
-    passed: tuple[Command, ...] = ()
-    failed: tuple[Command, ...] = ()
-    waived: tuple[Command, ...] = ()
+    passed: tuple[CheckCommand, ...] = ()
+    failed: tuple[CheckCommand, ...] = ()
+    waived: tuple[CheckCommand, ...] = ()
     """Checks that were failing when the user accepted their step."""
-    stale: tuple[Command, ...] = ()
+    stale: tuple[CheckCommand, ...] = ()
     """Checks of accepted steps whose scope has been written since they last ran."""
     backlog: tuple[str, ...] = ()
     """What was let stand outside any batch's disposition."""
@@ -61,7 +60,7 @@ class Run:
         return self.plan.filled(self.answers)
 
     @property
-    def step(self) -> Step:
+    def step(self) -> PlannedBatch:
         return self.answered_plan.batches[self.done]
 
 
@@ -112,8 +111,8 @@ class Wrote:
 @frozen
 class Check:
     shown: tuple[str, ...]
-    passed: tuple[Command, ...]
-    failed: tuple[Command, ...]
+    passed: tuple[CheckCommand, ...]
+    failed: tuple[CheckCommand, ...]
 
 
 @frozen
@@ -148,16 +147,16 @@ class End:
     pass
 
 
-def continues(run: Run, plan: Plan) -> bool:
+def continues(run: PlanRun, plan: Plan) -> bool:
     return plan.name == run.plan.name and plan.batches[: run.done] == run.plan.batches[: run.done]
 
 
-def no_cycle_yet(run: Run, event: Adopt) -> Reason | None:
+def no_cycle_yet(run: PlanRun, event: Adopt) -> Reason | None:
     """No cycle has been started for the last plan."""
     return None if run.cycle is None else _plan_changed(run)
 
 
-def leaves_the_past_alone(run: Run, event: Adopt) -> Reason | None:
+def leaves_the_past_alone(run: PlanRun, event: Adopt) -> Reason | None:
     """The plan is the open cycle's own, changed only where the cycle has not got to."""
     begun = run.done + (run.baseline is not None)
     now, then = ([step.objective for step in plan.batches[:begun]] for plan in (event.plan, run.plan))
@@ -165,25 +164,27 @@ def leaves_the_past_alone(run: Run, event: Adopt) -> Reason | None:
     return None if same else _plan_changed(run)
 
 
-def _plan_changed(run: Run) -> Reason:
-    """An open cycle keeps its plan's name and repair budget, its accepted batches, and the objective in hand."""
+def _plan_changed(run: PlanRun) -> Reason:
+    """The refusal to change an open cycle's name, repair budget, accepted batches or objective in hand."""
     message = (
         f"cycle {run.cycle} is open for {run.plan.name!r}: its name, its repairBudget, "
         f"its {run.done} accepted batches and the objective in hand cannot change"
     )
-    return Reason("plan-changed", message, "undo that change, or end the cycle first: statemachines codex stop")
+    return Reason.mended_by("plan-changed", message, "undo that change, or end the cycle first:", STOP)
 
 
-def amend(run: Run, event: Adopt) -> Run:
+def amend(run: PlanRun, event: Adopt) -> PlanRun:
     return _touched(evolve(run, plan=event.plan, answers={}))
 
 
-def start_over(run: Run, event: Adopt) -> Run:
+def start_over(run: PlanRun, event: Adopt) -> PlanRun:
     """What an earlier cycle accepted of the same plan is not done again, and what it left unjudged is still judged."""
     if not continues(run, event.plan):
-        return Run(event.plan)
+        return PlanRun(plan=event.plan)
     answers = run.answers if event.plan == run.plan else {}
-    fresh = Run(event.plan, answers, done=run.done, waived=run.waived, stale=_stale(run), backlog=run.backlog)
+    fresh = PlanRun(
+        plan=event.plan, answers=answers, done=run.done, waived=run.waived, stale=_stale(run), backlog=run.backlog
+    )
     if run.done == len(event.plan.batches):  # the plan has dropped any step that was in hand
         left = (f"{path} was changed by a batch that was never accepted" for path in run.written)
         return evolve(fresh, backlog=(*run.backlog, *left))
@@ -191,39 +192,39 @@ def start_over(run: Run, event: Adopt) -> Run:
     return _touched(kept)
 
 
-def answer(run: Run, event: Answer) -> Run:
+def answer(run: PlanRun, event: Answer) -> PlanRun:
     return evolve(run, answers=run.answers | event.answers)
 
 
-def guide(run: Run, event: Guide) -> Run:
+def guide(run: PlanRun, event: Guide) -> PlanRun:
     return _touched(evolve(run, guidance=run.guidance + event.guidance))
 
 
-def attach(run: Run, event: Attach) -> Run:
+def attach(run: PlanRun, event: Attach) -> PlanRun:
     return evolve(run, cycle=event.cycle, home=event.home)
 
 
-def pin(run: Run, event: Pin) -> Run:
+def pin(run: PlanRun, event: Pin) -> PlanRun:
     return evolve(run, snapshot=event.snapshot)
 
 
-def begin(run: Run, event: Begin) -> Run:
+def begin(run: PlanRun, event: Begin) -> PlanRun:
     return evolve(run, baseline=run.baseline or run.snapshot)
 
 
-def write(run: Run, event: Write) -> Run:
+def write(run: PlanRun, event: Write) -> PlanRun:
     return evolve(run, writing=True)
 
 
-def wrote(run: Run, event: Wrote) -> Run:
+def wrote(run: PlanRun, event: Wrote) -> PlanRun:
     return evolve(run, writing=False, snapshot=event.snapshot, written=tuple(sorted({*run.written, *event.paths})))
 
 
-def check(run: Run, event: Check) -> Run:
+def check(run: PlanRun, event: Check) -> PlanRun:
     return evolve(run, checked=event.shown, passed=event.passed, failed=event.failed)
 
 
-def advance(run: Run, event: Advance) -> Run:
+def advance(run: PlanRun, event: Advance) -> PlanRun:
     ran = run.passed + run.failed
     stale = tuple(command for command in _stale(run) if command not in ran)
     waived = tuple(command for command in run.waived if command not in ran) + run.failed
@@ -231,19 +232,19 @@ def advance(run: Run, event: Advance) -> Run:
     return evolve(between_steps, done=run.done + 1, stale=stale, waived=waived)
 
 
-def settle(run: Run, event: Settle) -> Run:
+def settle(run: PlanRun, event: Settle) -> PlanRun:
     return evolve(run, stale=(), backlog=run.backlog + event.backlog)
 
 
-def explain(run: Run, event: Explain) -> Run:
+def explain(run: PlanRun, event: Explain) -> PlanRun:
     return evolve(run, cause=event.cause)
 
 
-def spend(run: Run, event: Spend) -> Run:
+def spend(run: PlanRun, event: Spend) -> PlanRun:
     return evolve(run, tokens=run.tokens | event.tokens)
 
 
-def _stale(run: Run) -> tuple[Command, ...]:
+def _stale(run: PlanRun) -> tuple[CheckCommand, ...]:
     """Counting what the step in hand wrote. A scope that was only ever an answer may be unknown by now."""
     disturbed = (
         command
@@ -255,7 +256,7 @@ def _stale(run: Run) -> tuple[Command, ...]:
     return tuple(dict.fromkeys((*run.stale, *disturbed)))
 
 
-def _touched(run: Run) -> Run:
+def _touched(run: PlanRun) -> PlanRun:
     return run if run.writing else evolve(run, snapshot=None)
 
 
@@ -279,7 +280,7 @@ RunEvent: TypeAlias = (
 LIVE = [OPEN, STOPPING]
 
 # fmt: off
-RUN = Lifecycle[RunState, Run, RunEvent]("statemachines.codex-run", Run, initial=OPEN, transitions=[
+RUN = Lifecycle[RunState, PlanRun, RunEvent]("statemachines.codex-run", PlanRun, initial=OPEN, transitions=[
     on(Adopt,     ENDED, OPEN,     apply=start_over),
     on(Adopt,     OPEN,  None,     guards=[no_cycle_yet], apply=start_over),
     on(Adopt,     OPEN,  None,     guards=[leaves_the_past_alone], apply=amend),

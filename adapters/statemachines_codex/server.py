@@ -11,9 +11,8 @@ from typing import Any, Self
 
 from attrs import frozen
 
-from statemachines import __version__
-from statemachines.kernel.errors import InvalidInput, Reason, Refused, Unavailable
-from statemachines.workspace.paths import checkout_id
+from statemachines import InvalidInput, Reason, Refused, Unavailable, __version__
+from statemachines.adapter.workspace import checkout_id
 from statemachines_codex import SERVER_NAME, TESTED_VERSION
 from statemachines_codex.rpc import Connection, Rejected, connect
 
@@ -49,7 +48,7 @@ class Codex:
                 raise InvalidInput.of(f"{name} must be from 0.1 to 86400 seconds, not {seconds}")
 
     def locate(self) -> str:
-        """Codex is installed."""
+        """The program's path. It fails if Codex is not installed."""
         if found := shutil.which(self.program, path=None if self.env is None else self.env.get("PATH", "")):
             return str(Path(found).absolute())
         fix = f"{_INSTALL}, or name the program with --codex"
@@ -114,7 +113,7 @@ class Server:
         self._owned.discard(id)
 
     async def own(self, id: str) -> bool:
-        """No other Codex holds a role's thread.
+        """Resume a thread on this server. It is refused while another Codex holds the thread.
 
         Only a thread's owner sees what it is doing; any other server shows a running turn as interrupted.
         Gives False if the thread no longer exists.
@@ -129,7 +128,9 @@ class Server:
                     return False
                 if time.monotonic() > deadline:
                     fix = "close that thread in every other Codex, then repeat the command"
-                    raise Refused(Reason("thread-held", f"Codex cannot resume {id}: {error}", fix, True)) from None
+                    raise Refused(
+                        Reason("thread-held", f"Codex cannot resume {id}: {error}", fix, retryable=True)
+                    ) from None
                 if "is archived" in str(error):
                     await self._request("thread/unarchive", threadId=id)
                 await asyncio.sleep(SETTLE_SECONDS)
@@ -146,7 +147,7 @@ class Server:
         return {item["clientId"] for turn in turns["data"] for item in turn["items"] if item["type"] == "userMessage"}
 
     async def halt(self, id: str) -> None:
-        """A thread that is told to stop is seen with no active turn and no background command."""
+        """Stop a thread. It is refused unless the thread is then seen with no active turn or background command."""
         deadline = time.monotonic() + self.connection.timeout
         while True:
             thread = await self.read(id)
@@ -155,7 +156,9 @@ class Server:
                 return
             if time.monotonic() > deadline:
                 fix = "repeat the command: the thread's server is being ended, and its commands with it"
-                raise Refused(Reason("thread-not-stopped", f"{thread.title or id} is still running", fix, True))
+                raise Refused(
+                    Reason("thread-not-stopped", f"{thread.title or id} is still running", fix, retryable=True)
+                )
             if thread.active:
                 with suppress(Rejected):  # it ended meanwhile
                     latest = await self._request("thread/turns/list", threadId=id, itemsView="notLoaded", limit=1)
@@ -165,13 +168,13 @@ class Server:
             await asyncio.sleep(SETTLE_SECONDS)
 
     async def require_account(self) -> None:
-        """Codex is signed in, where its model needs that."""
+        """Fail if Codex's model needs an account, and Codex is not signed in."""
         account = await self._request("account/read")
         if account["requiresOpenaiAuth"] and not account["account"]:
             raise Unavailable(Reason("codex-signed-out", "Codex is not signed in", "codex login"))
 
     async def greet(self) -> None:
-        """Codex is recent enough, and can read its configuration."""
+        """Open the connection. It fails if Codex is too old, or cannot read its configuration."""
         client = {"name": SERVER_NAME, "version": __version__}
         about = await self._request("initialize", clientInfo=client, capabilities={"experimentalApi": True})
         version = re.search(r"/(\d+)\.(\d+)\S*", about["userAgent"])

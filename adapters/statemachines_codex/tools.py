@@ -2,16 +2,16 @@
 
 import asyncio
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from attrs import field, frozen
 
-from statemachines.kernel.documents import Text
-from statemachines.mcp.tool import Tool, described
-
-if TYPE_CHECKING:
-    from statemachines.operations.project import Project
-    from statemachines_codex.controller import Controller
+from statemachines import Project
+from statemachines.adapter.cer import Facts
+from statemachines.adapter.documents import Text, described
+from statemachines.adapter.fronts import Tool
+from statemachines_codex.controller import Controller
+from statemachines_codex.plan import Plan
 
 COMMANDS = {
     "/CER-auto TASK": "Choose ordinary execution, Goal or CER for a task, with its constraints and priorities.",
@@ -36,8 +36,6 @@ class Answers:
 
 
 def tools() -> Iterator[Tool[Any]]:
-    from statemachines.cer.documents.routing import Facts
-    from statemachines_codex.plan import Plan
 
     yield Tool("cer_auto", "/CER-auto: route a task by the facts that you declare.", Facts, _route, read_only=True)
     yield Tool(
@@ -45,13 +43,13 @@ def tools() -> Iterator[Tool[Any]]:
         "/CER-start: run a plan's batches on threads of their own, and its checks on this machine. Returns when all "
         "are accepted or the cycle is blocked. Call it again to resume, or with batches added.",
         Plan,
-        lambda project, plan: asyncio.run(_controller(project).run(plan, close=False)),
+        lambda project, plan: asyncio.run(Controller(project).run(plan, close=False)),
     )
     yield Tool(
         "cer_status",
         "/CER-status: where the cycle stands.",
         Nothing,
-        lambda project, _: _controller(project).status(),
+        lambda project, _: Controller(project).status(),
         read_only=True,
     )
     yield Tool("cer_decide", "Record the user's decision. Then call cer_start again.", Answers, _decide)
@@ -59,27 +57,21 @@ def tools() -> Iterator[Tool[Any]]:
         "cer_stop",
         "/CER-stop: stop the writer and end the cycle where it is.",
         Nothing,
-        lambda project, _: asyncio.run(_controller(project).stop()),
+        lambda project, _: asyncio.run(Controller(project).stop()),
     )
     yield Tool(
         "cer_close",
         "/CER-close: finish the batch in hand and close the cycle.",
         Nothing,
-        lambda project, _: asyncio.run(_controller(project).close()),
+        lambda project, _: asyncio.run(Controller(project).close()),
     )
     yield Tool("cer_help", "/CER-help: the commands.", Nothing, lambda *_: {"commands": COMMANDS}, read_only=True)
 
 
-def _controller(project: "Project") -> "Controller":
-    from statemachines_codex.controller import Controller
-
-    return Controller(project)
-
-
-def _route(project: "Project", facts: Any) -> object:
+def _route(project: Project, facts: Facts) -> object:
     routing = project.cycles.route(facts)
     return {"route": routing.route, "line": str(routing)}
 
 
-def _decide(project: "Project", given: Answers) -> object:
-    return _controller(project).decide(*given.answers, waive=given.waive, allow_create=given.allow_create)
+def _decide(project: Project, given: Answers) -> object:
+    return Controller(project).decide(*given.answers, waive=given.waive, allow_create=given.allow_create)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from attrs import define, frozen
 
-from statemachines.kernel.errors import Failure, Reason, Unavailable
+from statemachines import Failure, Reason, Unavailable
 from statemachines_codex.rpc import Incoming, Rejected
 from statemachines_codex.server import Server
 
@@ -32,7 +32,7 @@ class Turn:
 
 
 @define
-class Ending:
+class TurnEnding:
     delivered: bool = False
     pushed: bool = False
     how: str = "it ended"
@@ -55,11 +55,11 @@ class Turns:
         self._idle: set[str] = set()
         self._connection.listener = self._hear
 
-    async def take(self, turn: Turn, show: Callable[[str], object]) -> Ending:
+    async def take(self, turn: Turn, show: Callable[[str], object]) -> TurnEnding:
         """Returns once the thread is proven stopped."""
         if turn.thread not in self._idle:  # a message to an active thread would join that turn, in that turn's sandbox
             await self._server.halt(turn.thread)
-        ending = Ending()
+        ending = TurnEnding()
         inbox = self._inbox = asyncio.Queue()
         try:
             started = await self._connection.request(
@@ -82,7 +82,12 @@ class Turns:
         return ending
 
     async def _follow(
-        self, turn: Turn, id: str, inbox: asyncio.Queue[Incoming | None], ending: Ending, show: Callable[[str], object]
+        self,
+        turn: Turn,
+        id: str,
+        inbox: asyncio.Queue[Incoming | None],
+        ending: TurnEnding,
+        show: Callable[[str], object],
     ) -> None:
         clock, timeout = asyncio.get_running_loop().time, self._connection.timeout
         deadline = clock() + timeout
@@ -169,7 +174,7 @@ def _turn_of(message: Incoming) -> object:
 
 
 def _model_failed(error: dict[str, Any]) -> Reason:
-    """Codex's model answers."""
+    """The reason to give when Codex gets no answer from its model."""
     said = "; ".join(filter(None, [error["message"], error.get("additionalDetails")]))
     fix = "check the network, `codex login status` and the model in Codex's config.toml, then repeat the command"
     return Reason("model-unreachable", f"Codex got no answer from its model: {said}", fix, retryable=True)

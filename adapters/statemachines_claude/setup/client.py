@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from statemachines.kernel import codec
-from statemachines.kernel.errors import InvalidInput, Reason
+from statemachines import InvalidInput, Reason
+from statemachines.adapter import documents
 from statemachines_claude import layout
 from statemachines_claude.events import PRE_TOOL_USE, at, text_at
 from statemachines_claude.setup import entries
@@ -81,7 +81,7 @@ def _faults(settings: entries.Json) -> Iterator[str]:
             yield f"permissions.{key} is not a list"
     for event, handler in entries.handlers(settings):
         if event == PRE_TOOL_USE and not _is_valid(handler):
-            yield f"the {event} hook {codec.dumps(handler).decode()[:80]} is invalid"
+            yield f"the {event} hook {documents.dumps(handler).decode()[:80]} is invalid"
 
 
 def _is_valid(handler: object) -> bool:

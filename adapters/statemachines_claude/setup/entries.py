@@ -8,8 +8,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from statemachines.kernel import documents
-from statemachines.kernel.errors import InvalidInput
+from statemachines import InvalidInput
+from statemachines.adapter import documents
 from statemachines_claude import layout, shell
 from statemachines_claude.calls import PROGRAM, SERVER, TOOL_PREFIX
 from statemachines_claude.events import PRE_TOOL_USE, TEMPLATE, at, text_at

@@ -14,18 +14,17 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from attrs import evolve, frozen
+from attrs import frozen
 
-from statemachines.kernel import codec
-from statemachines.kernel.errors import Unavailable, missing_extra
-from statemachines.workspace import evidence
-from statemachines.workspace.repository import repository_around
-from statemachines.workspace.root import Workspace
+from statemachines import Reason, Unavailable
+from statemachines.adapter import documents, missing_extra
+from statemachines.adapter.workspace import Workspace, replace_file, repository_around
 from statemachines_claude import layout
 from statemachines_claude.calls import PROGRAM, SERVER
 from statemachines_claude.events import at
-from statemachines_claude.setup import client, doctor, entries, texts
+from statemachines_claude.setup import client, entries, texts
 from statemachines_claude.setup.entries import FOREGROUND, Json, Transport
+from statemachines_claude.setup.installation import install_command, worktree_is_guarded, worktrees
 
 
 @frozen
@@ -44,16 +43,10 @@ class Plan:
 
     def apply(self) -> None:
         for change in self.changes:
-            target = Path(os.path.realpath(change.path))  # a link to the user's dotfiles stays a link
-            for leftover in target.parent.glob(f".{'[0-9a-f]' * 16}.draft"):
-                leftover.unlink(missing_ok=True)
             if change.content is None:
                 change.path.unlink()
-                continue
-            with evidence.writing(target) as file:
-                with suppress(FileNotFoundError):
-                    shutil.copymode(target, file.name)  # settings may hold secrets
-                file.write(change.content)
+            else:
+                replace_file(change.path, change.content)
         for folder in self.vacated:
             with suppress(OSError):
                 folder.rmdir()
@@ -63,7 +56,8 @@ def install(workspace: Workspace, transport: Transport, shared: bool) -> Plan:
     root, has_server = workspace.root, transport is Transport.MCP
     if has_server and not find_spec("mcp"):
         [lacking] = missing_extra("mcp").reasons
-        raise Unavailable(evolve(lacking, fix=f"{lacking.fix}\nor add --transport command"))
+        without = ("or, to do without it,", install_command(Transport.COMMAND))
+        raise Unavailable(Reason.mended_by(lacking.code, lacking.message, lacking.fix, *without))
     version = client.version()
     if too_old := client.is_recent(version):
         raise Unavailable(too_old)
@@ -96,8 +90,8 @@ def install(workspace: Workspace, transport: Transport, shared: bool) -> Plan:
         notes.append(f"There is no `claude` on PATH to ask for its version; {client.OLDEST} or later is needed.")
     if has_server and not shared and not only_ours:
         notes.append(f"Our entry in {layout.SERVERS} names this machine's Python, so leave it out of your commits.")
-    elsewhere = [] if shared else [folder for folder in doctor.worktrees(root) if not folder.is_relative_to(root)]
-    obstacles = [*client.settings_allow_hooks(root), *(doctor.worktree_is_guarded(w, transport) for w in elsewhere)]
+    elsewhere = [] if shared else [folder for folder in worktrees(root) if not folder.is_relative_to(root)]
+    obstacles = [*client.settings_allow_hooks(root), *(worktree_is_guarded(w, transport) for w in elsewhere)]
     notes += [f"Note that {reason.message}. To mend that: {reason.fix}" for reason in obstacles if reason]
     return Plan(tuple(filter(_differs, changes)), tuple(notes))
 
@@ -124,7 +118,7 @@ def _removal(root: Path, home: str) -> Iterator[Change]:
 
 def _json_change(path: Path, document: Json) -> Iterator[Change]:
     if document != entries.load(path):
-        yield Change(path, (codec.pretty(document) + "\n").encode() if document or path.is_symlink() else None)
+        yield Change(path, (documents.pretty(document) + "\n").encode() if document or path.is_symlink() else None)
 
 
 def _exclusion(root: Path, paths: list[str]) -> Iterator[Change]:

@@ -5,9 +5,8 @@ from string import Template
 
 from attrs import frozen
 
-from statemachines.kernel import codec
-from statemachines.tasks.documents import roles
-from statemachines.tasks.documents.policy import ModelProfile, Risk
+from statemachines.adapter import documents
+from statemachines.adapter.tasks import ModelProfile, Risk, roles
 from statemachines_claude import layout
 from statemachines_claude.calls import TOOL_PREFIX
 
@@ -16,10 +15,13 @@ MARK = "<!-- Written by `statemachines claude install`. Delete this line to keep
 _IMPLEMENT = """\
 You make one change, inside the paths that your prompt gives you. Edits elsewhere are denied, and the reviewer is
 shown every file that your shell changed outside them. If the work needs more, stop and say so in your handoff.
-Run the checks that bear on your change. Leave the task's own commands to the coordinator."""
+Run the checks that bear on your change. A test that failed before you began is yours only if the objective covers
+it. Never drop, skip or weaken a test to get a pass: the reviewer is shown that too.
+Leave the task's own commands to the coordinator."""
 _REVIEW = """\
 You judge work that another agent did, against the contract in your prompt. Look for the ways in which it fails.
-Read the change and the evidence; you cannot run or edit anything. Pass it only if nothing is left to confirm.
+Your prompt holds the diff and each check's results beside its baseline; you cannot run or edit anything. Answer each
+flag in your own words, or ask for changes. Pass the work only if nothing is left to confirm.
 Put your verdict in your handoff, in exactly the block that the prompt shows."""
 _SCOUT = """\
 You answer the question in your prompt from the source, which you must not change. Write your findings to the
@@ -85,4 +87,4 @@ def _role_text(role: Role, profile: ModelProfile, has_server: bool) -> str:
 
 def _scalar(text: str) -> str:
     """As YAML, in which a setting must stay one value."""
-    return text if text.isalpha() else codec.dumps(text).decode()
+    return text if text.isalpha() else documents.dumps(text).decode()

@@ -6,17 +6,16 @@ from typing import NoReturn
 
 from attrs import frozen
 
-from statemachines.cer.machines.batch import Readback, Workspace, Writer
-from statemachines.cer.status import CycleView
-from statemachines.kernel.errors import Reason
-from statemachines.operations.project import Project
+from statemachines import Project, Reason
+from statemachines.adapter.cer import CycleView, Readback, Workspace, Writer
+from statemachines.adapter.checks import CheckRunner
 from statemachines_codex import run as runs
+from statemachines_codex.advice import DECIDE
 from statemachines_codex.briefing import listed
-from statemachines_codex.checks import Checks
-from statemachines_codex.run import RUN, Run, RunEvent
+from statemachines_codex.run import RUN, PlanRun, RunEvent
 from statemachines_codex.server import Server
-from statemachines_codex.status import DECIDE, run_id
-from statemachines_codex.turns import Ending, Turn, Turns
+from statemachines_codex.status import run_id
+from statemachines_codex.turns import Turn, TurnEnding, Turns
 
 
 @frozen
@@ -30,7 +29,7 @@ class Blocked(Exception):
     """The cycle is BLOCKED, and the journal says why."""
 
 
-class Session:
+class CycleContext:
     def __init__(
         self, project: Project, server: Server, cycle: str, silence: float, on_progress: Callable[[Progress], object]
     ) -> None:
@@ -38,7 +37,7 @@ class Session:
         self.server = server
         self.cycles, self.batches = project.cycles, project.batches
         self.root, self.snapshots = project.workspace.root, project.workspace.snapshots
-        self.checks = Checks(project.workspace, project.workspace.state_dir / "codex" / cycle)
+        self.checks = CheckRunner(project.workspace, project.workspace.state_dir / "codex" / cycle)
         self._journal, self._run_id = project.journal, run_id(project)
         self.run = self._journal.get(RUN, self._run_id).data
         self._turns = Turns(server, silence)
@@ -48,7 +47,7 @@ class Session:
     def view(self) -> CycleView:
         return self.cycles.status(self.id)
 
-    def note(self, event: RunEvent) -> Run:
+    def note(self, event: RunEvent) -> PlanRun:
         self.run = self._journal.send(RUN, self._run_id, event).data
         return self.run
 
@@ -70,7 +69,7 @@ class Session:
     def say(self, text: str) -> None:
         self._on_progress(Progress(text, sum(self._turns.tokens.values()) or None))
 
-    async def take(self, role: str, turn: Turn) -> Ending:
+    async def take(self, role: str, turn: Turn) -> TurnEnding:
         return await self._turns.take(turn, lambda activity: self.say(f"{role} {activity}"))
 
     def ask(self, cause: Reason) -> NoReturn:
@@ -92,11 +91,11 @@ class Session:
                 self.note_tokens()
 
     def confirm_zero_write(self, when: str) -> None:
-        """Nothing changes the workspace but a batch in progress."""
+        """Block the cycle if the workspace has changed while no batch was in progress."""
         if changed := self.changes(self.run.snapshot):
             message = f"{listed(changed)} changed {when}, when nothing may write. May the work go on from there?"
-            fix = f"undo what should not stay, and have git ignore what other programs write; then: {DECIDE}"
-            self.ask(Reason("zero-write-violated", message, fix))
+            first = "undo what should not stay, and have git ignore what other programs write; then"
+            self.ask(Reason.mended_by("zero-write-violated", message, first, DECIDE))
 
     def stopped(self, how: str = "its server shows no active turn and no background command") -> Readback:
         """The readback of a thread that has just been halted."""

@@ -4,8 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from statemachines.workspace.paths import FOLDER, JOURNAL_SUFFIXES
-from statemachines.workspace.root import Workspace
+from statemachines.adapter.workspace import FOLDER, JOURNAL_SUFFIXES, Workspace
 from statemachines_claude import layout
 
 _SETTINGS = (layout.LOCAL_SETTINGS, layout.SHARED_SETTINGS, layout.SERVERS)

@@ -1,4 +1,4 @@
-"""A batch's checks. The controller runs them itself, so that no result rests on a worker's word."""
+"""Checks that belong to no task. A controller runs them itself, so that no result rests on a worker's word."""
 
 import asyncio
 import shlex
@@ -7,8 +7,12 @@ from tempfile import mkdtemp
 
 from attrs import frozen
 
+from statemachines.evidence.checks import DEFAULT_TIMEOUT_MS, TimeoutMs
 from statemachines.workspace import jobs
 from statemachines.workspace.root import Workspace
+from statemachines.workspace.snapshot import ANYTHING
+
+__all__ = ["ANYTHING", "DEFAULT_TIMEOUT_MS", "CheckRunner", "Checked", "TimeoutMs"]
 
 LOG_LINES = 40
 
@@ -36,7 +40,7 @@ class Checked:
 
 
 @frozen
-class Checks:
+class CheckRunner:
     workspace: Workspace
     folder: Path
     """Holds one job's folder for each time that a check was run."""

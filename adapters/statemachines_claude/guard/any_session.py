@@ -1,0 +1,71 @@
+"""The rules for every session, whether or not it has a task."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from statemachines import Reason
+from statemachines.adapter import Command
+from statemachines.adapter.workspace import FOLDER, Workspace
+from statemachines_claude.calls import Effect
+from statemachines_claude.guard.places import Target
+from statemachines_claude.guard.uses import Actor, Use
+
+
+def commands_are_for_agents(_: Actor, use: Use) -> Iterator[Reason]:
+    """An agent runs only the task verbs that are not an operator's, and commands that only read."""
+    for call in use.calls:
+        if call.effect is Effect.OPERATES:
+            message = f"`statemachines {call.name}` is not among the commands that an agent may run"
+            command = Command.of(*call.arguments, by="person")
+            yield Reason.mended_by("operator-only", message, "check its spelling; if it is right,", command)
+
+
+def paths_are_not_protected(actor: Actor, use: Use) -> Iterator[Reason]:
+    """No agent edits the journal, the settings, captured evidence, another's handoff or the guard's configuration."""
+    for target in use.writes:
+        if target.protected_as and not _is_own_evidence(actor, use, target):
+            fix = f"leave it to the user; the coordinator's own files go in {FOLDER}/evidence/intake/ and requests/"
+            if actor.worker:
+                fix = f"leave it alone; your own handoff is {actor.worker.handoff}"
+            yield Reason("protected-path", f"{target} is {target.protected_as}", fix)
+
+
+def task_starts_where_the_session_is(actor: Actor, use: Use) -> Reason | None:
+    """A task is created in the worktree that the session is in. The MCP server stays where it was started."""
+    event, served = use.event, actor.project.workspace
+    if event.tool_name != "Bash" and any(call.creates for call in use.calls) and not event.argument("checkout"):
+        here = Workspace.find(event.cwd) if os.path.isdir(event.cwd) else served
+        if here.root != served.root and here.main_root == served.main_root:
+            message = f"this tool works on {served.root}, and the session has moved to {here.root}"
+            return Reason("tool-not-allowed", message, "run the statemachines command in the shell instead")
+    return None
+
+
+RULES = (commands_are_for_agents, paths_are_not_protected, task_starts_where_the_session_is)
+
+
+def _is_own_evidence(actor: Actor, use: Use, target: Target) -> bool:
+    if target.evidence is None:
+        return False
+    if use.event.agent_id and actor.scene:
+        return actor.worker is not None and target.path in map(
+            _in_real_folder, (actor.worker.handoff, *actor.worker.artifacts)
+        )
+    if actor.scene is None and target.evidence.startswith("handoffs/"):
+        return _is_handoff_of_session(actor, use.event.session_id, target)
+    exports = any(call.name == "task export-external" for call in use.calls)  # which never overwrites
+    return target.evidence.startswith(("intake/", "requests/", *(["external/"] if exports else [])))
+
+
+def _in_real_folder(path: Path) -> Path:
+    """The folder may lie behind a link. The file itself may not be one."""
+    return path.parent.resolve() / path.name
+
+
+def _is_handoff_of_session(actor: Actor, session: str, target: Target) -> bool:
+    """An orchestrator may run a whole session as one worker, having claimed the dispatch under that session's id."""
+    from statemachines.adapter.tasks import claimed_in
+
+    dispatch = target.path.stem
+    return target.evidence == f"handoffs/{dispatch}.md" and claimed_in(actor.project, dispatch) == session
