@@ -1,18 +1,17 @@
-"""What a cycle remembers, and the events that it takes."""
+"""What a cycle remembers."""
 
 from enum import StrEnum, auto
 from itertools import islice
-from typing import Annotated, TypeAlias
 
 from attrs import evolve, frozen
 
-from statemachines.cer.documents.disposition import Checkpoint, Disposition
+from statemachines.cer.documents.disposition import Disposition
 from statemachines.cer.documents.listing import label, title
-from statemachines.cer.documents.packet import Input, Lane, Purpose, is_reviewer
+from statemachines.cer.documents.packet import Lane, Purpose, is_reviewer
 from statemachines.cer.documents.preflight import MAX_QUESTIONS, Anchor, Preflight, Question
-from statemachines.cer.machines.batch import Readback
-from statemachines.kernel.documents import Text, between
-from statemachines.kernel.errors import Command
+from statemachines.kernel.errors import Blank, Command
+
+FILE, TEXT = Blank("FILE"), Blank("TEXT")
 
 
 @frozen
@@ -138,7 +137,7 @@ class Cycle:
     def title(self, role: str, *, ticked: bool = False) -> str:
         return title(role, self.number, self.name, ticked=ticked)
 
-    def command(self, verb: str, *options: str) -> str:
+    def command(self, verb: str, *options: str) -> Command:
         return Command.of("cycle", verb, "--id", self.id, *options)
 
     def with_batch(self, changed: Sent) -> "Cycle":
@@ -148,137 +147,7 @@ class Cycle:
         return evolve(self, roles=tuple(changed if role.tag == changed.tag else role for role in self.roles))
 
 
-@frozen
-class Enlist:
-    role: Role
-
-
-@frozen
-class Place:
-    """The newcomer's thread is known."""
-
-    thread_id: str
-
-
-@frozen
-class Hello:
-    """A role's pushed `ready`, with its thread's title as the platform reads it back."""
-
-    thread_id: Text
-    role: Text
-    target_root: Text
-    return_target: Text
-    title: str
-    zero_write: bool
-
-
-@frozen
-class Discharge:
-    role: str
-    readback: Readback
-
-
-@frozen
-class Dispatch:
-    sent: Sent
-    input: Input | None = None
-    condition: str | None = None
-    unblocks: bool = False
-    takeover: bool = False
-
-
-@frozen
-class Close(Dispatch):
-    pass
-
-
-@frozen
-class Report:
-    batch_id: str
-    blocker: str | None
-
-
-@frozen
-class Judge:
-    batch_id: str
-    disposition: Disposition
-    delivered: bool
-
-
-@frozen
-class Weigh(Judge):
-    """A review is judged while the batch that it looked at still waits."""
-
-
-@frozen
-class Withdraw:
-    batch_id: str
-    reason: str
-
-
-@frozen
-class Withdrawn:
-    batch_id: str
-    acknowledged: bool
-
-
-@frozen
-class Read:
-    asked_by_user: bool
-
-
-@frozen
-class Resume:
-    pass
-
-
-@frozen
-class Ask:
-    questions: tuple[Text, ...]
-
-
-@frozen
-class Decision:
-    """What the user decided. Answers go with the open questions, in order."""
-
-    answers: tuple[Text, ...] = ()
-    extra_repairs: Annotated[int, between(0, 100)] = 0
-    waive: bool = False
-    """Move the open defects and unmet conditions to the backlog."""
-    allow_create: bool = False
-    anchor: Anchor | None = None
-
-
-@frozen
-class Block:
-    reasons: tuple[str, ...]
-
-
-@frozen
-class Unblock:
-    pass
-
-
-@frozen
-class Closure:
-    readback: Readback
-    writer_closed: bool
-    """Whether the closeout's result, as read back, says `writer closed`."""
-
-
-@frozen
-class Finish:
-    closure: Closure
-    delivered: bool
-
-
-@frozen
-class Stop:
-    readback: Readback | None
-    duplicates: bool = False
-
-
-CycleEvent: TypeAlias = (
-    Enlist | Place | Hello | Discharge | Dispatch | Close | Report | Judge | Weigh | Withdraw | Withdrawn | Read
-    | Resume | Checkpoint | Ask | Decision | Block | Unblock | Finish | Stop
-)  # fmt: skip
+def out_of_repairs(defects: tuple[str, ...]) -> Question:
+    """What the user is asked when these defects are open and no repair is left. They stay so until it is answered."""
+    ways = "Allow more repairs, waive what is open, or stop?"
+    return Question(f"The repair budget is spent. {ways} Open: {'; '.join(defects)}")
