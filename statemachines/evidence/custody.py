@@ -67,14 +67,14 @@ class Adopt:
 
 
 def settings_as_trusted(custody: Custody, event: Leave) -> Reason | None:
-    """No worker has changed the project's settings or policy, unless a person has adopted the change."""
+    """A worker leaves the settings as they were trusted."""
     if keys := differing(custody.trusted, event.settings):
         return Reason("settings-changed", f"{', '.join(keys)} changed while {event.worker.id} ran")
     return None
 
 
 def last_to_leave(custody: Custody, event: Leave) -> Reason | None:
-    """The machine's current state takes this event."""
+    """The settings go back to the user only when the last worker has left."""
     return Reason("wrong-state", "another worker is running") if len(custody.workers) > 1 else None
 
 

@@ -38,15 +38,15 @@ class Hold:
         return f"{self.dispatch} of {self.task}" + ("" if self.launched else ", which was never launched")
 
     @property
-    def way_out(self) -> str:
+    def way_out(self) -> tuple[str, Command]:
         if self.thread is not None:
             show = Command.of("batch", "show", "--thread", self.thread, "--batch", self.task)
-            return f"wait for its result, or stop its thread and recover it: {show}"
+            return "wait for its result, or stop its thread and recover it:", show
         if not self.launched:
-            cancel = Command.of("dispatch", "cancel", "--dispatch", self.dispatch, "--reason", "it was never launched")
-            return f"launch it, or an operator runs: {cancel}"
-        recover = Command.of("task", "recover", "--id", self.task, "--reason", "the worker is no longer running")
-        return f"wait for it to end; if its worker is gone, an operator runs: {recover}"
+            cancel = "dispatch", "cancel", "--dispatch", self.dispatch, "--reason", "it was never launched"
+            return "launch it, or", Command.of(*cancel, by="person")
+        recover = "task", "recover", "--id", self.task, "--reason", "the worker is no longer running"
+        return "wait for it to end; if its worker is gone,", Command.of(*recover, by="person")
 
 
 @frozen
@@ -91,7 +91,7 @@ def same_kind_of_use(checkout: Checkout, event: Write | Read) -> Iterator[Reason
     for hold in checkout.holds:
         if bool(hold.paths) != isinstance(event, Write):
             message = f"this checkout is held for {'writing' if hold.paths else 'reading'} by {hold}"
-            yield Reason("reader-writer-overlap", message, hold.way_out, retryable=True)
+            yield Reason.mended_by("reader-writer-overlap", message, *hold.way_out, retryable=True)
 
 
 def room_for_a_writer(checkout: Checkout, event: Write) -> Reason | None:
@@ -100,7 +100,7 @@ def room_for_a_writer(checkout: Checkout, event: Write) -> Reason | None:
     if len(checkout.holds) >= most:
         message = f"{', '.join(hold.dispatch for hold in checkout.holds)} in flight, and the limit is {most}"
         idlest = min(checkout.holds, key=lambda hold: hold.launched)
-        return Reason("too-many-workers", message, idlest.way_out, retryable=True)
+        return Reason.mended_by("too-many-workers", message, *idlest.way_out, retryable=True)
     return None
 
 
@@ -110,9 +110,8 @@ def paths_are_free(checkout: Checkout, event: Write) -> Iterator[Reason]:
         for path in event.hold.paths:
             for held in hold.paths:
                 if overlap(held, path, checkout.ignores_case):
-                    yield Reason(
-                        "path-overlap", f"{path} overlaps {held}, held by {hold}", hold.way_out, retryable=True
-                    )
+                    message = f"{path} overlaps {held}, held by {hold}"
+                    yield Reason.mended_by("path-overlap", message, *hold.way_out, retryable=True)
 
 
 def join(checkout: Checkout, event: Write | Read) -> Checkout:

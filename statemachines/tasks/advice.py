@@ -1,6 +1,8 @@
 """Ways forward, as commands that work when pasted."""
 
-from statemachines.kernel.errors import Command
+from statemachines.kernel.errors import Blank, Command
+
+FILE = Blank("FILE")
 
 
 def task_command(task: str, verb: str, *arguments: object) -> Command:
@@ -17,6 +19,26 @@ def dispatch_command(dispatch: str, verb: str, *arguments: object) -> Command:
 
 def advance(task: str) -> Command:
     return task_command(task, "advance")
+
+
+def reserve(task: str, *arguments: object) -> Command:
+    return task_command(task, "reserve", *arguments)
+
+
+def repair(task: str) -> Command:
+    return reserve(task, "--purpose", "repair")
+
+
+def review_with_evidence(task: str) -> Command:
+    return reserve(task, "--kind", "review", "--cite", FILE)
+
+
+def name_paths(task: str) -> Command:
+    return reserve(task, "--write", Blank("PATH"))
+
+
+def lift(task: str, ceiling: str) -> Command:
+    return operator_command(task, "lift", "--ceiling", ceiling, "--reason", "approved")
 
 
 def claim(dispatch: str) -> Command:

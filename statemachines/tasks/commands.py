@@ -44,10 +44,7 @@ def create(ledger: Ledger, task: Task, parent: str | None = None, now_ms: int = 
 
 
 def send(ledger: Ledger, id: str, event: events.TaskEvent) -> Task:
-    """The machine's current state takes this event.
-
-    Where it does not, this also says what the event's guards would have, so that an early close lists every gate.
-    """
+    """Step a task. In the wrong state this adds what the guards would say, so that an early close lists every gate."""
     try:
         return ledger.send(TASK, id, event).data
     except Refused as refusal:
@@ -57,12 +54,16 @@ def send(ledger: Ledger, id: str, event: events.TaskEvent) -> Task:
     if state in TASK.final:
         raise Refused(ended(id, state))
     row = next(row for row in TASK.transitions if row.event is type(event))
-    unmet = objections(row.guards, task, event)
-    raise Refused(Reason.mended_by("wrong-state", f"{id} is {state}, not {row.sources[0]}", advice.advance(id)), *unmet)
+    raise Refused(_not_there(id, state, row.sources[0]), *objections(row.guards, task, event))
+
+
+def _not_there(id: str, state: TaskState, needed: str) -> Reason:
+    """A task has reached the state that a step starts from."""
+    return Reason.mended_by("wrong-state", f"{id} is {state}, not {needed}", advice.advance(id))
 
 
 def ended(id: str, state: TaskState) -> Reason:
-    """The machine's current state takes this event."""
+    """A task that has ended takes no more steps."""
     return Reason("wrong-state", f"{id} is {state}, and nothing leaves that state", "start another task")
 
 
@@ -267,27 +268,27 @@ def _hold(ledger: Ledger, new: Dispatch, max_writers: int, ignores_case: bool) -
 def _move(
     ledger: Ledger, id: str, event: dispatch.Claim | dispatch.Identify | dispatch.Ending
 ) -> Instance[DispatchState, Dispatch]:
-    """The machine's current state takes this event."""
     state, current = ledger.get(DISPATCH, id)
     if isinstance(event, dispatch.Identify | dispatch.Finish):
         require(objections([dispatch.same_worker], current, event))
-    if type(event) in DISPATCH.accepts(state):
-        return ledger.send(DISPATCH, id, event)
+    if type(event) not in DISPATCH.accepts(state):
+        raise Refused(_out_of_turn(state, current))
+    return ledger.send(DISPATCH, id, event)
+
+
+def _out_of_turn(state: DispatchState, current: Dispatch) -> Reason:
+    """A dispatch is claimed, then ended, and each only once."""
     fix = {
-        dispatch.RESERVED: f"claim it first: {advice.claim(id)}",
+        dispatch.RESERVED: ("to claim it first,", advice.claim(current.id)),
         dispatch.CLAIMED: advice.wait_or_recover(current.task),
-    }.get(state, advice.advance(current.task))
-    raise Refused(
-        Reason.mended_by(
-            "wrong-state", f"{id} is {state}" + (f": {current.diagnosis}" if current.diagnosis else ""), fix
-        )
-    )
+    }.get(state, (advice.advance(current.task),))
+    message = f"{current.id} is {state}" + (f": {current.diagnosis}" if current.diagnosis else "")
+    return Reason.mended_by("wrong-state", message, *fix)
 
 
 def _repeats(settled: Dispatch, ending: dispatch.Ending) -> bool:
     if isinstance(ending, dispatch.Finish):
-        finished = settled.diagnosis is None or settled.diagnosis.startswith("incomplete:")
-        return finished and settled.agent_id == ending.agent_id
+        return settled.was_finished and settled.agent_id == ending.agent_id
     return settled.diagnosis == ending.reason
 
 

@@ -47,16 +47,16 @@ class Run:
 
 def tests_stand(job: Job, tally: Tally) -> Iterator[Reason]:
     """The tests ran, and each that failed at the start now runs and passes, unless a person tolerates it."""
-    tolerate = f"an operator runs: {advice.tolerate(job.task)}"
-    again = f"or try once more: {advice.task_command(job.task, 'reserve', '--purpose', 'repair')}"
+    choice = advice.tolerate(job.task), "or try once more:", advice.repair(job.task)
     if tally.not_run:
-        yield Reason("tests-not-run", f"{job.check}: {tally.not_run}", f"mend that, then: {advice.advance(job.task)}")
+        message = f"{job.check}: {tally.not_run}"
+        yield Reason.mended_by("tests-not-run", message, "mend that, then:", advice.advance(job.task))
     if tally.dropped:
         message = f"{job.check}: {tally.dropped} failed at the start, and is now gone or skipped"
-        yield Reason("failing-test-dropped", message, f"if that is meant, {tolerate}\n{again}")
+        yield Reason.mended_by("failing-test-dropped", message, "if that is meant,", *choice)
     if tally.inherited:
         message = f"{job.check}: {tally.inherited} failed at the start, and still does"
-        yield Reason("failed-before", message, f"if that is not this task's to mend, {tolerate}\n{again}")
+        yield Reason.mended_by("failed-before", message, "if that is not this task's to mend,", *choice)
 
 
 class Stand(StrEnum):

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from statemachines.evidence.review import Verdict
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.lifecycle import Instance
-from statemachines.tasks.advice import task_command
+from statemachines.tasks.advice import FILE, name_paths, review_with_evidence, task_command
+from statemachines.tasks.advice import repair as repair_it
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.events import Observed
 from statemachines.tasks.facts import Facts
@@ -101,7 +102,7 @@ def _baseline(task: Task, taken: Collection[Step]) -> Step | None:
 def _more_work(task: Task, facts: Facts, *, repair: bool) -> Step:
     """Implementation has write paths, and review and analysis have none."""
     if task.mode is Mode.IMPLEMENT and not task.write_paths:
-        fix = task_command(task.id, "reserve", "--write", "PATH")
+        fix = name_paths(task.id)
         return Step(
             Action.ASK, reasons=(Reason.mended_by("bad-write-path", "nobody has said which paths may be written", fix),)
         )
@@ -171,7 +172,7 @@ def _review(state: TaskState, task: Task, facts: Facts) -> Step | None:
     last = task.attempts[-1]
     unread = last.kind is Kind.REVIEW and last.state is COMPLETED and last.verdict is None
     if unread and not task.contract.policy.review_contract_required and last.subject == task.subject(facts):
-        fix = task_command(task.id, "record", "--stage", "review", "--evidence", "FILE")
+        fix = task_command(task.id, "record", "--stage", "review", "--evidence", FILE)
         return Step(
             Action.ASK, reasons=(Reason.mended_by("review-missing", f"{last.id} gave its verdict in prose", fix),)
         )
@@ -191,13 +192,10 @@ def _review(state: TaskState, task: Task, facts: Facts) -> Step | None:
     if reserving.checked_since(task, latest, facts):
         return Step(Action.REVIEW)
     conditions = task.review.assessment.objections if task.review and task.review.assessment else []
-    fix = (
-        f"bring evidence: {task_command(task.id, 'reserve', '--kind', Kind.REVIEW, '--cite', 'FILE')}\n"
-        f"or repair it: {task_command(task.id, 'reserve', '--purpose', Purpose.REPAIR)}"
-    )
+    way = "bring evidence:", review_with_evidence(task.id), "or repair it:", repair_it(task.id)
     return Step(
         Action.ASK,
-        reasons=(Reason.mended_by("review-missing", "; ".join([f"{latest.id} says BLOCKED", *conditions]), fix),),
+        reasons=(Reason.mended_by("review-missing", "; ".join([f"{latest.id} says BLOCKED", *conditions]), *way),),
     )
 
 

@@ -85,7 +85,7 @@ class Outside(Reading):
         source = "evidence"
         if isinstance(given, dict) and "evidence" in given and "decision" not in given:
             cited = opened.adopt([documents.load(AcceptancePayload, given, source).evidence])
-            require(gates.intact(cited, opened.facts(cited=cited), "take a new reference with statemachines task ref"))
+            require(gates.intact(cited, opened.facts(cited=cited)))
             file, source = opened.locate(cited[0].path), cited[0].path
             given = documents.parse(evidence.read(file.parent, file) or b"", source)
         decision = documents.load(Decision, given, source)

@@ -1,12 +1,11 @@
 """Builds the views of a task from the journal and the facts."""
 
-import re
 from collections.abc import Iterator
 
 from statemachines.evidence import tolerance
 from statemachines.evidence.flags import MEANINGS
 from statemachines.evidence.wording import listing
-from statemachines.kernel.errors import Reason
+from statemachines.kernel.errors import Command, Reason
 from statemachines.kernel.ledger import Reader
 from statemachines.kernel.lifecycle import Instance
 from statemachines.kernel.table import objections
@@ -78,7 +77,7 @@ def task_view(reader: Reader, state: TaskState, opened: OpenedTask, facts: Facts
         task.checkpoint,
         tuple(_notes(task)),
         waiting,
-        _commands_in(waiting) or _next_commands(reader, task, step),
+        tuple(dict.fromkeys(map(str, [c for r in waiting for c in r.commands] or _next_commands(reader, task, step)))),
         tuple(flag_views(task)),
         tuple(_tolerated(reader, opened, state)),
     )
@@ -205,7 +204,7 @@ def _over_budget(reader: Reader, task: Task, step: Step) -> tuple[Reason, ...]:
     return unaffordable and (*unaffordable, *step.reasons)
 
 
-def _next_commands(reader: Reader, task: Task, step: Step) -> tuple[str, ...]:
+def _next_commands(reader: Reader, task: Task, step: Step) -> tuple[Command, ...]:
     match step.action:
         case Action.NOTHING:
             return ()
@@ -216,11 +215,6 @@ def _next_commands(reader: Reader, task: Task, step: Step) -> tuple[str, ...]:
         case Action.AWAIT_WORKER:
             return advice.dispatch_command(step.target, "complete", "--agent-id", step.target), advice.recover(task.id)
     return (advice.advance(task.id),)
-
-
-def _commands_in(reasons: tuple[Reason, ...]) -> tuple[str, ...]:
-    fixes = "\n".join(reason.fix for reason in reasons)
-    return tuple(dict.fromkeys(re.findall(r"statemachines (?:task|dispatch) .*", fixes)))
 
 
 def _notes(task: Task) -> Iterator[str]:

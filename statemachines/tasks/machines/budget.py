@@ -6,10 +6,10 @@ from enum import StrEnum
 from attrs import Factory, evolve, frozen
 
 from statemachines.evidence.wording import listing
-from statemachines.kernel.errors import Reason
+from statemachines.kernel.errors import Command, Reason
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.table import ANY, Guard, on
-from statemachines.tasks.advice import dispatch_command, task_command
+from statemachines.tasks import advice
 from statemachines.tasks.documents.intake import Limits, Mode
 from statemachines.tasks.documents.policy import Risk
 from statemachines.tasks.facts import Evidence
@@ -116,12 +116,11 @@ def slot_available(budget: Budget, event: Charge) -> Iterator[Reason]:
     """The task and each ancestor has a slot left, and it is not kept for another kind of dispatch."""
     fix = _operator_extends(budget, "extend-dispatch", budget.limit + max(1, 1 - budget.free))
     if budget.spent >= budget.limit:
-        yield Reason("budget-exhausted", f"{budget.task} has spent all {budget.limit} of its dispatches", fix)
+        yield Reason.mended_by("budget-exhausted", f"{budget.task} has spent all {budget.limit} of its dispatches", fix)
     elif budget.free <= 0 and not budget.protected.get(event.slot or ""):
         kept = ", ".join(f"{count} for {slot}" for slot, count in budget.protected.items() if count)
-        yield Reason(
-            "slot-protected", f"{budget.task} has spent {budget.spent} of {budget.limit}, and keeps {kept}", fix
-        )
+        message = f"{budget.task} has spent {budget.spent} of {budget.limit}, and keeps {kept}"
+        yield Reason.mended_by("slot-protected", message, fix)
 
 
 def slot_available_as_asked(budget: Budget, event: Charge) -> Iterator[Reason]:
@@ -133,23 +132,22 @@ def review_round_left(budget: Budget, event: Charge) -> Reason | None:
     """The task has a review round left. A round is spent when it is reserved."""
     if event.slot == "review" and budget.reviews_spent >= budget.review_limit:
         message = f"{budget.task} has spent all {budget.review_limit} of its review rounds"
-        return Reason(
-            "review-rounds-exhausted", message, _operator_extends(budget, "extend-review", budget.review_limit + 1)
-        )
+        fix = _operator_extends(budget, "extend-review", budget.review_limit + 1)
+        return Reason.mended_by("review-rounds-exhausted", message, fix)
     return None
 
 
 def under_ceilings(budget: Budget, event: Charge) -> Iterator[Reason]:
     """Time and cost are known, and below their ceilings."""
     for metric, ceiling in budget.ceilings.items():
-        lift = task_command(budget.task, "lift", "--ceiling", metric, "--reason", "approved")
+        lift = advice.lift(budget.task, metric)
         if (used := budget.used.get(metric, 0)) >= ceiling:
             message = f"{budget.task} has used {used:,} {metric} of {ceiling:,}"
-            yield Reason("budget-exhausted", message, f"an operator runs: {lift}")
+            yield Reason.mended_by("budget-exhausted", message, lift)
         if unknown := budget.unmeasured.get(metric):
-            measure = dispatch_command(unknown[0], "measure", "--usage", "FILE")
+            measure = advice.dispatch_command(unknown[0], "measure", "--usage", advice.FILE)
             message = f"{budget.task} has a ceiling on {metric}, which is unknown for {listing(unknown)}"
-            yield Reason("spend-unknown", message, f"an operator supplies it: {measure}\nor runs: {lift}")
+            yield Reason.mended_by("spend-unknown", message, "to supply it,", measure, "or", lift)
 
 
 def within_the_intake(budget: Budget, event: Charge) -> Iterator[Reason]:
@@ -187,7 +185,7 @@ def was_unmeasured(budget: Budget, event: Supply) -> Iterator[Reason]:
     for metric in event.measured:
         if event.dispatch not in budget.unmeasured.get(metric, ()):
             message = f"{event.dispatch} has no unknown {metric}: it is measured, unstarted or in flight"
-            yield Reason.mended_by("already-measured", message, task_command(budget.task, "telemetry"))
+            yield Reason.mended_by("already-measured", message, advice.task_command(budget.task, "telemetry"))
 
 
 def spend(budget: Budget, event: Charge) -> Budget:
@@ -281,8 +279,8 @@ def _limited(budget: Budget, limits: Limits | None, now_ms: int) -> Budget:
     )
 
 
-def _operator_extends(budget: Budget, verb: str, limit: int) -> str:
-    return f"an operator runs: {task_command(budget.task, verb, '--to', limit, '--reason', 'approved')}"
+def _operator_extends(budget: Budget, verb: str, limit: int) -> Command:
+    return advice.operator_command(budget.task, verb, "--to", limit, "--reason", "approved")
 
 
 OPEN, PINNED = BudgetState

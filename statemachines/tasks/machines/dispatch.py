@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import Annotated, Literal
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from statemachines.evidence.review import Assessment
 from statemachines.kernel.documents import Text, between
@@ -21,6 +21,15 @@ class DispatchState(StrEnum):
     COMPLETED = "COMPLETED"
     FAILED = "FAILED"
     CANCELLED = "CANCELLED"
+
+
+class Diagnosis(StrEnum):
+    """Why a dispatch did not complete."""
+
+    INCOMPLETE = "incomplete"
+    NOT_LAUNCHED = "not-launched"
+    FAILED = "failed"
+    RECONCILED = "reconciled"
 
 
 class Kind(StrEnum):
@@ -88,6 +97,13 @@ class Dispatch:
     final_snapshot: str | None = None
     stray_paths: tuple[str, ...] = ()
     diagnosis: str | None = None
+    diagnosis_code: Diagnosis | None = field(default=None, eq=False)
+    """Left out of comparisons, so that a history which is older than it replays to what was stored."""
+
+    @property
+    def was_finished(self) -> bool:
+        """Whether it was settled by its worker's own end. Before there were codes, only that left a `runtime`."""
+        return self.diagnosis is None or self.diagnosis_code is Diagnosis.INCOMPLETE or self.runtime is not None
 
     @property
     def evidence(self) -> tuple[Evidence, ...]:
@@ -220,15 +236,18 @@ def pin_handoff(dispatch: Dispatch, event: Finish) -> Dispatch:
 
 def note_incomplete(dispatch: Dispatch, event: Finish) -> Dispatch:
     why = ran_to_the_end(dispatch, event) or next(handoff_complete(dispatch, event))
-    return evolve(pin_handoff(dispatch, event), review=None, diagnosis=f"incomplete: {why.message}")
+    failed = evolve(pin_handoff(dispatch, event), review=None)
+    return evolve(failed, diagnosis=f"incomplete: {why.message}", diagnosis_code=Diagnosis.INCOMPLETE)
 
 
 def note_reason(dispatch: Dispatch, event: Reject | Cancel) -> Dispatch:
-    return evolve(dispatch, diagnosis=event.reason)
+    return evolve(dispatch, diagnosis=event.reason, diagnosis_code=Diagnosis.NOT_LAUNCHED)
 
 
 def note_remains(dispatch: Dispatch, event: Fail | Reconcile) -> Dispatch:
-    return evolve(dispatch, diagnosis=event.reason, final_snapshot=event.snapshot, stray_paths=event.stray_paths)
+    left = evolve(dispatch, final_snapshot=event.snapshot, stray_paths=event.stray_paths)
+    code = Diagnosis.FAILED if isinstance(event, Fail) else Diagnosis.RECONCILED
+    return evolve(left, diagnosis=event.reason, diagnosis_code=code)
 
 
 def note_failure(dispatch: Dispatch, event: Fail) -> Dispatch:

@@ -83,28 +83,29 @@ def succeeded(job: Job, event: End) -> Iterator[Reason]:
     """The check's command ran to its end, in time, and exited 0 with no test failed."""
     log = f"read {event.log.path}" if event.log else "look at the command"
     if event.ending == "timed-out":
-        longer = raise_limit(job) if job.capped else _run_for_longer(job)
+        longer: list[str | Command] = [raise_limit(job)] if job.capped else ["run:", _run_for_longer(job)]
         message = f"{job.check} was ended after {job.timeout_ms:,} ms" + (f": {event.detail}" if event.detail else "")
-        yield Reason("check-timed-out", message, f"{log}, or {longer}")
+        yield Reason.mended_by("check-timed-out", message, f"{log}, or", *longer)
     elif event.ending != "exited":
         again = task_command(job.task, "verify", "--name", job.check)
-        yield Reason("check-failed", f"{job.check} did not run to its end: {event.detail}", f"mend that, then: {again}")
+        message = f"{job.check} did not run to its end: {event.detail}"
+        yield Reason.mended_by("check-failed", message, "mend that, then:", again)
     elif event.trial and event.trial.fault and not event.exit_code:
-        yield Reason("tests-not-run", f"{job.check}: {event.trial.fault}", f"{log}, then: {advance(job.task)}")
+        yield Reason.mended_by("tests-not-run", f"{job.check}: {event.trial.fault}", f"{log}, then:", advance(job.task))
     elif not (event.trial.is_clean if event.trial else event.exit_code == 0):
         counts = f": {event.trial.fault or event.trial}" if event.trial and event.trial.results else ""
         message = f"{job.check} exited {event.exit_code}{counts}"
-        yield Reason("check-failed", message, f"{log}, then: {advance(job.task)}")
+        yield Reason.mended_by("check-failed", message, f"{log}, then:", advance(job.task))
 
 
-def raise_limit(job: Job) -> str:
+def raise_limit(job: Job) -> Command:
     longer = min(max(4 * job.timeout_ms, DEFAULT_TIMEOUT_MS), MAX_TIMEOUT_MS)
-    return f"an operator runs: {Command.of('checks', 'add', job.check, '--timeout-ms', longer)}"
+    return Command.of("checks", "add", job.check, "--timeout-ms", longer, by="person")
 
 
-def _run_for_longer(job: Job) -> str:
+def _run_for_longer(job: Job) -> Command:
     doubled = min(2 * job.timeout_ms, MAX_TIMEOUT_MS)
-    return f"run: {task_command(job.task, 'verify', '--name', job.check, '--timeout-ms', doubled)}"
+    return task_command(job.task, "verify", "--name", job.check, "--timeout-ms", doubled)
 
 
 def left_source_alone(job: Job, event: End) -> Reason | None:

@@ -7,7 +7,7 @@ from attrs import frozen
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.table import on
-from statemachines.tasks.advice import advance, task_command
+from statemachines.tasks.advice import advance, operator_command
 
 
 class SessionState(StrEnum):
@@ -36,8 +36,8 @@ class Unbind:
 def stays_in_its_tree(session: Session, event: Bind) -> Reason | None:
     """A session leaves its tree of tasks only once its own has ended."""
     if event.still_open and session.lineage[-1] != event.lineage[-1]:
-        fix = f"finish it: {advance(event.still_open)}\nor an operator runs: {task_command(event.still_open, 'unbind')}"
-        return Reason("session-bound", f"this session is working on {event.still_open}", fix)
+        fix = "finish it:", advance(event.still_open), "or", operator_command(event.still_open, "unbind")
+        return Reason.mended_by("session-bound", f"this session is working on {event.still_open}", *fix)
     return None
 
 

@@ -35,17 +35,15 @@ def unusable(task: Task, baseline: Baseline) -> Reason:
     """A check can start, and ends in time, on the source as it was before any worker."""
     job = baseline.job
     end = job.end if job else None
-    mend = raise_limit(job) if job and end and end.ending == "timed-out" else "mend that"
+    mend = raise_limit(job) if job and end and end.ending == "timed-out" else "mend that,"
     log = f" (log: {end.log.path})" if end and end.log and end.ending != "not-started" else ""
-    fix = (
-        f"{mend}\nthen: {advice.advance(task.id)}\n"
-        f"or, to go on without a baseline, an operator runs: {advice.skip_baseline(task.id)}"
-    )
-    return Reason("check-unusable", f"{baseline.check} cannot judge the starting source: {baseline.obstacle}{log}", fix)
+    fix = mend, "then:", advice.advance(task.id), "or, to go on without a baseline,", advice.skip_baseline(task.id)
+    message = f"{baseline.check} cannot judge the starting source: {baseline.obstacle}{log}"
+    return Reason.mended_by("check-unusable", message, *fix)
 
 
 def baseline_is_new(task: Task, event: TakeBaseline) -> Reason | None:
-    """The machine's current state takes this event."""
+    """A check has one baseline of each source."""
     new = event.baseline
     for taken in task.baselines_of(new.check, new.stand):
         if taken.is_running or (taken.is_usable and taken.snapshot == new.snapshot):

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 
+from attrs import evolve
+
 from statemachines.evidence.flags import unanswered
 from statemachines.evidence.review import Assessment, Verdict
 from statemachines.evidence.wording import listing
-from statemachines.kernel.errors import Reason
+from statemachines.kernel.errors import Blank, Command, Reason
 from statemachines.kernel.table import Guard, objections
 from statemachines.tasks import advice
-from statemachines.tasks.advice import advance, task_command
+from statemachines.tasks.advice import FILE, advance, operator_command, reserve, task_command
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.documents.policy import ExternalMode
 from statemachines.tasks.events import Observed
@@ -24,15 +26,17 @@ def inputs_unchanged(task: Task, event: Observed) -> Reason | None:
     """The intake's file and its sources are as they were pinned."""
     if changed := event.facts.changed_inputs:
         refresh = task_command(task.id, "refresh-inputs", "--reason", "the inputs changed")
-        return Reason("inputs-changed", f"{listing(changed)} changed since it was pinned", f"undo that, or: {refresh}")
+        return Reason.mended_by(
+            "inputs-changed", f"{listing(changed)} changed since it was pinned", "undo that, or:", refresh
+        )
     return None
 
 
 def policy_unchanged(task: Task, event: Observed) -> Reason | None:
     """The project's policy is the one that the task started under."""
     if change := event.facts.policy_change:
-        fix = f"restore .statemachines/execution.json, or an operator runs: {advice.adopt_settings(task.id)}"
-        return Reason("policy-changed", change, fix)
+        fix = "restore .statemachines/execution.json, or", advice.adopt_settings(task.id)
+        return Reason.mended_by("policy-changed", change, *fix)
     return None
 
 
@@ -42,27 +46,27 @@ def settings_untouched(task: Task, event: Observed) -> Reason | None:
 
 
 def settings_changed(change: SettingsChange) -> Reason:
-    """No worker has changed the project's settings or policy, unless a person has adopted the change."""
+    """A change that a worker made to the settings is undone, or adopted by a person."""
     message = f"{listing(change.keys)} changed while {change.dispatch} ran"
-    return Reason("settings-changed", message, f"undo that, or an operator runs: {advice.adopt_settings(change.task)}")
+    return Reason.mended_by("settings-changed", message, "undo that, or", advice.adopt_settings(change.task))
 
 
 def source_in_order(task: Task, event: Observed) -> Iterator[Reason]:
     """The task's checkout exists, and an audit or plan has left its source alone."""
-    give_up = f"or an operator runs: {advice.cancel(task.id)}"
+    give_up = advice.cancel(task.id)
     if event.facts.snapshot is None:
-        yield Reason("checkout-missing", f"{task.place.checkout} is not there", f"restore it, {give_up}")
+        yield Reason.mended_by("checkout-missing", f"{task.place.checkout} is not there", "restore it, or", give_up)
     elif task.mode is not Mode.IMPLEMENT and event.facts.snapshot != task.baseline:
         message = f"{event.facts.changes(task.baseline)} changed since this {task.mode} began"
-        yield Reason("source-edited", message, f"undo the edit, {give_up}")
+        yield Reason.mended_by("source-edited", message, "undo the edit, or", give_up)
 
 
 def dispatches_settled(task: Task, event: object) -> Iterator[Reason]:
     """Every dispatch of the task has ended."""
     for attempt in task.in_flight:
-        unused = f"launch it, or an operator runs: {advice.recover(task.id)}"
+        unused = "launch it, or", advice.recover(task.id)
         fix = unused if attempt.state is RESERVED else advice.wait_or_recover(task.id)
-        yield Reason.mended_by("dispatch-unsettled", f"{attempt.id} is {attempt.state}", fix, retryable=True)
+        yield Reason.mended_by("dispatch-unsettled", f"{attempt.id} is {attempt.state}", *fix, retryable=True)
 
 
 def checks_pass(task: Task, event: Observed) -> Iterator[Reason]:
@@ -70,18 +74,19 @@ def checks_pass(task: Task, event: Observed) -> Iterator[Reason]:
     for check in task.required(event.facts):
         run = task.deciding_run(check, event.facts.snapshot)
         if run is None:
-            yield Reason("check-missing", f"{check} has not run on the current source", verify_command(task, check))
+            yield Reason.mended_by(
+                "check-missing", f"{check} has not run on the current source", verify_command(task, check)
+            )
         elif run.job.end is None:
             wait = task_command(task.id, "job-wait", "--job", run.job.id)
             yield Reason.mended_by("check-missing", f"{check} is still running", wait, retryable=True)
         elif faults := run.faults:
-            telling = [reason for reason in faults if reason.code in _ABOUT_THE_TESTS]
-            first = faults[0]
-            message = f"{check} has not passed on the current source" if first in telling else first.message
-            yield from (
-                *telling,
-                Reason.mended_by("check-missing", message, advance(task.id) if telling else first.fix),
-            )
+            if telling := [reason for reason in faults if reason.code in _ABOUT_THE_TESTS]:
+                first = faults[0]
+                message = f"{check} has not passed on the current source" if first in telling else first.message
+                yield from (*telling, Reason.mended_by("check-missing", message, advance(task.id)))
+            else:
+                yield evolve(faults[0], code="check-missing")
         else:
             yield from intact(run.evidence, event.facts, verify_command(task, check))
 
@@ -90,19 +95,22 @@ def criteria_met(task: Task, event: Observed) -> Iterator[Reason]:
     """Each measured criterion passes on the current source."""
     for criterion, result in task.criteria(event.facts.snapshot):
         if result.status is not Status.PASS:
-            refresh = task_command(task.id, "refresh-inputs", "--reason", "the criterion is now measured")
+            fix: tuple[str | Command, ...]
             if not criterion.assertions:
-                fix = f"mend {task.contract.intake_file.path}, then: {refresh}"
+                refresh = task_command(task.id, "refresh-inputs", "--reason", "the criterion is now measured")
+                fix = f"mend {task.contract.intake_file.path}, then:", refresh
             else:
-                fix = advance(task.id) if result.status is Status.FAIL else verify_command(task, criterion.check or "")
-            yield Reason("criteria-unmet", f"{criterion.id} is {result.status}: {result.detail}", fix)
+                fix = (
+                    advance(task.id) if result.status is Status.FAIL else verify_command(task, criterion.check or ""),
+                )
+            yield Reason.mended_by("criteria-unmet", f"{criterion.id} is {result.status}: {result.detail}", *fix)
 
 
 def something_changed(task: Task, event: Observed) -> Reason | None:
     """An implementation has changed the source."""
     if event.facts.nothing_changed:
-        fix = f"try another worker: {task_command(task.id, 'reserve')}\nor an operator runs: {advice.cancel(task.id)}"
-        return Reason("nothing-changed", "the source is as it was before the first worker", fix)
+        fix = "try another worker:", reserve(task.id), "or", advice.cancel(task.id)
+        return Reason.mended_by("nothing-changed", "the source is as it was before the first worker", *fix)
     return None
 
 
@@ -114,7 +122,7 @@ def work_current(task: Task, event: Observed) -> Iterator[Reason]:
         passed = task.review and task.review.assessment and task.review.assessment.verdict is Verdict.PASS
         yield stale(task, event.facts, task.work.snapshot, "the review passed" if passed else "the work was recorded")
     else:
-        yield from intact(task.work.evidence, event.facts, task_command(task.id, "reserve"))
+        yield from intact(task.work.evidence, event.facts, reserve(task.id))
 
 
 def review_passed(task: Task, event: Observed) -> Iterator[Reason]:
@@ -131,21 +139,21 @@ def review_passed(task: Task, event: Observed) -> Iterator[Reason]:
     elif not (task.review and task.review.assessment and task.review.assessment.verdict is Verdict.PASS):
         yield Reason.mended_by("review-missing", "no PASS review is recorded", advance(task.id))
     elif task.review.subject != task.subject(event.facts):
-        fix = f"undo the edit, or reserve new work: {task_command(task.id, 'reserve')}"
-        yield Reason("review-missing", "the PASS review is of earlier work", fix)
+        fix = "undo the edit, or reserve new work:", reserve(task.id)
+        yield Reason.mended_by("review-missing", "the PASS review is of earlier work", *fix)
     else:
-        yield from intact(task.review.evidence, event.facts, task_command(task.id, "reserve", "--kind", "review"))
+        yield from intact(task.review.evidence, event.facts, reserve(task.id, "--kind", "review"))
         reviewer = task.attempt(task.review.dispatch)
         yield from independent(task, reviewer.agent_id if reviewer else None)
 
 
 def flags_answered(task: Task, event: Observed) -> Iterator[Reason]:
-    """The PASS answers each flag on the work, in the reviewer's own words."""
+    """The recorded review answers each flag on the work."""
     return answered_in(task, task.review.assessment if task.review else None)
 
 
 def answered_in(task: Task, assessment: Assessment | None) -> Iterator[Reason]:
-    """The PASS answers each flag on the work, in the reviewer's own words."""
+    """A review answers each flag on the work, in the reviewer's own words."""
     for flag in unanswered(task.flags, assessment.flags if assessment else {}):
         yield Reason.mended_by("flag-unanswered", f"no review answers {flag.id}: {flag.subject}", advance(task.id))
 
@@ -155,15 +163,15 @@ def external_review_met(task: Task, event: Observed) -> Iterator[Reason]:
     if task.contract.policy.external_review.mode is not ExternalMode.REQUIRED:
         return
     receipts = task.current_receipts(task.subject(event.facts))
-    take_in = task_command(task.id, "import-external", "--file", "FILE")
-    ask = f"{task_command(task.id, 'export-external')}\nthen an operator runs: {take_in}"
+    take_in = operator_command(task.id, "import-external", "--file", FILE)
     if not receipts:
-        yield Reason("external-review-unmet", "there is no external receipt for the current work", ask)
+        ask = task_command(task.id, "export-external"), "then", take_in
+        yield Reason.mended_by("external-review-unmet", "there is no external receipt for the current work", *ask)
     for receipt in receipts:
         if not receipt.passes:
             objection = "has an unresolved finding" if receipt.verdict is Verdict.PASS else f"says {receipt.verdict}"
-            fix = f"reserve new work: {task_command(task.id, 'reserve')}\nor import a receipt that supersedes it"
-            yield Reason("external-review-unmet", f"receipt {receipt.id} {objection}", fix)
+            fix = "reserve new work:", reserve(task.id), "or, with a receipt that supersedes it,", take_in
+            yield Reason.mended_by("external-review-unmet", f"receipt {receipt.id} {objection}", *fix)
 
 
 def owner_accepted(task: Task, event: Observed) -> Iterator[Reason]:
@@ -193,9 +201,9 @@ def children_done(task: Task, event: Observed) -> Iterator[Reason]:
         yield Reason.mended_by("child-open", f"{child} has not ended", advance(child), retryable=True)
     for child, files in task.to_merge.items():
         if child not in event.facts.merged:
-            waive = task_command(task.id, "waive-merge", "--child", child, "--reason", "merged by hand")
+            waive = operator_command(task.id, "waive-merge", "--child", child, "--reason", "merged by hand")
             message = f"what {child} did to {listing(files)} in its worktree is not all here"
-            yield Reason("child-open", message, f"merge it, or an operator runs: {waive}")
+            yield Reason.mended_by("child-open", message, "merge it, or", waive)
 
 
 def success_reported(task: Task, event: Observed) -> Iterator[Reason]:
@@ -208,41 +216,43 @@ def success_reported(task: Task, event: Observed) -> Iterator[Reason]:
         yield from intact((report.file, *report.artifacts), event.facts, fix)
 
 
-def intact(evidence: Iterable[Evidence], facts: Facts, redo: str) -> Iterator[Reason]:
+def intact(evidence: Iterable[Evidence], facts: Facts, redo: Command | None = None) -> Iterator[Reason]:
     """Each file that a gate relies on still has the hash that was pinned."""
     for file in evidence:
         if file in facts.altered:
-            yield Reason("evidence-altered", f"{file.path} is missing or has changed", f"restore it, or: {redo}")
+            anew = "restore it, or take a new reference:", Command.of("task", "ref", "--file", file.path)
+            fix = ("restore it, or:", redo) if redo else anew
+            yield Reason.mended_by("evidence-altered", f"{file.path} is missing or has changed", *fix)
 
 
 def present(task: Task, artifacts: Iterable[str], facts: Facts) -> Iterator[Reason]:
     """Each artifact that the contract asks for exists."""
     for path in artifacts:
         if path not in facts.artifacts:
-            yield Reason("artifact-missing", f"{path} does not exist", f"produce it, then: {advance(task.id)}")
+            yield Reason.mended_by("artifact-missing", f"{path} does not exist", "produce it, then:", advance(task.id))
 
 
 def independent(task: Task, reviewer: str | None) -> Iterator[Reason]:
     """A reviewer has done no other work on the task."""
     for attempt in task.attempts:
         if attempt.kind is not Kind.REVIEW and reviewer is not None and attempt.agent_id == reviewer:
-            fix = f"have someone else review it: {task_command(task.id, 'reserve', '--kind', 'review')}"
-            yield Reason("reviewer-not-independent", f"{reviewer} also worked on {attempt.id}", fix)
+            fix = "have someone else review it:", reserve(task.id, "--kind", "review")
+            yield Reason.mended_by("reviewer-not-independent", f"{reviewer} also worked on {attempt.id}", *fix)
 
 
 def stale(task: Task, facts: Facts, snapshot: str | None, moment: str) -> Reason:
     """A stage, receipt or decision is for the source as it is now."""
-    fix = f"undo the edit, or reserve new work: {task_command(task.id, 'reserve')}"
-    return Reason("stale-snapshot", f"{facts.changes(snapshot)} changed after {moment}", fix)
+    fix = "undo the edit, or reserve new work:", reserve(task.id)
+    return Reason.mended_by("stale-snapshot", f"{facts.changes(snapshot)} changed after {moment}", *fix)
 
 
 def unmet(guards: Iterable[Guard[Task, Observed]], task: Task, facts: Facts) -> tuple[Reason, ...]:
     return objections(guards, task, Observed(facts))
 
 
-def verify_command(task: Task, check: str) -> str:
+def verify_command(task: Task, check: str) -> Command:
     known = task.contract.settings_of(check).command or task.last_run(check)
-    return task_command(task.id, "verify", "--name", check, *([] if known else ["--", "COMMAND"]))
+    return task_command(task.id, "verify", "--name", check, *([] if known else ["--", Blank("COMMAND")]))
 
 
 CONTRACT_HOLDS = (inputs_unchanged, policy_unchanged, settings_untouched, source_in_order)

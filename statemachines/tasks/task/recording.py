@@ -5,7 +5,7 @@ from shlex import join
 
 from statemachines.evidence.review import Verdict
 from statemachines.kernel import documents
-from statemachines.kernel.errors import Reason
+from statemachines.kernel.errors import Command, Reason
 from statemachines.tasks import advice
 from statemachines.tasks.advice import advance, task_command
 from statemachines.tasks.documents.intake import Mode
@@ -57,8 +57,8 @@ def dispatch_unused(task: Task, event: Record) -> Reason | None:
 def effort_observed(task: Task, event: Record) -> Reason | None:
     """Where the policy requires it, the worker's effort was observed."""
     if task.contract.policy.require_observed_effort and event.dispatch.usage.effort is None:
-        fix = f"report effort with the next worker's usage: {_redo(task, event)}"
-        return Reason("effort-unobserved", f"no effort was observed for {event.dispatch.id}", fix)
+        fix = "report effort with the next worker's usage:", _redo(task, event)
+        return Reason.mended_by("effort-unobserved", f"no effort was observed for {event.dispatch.id}", *fix)
     return None
 
 
@@ -98,7 +98,7 @@ def repeats_the_reviewer(task: Task, event: Record) -> Iterator[Reason]:
         return
     again = _redo(task, event)
     if review.assessment is None:
-        yield from (Reason("review-block-invalid", problem, again) for problem in review.problems)
+        yield from (Reason.mended_by("review-block-invalid", problem, again) for problem in review.problems)
         return
     fix = task_command(task.id, "record", "--stage", "review", "--dispatch", event.dispatch.id)
     if event.dispatch.handoff and event.handoff_sha256 not in (None, event.dispatch.handoff.file.sha256):
@@ -113,7 +113,7 @@ def pass_earned(task: Task, event: Record) -> Iterator[Reason]:
     """A PASS has its criteria met, no conditions, and no BLOCKER or HIGH finding unresolved."""
     if event.assessment and event.assessment.verdict is Verdict.PASS:
         again = _redo(task, event)
-        yield from (Reason("pass-not-earned", objection, again) for objection in event.assessment.objections)
+        yield from (Reason.mended_by("pass-not-earned", objection, again) for objection in event.assessment.objections)
         yield from gates.criteria_met(task, event)
 
 
@@ -129,14 +129,14 @@ def impacts_stated(task: Task, event: Record) -> Iterator[Reason]:
         for position, finding in enumerate(event.assessment.findings):
             if finding.acceptance_impact in (None, ""):
                 again = _redo(task, event)
-                yield Reason("design-compare-missing", f"findings[{position}] has no acceptanceImpact", again)
+                yield Reason.mended_by("design-compare-missing", f"findings[{position}] has no acceptanceImpact", again)
 
 
-def _redo(task: Task, event: Record) -> str:
+def _redo(task: Task, event: Record) -> Command:
     """Another dispatch in this one's place. A negative verdict stands even if it cannot be recorded, so needs work."""
     attempt = task.attempt(event.dispatch.id)
     negative = attempt is not None and attempt.verdict not in (None, Verdict.PASS)
-    return task_command(task.id, "reserve", "--kind", task.work_kind if negative else event.stage)
+    return advice.reserve(task.id, "--kind", task.work_kind if negative else event.stage)
 
 
 def pinned_command_runs(task: Task, event: StartCheck) -> Reason | None:
@@ -150,7 +150,7 @@ def pinned_command_runs(task: Task, event: StartCheck) -> Reason | None:
 
 def report_evidence_intact(task: Task, event: FileReport) -> Iterator[Reason]:
     """What a report cites has the hash that it gives."""
-    return gates.intact(event.report.artifacts, event.facts, "take a new reference with statemachines task ref")
+    return gates.intact(event.report.artifacts, event.facts)
 
 
 def same_mode(task: Task, event: Revise) -> Reason | None:
@@ -173,8 +173,9 @@ def receipt_valid(task: Task, event: ImportReceipt) -> Iterator[Reason]:
         "it supersedes without a supersessionReason": bool(receipt.supersedes) and not receipt.supersession_reason,
         **{f"it supersedes {id}, which was never imported": id not in known for id in receipt.supersedes},
     }
-    fix = f"ask for a receipt on a new packet: {task_command(task.id, 'export-external')}"
-    yield from (Reason("receipt-invalid", f"{receipt.id}: {fault}", fix) for fault, found in faults.items() if found)
+    fix = "ask for a receipt on a new packet:", task_command(task.id, "export-external")
+    for fault in filter(faults.get, faults):
+        yield Reason.mended_by("receipt-invalid", f"{receipt.id}: {fault}", *fix)
 
 
 def decision_current(task: Task, event: Accept) -> Iterator[Reason]:
@@ -195,7 +196,7 @@ def decision_current(task: Task, event: Accept) -> Iterator[Reason]:
 
 
 def merge_is_owed(task: Task, event: WaiveMerge) -> Reason | None:
-    """The id names something that exists."""
+    """A merge is waived only for a finished child that left changes in another worktree."""
     if event.child not in task.to_merge:
         message = f"{event.child} is not a finished child of {task.id} with changes to merge"
         return Reason.mended_by("not-found", message, task_command(task.id, "inspect"))

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
+from attrs import evolve
+
 from statemachines.evidence.review import Verdict
 from statemachines.evidence.scope import within
 from statemachines.kernel.errors import Reason
+from statemachines.tasks import advice
 from statemachines.tasks.advice import advance, task_command, wait_or_recover
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.events import Observed, Reserve
@@ -20,7 +23,7 @@ _PROTECTED = (".git", ".statemachines")
 def mode_allows(task: Task, event: Reserve) -> Reason | None:
     """An audit or plan reserves no implementation."""
     if event.dispatch.kind is Kind.IMPLEMENTATION and task.mode is not Mode.IMPLEMENT:
-        fix = task_command(task.id, "reserve", "--kind", "analysis")
+        fix = advice.reserve(task.id, "--kind", "analysis")
         return Reason.mended_by("mode-forbids", f"{task.id} is in {task.mode} mode, which changes no source", fix)
     return None
 
@@ -33,7 +36,7 @@ def write_paths_sound(task: Task, event: Reserve) -> Iterator[Reason]:
             yield Reason("bad-write-path", f"{event.dispatch.kind} writes no source", "leave writePaths empty")
         return
     if not paths and event.dispatch.purpose is not Purpose.REPAIR:
-        fix = task_command(task.id, "reserve", "--write", "PATH")
+        fix = advice.name_paths(task.id)
         yield Reason.mended_by("bad-write-path", "implementation needs at least one write path", fix)
     yield from outside_source(paths, task.place.checkout)
 
@@ -50,12 +53,7 @@ def outside_source(paths: tuple[str, ...], checkout: str) -> Iterator[Reason]:
 
 def write_paths_ship(task: Task, event: Reserve) -> Iterator[Reason]:
     """A write path is not one that git ignores, where nothing would be reviewed or committed."""
-    return not_ignored(event.facts.ignored_paths)
-
-
-def not_ignored(ignored: tuple[str, ...]) -> Iterator[Reason]:
-    """A write path is not one that git ignores, where nothing would be reviewed or committed."""
-    for path in ignored:
+    for path in event.facts.ignored_paths:
         fix = "name the source that it is made from, or stop ignoring it"
         yield Reason("write-path-ignored", f"git ignores {path}, and tracks nothing in it", fix)
 
@@ -80,13 +78,13 @@ def qa_follows_repair(task: Task, event: Reserve) -> Iterator[Reason]:
 
 def citations_intact(task: Task, event: Reserve) -> Iterator[Reason]:
     """What a request cites has the hash that it gives."""
-    return gates.intact(event.dispatch.cited, event.facts, "take a new reference with statemachines task ref")
+    return gates.intact(event.dispatch.cited, event.facts)
 
 
 def work_ready(task: Task, event: Observed) -> Iterator[Reason]:
     """A review is of a recorded work stage that still holds."""
     unmet = [*gates.work_current(task, event), *(gates.checks_pass(task, event) if task.work else ())]
-    yield from (Reason("work-not-ready", r.message, r.fix, r.retryable) for r in unmet)
+    yield from (evolve(reason, code="work-not-ready") for reason in unmet)
     for attempt in task.in_flight:
         if task.is_work(attempt.kind, attempt.purpose):
             yield Reason.mended_by(
@@ -109,10 +107,9 @@ def something_new(task: Task, event: Reserve) -> Reason | None:
         return None
     if any(file.sha256 not in latest.seen for file in event.dispatch.cited):
         return None
-    cite = task_command(task.id, "reserve", "--kind", "review", "--cite", "FILE")
-    work = task_command(task.id, "reserve", *(["--purpose", "repair"] if latest.consumed else []))
-    fix = f"have it changed: {work}\nor bring evidence: {cite}"
-    return Reason("nothing-new", f"{latest.id} said {latest.verdict}, and nothing has changed since", fix)
+    work = advice.repair(task.id) if latest.consumed else advice.reserve(task.id)
+    fix = "have it changed:", work, "or bring evidence:", advice.review_with_evidence(task.id)
+    return Reason.mended_by("nothing-new", f"{latest.id} said {latest.verdict}, and nothing has changed since", *fix)
 
 
 def design_compared(task: Task, event: Observed) -> Iterator[Reason]:
@@ -146,7 +143,9 @@ def early_criteria_pass(ancestor: Task) -> Iterator[Reason]:
         result = ancestor.measured(criterion, ancestor.last_run(criterion.check))
         if criterion.checkpoint == "early" and result.status is not Status.PASS:
             message = f"{criterion.id} of {ancestor.id} is {result.status}: {result.detail}"
-            yield Reason("early-checkpoint-unmet", message, gates.verify_command(ancestor, criterion.check or ""))
+            yield Reason.mended_by(
+                "early-checkpoint-unmet", message, gates.verify_command(ancestor, criterion.check or "")
+            )
 
 
 def has_feedback(task: Task, facts: Facts) -> bool:
