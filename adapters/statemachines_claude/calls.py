@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from enum import Enum, auto
-from itertools import dropwhile, takewhile
+from itertools import dropwhile, pairwise, takewhile
 from typing import Any
 
 from attrs import frozen
@@ -15,6 +15,7 @@ from statemachines_claude import shell
 from statemachines_claude.events import Event, text_at
 
 PROGRAM = SERVER = "statemachines"
+HOOK_MODULE = "statemachines_claude"
 TOOL_PREFIX = f"mcp__{SERVER}__"
 
 
@@ -81,7 +82,7 @@ class Call:
 
     def values(self, option: str) -> list[str]:
         """All that could be read as a value of `option`."""
-        following = zip(self.arguments, self.arguments[1:], strict=False)
+        following = pairwise(self.arguments)
         joined = [word.partition("=")[2] for word in self.arguments if word.startswith(f"{option}=")]
         return [value for word, value in following if word == option] + joined
 
@@ -144,6 +145,8 @@ def _our_arguments(words: list[str]) -> list[str]:
     if first == PROGRAM:
         return words[1:]
     if first in _LAUNCHERS or _PYTHON.fullmatch(first):
+        if ("-m", HOOK_MODULE) in pairwise(words) or f"-m{HOOK_MODULE}" in words:
+            return ["claude", "hook"]
         for index, word in enumerate(takewhile(lambda word: word not in _NOT_RUNNING_US, words[:-1]), 1):
             # After a launcher our name may be a mere folder, as in `uv run pytest statemachines tests`.
             if shell.program(word).removeprefix("-m") == PROGRAM and words[index] in {"--json", *COMMANDS, *_GROUPS}:

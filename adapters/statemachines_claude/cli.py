@@ -1,14 +1,13 @@
 """`statemachines claude`"""
 
 import os
-import sys
-from contextlib import closing
 from typing import TYPE_CHECKING
 
 import click
 
-from statemachines.adapter.fronts import Group, say, show, show_unmet
+from statemachines.adapter.fronts import Group, show, show_unmet
 from statemachines.adapter.workspace import Workspace
+from statemachines_claude.hook import answer
 
 if TYPE_CHECKING:
     from statemachines_claude.setup.installer import Plan
@@ -52,13 +51,12 @@ def uninstall(dry_run: bool) -> None:
 @claude.command()
 def doctor() -> None:
     """Run the installed hook, and name whatever would keep it from acting."""
-    from statemachines_claude.setup import client
-    from statemachines_claude.setup.doctor import problems
+    from statemachines_claude.setup import client, doctor
 
     workspace = Workspace.find()
     version = client.version()
     result = {"root": str(workspace.root), "clientVersion": version}
-    if found := problems(workspace, version):
+    if found := doctor.problems(workspace, version):
         show_unmet(result, "The guard cannot be relied on:", found)
     about_client = f"Claude Code is {version}." if version else "There is no `claude` on PATH to check."
     show(result, f"The guard works in {workspace.root}. {about_client}")
@@ -67,17 +65,7 @@ def doctor() -> None:
 @claude.command()
 def hook() -> None:
     """Answer one hook event on standard input. Exit 2 denies, with the reasons on standard error."""
-    from statemachines_claude import events
-    from statemachines_claude.handler import Handler
-
-    with closing(Handler(os.environ.get("CLAUDE_PROJECT_DIR"))) as handler:
-        name, answer = handler.answer(lambda: events.decode(sys.stdin.buffer.read()))
-    # When a session ends, only a failed hook's words reach the user.
-    if complaint := answer.objection or (answer.to_user if name == "SessionEnd" else ""):
-        say(complaint, err=True)
-        raise click.exceptions.Exit(2)
-    if output := answer.as_json(name):
-        click.echo(output)
+    raise click.exceptions.Exit(answer())
 
 
 def _carry_out(plan: "Plan", workspace: Workspace, dry_run: bool, afterwards: str) -> None:

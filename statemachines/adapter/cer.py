@@ -2,8 +2,8 @@
 
 from statemachines.cer.commands.receiving import Reply
 from statemachines.cer.commands.sending import Order, Push
-from statemachines.cer.cycle.model import out_of_repairs
-from statemachines.cer.cycle.record import Closure, Decision, Hello, Stage
+from statemachines.cer.cycle.events import Closure, Decision, Hello
+from statemachines.cer.cycle.model import Stage, out_of_repairs
 from statemachines.cer.cycle.table import CycleState
 from statemachines.cer.documents.disposition import (
     AcceptedAs,
@@ -29,8 +29,9 @@ from statemachines.cer.documents.packet import (
 )
 from statemachines.cer.documents.preflight import MAX_QUESTIONS, Anchor, Charter, Item, Mark, Preflight, Question
 from statemachines.cer.documents.routing import Facts
+from statemachines.cer.documents.signs import DeliveryState, Sign, SignKind
 from statemachines.cer.machines.batch import BatchState, Readback, Workspace, Writer
-from statemachines.cer.machines.delivery import DeliveryState, Resend, Sign, SignKind
+from statemachines.cer.machines.delivery import Resend
 from statemachines.cer.machines.operation import Choice, OperationState
 from statemachines.cer.status import CycleView, OpenBatch, RoleView
 from statemachines.kernel.decisions import OTHERWISE, Decisions

@@ -17,7 +17,7 @@ QUOTED_LINES = st.lists(
 
 
 def bash(line):
-    return Event("PreToolUse", tool_name="Bash", tool_input={"command": line})
+    return Event(hook_event_name="PreToolUse", tool_name="Bash", tool_input={"command": line})
 
 
 def effects(line):
@@ -79,6 +79,7 @@ def test_only_our_own_program_is_plain(start):
         'echo "$(statemachines task recover)"',
         "echo `statemachines migrate-execution`",
         "echo '{}' | statemachines claude hook",
+        "echo '{}' | python -P -m statemachines_claude",
         "bash -c 'statemachines task extend-review'",
         "sh <<'END'\nstatemachines task import-external\nEND",
         "cat <<END\nit's text\nEND\nstatemachines init",

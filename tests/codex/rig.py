@@ -150,11 +150,11 @@ class Rig:
                 return codes
             assert status.state == "BLOCKED"
             assert status.reasons
-            assert all(reason.fix for reason in status.reasons)
+            assert all(reason.commands for reason in status.reasons)
             codes += [reason.code for reason in status.reasons]
             if status.questions:
                 self.controller().decide("go on")
-            elif "--allow-create" in status.reasons[0].fix:
+            elif "--allow-create" in status.reasons[0].commands[0].argv:
                 self.controller().decide(allow_create=True)
         raise AssertionError(f"no way forward after {codes}")
 

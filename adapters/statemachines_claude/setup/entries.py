@@ -11,7 +11,7 @@ from typing import Any
 from statemachines import InvalidInput
 from statemachines.adapter import documents
 from statemachines_claude import layout, shell
-from statemachines_claude.calls import PROGRAM, SERVER, TOOL_PREFIX
+from statemachines_claude.calls import HOOK_MODULE, PROGRAM, SERVER, TOOL_PREFIX
 from statemachines_claude.events import PRE_TOOL_USE, TEMPLATE, at, text_at
 
 Json = dict[str, Any]
@@ -19,6 +19,7 @@ Json = dict[str, Any]
 FOREGROUND = "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"
 ENABLED = "enabledMcpjsonServers"
 TIMEOUT_SECONDS = 120
+_DIRECT_HOOK = ["-P", "-m", HOOK_MODULE]
 
 
 class Transport(StrEnum):
@@ -34,7 +35,12 @@ def command(arguments: list[str], shared: bool) -> Json:
 
 
 def hooks(transport: Transport, shared: bool) -> dict[str, list[Json]]:
-    cold = {"type": "command", **command(["claude", "hook"], shared), "timeout": TIMEOUT_SECONDS}
+    direct = {"command": sys.executable, "args": _DIRECT_HOOK}
+    cold = {
+        "type": "command",
+        **(command(["claude", "hook"], shared) if shared else direct),
+        "timeout": TIMEOUT_SECONDS,
+    }
     warm = {"type": "mcp_tool", "server": SERVER, "tool": layout.HOOK_TOOL, "input": TEMPLATE}
     usual = cold if transport is Transport.COMMAND else warm | {"timeout": TIMEOUT_SECONDS}
     all_but_harmless = f"^(?!({'|'.join(layout.HARMLESS_TOOLS)})$)"
@@ -63,7 +69,7 @@ def runs_us(entry: object, arguments: list[str]) -> bool:
 
 def is_our_hook(handler: object) -> bool:
     is_warm = (at(handler, "server"), at(handler, "tool")) == (SERVER, layout.HOOK_TOOL)
-    return is_warm or runs_us(handler, ["claude", "hook"])
+    return is_warm or at(handler, "args") == _DIRECT_HOOK or runs_us(handler, ["claude", "hook"])
 
 
 def handlers(settings: Json) -> Iterator[tuple[str, Any]]:

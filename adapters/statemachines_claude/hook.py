@@ -1,0 +1,22 @@
+"""The hook handler, as a command."""
+
+import os
+import sys
+from contextlib import closing
+
+from statemachines.adapter.fronts import say
+from statemachines_claude import events
+from statemachines_claude.handler import Handler
+
+
+def answer() -> int:
+    """Answer the event on standard input, and give the exit code."""
+    with closing(Handler(os.environ.get("CLAUDE_PROJECT_DIR"))) as handler:
+        name, said = handler.answer(lambda: events.decode(sys.stdin.buffer.read()))
+    # When a session ends, only a failed hook's words reach the user.
+    if complaint := said.objection or (said.to_user if name == "SessionEnd" else ""):
+        say(complaint, err=True)
+        return 2
+    if output := said.as_json(name):
+        print(output)
+    return 0
