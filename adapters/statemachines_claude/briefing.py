@@ -43,7 +43,7 @@ def on_stranded_worktree(workspace: Workspace) -> Answer:
         return PASS
     main = Installation(workspace.main_root)
     reason = main.guard and main.transport == "mcp" and worktree_is_guarded(workspace.root, main.transport)
-    text = f"statemachines: {reason.message}. Before a new session, {reason.fix}" if reason else ""
+    text = f"statemachines: {reason.message}. Run this, then start a new session: {reason.fix}" if reason else ""
     return Answer(to_agent=text, to_user=text)
 
 

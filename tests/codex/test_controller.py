@@ -313,3 +313,19 @@ def test_an_unreachable_model_is_named_and_the_plan_resumes_once_it_is_back(rig)
 def test_a_model_that_fails_in_the_middle_of_a_batch_is_named(rig):
     rig.model.on("work", lambda message: [RENAME, 500])
     assert rig.finish(plan()) == ["model-unreachable"]
+
+
+def test_a_scope_that_a_task_holds_stops_the_plan_until_it_is_free(rig):
+    rig.project.ensure()
+    rig.write(".statemachines/execution.json", json.dumps({"schemaVersion": 1, "maxParallelWorkers": 3}))
+    rig.write(".statemachines/project.json", json.dumps({"checks": {"tests": {"command": ["true"]}}}))
+    with Project.open(rig.root) as project:
+        project.tasks.start("Tidy the parser", ["src/cli.py"], id="tidy")
+    exit_code, refusal, _ = command(rig, "run", rig.save(plan()))
+    [reason] = refusal["reasons"]
+    assert (exit_code, reason["code"], reason["retryable"]) == (1, "path-overlap", True)
+    assert not rig.traffic("> turn/start .*workspaceWrite")
+
+    subprocess.run(reason["commands"][0]["argv"], cwd=rig.root, env=rig.env, check=True)
+    assert rig.finish(plan()) == []
+    assert len(work_done(rig)) == 1

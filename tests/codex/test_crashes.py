@@ -1,5 +1,6 @@
 """The controller or the server dies at each step of a reviewed batch, and the plan is run again."""
 
+import shlex
 import signal
 
 import pytest
@@ -103,7 +104,11 @@ def test_another_codex_home_cannot_prove_the_executor_stopped_but_the_user_can(r
     rig.env["CODEX_HOME"] = str(rig.home)
     with pytest.raises(Refused, match="stop-unproven") as refusal:
         rig.run(plan())
-    run_shell(refusal.value.reasons[0].fix.partition("run: ")[2], rig.root)
+    [retire] = refusal.value.reasons[0].commands
+    readback = rig.folder / "readback.json"
+    readback.write_text('{"writer": "stopped", "workspace": "changed", "evidence": "that Codex is gone"}')
+    assert readback.read_text() in refusal.value.reasons[0].fix
+    run_shell(shlex.join(str(readback) if word in retire.fill else word for word in retire.argv), rig.root)
     assert list(rig.run(plan()).threads) == ["E1", "E2"]
 
 

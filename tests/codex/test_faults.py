@@ -112,7 +112,8 @@ def test_a_create_that_made_nothing_is_repeated_only_with_the_users_leave(rig):
     rig.inject(fault("amend", "> thread/start", sandbox="nonsense"))
     for _ in range(2):
         status = rig.run(plan())
-        assert (status.state, status.reasons[0].fix) == ("BLOCKED", "statemachines codex decide --allow-create")
+        assert status.state == "BLOCKED"
+        assert list(map(str, status.reasons[0].commands)) == ["statemachines codex decide --allow-create"]
     assert len(rig.traffic("> thread/start")) == 1
     rig.controller().decide(allow_create=True)
     assert rig.finish(plan()) == []

@@ -12,11 +12,24 @@ from statemachines_codex.rpc import connect
 from statemachines_codex.server import Server
 from statemachines_codex.tools import COMMANDS
 from statemachines_codex.turns import Turn, Turns
-from tests.codex.model import call
+from tests.codex.model import call, shell
 from tests.codex.rig import CODEX, PARSER, plan
 
 NAMES = {f"cer_{verb}" for verb in ("auto", "start", "status", "decide", "stop", "close", "help")}
 ALLOWED = ["required=true", 'default_tools_approval_mode="approve"']  # in place of a user who approves each call
+
+
+def chat(rig, *settings, writable=False):
+    """One turn in a thread of the user's own."""
+
+    async def converse():
+        command = [str(CODEX), "app-server", *(f"-c{setting}" for setting in settings)]
+        async with connect(command, rig.root, 120, rig.env) as connection:
+            await (server := Server(connection, rig.root)).greet()
+            thread = await server.create("the user", [])
+            await Turns(server, 300).take(Turn(thread.id, "1", "/CER-start", on_push=str, writable=writable), print)
+
+    asyncio.run(converse())
 
 
 def test_the_tools_are_served_only_when_they_are_asked_for(repo):
@@ -46,15 +59,7 @@ def test_an_agent_in_codex_controls_a_cycle_after_install(rig):
         (call("cer_stop"), "CLOSED"),
     ]
     rig.model.on("chat", lambda message: [output | {"namespace": "mcp__statemachines"} for output, _ in steps])
-
-    async def chat():
-        command = [str(CODEX), "app-server", *(f"-cmcp_servers.statemachines.{setting}" for setting in ALLOWED)]
-        async with connect(command, rig.root, 120, rig.env) as connection:
-            await (server := Server(connection, rig.root)).greet()
-            thread = await server.create("the user", [])
-            await Turns(server, 300).take(Turn(thread.id, "1", "/CER-start", on_push=str), print)
-
-    asyncio.run(chat())
+    chat(rig, *(f"mcp_servers.statemachines.{setting}" for setting in ALLOWED))
     for output, words in steps:
         assert words in rig.model.heard[output["call_id"]]
     assert "--dry-run" in rig.read("src/cli.py")
@@ -63,3 +68,20 @@ def test_an_agent_in_codex_controls_a_cycle_after_install(rig):
     assert roles_requests
     assert "mcp__statemachines" in json.dumps(rig.model.requests[0])
     assert "mcp__statemachines" not in json.dumps(roles_requests)
+
+
+@pytest.mark.clients
+def test_an_agents_shell_runs_cycle_and_batch_commands_but_no_operators(rig):
+    rig.env["STATEMACHINES_STORE"] = str(rig.folder / "tmp/journal.db")  # Codex's sandbox keeps .git read-only
+    subprocess.run(["statemachines", "init"], cwd=rig.root, env=rig.env, check=True)
+    rig.write("charter.json", json.dumps({"name": "Rename", "controller": "mine", "listing": {"complete": True}}))
+    steps = [
+        (shell("statemachines checks add lint -- true"), "an agent's session in Codex"),
+        (shell("statemachines task cancel --id any --reason none"), "operator-only"),
+        (shell("statemachines cycle start --charter charter.json"), "CER needs your decision"),
+        (shell("statemachines batch supersede --thread t --batch b1 --by b2 --seq 2"), "BATCH_SUPERSEDED"),
+    ]
+    rig.model.on("chat", lambda message: [output for output, _ in steps])
+    chat(rig, writable=True)
+    for output, words in steps:
+        assert words in rig.model.heard[output["call_id"]]

@@ -1,6 +1,7 @@
 """What is installed in a project and in its worktrees."""
 
 import os
+import shlex
 from pathlib import Path
 
 from statemachines import Reason
@@ -53,4 +54,5 @@ def worktree_is_guarded(folder: Path, transport: Transport) -> Reason | None:
     fact = f"the worktree {folder} has no guard of its own"
     if transport is Transport.MCP:
         fact += "; Claude Code lends it the main worktree's hooks without their server, which blocks every edit"
-    return Reason.mended_by("worktree-unguarded", fact, f"in {folder},", install_command(transport))
+    install = Command.of("claude", "install", "--transport", transport)
+    return Reason.mended_by("worktree-unguarded", fact, f"cd {shlex.quote(str(folder))} &&", install)
