@@ -1,5 +1,6 @@
 """Builds the views of a task from the journal and the facts."""
 
+import re
 from collections.abc import Iterator
 
 from statemachines.evidence import tolerance
@@ -77,7 +78,7 @@ def task_view(reader: Reader, state: TaskState, opened: OpenedTask, facts: Facts
         task.checkpoint,
         tuple(_notes(task)),
         waiting,
-        tuple(dict.fromkeys(map(str, [c for r in waiting for c in r.commands] or _next_commands(reader, task, step)))),
+        _commands_in(waiting) or tuple(map(str, _next_commands(reader, task, step))),
         tuple(flag_views(task)),
         tuple(_tolerated(reader, opened, state)),
     )
@@ -215,6 +216,11 @@ def _next_commands(reader: Reader, task: Task, step: Step) -> tuple[Command, ...
         case Action.AWAIT_WORKER:
             return advice.dispatch_command(step.target, "complete", "--agent-id", step.target), advice.recover(task.id)
     return (advice.advance(task.id),)
+
+
+def _commands_in(reasons: tuple[Reason, ...]) -> tuple[str, ...]:
+    fixes = "\n".join(reason.fix for reason in reasons)
+    return tuple(dict.fromkeys(re.findall(r"statemachines (?:task|dispatch) .*", fixes)))
 
 
 def _notes(task: Task) -> Iterator[str]:
