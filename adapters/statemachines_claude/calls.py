@@ -4,13 +4,12 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
-from enum import Enum, auto
 from itertools import dropwhile, pairwise, takewhile
 from typing import Any
 
 from attrs import frozen
 
-from statemachines.adapter.fronts import COMMANDS
+from statemachines.adapter.fronts import Caller, caller_of, is_command, is_group, options_with_values
 from statemachines_claude import shell
 from statemachines_claude.events import Event, text_at
 
@@ -18,35 +17,10 @@ PROGRAM = SERVER = "statemachines"
 HOOK_MODULE = "statemachines_claude"
 TOOL_PREFIX = f"mcp__{SERVER}__"
 
-
-class Effect(Enum):
-    READS = auto()
-    MOVES = auto()
-    OPERATES = auto()
-
-
-def _named(group: str, verbs: str) -> set[str]:
-    return {f"{group} {verb}" for verb in verbs.split()}
-
-
-READING = {
-    *_named("task", "acceptance-status check diff dispatch-prompt dispatch-status inspect job-status job-wait"),
-    *_named("task", "list ref telemetry"),
-    *_named("journal", "export log verify"),
-    *_named("machine", "check show"),
-    *_named("batch", "seal show"),
-    *("checks list", "claude doctor", "cycle status", "diagram", "explore"),
-}
-MOVING = {
-    *_named("task", "advance bind checkpoint close design-compare export-external init reclassify record"),
-    *_named("task", "refresh-inputs report reserve resume start verify"),
-}
-_GROUPS = {"batch", "checks", "claude", "codex", "cycle", "dispatch", "journal", "machine", "task"}
 _SHELL_TOOLS = {"Bash", "Monitor", "PowerShell"}
 _KEYWORDS = {"!", "{", "do", "elif", "else", "if", "then", "until", "while"}
 _LAUNCHERS = {"command", "conda", "env", "eval", "exec", "hatch", "nice", "nohup", "pdm", "pipenv", "pipx", "poetry"}
 _LAUNCHERS |= {"setsid", "sudo", "time", "timeout", "uv", "uvx", "watch", "xargs"}
-_VERIFY_OPTIONS = {"--id", "--name", "--request-key", "--timeout-ms"}
 _NOT_RUNNING_US = {"add", "install", "mypy", "pip", "pytest", "remove", "ruff", "uninstall"}
 _PYTHON = re.compile(r"py(thon[\d.]*)?")
 
@@ -61,16 +35,14 @@ class Call:
         """Such as `task start`; empty when no command is named."""
         words = [word for word in self.arguments if word != "--json"]
         path = list(takewhile(lambda word: not word.startswith("-"), words))
-        return " ".join(path[: 2 if path and path[0] in _GROUPS else 1])
+        return " ".join(path[: 2 if path and is_group(path[0]) else 1])
 
     @property
-    def effect(self) -> Effect:
+    def caller(self) -> Caller:
+        """Who may make it, by the verb's own declaration. Anyone may ask for help."""
         rest = set(self.arguments) - {*self.name.split(), "--json"}
-        asks_for_help = rest <= {"-h", "--help", "--version"} and (rest or self.name in {"", *_GROUPS})
-        if asks_for_help or self.name in READING:
-            return Effect.READS
-        accepts = self.name == "task record" and "acceptance" in map(str.lower, self.values("--stage"))
-        return Effect.MOVES if self.name in MOVING and not accepts else Effect.OPERATES
+        asks_for_help = rest <= {"-h", "--help", "--version"} and (rest or not self.name or is_group(self.name))
+        return Caller.READER if asks_for_help else caller_of(self.arguments)
 
     @property
     def creates(self) -> bool:
@@ -109,7 +81,7 @@ def is_plain_call(event: Event) -> bool:
 
 
 def only_reads(event: Event) -> bool:
-    return is_plain_call(event) and all(call.effect is Effect.READS and not call.outputs for call in calls_in(event))
+    return is_plain_call(event) and all(call.caller is Caller.READER and not call.outputs for call in calls_in(event))
 
 
 def _is_ours(word: str, name: str) -> bool:
@@ -130,10 +102,12 @@ def _of_command(words: list[str]) -> Iterator[Call]:
     """The call that a simple command makes, then any that it hands to `task verify` after `--`."""
     while arguments := _our_arguments(words):
         # The root and the groups take `--` too, before the command's name.
-        named = list(takewhile(lambda word: word in {"--", "--json", *_GROUPS}, arguments))
+        group = next((word for word in arguments if word not in ("--", "--json")), "")
+        named = list(takewhile({"--", "--json", *filter(is_group, [group])}.__contains__, arguments))
         own = arguments[len(named) :]
         if own[:1] == ["verify"]:  # there `--` ends our own words, unless it is an option's value
-            ends = (i for i, word in enumerate(own) if word == "--" and own[i - 1] not in _VERIFY_OPTIONS)
+            options = options_with_values("task", "verify")
+            ends = (i for i, word in enumerate(own) if word == "--" and own[i - 1] not in options)
             own = own[: next(ends, None)]
         yield Call((*(word for word in named if word != "--"), *own))
         words = arguments[len(named) + len(own) + 1 :]
@@ -149,6 +123,7 @@ def _our_arguments(words: list[str]) -> list[str]:
             return ["claude", "hook"]
         for index, word in enumerate(takewhile(lambda word: word not in _NOT_RUNNING_US, words[:-1]), 1):
             # After a launcher our name may be a mere folder, as in `uv run pytest statemachines tests`.
-            if shell.program(word).removeprefix("-m") == PROGRAM and words[index] in {"--json", *COMMANDS, *_GROUPS}:
+            is_named = shell.program(word).removeprefix("-m") == PROGRAM
+            if is_named and (words[index] == "--json" or is_command(words[index])):
                 return words[index:]
     return []

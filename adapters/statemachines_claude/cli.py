@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from statemachines.adapter.fronts import Group, show, show_unmet
+from statemachines.adapter.fronts import Caller, Group, show, show_unmet
 from statemachines.adapter.workspace import Workspace
 from statemachines_claude.hook import answer
 
@@ -48,7 +48,7 @@ def uninstall(dry_run: bool) -> None:
     _carry_out(installer.uninstall(workspace), workspace, dry_run, "Sessions started from now on are not guarded.")
 
 
-@claude.command()
+@claude.command(caller=Caller.READER)
 def doctor() -> None:
     """Run the installed hook, and name whatever would keep it from acting."""
     from statemachines_claude.setup import client, doctor

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from enum import StrEnum
 from hashlib import sha256
 from typing import Any
 
@@ -11,15 +12,22 @@ from attrs import frozen
 from statemachines_claude.events import at, text_at
 from statemachines_claude.records import Records
 
-TURN_LIMIT = "it reached its turn limit"
-API_ERROR = "an API error ended it"
-WITHHELD = "it delivered no report"
-UNRECOGNISED = "Claude Code gave a notice that this version does not know; an operator should read the transcript"
+
+class Diagnosis(StrEnum):
+    """Why a worker did not finish. The value is what goes on the record."""
+
+    TURN_LIMIT = "it reached its turn limit"
+    API_ERROR = "an API error ended it"
+    WITHHELD = "it delivered no report"
+    STOPPED = "it was stopped"
+    NOT_LAUNCHED = "Claude Code refused the launch, or it failed"
+    UNRECOGNISED = "Claude Code gave a notice that this version does not know; an operator should read the transcript"
+
 
 _NOTICES = {
-    r"NOTE: this agent stopped at its \d+-turn limit": TURN_LIMIT,
-    r"Agent terminated early due to an API error": API_ERROR,
-    r"The subagent ended without delivering a report": WITHHELD,
+    r"NOTE: this agent stopped at its \d+-turn limit": Diagnosis.TURN_LIMIT,
+    r"Agent terminated early due to an API error": Diagnosis.API_ERROR,
+    r"The subagent ended without delivering a report": Diagnosis.WITHHELD,
     r"\W*This agent switched to ": None,
     r"This agent's report was delivered to you ": None,
     r"\[harness: subagent output matched instruction-shaped ": None,
@@ -57,9 +65,9 @@ def of_response(response: object) -> WorkerEnding:
     )
 
 
-def of_error(error: str) -> str:
+def of_error(error: str) -> Diagnosis:
     """The diagnosis of an Agent call that failed outright."""
-    return API_ERROR if _diagnosis(error) == API_ERROR else "Claude Code refused the launch, or it failed"
+    return Diagnosis.API_ERROR if _diagnosis(error) is Diagnosis.API_ERROR else Diagnosis.NOT_LAUNCHED
 
 
 def on_record(records: Records, tool_use: str) -> WorkerEnding | None:
@@ -104,32 +112,32 @@ def _whole(replies: list[Any], ending: WorkerEnding) -> list[Any]:
     return replies if ended_on_a_call and len(calls) >= (ending.tool_calls or 0) else []
 
 
-def _faults(response: object) -> Iterator[str | None]:
+def _faults(response: object) -> Iterator[Diagnosis | None]:
     yield from _marked(response)
     if at(response, "status") != "completed" or at(response, "handback") not in (None, "send", "withheld"):
-        yield UNRECOGNISED
+        yield Diagnosis.UNRECOGNISED
     # Only these blocks are the client's. In the others, a worker may quote anything.
     content = at(response, "content") or []
     head, tail = (_count(at(response, key) or 0) for key in ("harnessNoteCount", "harnessTailCount"))
     if not isinstance(content, list) or head is None or tail is None or head + tail > len(content):
-        yield UNRECOGNISED
+        yield Diagnosis.UNRECOGNISED
     else:
         yield from (_diagnosis(text_at(block, "text")) for block in content[:head] + content[len(content) - tail :])
 
 
-def _marked(fields: object) -> Iterator[str]:
+def _marked(fields: object) -> Iterator[Diagnosis]:
     if at(fields, "turnLimit") is not None:
-        yield TURN_LIMIT
+        yield Diagnosis.TURN_LIMIT
     if at(fields, "noReportNote") is not None or at(fields, "handback") == "withheld":
-        yield WITHHELD
+        yield Diagnosis.WITHHELD
 
 
 def _of_notification(text: str, origin: object) -> WorkerEnding:
     faults = list(_marked(origin))
     if (status := _tag(text, "status")) != "completed":
-        faults.append({"failed": API_ERROR, "killed": "it was stopped"}.get(status, UNRECOGNISED))
+        faults.append({"failed": Diagnosis.API_ERROR, "killed": Diagnosis.STOPPED}.get(status, Diagnosis.UNRECOGNISED))
     elif not faults and not _tag(text, "summary").endswith('" finished'):
-        faults.append(UNRECOGNISED)
+        faults.append(Diagnosis.UNRECOGNISED)
     return WorkerEnding(
         agent_id=_tag(text, "task-id"),
         cut_off=_joined(faults),
@@ -140,11 +148,11 @@ def _of_notification(text: str, origin: object) -> WorkerEnding:
     )
 
 
-def _diagnosis(notice: str) -> str | None:
-    return next((meaning for opening, meaning in _NOTICES.items() if re.match(opening, notice)), UNRECOGNISED)
+def _diagnosis(notice: str) -> Diagnosis | None:
+    return next((meaning for opening, meaning in _NOTICES.items() if re.match(opening, notice)), Diagnosis.UNRECOGNISED)
 
 
-def _joined(faults: Iterable[str | None]) -> str | None:
+def _joined(faults: Iterable[Diagnosis | None]) -> str | None:
     return "; ".join(dict.fromkeys(filter(None, faults))) or None
 
 

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from statemachines import Project, Refused
 from statemachines.adapter import Blank, Command, objections, require
+from statemachines.adapter.fronts import Caller
 from statemachines.adapter.sessions import may_be_bound
 from statemachines_claude import briefing, layout
-from statemachines_claude.calls import Effect, calls_in
+from statemachines_claude.calls import calls_in
 from statemachines_claude.events import LAUNCH_TOOLS, PASS, Answer, Event, text_at
 from statemachines_claude.guard import any_session
 from statemachines_claude.guard.uses import Actor, Use
@@ -46,7 +47,7 @@ def after_tool(project: Project, event: Event) -> Answer:
     if workers := _workers(project, event):
         return briefing.on_settled([workers.returned()])
     for call in calls_in(event):
-        if call.name not in _TAKES_UP or call.effect is not Effect.MOVES:
+        if call.name not in _TAKES_UP or call.caller is not Caller.AGENT:
             continue
         if ids := call.values("--id") or _tasks_shown(project, event.output):
             with suppress(Refused):  # the task has ended already, or is another project's

@@ -85,7 +85,7 @@ class Workers:
     def failed(self) -> DispatchView | None:
         """An Agent call ended in an error."""
         if flight := self._claimed.get(self._event.tool_use_id):
-            return self._project.dispatches.fail(flight.dispatch.id, endings.of_error(self._event.error))
+            return self._project.dispatches.fail(flight.dispatch.id, endings.of_error(self._event.error).value)
         return None
 
     def never_started(self) -> Iterator[DispatchView]:
@@ -126,7 +126,7 @@ class Workers:
     def _settle(self, flight: InFlight, ending: endings.WorkerEnding) -> DispatchView:
         dispatches, id = self._project.dispatches, flight.dispatch.id
         if not ending.agent_id:
-            return dispatches.fail(id, endings.UNRECOGNISED)
+            return dispatches.fail(id, endings.Diagnosis.UNRECOGNISED.value)
         usage = endings.usage(ending, self._records)
         return dispatches.complete(
             id, ending.agent_id, usage, cut_off=ending.cut_off, response_sha256=ending.response_sha256

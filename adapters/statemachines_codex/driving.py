@@ -28,7 +28,7 @@ async def drive(context: CycleContext, *, may_begin: bool, may_close: bool) -> N
     if (view := context.view()).state not in _ENDED:
         await _take_over(context, view)
     move = None
-    while move not in (Move.END, Move.PAUSE):
+    while move not in (Move.END, Move.WAIT_FOR_USER, Move.PAUSE):
         view = context.view()
         move, _ = NEXT.decide(Situation(cycle=view, run=context.run, may_begin=may_begin, may_close=may_close))
         await _make(move, context, view)

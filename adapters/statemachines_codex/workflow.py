@@ -25,6 +25,7 @@ class Move(Enum):
     OPEN_BATCH = auto()
     REPORT = auto()
     END = auto()
+    WAIT_FOR_USER = auto()
     PAUSE = auto()
     CREATE_EXECUTOR = auto()
     MAKE_ROLE_READY = auto()
@@ -100,7 +101,7 @@ def is_the_closeout(now: Situation) -> bool:
 QUESTIONS = {
     Move.CYCLE: [
         (has_ended,            Move.END),
-        (waits_for_the_user,   Move.PAUSE),
+        (waits_for_the_user,   Move.WAIT_FOR_USER),
         (has_a_new_role,       Move.MAKE_ROLE_READY),
         (has_an_open_batch,    Move.OPEN_BATCH),
         (has_no_executor,      Move.CREATE_EXECUTOR),

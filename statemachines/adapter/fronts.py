@@ -1,10 +1,26 @@
-"""Adding commands and MCP tools, and asking who may call a command."""
+"""Adding commands and MCP tools, and asking about the commands that there are."""
 
-from statemachines.cli.main import COMMANDS
+import click
+
+from statemachines.cli.main import caller_of, is_group, root
 from statemachines.cli.output import DOCUMENT, Group, format_reasons, say, show, show_unmet, wants_json
 from statemachines.mcp.tool import Tool, Unlisted
+from statemachines.operations.declaration import Caller
 
 # fmt: off
 __all__ = [
-    "COMMANDS", "DOCUMENT", "Group", "Tool", "Unlisted", "format_reasons", "say", "show", "show_unmet", "wants_json",
+    "DOCUMENT", "Caller", "Group", "Tool", "Unlisted", "caller_of", "format_reasons", "is_command", "is_group",
+    "options_with_values", "say", "show", "show_unmet", "wants_json",
 ]
+# fmt: on
+
+
+def is_command(name: str) -> bool:
+    return name in root.list_commands(click.Context(root))
+
+
+def options_with_values(group: str, verb: str) -> set[str]:
+    """The options of `statemachines GROUP VERB` that take the next word as their value."""
+    verbs = root.get_command(click.Context(root), group)
+    params = verbs.commands[verb].params if isinstance(verbs, click.Group) else []
+    return {name for param in params if isinstance(param, click.Option) and not param.is_flag for name in param.opts}

@@ -5,9 +5,7 @@ import sys
 
 import pytest
 
-from statemachines.cli.main import COMMANDS
 from statemachines.cli.task import task as task_commands
-from statemachines_claude.calls import MOVING, READING
 from tests.claude import shop
 from tests.claude.hooks import PASSES, Agent
 
@@ -222,7 +220,6 @@ def test_nobody_runs_checks_on_an_audit(analyst, coordinator):
 def test_operators_commands_are_denied_to_everyone(coordinator, implementer):
     free = Agent(coordinator.send, coordinator.root, coordinator.home, "free")
     verbs = [name for name, command in task_commands.commands.items() if command.help.startswith("(operator)")]
-    assert {f"task {name}" for name in task_commands.commands if name not in verbs} <= READING | MOVING
     others = ["init", "dispatch claim", "journal import", "claude uninstall", "claude hook", "codex run", "mcp"]
     commands = [f"statemachines {words} --id fix" for words in [*others, *(f"task {verb}" for verb in verbs)]]
     for agent in (coordinator, implementer, free):
@@ -230,7 +227,6 @@ def test_operators_commands_are_denied_to_everyone(coordinator, implementer):
         assert agent.uses("mcp__statemachines__claude_hook").codes == ["operator-only"]
     smuggled = [sys.executable, "-m", "statemachines", "task", "cancel"]
     assert coordinator.uses("mcp__statemachines__task_verify", id="fix", command=smuggled).codes == ["operator-only"]
-    assert {name.split()[0] for name in READING | MOVING} <= {*COMMANDS, "claude"}
 
 
 def test_no_other_route_starts_or_revives_a_worker(coordinator, implementer, launch):

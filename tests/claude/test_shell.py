@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from statemachines.adapter.fronts import Caller
 from statemachines_claude import shell
-from statemachines_claude.calls import Effect, calls_in, is_plain_call
+from statemachines_claude.calls import calls_in, is_plain_call
 from statemachines_claude.events import Event
 
 PIECES = [*" \t\n'\"\\$`;&|()<>#*?[]{}~!=-,é\r", "a", "b c", "$(", "<<", "EOF", "\\\n", "statemachines", "sh", "--"]
@@ -20,8 +21,8 @@ def bash(line):
     return Event(hook_event_name="PreToolUse", tool_name="Bash", tool_input={"command": line})
 
 
-def effects(line):
-    return [call.effect for call in calls_in(bash(line))]
+def callers(line):
+    return [call.caller for call in calls_in(bash(line))]
 
 
 @pytest.mark.parametrize(
@@ -87,7 +88,7 @@ def test_only_our_own_program_is_plain(start):
     ],
 )
 def test_an_operators_command_is_found_however_it_is_wrapped(line):
-    assert Effect.OPERATES in effects(line)
+    assert {Caller.HOST, Caller.PERSON} & set(callers(line))
 
 
 @pytest.mark.parametrize(
@@ -107,12 +108,12 @@ def test_an_operators_command_is_found_however_it_is_wrapped(line):
     ],
 )
 def test_a_mention_is_not_a_call(line):
-    assert effects(line) == []
+    assert callers(line) == []
 
 
 @pytest.mark.parametrize("arguments", ["--help", "--version", "task", "task cancel --help", "journal log", "diagram x"])
 def test_help_and_reading_only_read(arguments):
-    assert effects(f"statemachines {arguments}") == [Effect.READS]
+    assert callers(f"statemachines {arguments}") == [Caller.READER]
 
 
 @settings(max_examples=400)
@@ -130,10 +131,10 @@ def test_the_words_of_a_plain_line_are_those_that_bash_sees(tmp_path, rest):
 @settings(max_examples=400)
 @given(LINES | st.text(max_size=30))
 def test_no_later_text_hides_a_call(rest):
-    assert effects(f"statemachines init\n{rest}")[0] is Effect.OPERATES
+    assert callers(f"statemachines init\n{rest}")[0] is Caller.PERSON
 
 
 @pytest.mark.parametrize("piece", ["a ", "'", '"', '\\"', '"$(', "<<a\n", "sh ", "1", "\\\n", "eval "])
 def test_a_huge_line_is_read_to_its_end(piece):
-    assert effects("statemachines init\n" + piece * 20_000)[0] is Effect.OPERATES
+    assert callers("statemachines init\n" + piece * 20_000)[0] is Caller.PERSON
     assert shell.plain(piece * 20_000 + ";") is None

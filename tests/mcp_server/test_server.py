@@ -12,10 +12,10 @@ from attrs import field, frozen
 from jsonschema import Draft202012Validator
 
 from statemachines import Project
+from statemachines.adapter.fronts import Caller, caller_of
 from statemachines.kernel.documents import Name, spelt
 from statemachines.mcp.schema import schema_of
 from statemachines.mcp.tool import described
-from statemachines_claude.calls import MOVING, READING
 from tests.claude import shop
 from tests.docs.blocks import ROOT, blocks
 from tests.mcp_server.client import Server
@@ -48,7 +48,8 @@ def test_it_lists_a_few_typed_tools_and_only_verbs_that_agents_may_use(server):
     assert 0 < len(tools) <= 10
     for tool in tools:
         Draft202012Validator.check_schema(tool["inputSchema"])
-        assert tool["name"].replace("_", " ") in (READING if tool["annotations"]["readOnlyHint"] else MOVING)
+        expected = Caller.READER if tool["annotations"]["readOnlyHint"] else Caller.AGENT
+        assert caller_of(tool["name"].split("_")) is expected
     assert codes(server.call("task_cancel", id="fix")) == ["invalid-input"]
 
 

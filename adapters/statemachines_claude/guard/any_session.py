@@ -6,16 +6,16 @@ from pathlib import Path
 
 from statemachines import Reason
 from statemachines.adapter import Command
+from statemachines.adapter.fronts import Caller
 from statemachines.adapter.workspace import FOLDER, Workspace
-from statemachines_claude.calls import Effect
 from statemachines_claude.guard.places import Target
 from statemachines_claude.guard.uses import Actor, Use
 
 
 def commands_are_for_agents(_: Actor, use: Use) -> Iterator[Reason]:
-    """An agent runs only the task verbs that are not an operator's, and commands that only read."""
+    """An agent runs only the commands that are declared for agents, and those that only read."""
     for call in use.calls:
-        if call.effect is Effect.OPERATES:
+        if call.caller not in (Caller.READER, Caller.AGENT):
             message = f"`statemachines {call.name}` is not among the commands that an agent may run"
             command = Command.of(*call.arguments, by="person")
             yield Reason.mended_by("operator-only", message, "check its spelling; if it is right,", command)

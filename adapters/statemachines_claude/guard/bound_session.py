@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from statemachines import Reason
+from statemachines.adapter.fronts import Caller
 from statemachines.adapter.sessions import advice
 from statemachines.adapter.tasks import InFlight, find_task
 from statemachines.adapter.workspace import covers, ignores_case, inside
 from statemachines_claude import layout
-from statemachines_claude.calls import Effect, is_plain_call, only_reads
+from statemachines_claude.calls import is_plain_call, only_reads
 from statemachines_claude.guard import any_session
 from statemachines_claude.guard.places import is_clients_note
 from statemachines_claude.guard.uses import EDIT_TOOLS, Actor, Use
@@ -69,7 +70,7 @@ def tool_suits_the_role(actor: Actor, use: Use) -> Reason | None:
 def commands_suit_the_role(actor: Actor, use: Use) -> Iterator[Reason]:
     """Workers move no task. Checks are run only by implementers and coordinators, on implementation tasks."""
     for call in use.calls:
-        if call.effect is not Effect.MOVES:
+        if call.caller is not Caller.AGENT:
             continue
         if use.event.agent_id and not (actor.implements and call.name == "task verify"):
             fix = "finish your handoff; the coordinator takes the next step"
@@ -86,7 +87,7 @@ def session_stays_in_its_tree(actor: Actor, use: Use) -> Iterator[Reason]:
     for call in use.calls:
         ids = call.values("--parent" if call.creates else "--id")
         trees = {task.lineage[-1] for id in ids if (task := find_task(actor.project, id))}
-        if call.effect is Effect.MOVES and (trees - {actor.task.lineage[-1]} or (call.creates and not ids)):
+        if call.caller is Caller.AGENT and (trees - {actor.task.lineage[-1]} or (call.creates and not ids)):
             id = actor.task.id
             ways = ("finish it:", advice.advance(id), "or", advice.operator_command(id, "unbind"))
             as_child = [f"or make the new task part of it, with --parent {id}"] if call.creates else []
