@@ -21,6 +21,8 @@ def is_command(name: str) -> bool:
 
 def options_with_values(group: str, verb: str) -> set[str]:
     """The options of `statemachines GROUP VERB` that take the next word as their value."""
-    verbs = root.get_command(click.Context(root), group)
-    params = verbs.commands[verb].params if isinstance(verbs, click.Group) else []
+    context = click.Context(root)
+    verbs = root.get_command(context, group)
+    command = verbs.get_command(context, verb) if isinstance(verbs, click.Group) else None
+    params = command.params if command else []
     return {name for param in params if isinstance(param, click.Option) and not param.is_flag for name in param.opts}

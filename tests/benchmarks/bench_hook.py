@@ -89,7 +89,7 @@ def in_the_client(root, launch, events, quick):
 
 
 def from_cold(root, launch, quick):
-    program = [Path(sys.executable).with_name("statemachines"), "claude", "hook"]
+    program = [sys.executable, "-P", "-m", "statemachines_claude"]  # as `claude install` writes it
 
     def hook(event):
         subprocess.run(program, input=json.dumps(event).encode(), cwd=root, check=True)

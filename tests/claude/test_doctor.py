@@ -61,7 +61,7 @@ def test_a_broken_installation_is_named_and_the_remedy_mends_it(installed, cli, 
     change(installed / LOCAL, edit)
     ran = cli("claude", "doctor", "--json")
     assert (ran.exit_code, ran.codes) == (1, [code])
-    cli(*shlex.split(ran.json["reasons"][0]["fix"])[1:])
+    cli(*ran.json["reasons"][0]["commands"][0]["argv"][1:])
     assert json.loads((installed / LOCAL).read_text()) == json.loads(before)
 
 
