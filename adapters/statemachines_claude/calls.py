@@ -4,12 +4,13 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from itertools import dropwhile, pairwise, takewhile
 from typing import Any
 
 from attrs import frozen
 
-from statemachines.adapter.fronts import Caller, caller_of, is_command, is_group, options_with_values
+from statemachines.adapter import Caller, fronts
 from statemachines_claude import shell
 from statemachines_claude.events import Event, text_at
 
@@ -30,19 +31,19 @@ class Call:
     arguments: tuple[str, ...]
     """What follows the program's name, less any command that it hands on."""
 
-    @property
+    @cached_property
     def name(self) -> str:
         """Such as `task start`; empty when no command is named."""
         words = [word for word in self.arguments if word != "--json"]
         path = list(takewhile(lambda word: not word.startswith("-"), words))
-        return " ".join(path[: 2 if path and is_group(path[0]) else 1])
+        return " ".join(path[: 2 if path and fronts.is_group(path[0]) else 1])
 
-    @property
+    @cached_property
     def caller(self) -> Caller:
         """Who may make it, by the verb's own declaration. Anyone may ask for help."""
         rest = set(self.arguments) - {*self.name.split(), "--json"}
-        asks_for_help = rest <= {"-h", "--help", "--version"} and (rest or not self.name or is_group(self.name))
-        return Caller.READER if asks_for_help else caller_of(self.arguments)
+        asks_for_help = rest <= {"-h", "--help", "--version"} and (rest or not self.name or fronts.is_group(self.name))
+        return Caller.READER if asks_for_help else fronts.caller_of(self.arguments)
 
     @property
     def creates(self) -> bool:
@@ -103,10 +104,10 @@ def _of_command(words: list[str]) -> Iterator[Call]:
     while arguments := _our_arguments(words):
         # The root and the groups take `--` too, before the command's name.
         group = next((word for word in arguments if word not in ("--", "--json")), "")
-        named = list(takewhile({"--", "--json", *filter(is_group, [group])}.__contains__, arguments))
+        named = list(takewhile({"--", "--json", *filter(fronts.is_group, [group])}.__contains__, arguments))
         own = arguments[len(named) :]
         if own[:1] == ["verify"]:  # there `--` ends our own words, unless it is an option's value
-            options = options_with_values("task", "verify")
+            options = fronts.options_with_values("task", "verify")
             ends = (i for i, word in enumerate(own) if word == "--" and own[i - 1] not in options)
             own = own[: next(ends, None)]
         yield Call((*(word for word in named if word != "--"), *own))
@@ -124,6 +125,6 @@ def _our_arguments(words: list[str]) -> list[str]:
         for index, word in enumerate(takewhile(lambda word: word not in _NOT_RUNNING_US, words[:-1]), 1):
             # After a launcher our name may be a mere folder, as in `uv run pytest statemachines tests`.
             is_named = shell.program(word).removeprefix("-m") == PROGRAM
-            if is_named and (words[index] == "--json" or is_command(words[index])):
+            if is_named and (words[index] == "--json" or fronts.is_command(words[index])):
                 return words[index:]
     return []

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from statemachines.adapter.fronts import Caller, Group, show, show_unmet
+from statemachines.adapter import Caller
+from statemachines.adapter.fronts import Group, show, show_unmet
 from statemachines.adapter.workspace import Workspace
 from statemachines_claude.hook import answer
 

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from statemachines import Failure, InvalidInput, Project, Reason, Refused, Unavailable
-from statemachines.adapter import Command, as_failure
-from statemachines.adapter.fronts import format_reasons
+from statemachines.adapter import Command, as_failure, fronts
 from statemachines.adapter.workspace import FOLDER, PROJECT, Workspace
 from statemachines_claude import events, reactions
 from statemachines_claude.calls import only_reads
@@ -46,7 +45,7 @@ class Handler:
             return name, self._react(events.read(payload)) if is_known else PASS
         except Exception as error:
             heading, reasons = ("refused", error.reasons) if isinstance(error, Refused) else _undecided(error)
-            text = f"statemachines {heading}:\n{format_reasons(reasons)}"
+            text = f"statemachines {heading}:\n{fronts.format_reasons(reasons)}"
             if name == PRE_TOOL_USE:
                 return name, Answer(objection=text)
             return name, Answer(to_agent=text if name.startswith("PostTool") else "", to_user=text)

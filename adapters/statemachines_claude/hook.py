@@ -4,7 +4,7 @@ import os
 import sys
 from contextlib import closing
 
-from statemachines.adapter.fronts import say
+from statemachines.adapter import fronts
 from statemachines_claude import events
 from statemachines_claude.handler import Handler
 
@@ -15,7 +15,7 @@ def answer() -> int:
         name, said = handler.answer(lambda: events.decode(sys.stdin.buffer.read()))
     # When a session ends, only a failed hook's words reach the user.
     if complaint := said.objection or (said.to_user if name == "SessionEnd" else ""):
-        say(complaint, err=True)
+        fronts.say(complaint, err=True)
         return 2
     if output := said.as_json(name):
         print(output)

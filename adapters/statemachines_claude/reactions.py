@@ -6,8 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from statemachines import Project, Refused
-from statemachines.adapter import Blank, Command, objections, require
-from statemachines.adapter.fronts import Caller
+from statemachines.adapter import Blank, Caller, Command, objections, require
 from statemachines.adapter.sessions import may_be_bound
 from statemachines_claude import briefing, layout
 from statemachines_claude.calls import calls_in

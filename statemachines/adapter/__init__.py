@@ -3,8 +3,20 @@
 This one has what describes a client, and what a rule is written with.
 """
 
+from typing import TYPE_CHECKING
+
 from statemachines.kernel.errors import Blank, Command, as_failure, missing_extra, require
 from statemachines.kernel.table import objections
 from statemachines.operations.clients import Client
+from statemachines.operations.declaration import Caller
+from statemachines.operations.deferring import deferred
 
-__all__ = ["Blank", "Client", "Command", "as_failure", "missing_extra", "objections", "require"]
+if TYPE_CHECKING:
+    from statemachines.adapter import fronts, tasks
+else:
+    globals().update(deferred(__name__, "fronts tasks"))  # most of a hook's events need neither
+
+# fmt: off
+__all__ = [
+    "Blank", "Caller", "Client", "Command", "as_failure", "fronts", "missing_extra", "objections", "require", "tasks",
+]

@@ -5,11 +5,10 @@ import click
 from statemachines.cli.main import caller_of, is_group, root
 from statemachines.cli.output import DOCUMENT, Group, format_reasons, say, show, show_unmet, wants_json
 from statemachines.mcp.tool import Tool, Unlisted
-from statemachines.operations.declaration import Caller
 
 # fmt: off
 __all__ = [
-    "DOCUMENT", "Caller", "Group", "Tool", "Unlisted", "caller_of", "format_reasons", "is_command", "is_group",
+    "DOCUMENT", "Group", "Tool", "Unlisted", "caller_of", "format_reasons", "is_command", "is_group",
     "options_with_values", "say", "show", "show_unmet", "wants_json",
 ]
 # fmt: on

@@ -183,9 +183,9 @@ def test_arguments_that_no_template_would_give_are_denied(root):
         assert Said.parse(tool.answer(arguments)).codes[-1] == "guard-undecided"
 
 
-def test_a_free_session_loads_no_task_rules_and_no_server(coordinator):
-    script = "import sys; from statemachines.cli.main import run; run(['claude', 'hook']); print(*sys.modules)"
+def test_a_free_session_loads_no_task_rules_no_server_and_no_command_line(coordinator):
+    script = "import sys; from statemachines_claude.hook import answer; answer(); print(*sys.modules)"
     event = json.dumps(coordinator.captured("normal: worker PreToolUse"))
     loaded = subprocess.run([sys.executable, "-c", script], input=event, capture_output=True, text=True).stdout.split()
     assert "statemachines_claude.guard" in loaded
-    assert not {"statemachines.tasks.task", "transitions", "mcp"}.intersection(loaded)
+    assert not {"statemachines.tasks.task", "transitions", "mcp", "click"}.intersection(loaded)

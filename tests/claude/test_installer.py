@@ -227,3 +227,12 @@ def test_a_kill_at_any_point_leaves_a_working_project_that_a_repeat_finishes(rep
         assert cli(*arguments).exit_code == 0
         assert tree(repo) == finished
     assert step > 5
+
+
+def test_a_hook_that_an_earlier_release_installed_is_replaced(root, cli):
+    earlier = {"type": "command", "command": sys.executable, "args": ["-P", "-m", "statemachines", "claude", "hook"]}
+    (root / LOCAL).parent.mkdir(exist_ok=True)
+    (root / LOCAL).write_text(json.dumps({"hooks": {"Stop": [{"hooks": [earlier]}]}}))
+    cli("claude", "install", "--transport", "command")
+    [group] = json.loads((root / LOCAL).read_text())["hooks"]["Stop"]
+    assert [hook["args"] for hook in group["hooks"]] == [["-P", "-m", "statemachines_claude"]]

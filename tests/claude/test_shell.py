@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from statemachines.adapter.fronts import Caller
+from statemachines.adapter import Caller
 from statemachines_claude import shell
 from statemachines_claude.calls import calls_in, is_plain_call
 from statemachines_claude.events import Event

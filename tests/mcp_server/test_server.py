@@ -12,7 +12,8 @@ from attrs import field, frozen
 from jsonschema import Draft202012Validator
 
 from statemachines import Project
-from statemachines.adapter.fronts import Caller, caller_of
+from statemachines.adapter import Caller
+from statemachines.adapter.fronts import caller_of
 from statemachines.kernel.documents import Name, spelt
 from statemachines.mcp.schema import schema_of
 from statemachines.mcp.tool import described

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from statemachines import Reason
-from statemachines.adapter import Command
-from statemachines.adapter.fronts import Caller
+from statemachines.adapter import Caller, Command, tasks
 from statemachines.adapter.workspace import FOLDER, Workspace
 from statemachines_claude.guard.places import Target
 from statemachines_claude.guard.uses import Actor, Use
@@ -65,7 +64,5 @@ def _in_real_folder(path: Path) -> Path:
 
 def _is_handoff_of_session(actor: Actor, session: str, target: Target) -> bool:
     """An orchestrator may run a whole session as one worker, having claimed the dispatch under that session's id."""
-    from statemachines.adapter.tasks import claimed_in
-
     dispatch = target.path.stem
-    return target.evidence == f"handoffs/{dispatch}.md" and claimed_in(actor.project, dispatch) == session
+    return target.evidence == f"handoffs/{dispatch}.md" and tasks.claimed_in(actor.project, dispatch) == session

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from statemachines import Reason
-from statemachines.adapter.fronts import Caller
+from statemachines.adapter import Caller
 from statemachines.adapter.sessions import advice
 from statemachines.adapter.tasks import InFlight, find_task
 from statemachines.adapter.workspace import covers, ignores_case, inside
