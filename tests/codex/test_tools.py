@@ -74,7 +74,8 @@ def test_an_agent_in_codex_controls_a_cycle_after_install(rig):
 def test_an_agents_shell_runs_cycle_and_batch_commands_but_no_operators(rig):
     rig.env["STATEMACHINES_STORE"] = str(rig.folder / "tmp/journal.db")  # Codex's sandbox keeps .git read-only
     subprocess.run(["statemachines", "init"], cwd=rig.root, env=rig.env, check=True)
-    rig.write("charter.json", json.dumps({"name": "Rename", "controller": "mine", "listing": {"complete": True}}))
+    charter = {"name": "Rename", "controller": "mine", "listing": {"complete": True}, "anchor": {"outcome": "Renamed"}}
+    rig.write("charter.json", json.dumps(charter))
     steps = [
         (shell("statemachines checks add lint -- true"), "an agent's session in Codex"),
         (shell("statemachines task cancel --id any --reason none"), "operator-only"),
