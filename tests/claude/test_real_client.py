@@ -126,7 +126,7 @@ def test_three_workers_of_one_role_over_two_tasks_finish_out_of_order(session, r
     def main():
         launches.append((yield from start("parent", "one")))
         second = (yield task("reserve --id parent --write two")).json
-        launches.append(second | (yield task(f"dispatch-prompt --id parent --dispatch {second['id']}")).json)
+        launches.append((yield task(f"dispatch-prompt --id parent --dispatch {second['id']}")).json | second)
         launches.append((yield from start("child", "three", "--parent parent")))
         yield [launch(given) for given in launches]
 
