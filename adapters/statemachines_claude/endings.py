@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from enum import StrEnum
 from hashlib import sha256
 from typing import Any
 
@@ -11,15 +12,22 @@ from attrs import frozen
 from statemachines_claude.events import at, text_at
 from statemachines_claude.records import Records
 
-TURN_LIMIT = "it reached its turn limit"
-API_ERROR = "an API error ended it"
-WITHHELD = "it delivered no report"
-UNRECOGNISED = "Claude Code gave a notice that this version does not know; an operator should read the transcript"
+
+class Diagnosis(StrEnum):
+    """Why a worker did not finish. The value is what goes on the record."""
+
+    TURN_LIMIT = "it reached its turn limit"
+    API_ERROR = "an API error ended it"
+    WITHHELD = "it delivered no report"
+    STOPPED = "it was stopped"
+    NOT_LAUNCHED = "Claude Code refused the launch, or it failed"
+    UNRECOGNISED = "Claude Code gave a notice that this version does not know; an operator should read the transcript"
+
 
 _NOTICES = {
-    r"NOTE: this agent stopped at its \d+-turn limit": TURN_LIMIT,
-    r"Agent terminated early due to an API error": API_ERROR,
-    r"The subagent ended without delivering a report": WITHHELD,
+    r"NOTE: this agent stopped at its \d+-turn limit": Diagnosis.TURN_LIMIT,
+    r"Agent terminated early due to an API error": Diagnosis.API_ERROR,
+    r"The subagent ended without delivering a report": Diagnosis.WITHHELD,
     r"\W*This agent switched to ": None,
     r"This agent's report was delivered to you ": None,
     r"\[harness: subagent output matched instruction-shaped ": None,
@@ -28,8 +36,8 @@ _NOTICES = {
 _TOKEN_KINDS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
 
 
-@frozen
-class Ending:
+@frozen(kw_only=True)
+class WorkerEnding:
     """What the client reported of a worker's end. The worker's own words are kept only as a hash."""
 
     agent_id: str
@@ -45,18 +53,24 @@ def still_running(response: object) -> bool:
     return at(response, "isAsync") is True or text_at(response, "status").endswith("_launched")
 
 
-def of_response(response: object) -> Ending:
+def of_response(response: object) -> WorkerEnding:
     """From the result of an Agent call that ran in the foreground."""
-    counts = (_count(at(response, key)) for key in ("totalDurationMs", "totalToolUseCount", "totalTokens"))
-    return Ending(text_at(response, "agentId"), _joined(_faults(response)), _hash(response), *counts)
+    return WorkerEnding(
+        agent_id=text_at(response, "agentId"),
+        cut_off=_joined(_faults(response)),
+        response_sha256=_hash(response),
+        duration_ms=_count(at(response, "totalDurationMs")),
+        tool_calls=_count(at(response, "totalToolUseCount")),
+        last_tokens=_count(at(response, "totalTokens")),
+    )
 
 
-def of_error(error: str) -> str:
+def of_error(error: str) -> Diagnosis:
     """The diagnosis of an Agent call that failed outright."""
-    return API_ERROR if _diagnosis(error) == API_ERROR else "Claude Code refused the launch, or it failed"
+    return Diagnosis.API_ERROR if _diagnosis(error) is Diagnosis.API_ERROR else Diagnosis.NOT_LAUNCHED
 
 
-def on_record(records: Records, tool_use: str) -> Ending | None:
+def on_record(records: Records, tool_use: str) -> WorkerEnding | None:
     """From the session's transcript, where the client marks its own notifications apart from typed text."""
     for row in records.rows_about(tool_use):
         note = at(row, "attachment") or row
@@ -70,7 +84,7 @@ def on_record(records: Records, tool_use: str) -> Ending | None:
     return None
 
 
-def usage(ending: Ending, records: Records) -> dict[str, object]:
+def usage(ending: WorkerEnding, records: Records) -> dict[str, object]:
     """A usage document. Model and effort are those on the last reply, never those that were asked for."""
     replies = records.awaited(lambda: _whole(records.replies(ending.agent_id), ending))
     by_request = {text_at(reply, "message", "id") or row: _tokens(reply) for row, reply in enumerate(replies)}
@@ -86,7 +100,7 @@ def usage(ending: Ending, records: Records) -> dict[str, object]:
     return {key: value for key, value in measured.items() if value is not None}
 
 
-def _whole(replies: list[Any], ending: Ending) -> list[Any]:
+def _whole(replies: list[Any], ending: WorkerEnding) -> list[Any]:
     """The replies if they reach the worker's end, since the sum of a part would pass for the total."""
     if not replies or _tokens(replies[-1]) != ending.last_tokens:
         return []
@@ -98,42 +112,47 @@ def _whole(replies: list[Any], ending: Ending) -> list[Any]:
     return replies if ended_on_a_call and len(calls) >= (ending.tool_calls or 0) else []
 
 
-def _faults(response: object) -> Iterator[str | None]:
+def _faults(response: object) -> Iterator[Diagnosis | None]:
     yield from _marked(response)
     if at(response, "status") != "completed" or at(response, "handback") not in (None, "send", "withheld"):
-        yield UNRECOGNISED
+        yield Diagnosis.UNRECOGNISED
     # Only these blocks are the client's. In the others, a worker may quote anything.
     content = at(response, "content") or []
     head, tail = (_count(at(response, key) or 0) for key in ("harnessNoteCount", "harnessTailCount"))
     if not isinstance(content, list) or head is None or tail is None or head + tail > len(content):
-        yield UNRECOGNISED
+        yield Diagnosis.UNRECOGNISED
     else:
         yield from (_diagnosis(text_at(block, "text")) for block in content[:head] + content[len(content) - tail :])
 
 
-def _marked(fields: object) -> Iterator[str]:
+def _marked(fields: object) -> Iterator[Diagnosis]:
     if at(fields, "turnLimit") is not None:
-        yield TURN_LIMIT
+        yield Diagnosis.TURN_LIMIT
     if at(fields, "noReportNote") is not None or at(fields, "handback") == "withheld":
-        yield WITHHELD
+        yield Diagnosis.WITHHELD
 
 
-def _of_notification(text: str, origin: object) -> Ending:
+def _of_notification(text: str, origin: object) -> WorkerEnding:
     faults = list(_marked(origin))
     if (status := _tag(text, "status")) != "completed":
-        faults.append({"failed": API_ERROR, "killed": "it was stopped"}.get(status, UNRECOGNISED))
+        faults.append({"failed": Diagnosis.API_ERROR, "killed": Diagnosis.STOPPED}.get(status, Diagnosis.UNRECOGNISED))
     elif not faults and not _tag(text, "summary").endswith('" finished'):
-        faults.append(UNRECOGNISED)
-    figures = (_tag(text, name) for name in ("duration_ms", "tool_uses", "subagent_tokens"))
-    counts = (int(figure) if figure.isdecimal() else None for figure in figures)
-    return Ending(_tag(text, "task-id"), _joined(faults), _hash(text), *counts)
+        faults.append(Diagnosis.UNRECOGNISED)
+    return WorkerEnding(
+        agent_id=_tag(text, "task-id"),
+        cut_off=_joined(faults),
+        response_sha256=_hash(text),
+        duration_ms=_figure(text, "duration_ms"),
+        tool_calls=_figure(text, "tool_uses"),
+        last_tokens=_figure(text, "subagent_tokens"),
+    )
 
 
-def _diagnosis(notice: str) -> str | None:
-    return next((meaning for opening, meaning in _NOTICES.items() if re.match(opening, notice)), UNRECOGNISED)
+def _diagnosis(notice: str) -> Diagnosis | None:
+    return next((meaning for opening, meaning in _NOTICES.items() if re.match(opening, notice)), Diagnosis.UNRECOGNISED)
 
 
-def _joined(faults: Iterable[str | None]) -> str | None:
+def _joined(faults: Iterable[Diagnosis | None]) -> str | None:
     return "; ".join(dict.fromkeys(filter(None, faults))) or None
 
 
@@ -141,6 +160,10 @@ def _tag(notification: str, name: str) -> str:
     """The client escapes what the worker wrote, so every tag is its own."""
     found = re.search(f"<{name}>([^<]*)</{name}>", notification)
     return found[1] if found else ""
+
+
+def _figure(notification: str, name: str) -> int | None:
+    return int(text) if (text := _tag(notification, name)).isdecimal() else None
 
 
 def _tokens(reply: object) -> int | None:
