@@ -9,7 +9,7 @@ from statemachines.evidence.scope import overlap
 from statemachines.kernel.errors import Command, Reason, require
 from statemachines.kernel.ledger import Ledger, Reader
 from statemachines.kernel.lifecycle import Lifecycle
-from statemachines.kernel.table import on
+from statemachines.kernel.table import objections, on
 
 
 class CheckoutState(StrEnum):
@@ -130,12 +130,13 @@ def leave(checkout: Checkout, event: Release | Vacate) -> Checkout:
 
 
 IDLE, WRITING, READING = CheckoutState
+MAY_WRITE_TOO = (room_for_a_writer, paths_are_free)
 
 # fmt: off
 CHECKOUT = Lifecycle[CheckoutState, Checkout, Write | Read | Launch | Release | Vacate](
     "checkout", Checkout, initial=IDLE, transitions=[
         on(Write,   IDLE,               WRITING, apply=join),
-        on(Write,   WRITING,            None,    guards=[room_for_a_writer, paths_are_free], apply=join),
+        on(Write,   WRITING,            None,    guards=MAY_WRITE_TOO, apply=join),
         on(Read,    [IDLE, READING],    READING, apply=join),
         on(Occupy,  [IDLE, WRITING],    WRITING, apply=join),
         on(Launch,  [WRITING, READING], None,    apply=note_launch),
@@ -149,6 +150,15 @@ def take(ledger: Ledger, id: str, event: Write | Read, ignores_case: bool = Fals
     place = ledger.find(CHECKOUT, id) or ledger.create(CHECKOUT, id, Checkout(ignores_case))
     require(same_kind_of_use(place.data, event))  # the table has no row for it; this names who is in the way
     ledger.send(CHECKOUT, id, event)
+
+
+def in_the_way(reader: Reader, id: str, event: Write | Read) -> tuple[Reason, ...]:
+    """What `take` would answer."""
+    if (place := reader.find(CHECKOUT, id)) is None:
+        return ()
+    if other_use := tuple(same_kind_of_use(place.data, event)):
+        return other_use
+    return objections(MAY_WRITE_TOO, place.data, event) if isinstance(event, Write) else ()
 
 
 def holds_in(reader: Reader, id: str) -> tuple[Hold, ...]:

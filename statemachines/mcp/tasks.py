@@ -12,8 +12,8 @@ from statemachines.mcp.tool import Tool, described
 from statemachines.operations.project import Project
 from statemachines.operations.tasks.views import TaskView
 from statemachines.tasks.documents.intake import Intake
-from statemachines.tasks.machines.dispatch import Kind, Purpose
-from statemachines.tasks.model import Outcome, TaskState
+from statemachines.tasks.model import TaskState
+from statemachines.tasks.vocabulary import Kind, Outcome, Purpose
 
 _PARENT = described("A task whose budget this one draws on, and which stays open until this one ends")
 _CHECKOUT = described("The worktree to work in, if it is not the one in which the session started")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from transitions import Machine
 
 _NAMES = ("task", "dispatch", "budget", "checkout", "batch", "delivery", "operation", "cycle")
-_HELPERS = ("task-job", "task-session", "cer-thread", "cer-root")
+_HELPERS = ("task-job", "task-next", "task-session", "cer-thread", "cer-root")
 _ADAPTERS = "statemachines."
 
 RESTING = {"batch": ["SUPERSEDED"]}

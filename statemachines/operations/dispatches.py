@@ -13,12 +13,13 @@ from statemachines.operations.tasks.endings import settlement
 from statemachines.operations.tasks.opened import OpenedTask, named_by_content, task_folder
 from statemachines.operations.tasks.reading import Document, Service
 from statemachines.operations.tasks.views import DispatchView
-from statemachines.tasks import commands
+from statemachines.tasks.commands import dispatching
 from statemachines.tasks.facts import Evidence
 from statemachines.tasks.machines import budget, dispatch
 from statemachines.tasks.machines.budget import BUDGET, Metric
-from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, Handoff, Kind, Review, Usage
+from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, Usage
 from statemachines.tasks.task.table import TASK
+from statemachines.tasks.vocabulary import Handoff, Kind, Review
 from statemachines.workspace import evidence
 
 
@@ -33,14 +34,16 @@ class Dispatches(Service):
         )
         opened, reserved = self._site(id)
         facts = self._open(reserved.task)[1].facts() if reserved.kind is Kind.REVIEW and not reserved.session else None
-        require(self._commit(lambda ledger: commands.claim(ledger, opened.task.id, id, event, facts, opened.settings)))
+        require(
+            self._commit(lambda ledger: dispatching.claim(ledger, opened.task.id, id, event, facts, opened.settings))
+        )
         return self.show(id)
 
     def identify(self, id: str, agent_id: str, effort: str | None = None) -> DispatchView:
         """Tie a claimed dispatch to its worker."""
         event = dispatch.Identify(documents.load(Text, agent_id, "agentId"), effort)
         task = self._project.journal.get(DISPATCH, id).data.task
-        self._commit(lambda ledger: commands.identify(ledger, task, id, event))
+        self._commit(lambda ledger: dispatching.identify(ledger, task, id, event))
         return self.show(id)
 
     def complete(
@@ -57,7 +60,7 @@ class Dispatches(Service):
         opened, current = self._site(id)
         observed = _usage(usage, current)
         if self._project.journal.get(DISPATCH, id).state is not dispatch.CLAIMED:
-            return self._settle(id, dispatch.Finish(agent_id))
+            return self._settle(id, dispatch.Finish(agent_id=agent_id))
         try:
             handoff, review = _read_handoff(opened, current)
         except InvalidInput as error:
@@ -72,7 +75,9 @@ class Dispatches(Service):
             "responseSha256": response_sha256,
         }
         runtime = named_by_content(f"{task_folder(current.task)}/observations/{id}", ".json", observation)
-        event = dispatch.Finish(agent_id, observed, cut_off, handoff, review, runtime[0])
+        event = dispatch.Finish(
+            agent_id=agent_id, usage=observed, cut_off=cut_off, handoff=handoff, review=review, runtime=runtime[0]
+        )
         self._commit(settlement(opened, id, event), opened, runtime)
         return self.show(id)
 

@@ -12,9 +12,11 @@ from statemachines.tasks.machines.dispatch import DISPATCH
 from statemachines.tasks.machines.job import JOB
 from statemachines.tasks.machines.session import SESSION
 from statemachines.tasks.task.table import TASK
+from statemachines.tasks.workflow.table import NEXT
 
 MACHINES: tuple[Lifecycle[Any, Any, Any], ...] = (
     TASK,
+    NEXT,
     DISPATCH,
     BUDGET,
     CHECKOUT,

@@ -9,10 +9,11 @@ from statemachines.evidence.tally import Tally
 from statemachines.tasks.documents.contract import Contract
 from statemachines.tasks.documents.decisions import Decision, Receipt
 from statemachines.tasks.facts import Evidence, Facts
-from statemachines.tasks.machines.dispatch import Dispatch, DispatchState, Kind
+from statemachines.tasks.machines.dispatch import Dispatch, DispatchState
 from statemachines.tasks.machines.job import Job
 from statemachines.tasks.model import Comparison, Report, TaskState
 from statemachines.tasks.runs import Baseline, Waiver
+from statemachines.tasks.vocabulary import Kind
 
 
 @frozen
@@ -42,7 +43,7 @@ class ReserveReview(Reserve):
     pass
 
 
-@frozen
+@frozen(kw_only=True)
 class Record(Observed):
     stage: Kind
     dispatch: Dispatch

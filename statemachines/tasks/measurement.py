@@ -8,7 +8,7 @@ from statemachines.kernel import documents
 from statemachines.kernel.errors import InvalidInput
 from statemachines.kernel.pointer import mismatch
 from statemachines.tasks.documents.intake import Criterion
-from statemachines.tasks.machines.job import Measured, Status
+from statemachines.tasks.machines.job import CriterionStatus, Measured
 
 MAX_BYTES = 64 * 2**20
 
@@ -31,8 +31,8 @@ def measure(criterion: Criterion, written: Mapping[str, bytes]) -> Measured:
         ):
             failed.append(f"{assertion.artifact}: {fact}")
     if failed or unknown:
-        return Measured(Status.FAIL if failed else Status.UNVERIFIED, "; ".join(failed + unknown))
-    return Measured(Status.PASS, f"measured in {', '.join(values)}")
+        return Measured(CriterionStatus.FAIL if failed else CriterionStatus.UNVERIFIED, "; ".join(failed + unknown))
+    return Measured(CriterionStatus.PASS, f"measured in {', '.join(values)}")
 
 
 def _read(artifact: str, content: bytes) -> object:

@@ -15,9 +15,10 @@ from statemachines.tasks.documents.contract import Contract
 from statemachines.tasks.documents.decisions import Decision, Receipt
 from statemachines.tasks.documents.intake import Criterion, Mode
 from statemachines.tasks.facts import Evidence, Facts
-from statemachines.tasks.machines.dispatch import IN_FLIGHT, DispatchState, Kind, Purpose
-from statemachines.tasks.machines.job import Job, Measured, Status
-from statemachines.tasks.runs import Baseline, Run, Stand, Waiver
+from statemachines.tasks.machines.dispatch import IN_FLIGHT, DispatchState
+from statemachines.tasks.machines.job import CriterionStatus, Job, Measured
+from statemachines.tasks.runs import Baseline, CheckRun, Stand, Waiver
+from statemachines.tasks.vocabulary import Kind, Outcome, Purpose
 
 NCCGS_EVIDENCE = ".nccgs/evidence"
 """Where documents written for NCCGS itself keep their evidence."""
@@ -29,13 +30,6 @@ class TaskState(StrEnum):
     REVIEW = "REVIEW"
     DONE = "DONE"
     CANCELLED = "CANCELLED"
-
-
-class Outcome(StrEnum):
-    SUCCESS = "success"
-    PARTIAL = "partial"
-    BLOCKED = "blocked"
-    FAILED = "failed"
 
 
 @frozen
@@ -62,7 +56,7 @@ class Outset:
     adoptions: int
 
 
-@frozen
+@frozen(kw_only=True)
 class Attempt:
     """A dispatch, as its task sees it."""
 
@@ -127,7 +121,7 @@ class Comparison:
     receipt: Evidence
 
 
-@frozen
+@frozen(kw_only=True)
 class Task:
     id: str
     contract: Contract
@@ -140,7 +134,7 @@ class Task:
     clock: int = 0
     """Orders the starts of jobs and the ends of dispatches."""
     attempts: tuple[Attempt, ...] = ()
-    runs: tuple[Run, ...] = ()
+    runs: tuple[CheckRun, ...] = ()
     """Oldest first: each running job, and per check the last one on each recent snapshot."""
     work: Stage | None = None
     review: Stage | None = None
@@ -252,10 +246,10 @@ class Task:
             named == facts.snapshot and versions == 1 and bool(self.work and self.work.subject == self.subject(facts))
         )
 
-    def last_run(self, check: str | None) -> Run | None:
+    def last_run(self, check: str | None) -> CheckRun | None:
         return next((run for run in reversed(self.runs) if run.job.check == check), None)
 
-    def deciding_run(self, check: str | None, snapshot: str | None) -> Run | None:
+    def deciding_run(self, check: str | None, snapshot: str | None) -> CheckRun | None:
         """A job that is still running, or else the one that started last on this source under this contract."""
         runs = [run for run in self.runs if (run.job.check, run.job.contract_hash) == (check, self.contract.hash)]
         runs = [run for run in runs if run.job.ran_as(self.contract.settings_of(run.job.check))]
@@ -267,16 +261,17 @@ class Task:
         judged = (a for a in reversed(self.attempts) if a.verdict and a.revision == self.contract.revision)
         return next((attempt for attempt in judged if attempt.subject == subject), None)
 
-    def measured(self, criterion: Criterion, run: Run | None) -> Measured:
+    def measured(self, criterion: Criterion, run: CheckRun | None) -> Measured:
         if not criterion.assertions:
             return Measured(
-                Status.UNVERIFIED, "it has no assertions; a check judged by its exit code belongs in requiredChecks"
+                CriterionStatus.UNVERIFIED,
+                "it has no assertions; a check judged by its exit code belongs in requiredChecks",
             )
         if run is None or run.job.end is None or run.job.contract_hash != self.contract.hash:
-            return Measured(Status.UNVERIFIED, f"{criterion.check} has not finished on this source")
-        result = run.job.end.measured.get(criterion.id) or Measured(Status.UNVERIFIED, "nothing was measured")
-        if result.status is Status.PASS and not run.passed:
-            return Measured(Status.UNVERIFIED, run.faults[0].message)
+            return Measured(CriterionStatus.UNVERIFIED, f"{criterion.check} has not finished on this source")
+        result = run.job.end.measured.get(criterion.id) or Measured(CriterionStatus.UNVERIFIED, "nothing was measured")
+        if result.status is CriterionStatus.PASS and not run.passed:
+            return Measured(CriterionStatus.UNVERIFIED, run.faults[0].message)
         return result
 
     def criteria(self, snapshot: str | None) -> Iterator[tuple[Criterion, Measured]]:

@@ -15,7 +15,7 @@ from statemachines.tasks.machines.job import Job, failures, left_source_alone
 
 
 @frozen
-class Run:
+class CheckRun:
     job: Job
     started_at: int
     tally: Tally | None = None
@@ -34,6 +34,12 @@ class Run:
     @property
     def passed(self) -> bool:
         return self.job.end is not None and not self.faults
+
+    @property
+    def strayed(self) -> bool:
+        """Whether it changed source that lies outside the work's paths."""
+        end = self.job.end
+        return end is not None and end.snapshot != self.job.snapshot and not end.tidied
 
     @property
     def trial(self) -> Trial | None:

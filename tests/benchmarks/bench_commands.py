@@ -10,7 +10,8 @@ from pathlib import Path
 
 from attrs import evolve
 
-from statemachines.tasks import commands, events
+from statemachines.tasks import events
+from statemachines.tasks.commands import stepping
 from statemachines.tasks.task.table import TASK
 from tests.benchmarks.harness import Row, interleave
 from tests.tasks.team import GOOD, Team
@@ -48,7 +49,7 @@ def fill(team, tasks, total_events):
     model = journal.get(TASK, team.init("model").id).data
     for number in range(tasks):
         with journal.transaction() as tx:
-            commands.create(tx, evolve(model, id=f"old-{number}"))
+            stepping.create(tx, evolve(model, id=f"old-{number}"))
             for note in range(total_events // tasks - 2):
                 tx.send(TASK, f"old-{number}", events.Checkpoint(f"step {note}"))
 

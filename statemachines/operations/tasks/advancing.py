@@ -10,12 +10,10 @@ from typing import TYPE_CHECKING
 from attrs import evolve
 
 from statemachines.evidence.checks import TESTS
-from statemachines.evidence.holds import CHECKOUT, Hold, Read, same_kind_of_use
 from statemachines.kernel import documents
 from statemachines.kernel.documents import Name, Text
 from statemachines.kernel.errors import Refused, require
 from statemachines.kernel.ledger import Ledger
-from statemachines.kernel.lifecycle import Instance
 from statemachines.operations.cancellation import stop_if_cancelled
 from statemachines.operations.tasks.contracts import Contracts
 from statemachines.operations.tasks.opened import OpenedTask, now_ms
@@ -24,15 +22,16 @@ from statemachines.operations.tasks.reservations import Reservations, reservatio
 from statemachines.operations.tasks.stages import Stages
 from statemachines.operations.tasks.verifying import Checks
 from statemachines.operations.tasks.views import Progress, TaskView
-from statemachines.tasks import commands
+from statemachines.tasks.commands import stepping
 from statemachines.tasks.facts import Facts
-from statemachines.tasks.machines.dispatch import Kind, Purpose
-from statemachines.tasks.model import Outcome, TaskState
+from statemachines.tasks.model import TaskState
 from statemachines.tasks.runs import Stand
 from statemachines.tasks.task import checking
 from statemachines.tasks.task.reserving import outside_source
 from statemachines.tasks.task.table import TASK
-from statemachines.tasks.workflow import STOPS, Action, Step, next_step
+from statemachines.tasks.vocabulary import Kind, Outcome, Purpose
+from statemachines.tasks.workflow.situation import STOPS, Action, NextStep
+from statemachines.tasks.workflow.table import next_step
 
 if TYPE_CHECKING:
     from statemachines.tasks.documents.requests import Request
@@ -94,7 +93,7 @@ class Everyday(Contracts, Reservations, Checks, Stages):
 
         Each step is a command of its own, so those taken stand even if a later one is refused.
         """
-        taken: list[Step] = []
+        taken: list[NextStep] = []
         done: list[str] = []
         while True:
             stop_if_cancelled()
@@ -102,7 +101,9 @@ class Everyday(Contracts, Reservations, Checks, Stages):
             facts = opened.facts()
             if state not in TASK.final and self._catch_up(opened, facts, on_progress):
                 continue
-            step = next_step(Instance(state, opened.task), facts, taken)
+            from statemachines.operations.tasks.describing import situation
+
+            step = next_step(situation(self._project.journal, state, opened, facts, taken))
             if step.action is Action.REFUSE:
                 raise Refused(*step.reasons)
             if step.action in STOPS:
@@ -130,14 +131,14 @@ class Everyday(Contracts, Reservations, Checks, Stages):
         reserve = reservation(opened, request, facts)
 
         def create(ledger: Ledger) -> None:
-            commands.create(ledger, opened.task, parent, now_ms())
+            stepping.create(ledger, opened.task, parent, now_ms())
 
         def both(ledger: Ledger) -> str:
             create(ledger)
             return reserve(ledger)
 
         if not checking.awaiting_baseline(opened.task, paths):
-            return self._progress(id, facts, Step(Action.LAUNCH, self._commit(both, opened, *files)), [])
+            return self._progress(id, facts, NextStep(Action.LAUNCH, self._commit(both, opened, *files)), [])
         self._rehearse_but_for_baselines(both)
         self._commit(create, opened, *files)
         return self.advance(id, on_progress)
@@ -150,13 +151,9 @@ class Everyday(Contracts, Reservations, Checks, Stages):
         return baselines.catch_up(self._project.journal, opened, facts, on_progress)
 
     def _take(
-        self, step: Step, state: TaskState, opened: OpenedTask, facts: Facts, on_progress: Progress | None
+        self, step: NextStep, state: TaskState, opened: OpenedTask, facts: Facts, on_progress: Progress | None
     ) -> str:
         task = opened.task
-        if step.action in (Action.VERIFY, Action.RECORD_WORK) and (
-            place := self._project.journal.find(CHECKOUT, opened.checkout_ids[0])
-        ):
-            require(same_kind_of_use(place.data, Read(Hold("", task.id))))  # another task's edit may be half made
         match step.action:
             case Action.BASELINE:
                 from statemachines.operations.tasks import baselines
@@ -187,17 +184,15 @@ class Everyday(Contracts, Reservations, Checks, Stages):
                 return "closed the task"
         return self._reserve_next(step, opened, facts, on_progress)
 
-    def _reserve_next(self, step: Step, opened: OpenedTask, facts: Facts, on_progress: Progress | None) -> str:
+    def _reserve_next(self, step: NextStep, opened: OpenedTask, facts: Facts, on_progress: Progress | None) -> str:
         kind = Kind.REVIEW if step.action is Action.REVIEW else None
         request = usual_request(opened, kind, Purpose.REPAIR if step.action is Action.REPAIR else Purpose.DELIVERY)
-        if request.work_packet and not request.work_packet.files:  # nothing was changed, so there is nothing to repair
-            request = usual_request(opened, kind, Purpose.DELIVERY)
         # Two callers who advance at once ask with one key, and get one dispatch.
         keyed = evolve(request, request_key=f"advance-{len(opened.task.attempts) + 1}")
         self._reserve(opened, keyed, facts, on_progress)
         return f"reserved a {kind or request.purpose}"
 
-    def _progress(self, id: str, facts: Facts, step: Step, done: list[str]) -> TaskView:
+    def _progress(self, id: str, facts: Facts, step: NextStep, done: list[str]) -> TaskView:
         launch = self._launch(self._open(id)[1], step.target, facts) if step.action is Action.LAUNCH else None
         return self._view(id, facts, step)._replace(launch=launch, steps=tuple(done))
 

@@ -11,7 +11,7 @@ from statemachines.kernel.errors import Refused, Unavailable
 from statemachines.operations.tasks import changes, jobs, tallies
 from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.operations.tasks.views import Progress
-from statemachines.tasks import commands
+from statemachines.tasks.commands import running
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.facts import Facts
 from statemachines.tasks.machines.dispatch import DISPATCH
@@ -84,7 +84,7 @@ def _take(
     known = next(filter(None, (opened.trials.recall(check, each, scratch=not in_place) for each in candidates)), None)
     try:
         if known:
-            journal.atomically(lambda ledger: commands.take_baseline(ledger, task.id, evolve(new, trial=known)))
+            journal.atomically(lambda ledger: running.take_baseline(ledger, task.id, evolve(new, trial=known)))
         else:
             job = jobs.new_job(opened, name, new.command, snapshot, label=f"{name}-baseline")
             # With no content to copy, as after a loss, the work is judged without this baseline.
@@ -93,7 +93,7 @@ def _take(
                     journal,
                     opened,
                     job,
-                    lambda ledger: commands.take_baseline(ledger, task.id, evolve(new, job=job)),
+                    lambda ledger: running.take_baseline(ledger, task.id, evolve(new, job=job)),
                     unattended=True,
                     scratch=not in_place,
                 )

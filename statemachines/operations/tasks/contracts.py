@@ -15,7 +15,8 @@ from statemachines.operations.tasks import changes
 from statemachines.operations.tasks.opened import EVIDENCE, OpenedTask, named_by_content, now_ms, reference
 from statemachines.operations.tasks.reading import Document, Reading
 from statemachines.operations.tasks.views import TaskView
-from statemachines.tasks import commands, events
+from statemachines.tasks import events
+from statemachines.tasks.commands import stepping
 from statemachines.tasks.documents.contract import Contract, required_of
 from statemachines.tasks.documents.intake import Intake, Limits, Mode
 from statemachines.tasks.documents.policy import Policy
@@ -45,7 +46,7 @@ class Contracts(Reading):
     ) -> TaskView:
         """Create a task from an intake: a file, which is then pinned, or a document, which is saved as one."""
         opened, *files = self._draft(id, intake, parent, checkout)
-        self._commit(lambda ledger: commands.create(ledger, opened.task, parent, now_ms()), opened, *files)
+        self._commit(lambda ledger: stepping.create(ledger, opened.task, parent, now_ms()), opened, *files)
         return self._view(id)
 
     def refresh_inputs(self, id: str, reason: str) -> TaskView:
@@ -66,7 +67,7 @@ class Contracts(Reading):
         new = _contract(Workspace(opened.home), opened.checkout, intake, file, old.policy, classification, old)
         if _terms(new) == _terms(old):
             repin = events.Repin(opened.facts(), file)
-            self._commit(lambda ledger: commands.send(ledger, id, repin), opened, *files)
+            self._commit(lambda ledger: stepping.send(ledger, id, repin), opened, *files)
         else:
             self._revise(opened, new, reason, *files)
         return self._view(id)
@@ -88,7 +89,7 @@ class Contracts(Reading):
         event = events.Revise(
             opened.facts(), evolve(contract, revision=opened.task.contract.revision + 1).sealed(), reason
         )
-        self._commit(lambda ledger: commands.revise(ledger, opened.task.id, event, now_ms()), opened, *files)
+        self._commit(lambda ledger: stepping.revise(ledger, opened.task.id, event, now_ms()), opened, *files)
 
     def _draft(
         self,
@@ -117,7 +118,11 @@ class Contracts(Reading):
         contract = _contract(workspace, where, intake, file, workspace.policy())
         head = workspace.snapshots.head(where)
         place = Place(host_name(), str(where), str(workspace.root), str(workspace.main_root), head)
-        opened = OpenedTask(workspace, Task(id, contract, place, "", write_paths=write_paths), self._project.journal)
+        opened = OpenedTask(
+            workspace,
+            Task(id=id, contract=contract, place=place, baseline="", write_paths=write_paths),
+            self._project.journal,
+        )
         if change := opened.settings_change():
             raise Refused(gates.settings_changed(change))
         _refuse_lost_settings(workspace)
@@ -210,18 +215,18 @@ def _contract(
     # A refresh takes up the project's new checks, and drops none.
     required = (*(old.project_checks if old else ()), *required_of(intake.mode, settings))
     return Contract(
-        intake,
-        file,
-        tuple(sources),
-        policy,
-        risk,
-        why,
-        settings.model_profile.route(risk),
-        tuple(dict.fromkeys(required)),
-        (old.check_settings if old else {}) | settings.checks,
-        tuple(path for path in intake.required_artifacts if path not in tracked),
-        classification,
-        old.revision if old else 1,
+        intake=intake,
+        intake_file=file,
+        sources=tuple(sources),
+        policy=policy,
+        risk=risk,
+        risk_reason=why,
+        route=settings.model_profile.route(risk),
+        project_checks=tuple(dict.fromkeys(required)),
+        check_settings=(old.check_settings if old else {}) | settings.checks,
+        outputs=tuple(path for path in intake.required_artifacts if path not in tracked),
+        classification=classification,
+        revision=old.revision if old else 1,
     ).sealed()
 
 

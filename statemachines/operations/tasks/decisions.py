@@ -11,8 +11,9 @@ from statemachines.operations.tasks import changes
 from statemachines.operations.tasks.opened import EVIDENCE, OpenedTask, nonce
 from statemachines.operations.tasks.reading import Document, Reading
 from statemachines.operations.tasks.views import Packet, TaskView
-from statemachines.tasks import commands, events
+from statemachines.tasks import events
 from statemachines.tasks.advice import task_command
+from statemachines.tasks.commands import stepping
 from statemachines.tasks.documents.decisions import Decision, GateDecision, Receipt
 from statemachines.tasks.task import gates
 from statemachines.workspace import evidence
@@ -52,7 +53,7 @@ class Outside(Reading):
         _, opened = self._open(id)
         given = _well_formed(id, receipt)
         event = events.ImportReceipt(opened.facts(since=[given.snapshot]), given)
-        self._commit(lambda ledger: commands.send(ledger, id, event))
+        self._commit(lambda ledger: stepping.send(ledger, id, event))
         return self._view(id)
 
     def accept(self, id: str, statement: str) -> TaskView:
@@ -63,17 +64,17 @@ class Outside(Reading):
         _, opened = self._open(id)
         contract, facts = opened.task.contract, opened.facts()
         decision = Decision(
-            id,
-            contract.hash,
-            opened.task.subject(facts),
-            "Product Owner",
-            "ACCEPTED",
-            datetime.now(UTC).isoformat(timespec="seconds"),
-            statement,
-            statement,
-            tuple(GateDecision(gate, "ACCEPTED", statement) for gate in contract.intake.gates_for_owner),
+            task_id=id,
+            contract_hash=contract.hash,
+            snapshot=opened.task.subject(facts),
+            actor="Product Owner",
+            decision="ACCEPTED",
+            decided_at=datetime.now(UTC).isoformat(timespec="seconds"),
+            statement=statement,
+            reference=statement,
+            manual_gates=tuple(GateDecision(gate, "ACCEPTED", statement) for gate in contract.intake.gates_for_owner),
         )
-        self._commit(lambda ledger: commands.send(ledger, id, events.Accept(facts, decision)))
+        self._commit(lambda ledger: stepping.send(ledger, id, events.Accept(facts, decision)))
         return self._view(id)
 
     def _record_acceptance(self, opened: OpenedTask, given: Document) -> None:
@@ -93,7 +94,7 @@ class Outside(Reading):
         hashed = (ref for ref in references if isinstance(ref, dict) and "sha256" in ref)
         cited += opened.adopt(documents.load(Evidence, ref, f"{source}: reference") for ref in hashed)
         event = events.Accept(opened.facts(cited=cited, since=[decision.snapshot]), decision, cited)
-        self._commit(lambda ledger: commands.send(ledger, opened.task.id, event))
+        self._commit(lambda ledger: stepping.send(ledger, opened.task.id, event))
 
 
 def _well_formed(id: str, receipt: Receipt | Document) -> Receipt:

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from statemachines.evidence import tolerance
 from statemachines.evidence.flags import MEANINGS
 from statemachines.evidence.wording import listing
-from statemachines.kernel.errors import Command, Reason
+from statemachines.kernel.errors import Command
 from statemachines.kernel.ledger import Reader
 from statemachines.kernel.lifecycle import Instance
-from statemachines.kernel.table import objections
 from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.operations.tasks.views import (
     BudgetView,
@@ -25,27 +24,41 @@ from statemachines.tasks import advice
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.documents.policy import ExternalMode
 from statemachines.tasks.facts import Evidence, Facts
-from statemachines.tasks.machines import budget
 from statemachines.tasks.machines.budget import BUDGET
 from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, DispatchState
-from statemachines.tasks.machines.job import Job, JobState, Status, failures
+from statemachines.tasks.machines.job import CriterionStatus, Job, JobState, failures
 from statemachines.tasks.model import Task, TaskState
 from statemachines.tasks.task import gates
 from statemachines.tasks.task.table import TASK
-from statemachines.tasks.workflow import Action, Step, next_step
+from statemachines.tasks.workflow.situation import Action, NextStep
+from statemachines.tasks.workflow.table import next_step
 
-_SLOTS = {Action.DELIVER: None, Action.REPAIR: "repair", Action.REVIEW: "review"}
+
+def situation(reader, state, opened, facts, taken=()):
+    from statemachines.operations.tasks.opened import now_ms
+    from statemachines.operations.tasks.reservations import usual_request
+    from statemachines.tasks.vocabulary import Purpose
+    from statemachines.tasks.workflow.situation import Situation
+
+    return Situation(
+        reader=reader,
+        state=state,
+        task=opened.task,
+        facts=facts,
+        checkout_id=opened.checkout_ids[0],
+        now_ms=now_ms(),
+        find_repairable=lambda: usual_request(opened, None, Purpose.REPAIR).work_packet.files,
+        taken=taken,
+    )
 
 
-def task_view(reader: Reader, state: TaskState, opened: OpenedTask, facts: Facts, step: Step | None = None) -> TaskView:
+def task_view(
+    reader: Reader, state: TaskState, opened: OpenedTask, facts: Facts, step: NextStep | None = None
+) -> TaskView:
     task, contract = opened.task, opened.task.contract
     spend = reader.get(BUDGET, task.id).data
-    step = step or next_step(Instance(state, task), facts)
-    waiting = (
-        step.reasons
-        if step.action in (Action.ASK, Action.REFUSE, Action.BASELINE)
-        else _over_budget(reader, task, step)
-    )
+    step = step or next_step(situation(reader, state, opened, facts))
+    waiting = step.reasons if step.action in (Action.ASK, Action.REFUSE, Action.BASELINE) else ()
     judged = task.work.snapshot if task.work and state is TaskState.DONE else facts.snapshot
     runs = (task.deciding_run(name, judged) for name in dict.fromkeys(run.job.check for run in task.runs))
     return TaskView(
@@ -175,11 +188,11 @@ def criteria_views(state: TaskState, task: Task, facts: Facts) -> Iterator[Crite
     decided = {gate.id: gate.decision == "ACCEPTED" for gate in decision.manual_gates} if decision else {}
     for criterion in task.contract.intake.acceptance:
         result = measured.get(criterion.id)
-        if result and not (criterion.manual and result.status is Status.PASS):
+        if result and not (criterion.manual and result.status is CriterionStatus.PASS):
             yield CriterionView(criterion.id, result.status, result.detail)
             continue
         met = decided.get(criterion.id) if criterion.manual else review.criteria_met if review else None
-        status = Status.UNVERIFIED if met is None else Status.PASS if met else Status.FAIL
+        status = CriterionStatus.UNVERIFIED if met is None else CriterionStatus.PASS if met else CriterionStatus.FAIL
         yield CriterionView(
             criterion.id, status, f"judged by the {'Product Owner' if criterion.manual else 'reviewer'}"
         )
@@ -189,22 +202,7 @@ def _shown(opened: OpenedTask, file: Evidence | None) -> Evidence | None:
     return Evidence(opened.shown(file.path), file.sha256) if file else None
 
 
-def _over_budget(reader: Reader, task: Task, step: Step) -> tuple[Reason, ...]:
-    if step.action not in _SLOTS:
-        return ()
-    unaffordable = tuple(
-        reason
-        for id in task.lineage
-        for reason in objections(
-            budget.AFFORDABLE,
-            reader.get(BUDGET, id).data,
-            budget.Charge("", _SLOTS[step.action] if id == task.id else None),
-        )
-    )
-    return unaffordable and (*unaffordable, *step.reasons)
-
-
-def _next_commands(reader: Reader, task: Task, step: Step) -> tuple[Command, ...]:
+def _next_commands(reader: Reader, task: Task, step: NextStep) -> tuple[Command, ...]:
     match step.action:
         case Action.NOTHING:
             return ()

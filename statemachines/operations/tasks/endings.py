@@ -8,7 +8,7 @@ from attrs import evolve
 from statemachines.kernel.errors import Failure
 from statemachines.kernel.ledger import Ledger
 from statemachines.operations.tasks.opened import OpenedTask
-from statemachines.tasks import commands
+from statemachines.tasks.commands import dispatching
 from statemachines.tasks.machines import dispatch
 from statemachines.tasks.machines.dispatch import DISPATCH
 
@@ -23,4 +23,4 @@ def settlement(opened: OpenedTask, id: str, ending: dispatch.Ending) -> Callable
             opened.keep_untracked()
             snapshot = opened.snapshot()
             ending = evolve(ending, snapshot=snapshot, stray_paths=opened.changed(current.snapshot, snapshot))
-    return lambda ledger: commands.settle(ledger, current.task, id, ending, settings)
+    return lambda ledger: dispatching.settle(ledger, current.task, id, ending, settings)

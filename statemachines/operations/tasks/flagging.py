@@ -15,7 +15,7 @@ from statemachines.evidence.steering import steers_tests
 from statemachines.operations.tasks import tallies
 from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.tasks.machines.dispatch import DISPATCH
-from statemachines.tasks.runs import Run, Stand
+from statemachines.tasks.runs import CheckRun, Stand
 from statemachines.workspace.environment import check_environment
 from statemachines.workspace.installed import lacking
 
@@ -48,7 +48,7 @@ def _strays(opened: OpenedTask, change: Change) -> Found:
     return ((Kind.STRAY_CHANGE, path) for path in (*unowned, *others))
 
 
-def _in_the_edits(opened: OpenedTask, change: Change, runs: list[Run]) -> Found:
+def _in_the_edits(opened: OpenedTask, change: Change, runs: list[CheckRun]) -> Found:
     contract = opened.task.contract
     checks = [evolve(contract.settings_of(run.job.check), command=run.job.command) for run in runs]
     befores = (tallies.before_of(opened, run.job.check) or Before() for run in runs)
@@ -72,7 +72,7 @@ def _edits(opened: OpenedTask, change: Change) -> Iterator[Edit]:
     yield from snapshots.edits(change.before, change.after, sorted(earlier))
 
 
-def _in_a_run(opened: OpenedTask, change: Change, run: Run) -> Found:
+def _in_a_run(opened: OpenedTask, change: Change, run: CheckRun) -> Found:
     task, check, trial = opened.task, run.job.check, run.trial
     if trial is None or run.tally is None:
         return

@@ -10,7 +10,7 @@ from statemachines.evidence.checks import DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS
 from statemachines.evidence.comparison import passing
 from statemachines.evidence.scope import outside
 from statemachines.journal.journal import Journal
-from statemachines.kernel.errors import Reason, Refused
+from statemachines.kernel.errors import require
 from statemachines.kernel.ledger import Ledger, Reader, Rehearsal
 from statemachines.operations.cancellation import stop_if_cancelled
 from statemachines.operations.tasks import tallies
@@ -24,8 +24,8 @@ from statemachines.operations.tasks.opened import (
     task_folder,
 )
 from statemachines.operations.tasks.views import Progress
-from statemachines.tasks import commands, measurement
-from statemachines.tasks.advice import task_command
+from statemachines.tasks import measurement
+from statemachines.tasks.commands import running
 from statemachines.tasks.facts import Evidence
 from statemachines.tasks.machines.job import End, Job
 from statemachines.tasks.model import Task
@@ -46,14 +46,14 @@ def new_job(
     asked = timeout_ms or pinned.timeout_ms or DEFAULT_TIMEOUT_MS
     timeout = _before_deadline(opened.reader, task, min(asked, pinned.timeout_ms or MAX_TIMEOUT_MS))
     return Job(
-        f"{task.id}-{run}",
-        task.id,
-        check,
-        command,
-        timeout,
-        snapshot,
-        task.contract.hash,
-        f"{task_folder(task.id)}/jobs/{run}",
+        id=f"{task.id}-{run}",
+        task=task.id,
+        check=check,
+        command=command,
+        timeout_ms=timeout,
+        snapshot=snapshot,
+        contract_hash=task.contract.hash,
+        folder=f"{task_folder(task.id)}/jobs/{run}",
         capped=timeout == pinned.timeout_ms,
         manner=pinned.manner,
         environment=environment_digest(),
@@ -154,17 +154,17 @@ def record(journal: Journal, opened: OpenedTask, job: Job, result: jobs.JobResul
     opened.write(file, content)
     changed = opened.changed(job.snapshot, result.snapshot_after)
     end = End(
-        result.ending,
-        result.exit_code,
-        result.snapshot_after,
-        result.detail,
-        result.duration_ms,
-        changed[:100],
-        log,
-        file,
-        tuple(captured.values()),
-        measured,
-        trial,
+        ending=result.ending,
+        exit_code=result.exit_code,
+        snapshot=result.snapshot_after,
+        detail=result.detail,
+        duration_ms=result.duration_ms,
+        changed=changed[:100],
+        log=log,
+        receipt=file,
+        captured=tuple(captured.values()),
+        measured=measured,
+        trial=trial,
         tidied=bool(changed) and not outside(task.write_paths, changed, opened.ignores_case),
     )
     run = next((run for run in task.runs if run.job.id == job.id), None)
@@ -174,7 +174,7 @@ def record(journal: Journal, opened: OpenedTask, job: Job, result: jobs.JobResul
     mended = tuple(passing(granted, observed)) if observed else ()
 
     def note(ledger: Ledger) -> None:
-        commands.end_job(ledger, job.task, job.id, end, tally)
+        running.end_job(ledger, job.task, job.id, end, tally)
         if mended:
             tolerance.lapse(ledger, opened.project_id, job.check, mended)
 
@@ -184,12 +184,7 @@ def record(journal: Journal, opened: OpenedTask, job: Job, result: jobs.JobResul
 
 
 def _before_deadline(reader: Reader, task: Task, timeout: int) -> int:
-    """A job starts before its task's deadline."""
-    if (deadline := commands.deadline_ms(reader, task)) is None:
-        return timeout
-    if (left := deadline[0] - now_ms()) <= 0:
-        lift = task_command(deadline[1], "lift", "--ceiling", "durationMs", "--reason", "approved")
-        raise Refused(
-            Reason("check-timed-out", f"the deadline of {deadline[1]} has passed", f"an operator runs: {lift}")
-        )
-    return min(timeout, left)
+    now = now_ms()
+    require(running.before_the_deadline(reader, task, now))
+    deadline = running.deadline_ms(reader, task)
+    return timeout if deadline is None else min(timeout, deadline - now)

@@ -16,9 +16,10 @@ from statemachines.kernel.errors import InvalidInput
 from statemachines.kernel.ledger import Reader
 from statemachines.operations.tasks import changes
 from statemachines.tasks.facts import Evidence, Facts, SettingsChange
-from statemachines.tasks.machines.dispatch import COMPLETED, Dispatch, Kind
+from statemachines.tasks.machines.dispatch import COMPLETED, Dispatch
 from statemachines.tasks.model import Task, TaskState
 from statemachines.tasks.task.table import TASK
+from statemachines.tasks.vocabulary import Kind
 from statemachines.workspace import evidence
 from statemachines.workspace.paths import FOLDER, ignores_case, inside
 from statemachines.workspace.root import Workspace

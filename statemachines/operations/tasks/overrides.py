@@ -14,7 +14,8 @@ from statemachines.operations.tasks.endings import settlement
 from statemachines.operations.tasks.opened import OpenedTask, named_by_content, task_folder
 from statemachines.operations.tasks.reading import Document, Reading
 from statemachines.operations.tasks.views import DispatchView, Progress, TaskView
-from statemachines.tasks import commands, events
+from statemachines.tasks import events
+from statemachines.tasks.commands import stepping
 from statemachines.tasks.facts import Evidence
 from statemachines.tasks.machines import budget, dispatch
 from statemachines.tasks.machines.budget import BUDGET, Metric
@@ -54,7 +55,7 @@ class Overrides(Reading):
     def lift(self, id: str, ceiling: Metric | str, reason: str) -> TaskView:
         """Remove the ceiling on time (and with it the deadline) or on cost."""
         event = budget.Lift(documents.load(Metric, ceiling, "ceiling"), documents.load(Text, reason, "reason"))
-        self._commit(lambda ledger: commands.extend(ledger, id, event))
+        self._commit(lambda ledger: stepping.extend(ledger, id, event))
         return self._view(id)
 
     def dispatch_reconcile(self, id: str, dispatch_id: str, request: "Reconciliation | Document") -> DispatchView:
@@ -108,7 +109,7 @@ class Overrides(Reading):
         waivers = tolerating.waivers(opened, reason, named)
 
         def grant(ledger: Ledger) -> None:
-            commands.send(ledger, id, events.Tolerate(waivers))
+            stepping.send(ledger, id, events.Tolerate(waivers))
             for waiver in waivers:
                 if lasting := tuple(test for test in waiver.tests if test not in tallies.FOR_ONE_TASK):
                     tolerance.grant(ledger, opened.project_id, tolerance.Grant(waiver.check, lasting, reason, id))
@@ -127,7 +128,7 @@ class Overrides(Reading):
         journal, opened = self._project.journal, self._still_open(id)
         befores = {check: tallies.before_of(opened, check) for check in opened.task.contract.required_checks}
         lacking = tuple(check for check, before in befores.items() if before is None or before.start is None)
-        self._commit(lambda ledger: commands.send(ledger, id, events.SkipBaseline(lacking, reason)))
+        self._commit(lambda ledger: stepping.send(ledger, id, events.SkipBaseline(lacking, reason)))
         if any(baseline.is_running for baseline in opened.task.baselines):
             jobs.collect(journal, opened, stop=True)
         jobs.recount(journal, opened.again())
@@ -151,13 +152,13 @@ class Overrides(Reading):
     def _still_open(self, id: str) -> OpenedTask:
         state, opened = self._open(id)
         if state in TASK.final:
-            raise Refused(commands.ended(id, state))
+            raise Refused(stepping.ended(id, state))
         return opened
 
     def waive_merge(self, id: str, child: str, reason: str) -> TaskView:
         """Let a task close although its checkout does not hold a child's files exactly as the child left them."""
         event = events.WaiveMerge(child, documents.load(Text, reason, "reason"))
-        self._commit(lambda ledger: commands.send(ledger, id, event))
+        self._commit(lambda ledger: stepping.send(ledger, id, event))
         return self._view(id)
 
     def _extend(
@@ -175,7 +176,7 @@ class Overrides(Reading):
         cited = reference if files else opened.adopt([reference])[0]
         unmet = [] if files else [Reason("bad-extension", r.message, r.fix) for r in _reference_intact(opened, cited)]
         self._commit(
-            lambda ledger: commands.extend(ledger, id, kind(previous, limit, reason, cited), unmet), opened, *files
+            lambda ledger: stepping.extend(ledger, id, kind(previous, limit, reason, cited), unmet), opened, *files
         )
         return self._view(id)
 

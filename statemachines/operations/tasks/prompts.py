@@ -12,10 +12,11 @@ from statemachines.operations.tasks import changes
 from statemachines.operations.tasks.opened import OpenedTask, named_by_content, task_folder
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.facts import Facts
-from statemachines.tasks.machines.dispatch import Dispatch, Kind, Purpose
-from statemachines.tasks.machines.job import Status
+from statemachines.tasks.machines.dispatch import Dispatch
+from statemachines.tasks.machines.job import CriterionStatus
 from statemachines.tasks.model import Task, TaskState
-from statemachines.tasks.runs import Run
+from statemachines.tasks.runs import CheckRun
+from statemachines.tasks.vocabulary import Kind, Purpose
 
 MAX_LISTED = 200
 DIFF_CHARACTERS = 40_000
@@ -104,7 +105,7 @@ def _review(opened: OpenedTask, dispatch: Dispatch, earlier: Sequence[Dispatch],
     yield from _diff(opened, "".join(changes.patch_of(opened, change)))
 
 
-def _outcome(opened: OpenedTask, run: Run) -> str:
+def _outcome(opened: OpenedTask, run: CheckRun) -> str:
     job, tally = run.job, run.tally
     notes = [str(run.trial)] if run.trial and run.trial.results else []
     at_start = next((b.trial for b in opened.task.baselines_of(job.check) if b.is_usable), None)
@@ -184,7 +185,7 @@ def _failures(opened: OpenedTask, facts: Facts) -> Iterator[str]:
             if run.tally and (run.tally.inherited or run.tally.dropped):
                 yield "Mend a failure from the start only if the objective covers it, and never by dropping its test."
     for criterion, result in task.criteria(facts.snapshot):
-        if result.status is Status.FAIL:
+        if result.status is CriterionStatus.FAIL:
             yield f"{_quoted(criterion.id)} fails: {_quoted(result.detail)}"
 
 

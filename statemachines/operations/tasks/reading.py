@@ -24,7 +24,7 @@ from statemachines.tasks.machines.budget import BUDGET
 from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, DispatchState
 from statemachines.tasks.model import TaskState
 from statemachines.tasks.task.table import TASK
-from statemachines.tasks.workflow import Step
+from statemachines.tasks.workflow.situation import NextStep
 from statemachines.workspace.root import Workspace
 
 if TYPE_CHECKING:
@@ -136,7 +136,7 @@ class Reading(Service):
         base = start if start and wanted and Workspace.find(start).root == opened.checkout else opened.checkout
         return changes.diff(state, opened, [base / path for path in wanted], documents.load(int, page, "page"))
 
-    def _view(self, id: str, facts: Facts | None = None, step: Step | None = None) -> TaskView:
+    def _view(self, id: str, facts: Facts | None = None, step: NextStep | None = None) -> TaskView:
         state, opened = self._open(id)
         facts = facts or opened.facts()
         with self._project.journal.reading() as reader:

@@ -10,7 +10,8 @@ from statemachines.kernel.ledger import Reader
 from statemachines.operations.tasks import changes, describing
 from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.tasks.facts import Evidence, Facts
-from statemachines.tasks.model import Outcome, TaskState
+from statemachines.tasks.model import TaskState
+from statemachines.tasks.vocabulary import Outcome
 
 _MARKUP = re.compile(r"[\\`*\[\]|~#!$]|(?<!\w)_|_(?!\w)|(?<=\w):(?=//)")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})

@@ -17,12 +17,13 @@ from statemachines.operations.tasks.contracts import refuse_unmeasurable
 from statemachines.operations.tasks.opened import EVIDENCE, OpenedTask, nonce, now_ms
 from statemachines.operations.tasks.reading import Document, Reading
 from statemachines.operations.tasks.views import DispatchView, Launch, Progress
-from statemachines.tasks import commands
-from statemachines.tasks.advice import task_command
+from statemachines.tasks import advice
+from statemachines.tasks.commands import dispatching
 from statemachines.tasks.documents.roles import role_for
 from statemachines.tasks.facts import Evidence, Facts
-from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, Kind, Purpose
+from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch
 from statemachines.tasks.task import checking
+from statemachines.tasks.vocabulary import Kind, Purpose
 from statemachines.workspace.paths import inside
 from statemachines.workspace.root import Workspace
 
@@ -118,23 +119,23 @@ def reservation(opened: OpenedTask, request: "Request", facts: Facts | None = No
     unmet = list(_repair_bounded(opened, paths, files)) if repair else []
     id = f"{task.id}-{len(task.attempts) + 1}-{nonce()}"
     new = Dispatch(
-        id,
-        task.id,
-        request.kind,
-        request.purpose,
-        request.agent or role_for(request.kind, request.purpose, task.contract.risk),
-        request.reason,
-        files if repair and request.kind is Kind.IMPLEMENTATION else paths,
-        packet.checks if packet else task.contract.required_checks,
-        cited,
-        f"{EVIDENCE}/handoffs/{id}.md",
-        opened.checkout_ids[0],
-        task.contract.hash,
-        seen.snapshot,
+        id=id,
+        task=task.id,
+        kind=request.kind,
+        purpose=request.purpose,
+        agent=request.agent or role_for(request.kind, request.purpose, task.contract.risk),
+        reason=request.reason,
+        write_paths=files if repair and request.kind is Kind.IMPLEMENTATION else paths,
+        checks=packet.checks if packet else task.contract.required_checks,
+        cited=cited,
+        handoff_path=f"{EVIDENCE}/handoffs/{id}.md",
+        checkout_id=opened.checkout_ids[0],
+        contract_hash=task.contract.hash,
+        snapshot=seen.snapshot,
     )
     opened.keep_untracked()
     (opened.home / new.handoff_path).parent.mkdir(parents=True, exist_ok=True)
-    return lambda ledger: commands.reserve(
+    return lambda ledger: dispatching.reserve(
         ledger,
         new,
         seen,
@@ -155,8 +156,8 @@ def usual_request(opened: OpenedTask, kind: Kind | None, purpose: Purpose) -> "R
     kind = kind or (Kind.ANALYSIS if purpose is Purpose.QA else task.work_kind)
     if purpose is Purpose.REPAIR:
         files = _files_to_repair(opened) if kind is Kind.IMPLEMENTATION else task.contract.intake.analysis_artifacts
-        return Request(kind, purpose=purpose, work_packet=WorkPacket(files, task.contract.required_checks))
-    return Request(kind, purpose=purpose, write_paths=task.write_paths if kind is Kind.IMPLEMENTATION else ())
+        return Request(kind=kind, purpose=purpose, work_packet=WorkPacket(files, task.contract.required_checks))
+    return Request(kind=kind, purpose=purpose, write_paths=task.write_paths if kind is Kind.IMPLEMENTATION else ())
 
 
 def resolved(checkout: Path, paths: tuple[str, ...]) -> tuple[str, ...]:
@@ -173,20 +174,18 @@ def _ignored(opened: OpenedTask, paths: Sequence[str]) -> tuple[str, ...]:
 
 def _repair_bounded(opened: OpenedTask, write_paths: tuple[str, ...], files: tuple[str, ...]) -> Iterator[Reason]:
     """A repair has a work packet that names exact files, and may write nothing else."""
-    fix = (
-        f"name the files in workPacket.files, or run: {task_command(opened.task.id, 'reserve', '--purpose', 'repair')}"
-    )
     if not files:
-        fix = task_command(opened.task.id, "reserve", "--purpose", "repair", "--write", "FILE")
-        yield Reason("repair-unbounded", "the repair has no workPacket with files", fix)
+        name_them = advice.reserve(opened.task.id, "--purpose", "repair", "--write", advice.FILE)
+        yield Reason.mended_by("repair-unbounded", "the repair has no workPacket with files", name_them)
         return
+    fix = "name the files in workPacket.files, or run:", advice.repair(opened.task.id)
     for file in files:
         path = opened.checkout / file
         if os.path.isdir(path) or (re.search("[*?]", file) and not os.path.exists(path)):
-            yield Reason("repair-unbounded", f"{file} is not one exact file", fix)
+            yield Reason.mended_by("repair-unbounded", f"{file} is not one exact file", *fix)
     for owned in write_paths:
         if not any(covers(owned, file) for file in files):
-            yield Reason("repair-unbounded", f"{owned} is not among the work packet's files", fix)
+            yield Reason.mended_by("repair-unbounded", f"{owned} is not among the work packet's files", *fix)
 
 
 def _files_to_repair(opened: OpenedTask) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from statemachines.kernel import documents
 from statemachines.kernel.documents import Text
 from statemachines.kernel.errors import InvalidInput, Refused
 from statemachines.kernel.ledger import Ledger, Reader
-from statemachines.tasks.machines.session import BOUND, SESSION, Bind, Session, Unbind
+from statemachines.tasks.machines.session import BOUND, SESSION, Bind, Binding, Unbind
 
 if TYPE_CHECKING:
     from statemachines.operations.project import Project
@@ -39,21 +39,21 @@ class Sessions:
 
     def bind(self, id: str, session: str) -> None:
         """Hold a session to a task. It can move within that task's tree, and beyond once its own has ended."""
-        from statemachines.tasks import commands
         from statemachines.tasks.advice import task_command
+        from statemachines.tasks.commands import stepping
         from statemachines.tasks.machines.budget import BUDGET, Metric
         from statemachines.tasks.task.table import TASK
 
         def bind(ledger: Ledger) -> None:
             state, task = ledger.get(TASK, id)
             if state in TASK.final:
-                raise Refused(commands.ended(id, state))
+                raise Refused(stepping.ended(id, state))
             for owner in task.lineage:
                 if Metric.COST in ledger.get(BUDGET, owner).data.ceilings:
                     lift = task_command(owner, "lift", "--ceiling", Metric.COST, "--reason", "it cannot be measured")
                     problem = f"{owner}: limits.maxCostUsd cannot be held to, because Claude Code reports no cost"
                     raise InvalidInput.of(problem, fix=f"an operator runs: {lift}")
-            current = (ledger.find(SESSION, session) or ledger.create(SESSION, session, Session())).data
+            current = (ledger.find(SESSION, session) or ledger.create(SESSION, session, Binding())).data
             if current.lineage != task.lineage:
                 nearest = _nearest_open(ledger, current)
                 ledger.send(SESSION, session, Bind(task.lineage, nearest[1].id if nearest else None))
@@ -85,8 +85,9 @@ class Sessions:
                 return None
             from statemachines.operations.tasks.opened import OpenedTask
             from statemachines.tasks.machines.budget import BUDGET
-            from statemachines.tasks.machines.dispatch import DISPATCH, Kind
+            from statemachines.tasks.machines.dispatch import DISPATCH
             from statemachines.tasks.task.table import TASK
+            from statemachines.tasks.vocabulary import Kind
 
             state, task = nearest
             sites = {task.id: OpenedTask(self._project.workspace, task, reader)}
@@ -106,7 +107,7 @@ class Sessions:
         return Scene(state, task, sites[task.id].checkout, tuple(in_flight))
 
 
-def _nearest_open(reader: Reader, session: Session) -> "tuple[TaskState, Task] | None":
+def _nearest_open(reader: Reader, session: Binding) -> "tuple[TaskState, Task] | None":
     if not session.lineage:
         return None
     from statemachines.tasks.task.table import TASK

@@ -14,13 +14,15 @@ from statemachines.operations.tasks.decisions import Outside
 from statemachines.operations.tasks.opened import EVIDENCE, OpenedTask, named_by_content, task_folder
 from statemachines.operations.tasks.reading import Document
 from statemachines.operations.tasks.views import TaskView
-from statemachines.tasks import commands, events
+from statemachines.tasks import events
 from statemachines.tasks.advice import task_command
+from statemachines.tasks.commands import stepping
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.facts import Evidence, Facts
-from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, Kind
-from statemachines.tasks.model import Comparison, Outcome, Report, TaskState
+from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch
+from statemachines.tasks.model import Comparison, Report, TaskState
 from statemachines.tasks.task.table import TASK
+from statemachines.tasks.vocabulary import Kind, Outcome
 from statemachines.workspace import evidence
 from statemachines.workspace.paths import inside
 from statemachines.workspace.snapshot import ANYTHING
@@ -75,19 +77,19 @@ class Stages(Outside):
         heading = f"contract {contract.hash}\n{old} {opened.sha256(old)}\n{new} {facts.artifacts[new]}\n\n"
         receipt = named_by_content(f"{task_folder(id)}/comparison", ".diff", heading + patch)
         event = events.Compare(facts, Comparison(Evidence(new, facts.artifacts[new]), receipt[0]))
-        self._commit(lambda ledger: commands.send(ledger, id, event), opened, receipt)
+        self._commit(lambda ledger: stepping.send(ledger, id, event), opened, receipt)
         return Evidence(opened.shown(receipt[0].path), receipt[0].sha256)
 
     def checkpoint(self, id: str, reason: str) -> TaskView:
         """Note where work stands, for `resume` to show."""
         event = events.Checkpoint(documents.load(Text, reason, "reason"))
-        self._commit(lambda ledger: commands.send(ledger, id, event))
+        self._commit(lambda ledger: stepping.send(ledger, id, event))
         return self._view(id)
 
     def check(self, id: str) -> None:
         """Raise what `close` would raise, and change nothing."""
         event = events.Close(self._open(id)[1].facts())
-        self._rehearse(lambda ledger: commands.end(ledger, id, event))
+        self._rehearse(lambda ledger: stepping.end(ledger, id, event))
 
     def close(self, id: str) -> TaskView:
         """The only way to DONE. Every gate is checked afresh."""
@@ -102,23 +104,23 @@ class Stages(Outside):
 
         event = events.Cancel(documents.load(Text, reason, "reason"))
         state, opened = self._open(id)
-        self._rehearse(lambda ledger: commands.end(ledger, id, event))
+        self._rehearse(lambda ledger: stepping.end(ledger, id, event))
         collect(self._project.journal, opened, stop=True)
         with suppress(Failure, OSError):  # cancelling always works
             event = evolve(event, change=changes.change_of(state, opened))
-        self._commit(lambda ledger: commands.end(ledger, id, event))
+        self._commit(lambda ledger: stepping.end(ledger, id, event))
         self._outlive_worktree(opened)
         return self._view(id)
 
     def _close(self, opened: OpenedTask, facts: Facts) -> None:
         task = opened.task
         left: dict[str, str | None] = {}
-        heir = commands.open_ancestor(self._project.journal, task)
+        heir = stepping.open_ancestor(self._project.journal, task)
         if heir and OpenedTask(opened.workspace, heir, opened.reader).checkout != opened.checkout:
             changed = changes.files_in(opened, changes.change_of(TaskState.REVIEW, opened, facts.snapshot))
             # With no record of what it changed, nothing can show that it was merged.
             left |= dict.fromkeys(changed, "unknown") if changed == ANYTHING else opened.fingerprints(changed)
-        self._commit(lambda ledger: commands.end(ledger, task.id, events.Close(facts), left))
+        self._commit(lambda ledger: stepping.end(ledger, task.id, events.Close(facts), left))
         self._outlive_worktree(opened)
 
     def _outlive_worktree(self, opened: OpenedTask) -> None:
@@ -135,7 +137,9 @@ class Stages(Outside):
         dispatch = self._project.journal.get(DISPATCH, id).data
         facts = opened.facts(dispatch=dispatch, snapshot=snapshot)
         assessment = dispatch.review.assessment if dispatch.review and stage is Kind.REVIEW else None
-        event = events.Record(facts, stage, dispatch, facts.snapshot, (), assessment)
+        event = events.Record(
+            facts=facts, stage=stage, dispatch=dispatch, snapshot=facts.snapshot, cited=(), assessment=assessment
+        )
         self._record_stage(opened, event)
 
     def _record_payload(self, opened: OpenedTask, stage: Kind, given: Document) -> None:
@@ -147,7 +151,15 @@ class Stages(Outside):
         facts = opened.facts(dispatch=dispatch, cited=cited, since=[payload.snapshot])
         assessment = payload.assessment if isinstance(payload, ReviewPayload) else None
         handoff = payload.evidence.sha256 if payload.evidence and assessment else None
-        event = events.Record(facts, stage, dispatch, payload.snapshot, cited, assessment, handoff)
+        event = events.Record(
+            facts=facts,
+            stage=stage,
+            dispatch=dispatch,
+            snapshot=payload.snapshot,
+            cited=cited,
+            assessment=assessment,
+            handoff_sha256=handoff,
+        )
         self._record_stage(opened, event)
 
     def _record_stage(self, opened: OpenedTask, event: events.Record) -> None:
@@ -156,13 +168,13 @@ class Stages(Outside):
         if event.stage is Kind.IMPLEMENTATION and task.mode is Mode.IMPLEMENT and now:
             from statemachines.operations.tasks import flagging, jobs
 
-            self._rehearse(lambda ledger: commands.record(ledger, task.id, event))
+            self._rehearse(lambda ledger: stepping.record(ledger, task.id, event))
             change = changes.change_now(opened, now)
             event = evolve(event, change=change, flags=flagging.flags_on(opened, change))
             for run in task.runs:
                 if run.job.by_worker and (run.job.snapshot, run.job.environment) == (now, event.facts.environment):
                     jobs.offer_as_baseline(opened, run.job)
-        self._commit(lambda ledger: commands.record(ledger, task.id, event))
+        self._commit(lambda ledger: stepping.record(ledger, task.id, event))
 
     def _record_report(self, state: TaskState, opened: OpenedTask, given: Document) -> None:
         """A stage, receipt or decision is for the source as it is now."""
@@ -200,5 +212,5 @@ class Stages(Outside):
         pinned = (*cited, *(Evidence(path, facts.artifacts[path]) for path in required if path in facts.artifacts))
         kind = events.ReportSuccess if outcome is Outcome.SUCCESS else events.ReportProblem
         event = kind(facts, Report(outcome, summary, task.subject(facts), file[0], pinned))
-        self._commit(lambda ledger: commands.send(ledger, task.id, event), opened, file)
+        self._commit(lambda ledger: stepping.send(ledger, task.id, event), opened, file)
         return file[0]

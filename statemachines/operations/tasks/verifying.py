@@ -15,8 +15,8 @@ from statemachines.operations.tasks.describing import job_view
 from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.operations.tasks.reading import Reading
 from statemachines.operations.tasks.views import JobView, Progress
-from statemachines.tasks import commands
 from statemachines.tasks.advice import task_command
+from statemachines.tasks.commands import running
 from statemachines.tasks.facts import Facts
 from statemachines.tasks.machines.job import JOB, Job
 
@@ -101,7 +101,7 @@ class Checks(Reading):
         job = jobs.new_job(opened, name, command, seen.snapshot, timeout_ms or usual)
         job = evolve(job, id=keyed, request=request) if key else job
         try:
-            start = partial(commands.start_job, job=job, facts=seen)
+            start = partial(running.start_job, job=job, facts=seen)
             jobs.launch(self._project.journal, opened, job, start, unattended=background)
         except Refused:
             if not (key and self._repeats(keyed, key, request)):

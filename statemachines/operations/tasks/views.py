@@ -15,9 +15,10 @@ from statemachines.tasks.documents.decisions import Receipt
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.documents.policy import Risk, Route
 from statemachines.tasks.facts import Evidence
-from statemachines.tasks.machines.dispatch import DispatchState, Kind, Purpose, Usage
-from statemachines.tasks.machines.job import JobState, Status
+from statemachines.tasks.machines.dispatch import DispatchState, Usage
+from statemachines.tasks.machines.job import CriterionStatus, JobState
 from statemachines.tasks.model import TaskState
+from statemachines.tasks.vocabulary import Kind, Purpose
 
 Progress: TypeAlias = Callable[[str, float, str], None]
 """Called now and then with a check's name, the seconds that it has run, and the last line of its log."""
@@ -153,7 +154,7 @@ class TaskSummary(NamedTuple):
 
 class CriterionView(NamedTuple):
     id: str
-    status: Status
+    status: CriterionStatus
     detail: str
 
 

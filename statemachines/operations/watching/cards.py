@@ -16,8 +16,9 @@ from statemachines.operations.watching.index import Key, Row, Standing
 from statemachines.operations.watching.shared import Sites
 from statemachines.tasks.facts import Facts
 from statemachines.tasks.machines.dispatch import CLAIMED, IN_FLIGHT
-from statemachines.tasks.model import Outcome, Report, TaskState
+from statemachines.tasks.model import Report, TaskState
 from statemachines.tasks.task.table import TASK
+from statemachines.tasks.vocabulary import Outcome
 
 SUPERVISED = (TASK, CYCLE)
 """The machines whose instances have a standing."""

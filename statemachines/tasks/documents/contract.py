@@ -12,7 +12,7 @@ from statemachines.tasks.documents.policy import Policy, Risk, Route, Settings
 from statemachines.tasks.facts import Evidence
 
 
-@frozen
+@frozen(kw_only=True)
 class Contract:
     intake: Intake
     intake_file: Evidence

@@ -8,7 +8,7 @@ from statemachines.evidence.review import Finding, Verdict
 from statemachines.kernel.documents import Text
 
 
-@frozen
+@frozen(kw_only=True)
 class Receipt:
     """An external reviewer's decision."""
 
@@ -37,7 +37,7 @@ class GateDecision:
     reference: Any
 
 
-@frozen
+@frozen(kw_only=True)
 class Decision:
     """The Product Owner's decision."""
 

@@ -11,7 +11,7 @@ from statemachines.kernel import documents
 from statemachines.kernel.documents import Text
 from statemachines.kernel.errors import InvalidInput
 from statemachines.tasks.facts import Evidence
-from statemachines.tasks.machines.dispatch import Handoff, Review
+from statemachines.tasks.vocabulary import Handoff, Review
 
 MAX_BYTES = 2 * 2**20
 REVIEW_FENCE = "nccgs-review"
@@ -26,7 +26,7 @@ _QUALIFIED = re.compile(r"\b(partial(ly)?|partly|mostly|almost|except|not yet|in
 _PARTIAL = re.compile(r"partial\b", re.IGNORECASE)
 
 
-@frozen
+@frozen(kw_only=True)
 class ReviewBlock:
     schema_version: Literal[1]
     task_id: Text

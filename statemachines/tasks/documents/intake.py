@@ -52,7 +52,7 @@ class Criterion:
             yield "check", "is required, to name the check that writes the measurement"
 
 
-@frozen
+@frozen(kw_only=True)
 class Intake:
     schema_version: Literal[1]
     objective: Text

@@ -8,7 +8,7 @@ from attrs import Factory, frozen
 from statemachines.evidence.review import Assessment, Condition, Finding, Verdict
 from statemachines.kernel.documents import Text
 from statemachines.tasks.facts import Evidence
-from statemachines.tasks.model import Outcome
+from statemachines.tasks.vocabulary import Outcome
 
 
 @frozen

@@ -8,7 +8,7 @@ from attrs import frozen
 from statemachines.kernel.documents import Text, between
 from statemachines.tasks.documents.intake import Limits
 from statemachines.tasks.facts import Evidence
-from statemachines.tasks.machines.dispatch import Kind, Purpose
+from statemachines.tasks.vocabulary import Kind, Purpose
 
 Count = Annotated[int, between(0, 100_000)]
 
@@ -19,7 +19,7 @@ class WorkPacket:
     checks: tuple[Text, ...] = ()
 
 
-@frozen
+@frozen(kw_only=True)
 class Request:
     kind: Kind
     agent: Text | None = None

@@ -16,7 +16,7 @@ _SIGNALS = (
 )
 
 
-@frozen
+@frozen(kw_only=True)
 class Classification:
     """A reasoned change of risk. What it leaves out stays as the intake has it."""
 

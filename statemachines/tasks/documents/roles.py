@@ -1,7 +1,7 @@
 """The roles that a dispatch can name, by their NCCGS names."""
 
 from statemachines.tasks.documents.policy import Risk
-from statemachines.tasks.machines.dispatch import Kind, Purpose
+from statemachines.tasks.vocabulary import Kind, Purpose
 
 IMPLEMENTERS = {
     Risk.FAST: "nccgs-fast-implementer",

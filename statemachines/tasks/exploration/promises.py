@@ -10,10 +10,11 @@ from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.world import World
 from statemachines.tasks.exploration.surroundings import Outside
 from statemachines.tasks.machines.budget import BUDGET
-from statemachines.tasks.machines.dispatch import COMPLETED, DISPATCH, IN_FLIGHT, Dispatch, Kind, Purpose
-from statemachines.tasks.machines.job import JOB, Status
+from statemachines.tasks.machines.dispatch import COMPLETED, DISPATCH, IN_FLIGHT, Dispatch
+from statemachines.tasks.machines.job import JOB, CriterionStatus
 from statemachines.tasks.model import Task
 from statemachines.tasks.task.table import DONE, TASK
+from statemachines.tasks.vocabulary import Kind, Purpose
 
 Run: TypeAlias = World[Outside]
 
@@ -106,7 +107,7 @@ def _checked(run: Run, task: Task) -> bool:
     last = max((job for job in jobs if job.snapshot == source), key=lambda job: job.id, default=None)
     if last is None or last.end is None or any(job.end is None for job in jobs):
         return False
-    criteria_met = all(measured.status is Status.PASS for measured in last.end.measured.values())
+    criteria_met = all(measured.status is CriterionStatus.PASS for measured in last.end.measured.values())
     kept_its_tests = last.id not in run.outside.dropping or run.outside.tolerated
     return (last.end.exit_code, last.end.snapshot) == (0, source) and criteria_met and kept_its_tests
 

@@ -19,7 +19,8 @@ from statemachines.evidence.trial import Trial
 from statemachines.kernel.explorer import Move, Scenario
 from statemachines.kernel.pointer import Op
 from statemachines.kernel.world import World
-from statemachines.tasks import commands, events
+from statemachines.tasks import events
+from statemachines.tasks.commands import dispatching, running, stepping
 from statemachines.tasks.documents.contract import Contract
 from statemachines.tasks.documents.intake import Assertion, Criterion, Intake, Mode
 from statemachines.tasks.documents.policy import STANDALONE, ModelProfile, Risk
@@ -28,11 +29,12 @@ from statemachines.tasks.exploration.surroundings import CHECKOUT_ID, Outside, f
 from statemachines.tasks.facts import Evidence, Facts
 from statemachines.tasks.machines import budget, dispatch
 from statemachines.tasks.machines.budget import BUDGET
-from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, DispatchState, Handoff, Kind, Purpose, Review
-from statemachines.tasks.machines.job import JOB, RUNNING, End, Job, Measured, Status
-from statemachines.tasks.model import Outcome, Outset, Place, Report, Task, TaskState
+from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, DispatchState
+from statemachines.tasks.machines.job import JOB, RUNNING, CriterionStatus, End, Job, Measured
+from statemachines.tasks.model import Outset, Place, Report, Task, TaskState
 from statemachines.tasks.runs import Baseline, Stand
 from statemachines.tasks.task.table import REVIEW, TASK, WORK
+from statemachines.tasks.vocabulary import Handoff, Kind, Outcome, Purpose, Review
 
 
 class Request(NamedTuple):
@@ -62,12 +64,25 @@ _DROPPED = Comparison(dropped=("test_total",))
 _FILE = Evidence("file", "0" * 64)
 _HANDOFF = Handoff(_FILE, "COMPLETE")
 _CRITERION = Criterion("fast", "It is fast", "tests", (Assertion("result.json", "/ms", Op.LTE, 5),))
-_MET, _UNMET = ({_CRITERION.id: Measured(status, "")} for status in (Status.PASS, Status.FAIL))
+_MET, _UNMET = ({_CRITERION.id: Measured(status, "")} for status in (CriterionStatus.PASS, CriterionStatus.FAIL))
 
 
 def _contract(*criteria: Criterion, **pinned: CheckSettings) -> Contract:
-    intake = Intake(1, "Fix it", Mode.IMPLEMENT, acceptance=criteria, required_checks=("tests",))
-    return Contract(intake, _FILE, (), STANDALONE, Risk.FAST, "", ModelProfile().fast, (), pinned, ()).sealed()
+    intake = Intake(
+        schema_version=1, objective="Fix it", mode=Mode.IMPLEMENT, acceptance=criteria, required_checks=("tests",)
+    )
+    return Contract(
+        intake=intake,
+        intake_file=_FILE,
+        sources=(),
+        policy=STANDALONE,
+        risk=Risk.FAST,
+        risk_reason="",
+        route=ModelProfile().fast,
+        project_checks=(),
+        check_settings=pinned,
+        outputs=(),
+    ).sealed()
 
 
 @frozen(kw_only=True)
@@ -96,8 +111,16 @@ class Freedoms:
         start = World(self.outside)
         outset = Outset(committed=self.outside.start, ignored="", at_ms=0, contributions=0, adoptions=0)
         for id, parent in self.parents.items():
-            commands.create(
-                start, Task(id, self.contract, Place("", "", "", ""), self.outside.start, outset=outset), parent
+            stepping.create(
+                start,
+                Task(
+                    id=id,
+                    contract=self.contract,
+                    place=Place("", "", "", ""),
+                    baseline=self.outside.start,
+                    outset=outset,
+                ),
+                parent,
             )
         for label in self.opening:
             dict(self.moves(start))[label](start)
@@ -160,44 +183,73 @@ class Freedoms:
             if made.count(request) < most:
                 kind, paths, purpose = request
                 new = Dispatch(
-                    id, task.id, kind, purpose, "", "", paths, (), (), "", "here", task.contract.hash, facts.snapshot
+                    id=id,
+                    task=task.id,
+                    kind=kind,
+                    purpose=purpose,
+                    agent="",
+                    reason="",
+                    write_paths=paths,
+                    checks=(),
+                    cited=(),
+                    handoff_path="",
+                    checkout_id="here",
+                    contract_hash=task.contract.hash,
+                    snapshot=facts.snapshot,
                 )
                 label = " ".join([f"reserve {id}: {kind} {purpose}", *paths])
-                yield label, partial(commands.reserve, new=new, facts=facts)
+                yield label, partial(dispatching.reserve, new=new, facts=facts)
 
     def coordination(self, state: TaskState, task: Task, own: list[Dispatch], facts: Facts) -> Iterator[Move[Outside]]:
         id = task.id
         for d in own if self.jobs else ():  # with no check, no stage can be recorded
             if d.kind is Kind.IMPLEMENTATION and state is WORK:
-                work = events.Record(facts, d.kind, d, facts.snapshot, flags=_FLAGS if self.outside.flagged else ())
-                yield f"record {d.id}", partial(commands.record, id=id, event=work)
+                work = events.Record(
+                    facts=facts,
+                    stage=d.kind,
+                    dispatch=d,
+                    snapshot=facts.snapshot,
+                    flags=_FLAGS if self.outside.flagged else (),
+                )
+                yield f"record {d.id}", partial(stepping.record, id=id, event=work)
             if d.kind is Kind.REVIEW and state is REVIEW:
                 for said in dict.fromkeys([PASS.assessment, (d.review and d.review.assessment) or PASS.assessment]):
-                    review = events.Record(facts, d.kind, d, facts.snapshot, (), said)
-                    yield f"record {d.id} as {_named(said)}", partial(commands.record, id=id, event=review)
+                    review = events.Record(
+                        facts=facts, stage=d.kind, dispatch=d, snapshot=facts.snapshot, cited=(), assessment=said
+                    )
+                    yield f"record {d.id} as {_named(said)}", partial(stepping.record, id=id, event=review)
         if state is REVIEW:
             report = events.ReportSuccess(facts, Report(Outcome.SUCCESS, "Done", task.subject(facts), _FILE))
-            yield f"report success of {id}", partial(commands.send, id=id, event=report)
-            yield f"close {id}", partial(commands.end, id=id, event=events.Close(facts))
+            yield f"report success of {id}", partial(stepping.send, id=id, event=report)
+            yield f"close {id}", partial(stepping.end, id=id, event=events.Close(facts))
         if task.contract.revision <= self.revisions:
             revised = evolve(task.contract, revision=task.contract.revision + 1).sealed()
-            yield f"revise {id}", partial(commands.revise, id=id, event=events.Revise(facts, revised, "new inputs"))
-        yield f"cancel {id}", partial(commands.end, id=id, event=events.Cancel("given up"))
+            yield f"revise {id}", partial(stepping.revise, id=id, event=events.Revise(facts, revised, "new inputs"))
+        yield f"cancel {id}", partial(stepping.end, id=id, event=events.Cancel("given up"))
 
     def baselines(self, task: Task, jobs: int) -> Iterator[Move[Outside]]:
         for check in task.to_baseline(["."]) if jobs < self.jobs - 1 else ():
-            job = Job(f"job-{jobs + 1:02}", task.id, check, ("test",), 1000, task.baseline, task.contract.hash, "")
+            job = Job(
+                id=f"job-{jobs + 1:02}",
+                task=task.id,
+                check=check,
+                command=("test",),
+                timeout_ms=1000,
+                snapshot=task.baseline,
+                contract_hash=task.contract.hash,
+                folder="",
+            )
             new = Baseline(check=check, stand=Stand.START, snapshot=task.baseline, command=job.command, job=job)
-            yield f"start {job.id} as the baseline", partial(commands.take_baseline, id=task.id, baseline=new)
+            yield f"start {job.id} as the baseline", partial(running.take_baseline, id=task.id, baseline=new)
         if skipped := tuple(task.to_baseline(["."])):
             skip = events.SkipBaseline(skipped, "it cannot run")
-            yield f"an operator skips the baseline of {task.id}", partial(commands.send, id=task.id, event=skip)
+            yield f"an operator skips the baseline of {task.id}", partial(stepping.send, id=task.id, event=skip)
 
     def extension(self, id: str, limit: int) -> Iterator[Move[Outside]]:
         if 0 <= limit - budget.DISPATCH_CEILINGS[self.contract.risk] < self.extensions:
             for asked in (limit + 1, limit - 1):
                 event = budget.ExtendDispatches(limit, asked, "approved", _FILE)
-                yield f"extend {id} to {asked}", partial(commands.extend, id=id, event=event)
+                yield f"extend {id} to {asked}", partial(stepping.extend, id=id, event=event)
 
     def reports(self, state: DispatchState, d: Dispatch, outside: Outside, now: Facts) -> Iterator[Move[Outside]]:
         """A claim and a final report may arrive in any state: early, late, or again."""
@@ -206,7 +258,7 @@ class Freedoms:
             yield (
                 f"claim {d.id}",
                 partial(
-                    commands.claim, task_id=d.task, id=d.id, event=claim, facts=facts, settings=settings_in(outside)
+                    dispatching.claim, task_id=d.task, id=d.id, event=claim, facts=facts, settings=settings_in(outside)
                 ),
             )
             finish = partial(dispatch.Finish, handoff=_HANDOFF, snapshot=outside.source)
@@ -214,10 +266,10 @@ class Freedoms:
                 for who, said in self.answers:
                     yield (
                         f"{who} ends {d.id} with {_named(said)}",
-                        partial(_settle, d, finish(who, review=Review(said))),
+                        partial(_settle, d, finish(agent_id=who, review=Review(said))),
                     )
             else:
-                yield f"{WORKER} ends {d.id}", partial(_settle, d, finish(WORKER))
+                yield f"{WORKER} ends {d.id}", partial(_settle, d, finish(agent_id=WORKER))
         if self.failing_workers and state in dispatch.IN_FLIGHT:
             if state is dispatch.CLAIMED and d.id not in outside.silent:
                 yield f"{d.id} crashes, or its report is lost", partial(_outside, silent=outside.silent | {d.id})
@@ -226,19 +278,35 @@ class Freedoms:
     def checks(self, world: World[Outside], tasks: list[Task], facts: Facts) -> Iterator[Move[Outside]]:
         jobs, source = world.all(JOB), facts.snapshot
         for task in tasks if len(jobs) < self.jobs else ():
-            job = Job(f"job-{len(jobs) + 1:02}", task.id, "tests", ("test",), 1000, source, task.contract.hash, "")
-            yield f"start {job.id}", partial(commands.start_job, job=job, facts=facts)
+            job = Job(
+                id=f"job-{len(jobs) + 1:02}",
+                task=task.id,
+                check="tests",
+                command=("test",),
+                timeout_ms=1000,
+                snapshot=source,
+                contract_hash=task.contract.hash,
+                folder="",
+            )
+            yield f"start {job.id}", partial(running.start_job, job=job, facts=facts)
         for id, (state, job) in jobs.items():
-            ends = {"passes": End("exited", 0, source, measured=_MET)}
+            ends = {"passes": End(ending="exited", exit_code=0, snapshot=source, measured=_MET)}
             if self.failing_checks and state is RUNNING:
-                ends |= {"exits 1": End("exited", 1, source, measured=_MET), "is lost": End("lost", None, None)}
+                ends |= {
+                    "exits 1": End(ending="exited", exit_code=1, snapshot=source, measured=_MET),
+                    "is lost": End(ending="lost", exit_code=None, snapshot=None),
+                }
             if self.contract.measured_criteria and state is RUNNING:
-                ends["exits 0 but misses its criterion"] = End("exited", 0, source, measured=_UNMET)
+                ends["exits 0 but misses its criterion"] = End(
+                    ending="exited", exit_code=0, snapshot=source, measured=_UNMET
+                )
             if job.snapshot == world.outside.start and self.contract.check_settings:
-                ends = {"exits 1": End("exited", 1, job.snapshot, trial=Trial(exit_code=1))}
-                ends["cannot start"] = End("not-started", None, None, "it was not found")
+                ends = {"exits 1": End(ending="exited", exit_code=1, snapshot=job.snapshot, trial=Trial(exit_code=1))}
+                ends["cannot start"] = End(
+                    ending="not-started", exit_code=None, snapshot=None, detail="it was not found"
+                )
             for how, end in ends.items():
-                yield f"{id} {how}", partial(commands.end_job, task_id=job.task, id=id, end=end)
+                yield f"{id} {how}", partial(running.end_job, task_id=job.task, id=id, end=end)
             if self.dropped_tests and state is RUNNING:
                 yield f"{id} passes without its failing test", partial(_drop_a_test, job)
         if world.outside.dropping and not world.outside.tolerated:
@@ -320,13 +388,13 @@ def _adopt(world: World[Outside]) -> None:
 
 def _drop_a_test(job: Job, world: World[Outside]) -> None:
     tally = Tally.of(_DROPPED, may_vanish=_DROPPED.dropped if world.outside.tolerated else ())
-    commands.end_job(world, job.task, job.id, End("exited", 0, job.snapshot), tally)
+    running.end_job(world, job.task, job.id, End(ending="exited", exit_code=0, snapshot=job.snapshot), tally)
     _outside(world, dropping=world.outside.dropping | {job.id})
 
 
 def _tolerate(id: str, world: World[Outside]) -> None:
     tally = Tally.of(_DROPPED, may_vanish=_DROPPED.dropped)
-    commands.send(world, id, events.Recount(dict.fromkeys(sorted(world.outside.dropping), tally)))
+    stepping.send(world, id, events.Recount(dict.fromkeys(sorted(world.outside.dropping), tally)))
     _outside(world, tolerated=True)
 
 
@@ -335,7 +403,7 @@ def _outside(world: World[Outside], **changes: Any) -> None:
 
 
 def _settle(current: Dispatch, ending: dispatch.Ending, world: World[Outside]) -> None:
-    commands.settle(world, current.task, current.id, ending, settings_in(world.outside))
+    dispatching.settle(world, current.task, current.id, ending, settings_in(world.outside))
     if current.id in world.outside.silent:
         _outside(world, silent=world.outside.silent - {current.id})
 

@@ -28,7 +28,7 @@ class Metric(StrEnum):
     COST = "costUsd"
 
 
-@frozen
+@frozen(kw_only=True)
 class Budget:
     task: str
     limit: int
@@ -53,7 +53,11 @@ class Budget:
 
 def new_budget(task: str, mode: Mode, risk: Risk, limits: Limits | None, now_ms: int) -> Budget:
     protected = {"review": 2, "repair": 1, "qa": 1} if mode is Mode.IMPLEMENT else {"review": 1}
-    return _limited(Budget(task, DISPATCH_CEILINGS[risk], REVIEW_ROUNDS[risk], protected), limits, now_ms)
+    return _limited(
+        Budget(task=task, limit=DISPATCH_CEILINGS[risk], review_limit=REVIEW_ROUNDS[risk], protected=protected),
+        limits,
+        now_ms,
+    )
 
 
 @frozen
@@ -230,7 +234,12 @@ def rerate_rounds(budget: Budget, event: Rerate) -> Budget:
 
 
 def rerate(budget: Budget, event: Rerate) -> Budget:
-    fresh = Budget(budget.task, DISPATCH_CEILINGS[event.risk], REVIEW_ROUNDS[event.risk], budget.protected)
+    fresh = Budget(
+        task=budget.task,
+        limit=DISPATCH_CEILINGS[event.risk],
+        review_limit=REVIEW_ROUNDS[event.risk],
+        protected=budget.protected,
+    )
     return _limited(fresh, event.limits, event.now_ms)
 
 

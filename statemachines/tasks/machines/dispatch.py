@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 from enum import StrEnum
-from typing import Annotated, Literal
+from typing import Annotated
 
 from attrs import evolve, field, frozen
 
-from statemachines.evidence.review import Assessment
 from statemachines.kernel.documents import Text, between
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.table import on
 from statemachines.tasks import advice
 from statemachines.tasks.facts import Evidence
+from statemachines.tasks.vocabulary import Handoff, Kind, Purpose, Review
 
 
 class DispatchState(StrEnum):
@@ -32,18 +32,6 @@ class Diagnosis(StrEnum):
     RECONCILED = "reconciled"
 
 
-class Kind(StrEnum):
-    IMPLEMENTATION = "implementation"
-    ANALYSIS = "analysis"
-    REVIEW = "review"
-
-
-class Purpose(StrEnum):
-    DELIVERY = "delivery"
-    REPAIR = "repair"
-    QA = "qa"
-
-
 @frozen
 class Usage:
     """What was observed. None is unknown, which is not zero."""
@@ -56,21 +44,7 @@ class Usage:
     effort: Text | None = None
 
 
-@frozen
-class Handoff:
-    file: Evidence
-    status: Literal["COMPLETE", "PARTIAL"] | None
-
-
-@frozen
-class Review:
-    """A reviewer's block: its assessment, or why it has none."""
-
-    assessment: Assessment | None
-    problems: tuple[str, ...] = ()
-
-
-@frozen
+@frozen(kw_only=True)
 class Dispatch:
     id: str
     task: str
@@ -123,7 +97,7 @@ class Identify:
     effort: str | None = None
 
 
-@frozen
+@frozen(kw_only=True)
 class Finish:
     """The runtime says that the worker has ended."""
 

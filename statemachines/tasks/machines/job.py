@@ -22,7 +22,7 @@ class JobState(StrEnum):
     FAIL = "FAIL"
 
 
-class Status(StrEnum):
+class CriterionStatus(StrEnum):
     PASS = "PASS"
     FAIL = "FAIL"
     UNVERIFIED = "UNVERIFIED"
@@ -30,11 +30,11 @@ class Status(StrEnum):
 
 @frozen
 class Measured:
-    status: Status
+    status: CriterionStatus
     detail: str
 
 
-@frozen
+@frozen(kw_only=True)
 class End:
     ending: Literal["exited", "timed-out", "not-started", "stopped", "lost"]
     exit_code: int | None
@@ -53,7 +53,7 @@ class End:
     """All that it changed lies within the work's paths, as with a formatter."""
 
 
-@frozen
+@frozen(kw_only=True)
 class Job:
     id: str
     task: str

@@ -16,7 +16,7 @@ class SessionState(StrEnum):
 
 
 @frozen
-class Session:
+class Binding:
     lineage: tuple[str, ...] = ()
     """The bound task, then its ancestors."""
 
@@ -33,26 +33,26 @@ class Unbind:
     pass
 
 
-def stays_in_its_tree(session: Session, event: Bind) -> Reason | None:
+def stays_in_its_tree(binding: Binding, event: Bind) -> Reason | None:
     """A session leaves its tree of tasks only once its own has ended."""
-    if event.still_open and session.lineage[-1] != event.lineage[-1]:
+    if event.still_open and binding.lineage[-1] != event.lineage[-1]:
         fix = "finish it:", advance(event.still_open), "or", operator_command(event.still_open, "unbind")
         return Reason.mended_by("session-bound", f"this session is working on {event.still_open}", *fix)
     return None
 
 
-def follow(session: Session, event: Bind) -> Session:
-    return Session(event.lineage)
+def follow(binding: Binding, event: Bind) -> Binding:
+    return Binding(event.lineage)
 
 
-def forget(session: Session, event: Unbind) -> Session:
-    return Session()
+def forget(binding: Binding, event: Unbind) -> Binding:
+    return Binding()
 
 
 FREE, BOUND = SessionState
 
 # fmt: off
-SESSION = Lifecycle[SessionState, Session, Bind | Unbind]("task-session", Session, initial=FREE, transitions=[
+SESSION = Lifecycle[SessionState, Binding, Bind | Unbind]("task-session", Binding, initial=FREE, transitions=[
     on(Bind,   FREE,  BOUND, apply=follow),
     on(Bind,   BOUND, None,  guards=[stays_in_its_tree], apply=follow),
     on(Unbind, BOUND, FREE,  apply=forget),

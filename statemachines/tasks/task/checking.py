@@ -7,10 +7,10 @@ from statemachines.kernel.errors import Reason
 from statemachines.tasks import advice
 from statemachines.tasks.events import Reserve, TakeBaseline
 from statemachines.tasks.facts import Facts
-from statemachines.tasks.machines.dispatch import COMPLETED, Kind
-from statemachines.tasks.machines.job import Status, raise_limit
+from statemachines.tasks.machines.job import CriterionStatus, raise_limit
 from statemachines.tasks.model import Task
 from statemachines.tasks.runs import Baseline
+from statemachines.tasks.vocabulary import Kind
 
 BASELINE_CODES = ("baseline-missing", "check-unusable")
 
@@ -59,14 +59,7 @@ def mended_so_far(task: Task, facts: Facts) -> int | None:
     if not failing or any(tally is None or tally.passes or tally.has_new_faults for tally in failing):
         return None
     if (latest and latest.verdict is not Verdict.PASS) or any(
-        result.status is Status.FAIL for _, result in task.criteria(facts.snapshot)
+        result.status is CriterionStatus.FAIL for _, result in task.criteria(facts.snapshot)
     ):
         return None
     return sum(run.tally.mended for run in runs if run.tally)
-
-
-def repair_may_help(task: Task, facts: Facts) -> bool:
-    """Failures from the start get one repair, and another only after each that mended one of them."""
-    mended = mended_so_far(task, facts)
-    earlier = [a.mended for a in task.attempts if a.mended is not None and a.state is COMPLETED]
-    return mended is None or all(mended > before for before in earlier)

@@ -15,9 +15,10 @@ from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.documents.policy import ExternalMode
 from statemachines.tasks.events import Observed
 from statemachines.tasks.facts import Evidence, Facts, SettingsChange
-from statemachines.tasks.machines.dispatch import RESERVED, Kind
-from statemachines.tasks.machines.job import Status
-from statemachines.tasks.model import Outcome, Task
+from statemachines.tasks.machines.dispatch import RESERVED
+from statemachines.tasks.machines.job import CriterionStatus
+from statemachines.tasks.model import Task
+from statemachines.tasks.vocabulary import Kind, Outcome
 
 _ABOUT_THE_TESTS = ("tests-not-run", "failing-test-dropped", "failed-before")
 
@@ -94,14 +95,16 @@ def checks_pass(task: Task, event: Observed) -> Iterator[Reason]:
 def criteria_met(task: Task, event: Observed) -> Iterator[Reason]:
     """Each measured criterion passes on the current source."""
     for criterion, result in task.criteria(event.facts.snapshot):
-        if result.status is not Status.PASS:
+        if result.status is not CriterionStatus.PASS:
             fix: tuple[str | Command, ...]
             if not criterion.assertions:
                 refresh = task_command(task.id, "refresh-inputs", "--reason", "the criterion is now measured")
                 fix = f"mend {task.contract.intake_file.path}, then:", refresh
             else:
                 fix = (
-                    advance(task.id) if result.status is Status.FAIL else verify_command(task, criterion.check or ""),
+                    advance(task.id)
+                    if result.status is CriterionStatus.FAIL
+                    else verify_command(task, criterion.check or ""),
                 )
             yield Reason.mended_by("criteria-unmet", f"{criterion.id} is {result.status}: {result.detail}", *fix)
 

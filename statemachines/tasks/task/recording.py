@@ -11,9 +11,10 @@ from statemachines.tasks.advice import advance, task_command
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.events import Accept, FileReport, ImportReceipt, Record, Revise, StartCheck, WaiveMerge
 from statemachines.tasks.facts import Evidence
-from statemachines.tasks.machines.dispatch import COMPLETED, Kind, Review
+from statemachines.tasks.machines.dispatch import COMPLETED
 from statemachines.tasks.model import Attempt, Task
 from statemachines.tasks.task import gates
+from statemachines.tasks.vocabulary import Kind, Review
 
 
 def stage_suits_mode(task: Task, event: Record) -> Reason | None:

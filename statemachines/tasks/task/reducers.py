@@ -8,11 +8,12 @@ from statemachines.evidence.tally import Names
 from statemachines.tasks import events
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.facts import Evidence
-from statemachines.tasks.machines.dispatch import CLAIMED, IN_FLIGHT, Kind, Purpose
-from statemachines.tasks.model import Acceptance, Attempt, Imported, Outcome, Stage, Task
-from statemachines.tasks.runs import Run, Stand
+from statemachines.tasks.machines.dispatch import CLAIMED, IN_FLIGHT
+from statemachines.tasks.model import Acceptance, Attempt, Imported, Stage, Task
+from statemachines.tasks.runs import CheckRun, Stand
 from statemachines.tasks.task.checking import mended_so_far
 from statemachines.tasks.task.recording import stage_evidence
+from statemachines.tasks.vocabulary import Kind, Outcome, Purpose
 
 SNAPSHOTS_PER_CHECK = 5
 """How many edits can be undone without running a check again."""
@@ -24,7 +25,14 @@ def add_attempt(task: Task, event: events.Reserve) -> Task:
     seen = (*earlier, *(file.sha256 for file in dispatch.cited)) if dispatch.kind is Kind.REVIEW else ()
     subject = task.subject(event.facts) if dispatch.kind is Kind.REVIEW else ""
     attempt = Attempt(
-        dispatch.id, dispatch.kind, dispatch.purpose, task.contract.revision, subject, event.key, event.request, seen
+        id=dispatch.id,
+        kind=dispatch.kind,
+        purpose=dispatch.purpose,
+        revision=task.contract.revision,
+        subject=subject,
+        key=event.key,
+        request=event.request,
+        seen=seen,
     )
     if dispatch.kind is Kind.IMPLEMENTATION and task.has_had_a_writer:
         attempt = evolve(attempt, mended=mended_so_far(task, event.facts))
@@ -71,7 +79,7 @@ def start_check(task: Task, event: events.StartCheck) -> Task:
     kept = (run for run in task.runs if run not in ended or run in recent)
     last = task.deciding_run(job.check, job.snapshot)
     failed = (last.tally and last.tally.broken) or last.failed_earlier if last else Names()
-    run = Run(job, task.clock + 1, failed_earlier=failed)
+    run = CheckRun(job, task.clock + 1, failed_earlier=failed)
     return evolve(task, clock=task.clock + 1, runs=(*kept, run))
 
 

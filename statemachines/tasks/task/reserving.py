@@ -12,10 +12,11 @@ from statemachines.tasks.advice import advance, task_command, wait_or_recover
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.events import Observed, Reserve
 from statemachines.tasks.facts import Facts
-from statemachines.tasks.machines.dispatch import COMPLETED, Kind, Purpose
-from statemachines.tasks.machines.job import Status
+from statemachines.tasks.machines.dispatch import COMPLETED
+from statemachines.tasks.machines.job import CriterionStatus
 from statemachines.tasks.model import Attempt, Task
 from statemachines.tasks.task import gates
+from statemachines.tasks.vocabulary import Kind, Purpose
 
 _PROTECTED = (".git", ".statemachines")
 
@@ -141,7 +142,7 @@ def early_criteria_pass(ancestor: Task) -> Iterator[Reason]:
     """An ancestor's early criteria pass before a child's implementation is reserved."""
     for criterion in ancestor.contract.measured_criteria:
         result = ancestor.measured(criterion, ancestor.last_run(criterion.check))
-        if criterion.checkpoint == "early" and result.status is not Status.PASS:
+        if criterion.checkpoint == "early" and result.status is not CriterionStatus.PASS:
             message = f"{criterion.id} of {ancestor.id} is {result.status}: {result.detail}"
             yield Reason.mended_by(
                 "early-checkpoint-unmet", message, gates.verify_command(ancestor, criterion.check or "")
@@ -154,7 +155,7 @@ def has_feedback(task: Task, facts: Facts) -> bool:
     for check in task.required(facts):
         run = task.deciding_run(check, facts.snapshot) or task.last_run(check)
         end = run.job.end if run and run.job.contract_hash == task.contract.hash else None
-        if run and end and (not run.passed or any(m.status is Status.FAIL for m in end.measured.values())):
+        if run and end and (not run.passed or any(m.status is CriterionStatus.FAIL for m in end.measured.values())):
             return True
     return False
 

@@ -1,70 +1,30 @@
-"""Commands that move several machines at once. Services run these in a transaction, and the explorer in memory.
-
-Each reads its task first, then dispatch, checkout and budgets, so that rows are locked in one order. When one
-raises `Refused`, its ledger must be rolled back.
-"""
+"""Reserving, claiming and settling dispatches."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
-from attrs import astuple, evolve
+from attrs import evolve
 
 from statemachines.evidence import authorship, custody, holds, scope
 from statemachines.evidence.custody import Fingerprints
 from statemachines.evidence.flags import unanswered
 from statemachines.evidence.holds import CHECKOUT, Hold
 from statemachines.evidence.review import Verdict
-from statemachines.evidence.tally import Tally
 from statemachines.kernel.errors import Reason, Refused, require
 from statemachines.kernel.ledger import Ledger, Reader, key_conflict
 from statemachines.kernel.lifecycle import Instance
 from statemachines.kernel.table import objections
 from statemachines.tasks import advice, events
+from statemachines.tasks.commands.stepping import ended, send
 from statemachines.tasks.documents.intake import Limits
 from statemachines.tasks.facts import Facts
 from statemachines.tasks.machines import budget, dispatch
 from statemachines.tasks.machines.budget import BUDGET, Metric
-from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, DispatchState, Kind, Purpose
-from statemachines.tasks.machines.job import JOB, End, Job
-from statemachines.tasks.model import Task, TaskState
-from statemachines.tasks.runs import Baseline
-from statemachines.tasks.task import gates, reserving
+from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, DispatchState
+from statemachines.tasks.model import Task
+from statemachines.tasks.task import reserving
 from statemachines.tasks.task.table import TASK
-
-
-def create(ledger: Ledger, task: Task, parent: str | None = None, now_ms: int = 0) -> None:
-    if parent is not None:
-        task = evolve(task, ancestors=ledger.get(TASK, parent).data.lineage)
-    ledger.create(TASK, task.id, task)
-    contract = task.contract
-    ledger.create(BUDGET, task.id, budget.new_budget(task.id, task.mode, contract.risk, contract.intake.limits, now_ms))
-    if parent is not None:
-        send(ledger, parent, events.TrackChild(task.id, TaskState.INIT))
-        ledger.send(BUDGET, parent, budget.Share(task.id))
-
-
-def send(ledger: Ledger, id: str, event: events.TaskEvent) -> Task:
-    """Step a task. In the wrong state this adds what the guards would say, so that an early close lists every gate."""
-    try:
-        return ledger.send(TASK, id, event).data
-    except Refused as refusal:
-        if refusal.codes != ("wrong-state",):
-            raise
-    state, task = ledger.get(TASK, id)
-    if state in TASK.final:
-        raise Refused(ended(id, state))
-    row = next(row for row in TASK.transitions if row.event is type(event))
-    raise Refused(_not_there(id, state, row.sources[0]), *objections(row.guards, task, event))
-
-
-def _not_there(id: str, state: TaskState, needed: str) -> Reason:
-    """A task has reached the state that a step starts from."""
-    return Reason.mended_by("wrong-state", f"{id} is {state}, not {needed}", advice.advance(id))
-
-
-def ended(id: str, state: TaskState) -> Reason:
-    """A task that has ended takes no more steps."""
-    return Reason("wrong-state", f"{id} is {state}, and nothing leaves that state", "start another task")
+from statemachines.tasks.vocabulary import Kind, Purpose
 
 
 def reserve(
@@ -93,20 +53,32 @@ def reserve(
     step = events.ReserveReview if new.kind is Kind.REVIEW else events.ReserveWork if is_work else events.ReserveSupport
     with _gathering(reasons):
         send(ledger, task.id, step(facts, new, key, request))
-    if new.kind is Kind.IMPLEMENTATION:
-        reasons += (r for id in task.ancestors for r in reserving.early_criteria_pass(ledger.get(TASK, id).data))
+    reasons += _early_criteria(ledger, task, new.kind)
     if former_checkout_id and (former := ledger.find(CHECKOUT, former_checkout_id)) and former.data.holds:
         new = evolve(new, checkout_id=former_checkout_id)
     with _gathering(reasons):
-        _hold(ledger, new, task.contract.policy.max_parallel_workers, ignores_case)
-    slot = "review" if new.kind is Kind.REVIEW else None if new.purpose is Purpose.DELIVERY else new.purpose.value
+        holds.take(ledger, new.checkout_id, _hold(task, new.id, new.kind, new.write_paths), ignores_case)
     with _gathering(reasons):
-        ledger.send(BUDGET, task.id, budget.Charge(new.id, slot, limits, now_ms))
+        ledger.send(BUDGET, task.id, budget.Charge(new.id, _slot(new.kind, new.purpose), limits, now_ms))
     for ancestor in task.ancestors:
         with _gathering(reasons):
             ledger.send(BUDGET, ancestor, budget.Charge(new.id, None))
     require(reasons)
     return ledger.create(DISPATCH, new.id, new).data.id
+
+
+def obstacles(
+    reader: Reader, task: Task, checkout_id: str, kind: Kind, purpose: Purpose, paths: tuple[str, ...]
+) -> tuple[Reason, ...]:
+    """What the ancestors, the checkout and the budgets would answer to `reserve`."""
+    reasons = [
+        *_early_criteria(reader, task, kind),
+        *holds.in_the_way(reader, checkout_id, _hold(task, "", kind, paths)),
+    ]
+    for id in task.lineage:
+        charge = budget.Charge("", _slot(kind, purpose) if id == task.id else None)
+        reasons += objections(budget.AFFORDABLE, reader.get(BUDGET, id).data, charge)
+    return tuple(reasons)
 
 
 def claim(
@@ -174,82 +146,6 @@ def settle(
         ledger.send(BUDGET, owner, budget.Account(id, measured if current.session is not None else {}))
 
 
-def start_job(ledger: Ledger, job: Job, facts: Facts) -> None:
-    state, task = ledger.get(TASK, job.task)
-    if state not in TASK.final:
-        require(gates.unmet(gates.CONTRACT_HOLDS, task, facts))
-    send(ledger, job.task, events.StartCheck(job))
-    ledger.create(JOB, job.id, job)
-
-
-def take_baseline(ledger: Ledger, id: str, baseline: Baseline) -> None:
-    send(ledger, id, events.TakeBaseline(baseline))
-    if baseline.job:
-        ledger.create(JOB, baseline.job.id, baseline.job)
-
-
-def end_job(ledger: Ledger, task_id: str, id: str, end: End, tally: Tally | None = None) -> None:
-    state = ledger.get(TASK, task_id).state
-    if ledger.get(JOB, id).state not in JOB.final:
-        job = ledger.send(JOB, id, end).data
-        if state not in TASK.final:
-            ledger.send(TASK, task_id, events.EndCheck(job, tally))
-
-
-def record(ledger: Ledger, id: str, event: events.Record) -> None:
-    changes = event.assessment is not None and event.assessment.verdict is Verdict.CHANGES_REQUIRED
-    step = (
-        events.RecordWork
-        if event.stage is not Kind.REVIEW
-        else events.RequestChanges
-        if changes
-        else events.RecordReview
-    )
-    send(ledger, id, step(*astuple(event, recurse=False)))
-
-
-def revise(ledger: Ledger, id: str, event: events.Revise, now_ms: int = 0) -> None:
-    send(ledger, id, event)
-    ledger.send(BUDGET, id, budget.Rerate(event.contract.risk, event.contract.intake.limits, now_ms))
-
-
-def extend(ledger: Ledger, id: str, event: budget.BudgetEvent, unmet: Iterable[Reason] = ()) -> None:
-    """An operator's change to a budget. A cancelled task's budget still serves its open children."""
-    state, task = ledger.get(TASK, id)
-    if state is TaskState.DONE:
-        raise Refused(ended(id, state))
-    reasons = [*unmet, *gates.dispatches_settled(task, event)]
-    with _gathering(reasons):
-        ledger.send(BUDGET, id, event)
-    require(reasons)
-
-
-def end(
-    ledger: Ledger, id: str, event: events.Close | events.Cancel, left: dict[str, str | None] | None = None
-) -> None:
-    """Close or cancel a task. `left` is what it changed, if it ran in another worktree than its parent."""
-    task = send(ledger, id, event)
-    if isinstance(event, events.Close) and task.work and (change := task.work.change):
-        checkout = ledger.get(DISPATCH, task.work.dispatch).data.checkout_id
-        authorship.contribute(ledger, checkout, authorship.Contribution(id, change.before, change.after, finished=True))
-    if heir := open_ancestor(ledger, task):
-        state = TaskState.DONE if isinstance(event, events.Close) else TaskState.CANCELLED
-        ledger.send(TASK, heir.id, events.TrackChild(id, state, left or {}))
-        for child in task.open_children:
-            ledger.send(TASK, heir.id, events.TrackChild(child, TaskState.INIT))
-
-
-def open_ancestor(reader: Reader, task: Task) -> Task | None:
-    """The task that waits for this one: its parent or, if that was cancelled, the nearest above that is open."""
-    return next((up.data for id in task.ancestors if (up := reader.get(TASK, id)).state not in TASK.final), None)
-
-
-def deadline_ms(reader: Reader, task: Task) -> tuple[int, str] | None:
-    """The earliest deadline in the task's lineage, and whose it is."""
-    deadlines = ((reader.get(BUDGET, id).data.deadline_ms, id) for id in task.lineage)
-    return min(((at, id) for at, id in deadlines if at is not None), default=None)
-
-
 @contextmanager
 def _gathering(reasons: list[Reason]) -> Iterator[None]:
     """Go on after a refusal, so that the caller hears from every machine at once."""
@@ -259,10 +155,18 @@ def _gathering(reasons: list[Reason]) -> Iterator[None]:
         reasons += refusal.reasons
 
 
-def _hold(ledger: Ledger, new: Dispatch, max_writers: int, ignores_case: bool) -> None:
-    writes = new.kind is Kind.IMPLEMENTATION
-    hold = Hold(new.id, new.task, new.write_paths if writes else (), max_writers, launched=False)
-    holds.take(ledger, new.checkout_id, holds.Write(hold) if writes else holds.Read(hold), ignores_case)
+def _early_criteria(reader: Reader, task: Task, kind: Kind) -> Iterator[Reason]:
+    for id in task.ancestors if kind is Kind.IMPLEMENTATION else ():
+        yield from reserving.early_criteria_pass(reader.get(TASK, id).data)
+
+
+def _hold(task: Task, id: str, kind: Kind, paths: tuple[str, ...]) -> holds.Write | holds.Read:
+    hold = Hold(id, task.id, (), task.contract.policy.max_parallel_workers, launched=False)
+    return holds.Write(evolve(hold, paths=paths)) if kind is Kind.IMPLEMENTATION else holds.Read(hold)
+
+
+def _slot(kind: Kind, purpose: Purpose) -> str | None:
+    return "review" if kind is Kind.REVIEW else None if purpose is Purpose.DELIVERY else purpose.value
 
 
 def _move(

@@ -1,0 +1,42 @@
+"""The words that documents and machines share."""
+
+from enum import StrEnum
+from typing import Literal
+
+from attrs import frozen
+
+from statemachines.evidence.review import Assessment
+from statemachines.tasks.facts import Evidence
+
+
+class Kind(StrEnum):
+    IMPLEMENTATION = "implementation"
+    ANALYSIS = "analysis"
+    REVIEW = "review"
+
+
+class Purpose(StrEnum):
+    DELIVERY = "delivery"
+    REPAIR = "repair"
+    QA = "qa"
+
+
+class Outcome(StrEnum):
+    SUCCESS = "success"
+    PARTIAL = "partial"
+    BLOCKED = "blocked"
+    FAILED = "failed"
+
+
+@frozen
+class Handoff:
+    file: Evidence
+    status: Literal["COMPLETE", "PARTIAL"] | None
+
+
+@frozen
+class Review:
+    """A reviewer's block: its assessment, or why it has none."""
+
+    assessment: Assessment | None
+    problems: tuple[str, ...] = ()
