@@ -6,6 +6,9 @@ from typing import NamedTuple
 import pytest
 from hypothesis import HealthCheck, settings
 
+from statemachines.cli.main import run
+from tests.remedies import Remedies
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
@@ -41,7 +44,6 @@ class Ran(NamedTuple):
 @pytest.fixture
 def cli(capsys):
     """Runs `statemachines ARGUMENTS` in this process, in the current folder."""
-    from statemachines.cli.main import run
 
     def invoke(*arguments):
         capsys.readouterr()
@@ -58,3 +60,11 @@ def repo(tmp_path, monkeypatch):
     subprocess.run(["git", "init", "-q", "-b", "main", root], check=True)
     monkeypatch.chdir(root)
     return root
+
+
+@pytest.fixture
+def remedies(repo, tmp_path_factory, cli):
+    """After the test, tries the commands of the reasons that the scenarios under its `watch` have met."""
+    made = Remedies(repo, tmp_path_factory.mktemp("remedies"), cli)
+    yield made
+    made.try_all()

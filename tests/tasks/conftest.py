@@ -4,7 +4,7 @@ from tests.tasks.team import Team
 
 
 @pytest.fixture
-def team(repo):
-    made = Team(repo)
+def team(repo, remedies):
+    made = remedies.watch(Team(repo))
     yield made
     made.project.close()
