@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from statemachines import Project, Refused
-
+from statemachines.cli.main import caller_of
 from tests.tasks.team import GOOD, TESTS
 
 ABOUT_THE_CALL = {}
@@ -111,7 +111,7 @@ def assert_well_formed(reason):
     """The fix names just the commands that the reason carries, and each says truly who may run it."""
     assert re.findall(r"(?<![.\w/-])statemachines [a-z].*", reason.fix) == [*map(str, reason.commands)], reason
     for command in reason.commands:
-        pass#TMP assert (command.by == "person") == (caller_of(command.argv[1:]).name in ("HOST", "PERSON")), reason
+        assert (command.by == "person") == (caller_of(command.argv[1:]).name in ("HOST", "PERSON")), reason
         assert set(command.fill) == {"FILE", "PATH", "COMMAND", "TEXT"} & set(command.argv), reason
 
 

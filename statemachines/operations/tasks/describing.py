@@ -1,6 +1,6 @@
 """Builds the views of a task from the journal and the facts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from statemachines.evidence import tolerance
 from statemachines.evidence.flags import MEANINGS
@@ -8,7 +8,8 @@ from statemachines.evidence.wording import listing
 from statemachines.kernel.errors import Command
 from statemachines.kernel.ledger import Reader
 from statemachines.kernel.lifecycle import Instance
-from statemachines.operations.tasks.opened import OpenedTask
+from statemachines.operations.tasks.opened import OpenedTask, now_ms
+from statemachines.operations.tasks.repairs import files_to_repair
 from statemachines.operations.tasks.views import (
     BudgetView,
     CriterionView,
@@ -30,26 +31,25 @@ from statemachines.tasks.machines.job import CriterionStatus, Job, JobState, fai
 from statemachines.tasks.model import Task, TaskState
 from statemachines.tasks.task import gates
 from statemachines.tasks.task.table import TASK
-from statemachines.tasks.workflow.situation import Action, NextStep
+from statemachines.tasks.workflow.situation import Action, NextStep, Situation
 from statemachines.tasks.workflow.table import next_step
 
 
-def situation(reader, state, opened, facts, taken=()):
-    from statemachines.operations.tasks.opened import now_ms
-    from statemachines.operations.tasks.reservations import usual_request
-    from statemachines.tasks.vocabulary import Purpose
-    from statemachines.tasks.workflow.situation import Situation
-
-    return Situation(
+def step_of(
+    reader: Reader, state: TaskState, opened: OpenedTask, facts: Facts, taken: Sequence[NextStep] = ()
+) -> NextStep:
+    """The one answer that `advance` acts on, and that `inspect` and the board show."""
+    situation = Situation(
         reader=reader,
         state=state,
         task=opened.task,
         facts=facts,
         checkout_id=opened.checkout_ids[0],
         now_ms=now_ms(),
-        find_repairable=lambda: usual_request(opened, None, Purpose.REPAIR).work_packet.files,
+        find_repairable=lambda: files_to_repair(opened),
         taken=taken,
     )
+    return next_step(situation)
 
 
 def task_view(
@@ -57,8 +57,9 @@ def task_view(
 ) -> TaskView:
     task, contract = opened.task, opened.task.contract
     spend = reader.get(BUDGET, task.id).data
-    step = step or next_step(situation(reader, state, opened, facts))
+    step = step or step_of(reader, state, opened, facts)
     waiting = step.reasons if step.action in (Action.ASK, Action.REFUSE, Action.BASELINE) else ()
+    commands = [command for reason in waiting for command in reason.commands] or _next_commands(reader, task, step)
     judged = task.work.snapshot if task.work and state is TaskState.DONE else facts.snapshot
     runs = (task.deciding_run(name, judged) for name in dict.fromkeys(run.job.check for run in task.runs))
     return TaskView(
@@ -90,7 +91,7 @@ def task_view(
         task.checkpoint,
         tuple(_notes(task)),
         waiting,
-        tuple(dict.fromkeys(map(str, [c for r in waiting for c in r.commands] or _next_commands(reader, task, step)))),
+        tuple(map(str, dict.fromkeys(commands))),
         tuple(flag_views(task)),
         tuple(_tolerated(reader, opened, state)),
     )
@@ -154,6 +155,7 @@ def dispatch_view(opened: OpenedTask, current: Instance[DispatchState, Dispatch]
         _shown(opened, dispatch.runtime),
         dispatch.review.assessment if dispatch.review else None,
         dispatch.diagnosis or ("; ".join(dispatch.review.problems) or None if dispatch.review else None),
+        dispatch.diagnosis_code,
     )
 
 

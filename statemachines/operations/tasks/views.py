@@ -3,8 +3,7 @@
 They are named tuples, which cost a fraction of an attrs class to define, because every command starts by loading them.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from statemachines.evidence import flags
 from statemachines.evidence.review import Assessment
@@ -15,13 +14,10 @@ from statemachines.tasks.documents.decisions import Receipt
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.documents.policy import Risk, Route
 from statemachines.tasks.facts import Evidence
-from statemachines.tasks.machines.dispatch import DispatchState, Usage
+from statemachines.tasks.machines.dispatch import Diagnosis, DispatchState, Usage
 from statemachines.tasks.machines.job import CriterionStatus, JobState
 from statemachines.tasks.model import TaskState
 from statemachines.tasks.vocabulary import Kind, Purpose
-
-Progress: TypeAlias = Callable[[str, float, str], None]
-"""Called now and then with a check's name, the seconds that it has run, and the last line of its log."""
 
 
 class DispatchView(NamedTuple):
@@ -39,6 +35,7 @@ class DispatchView(NamedTuple):
     runtime: Evidence | None
     review: Assessment | None
     diagnosis: str | None
+    diagnosis_code: Diagnosis | None
 
 
 class BudgetView(NamedTuple):
@@ -193,3 +190,14 @@ class Packet(NamedTuple):
     contract_hash: str
     snapshot: str | None
     notes: tuple[str, ...]
+
+
+class Closable(NamedTuple):
+    id: str
+    target: str
+    reasons: tuple[Reason, ...] = ()
+
+
+class Binding(NamedTuple):
+    id: str
+    session: str

@@ -71,7 +71,7 @@ class Situation:
     checkout_id: str
     now_ms: int
     find_repairable: Callable[[], tuple[str, ...]]
-    """Gives the files that a repair would get. It reads logs, so it is asked only when one is due."""
+    """Gives the source files that a repair would get. It reads logs, so it is asked only when one is due."""
     taken: Sequence[NextStep] = ()
     """The steps of this run of `advance`, so that a failed check is tried again on the next run but not in a loop."""
 
@@ -86,7 +86,8 @@ class Situation:
 
     @cached_property
     def repairable(self) -> tuple[str, ...]:
-        return self.find_repairable()
+        results = self.task.contract.intake.analysis_artifacts
+        return self.find_repairable() if self.task.mode is Mode.IMPLEMENT else results
 
     @cached_property
     def last_work(self) -> Attempt | None:
