@@ -1,7 +1,9 @@
 """Holds each reason that a scenario meets to its word: each of its commands gets past it.
 
-The test's folder is copied when the reason is given. After the test it is put back, a command is run, any worker that
-this reserves is played, and the call is made again. A process tries each kind of reason once.
+The test's folder is copied when the reason is given, and put back after the test. As a user would, we then follow the
+reasons listed before it, run the command, play any worker that it launches, and make the call again.
+
+A process tries each kind of reason once. With STATEMACHINES_TEST_EVERY_REMEDY set, each test does.
 """
 
 import json
@@ -16,75 +18,95 @@ from statemachines import Project, Refused
 from statemachines.cli.main import caller_of
 from tests.tasks.team import GOOD, TESTS
 
-ABOUT_THE_CALL = {}
-"""The call itself is at fault, so it stays refused. Its command is the thing to do instead, and must be accepted."""
-
-FIRST_BY_HAND = {}
-"""The fix first asks in words for something that no command does."""
+# Where the call itself is at fault it stays refused. The command is what to do instead, and must be accepted.
+ABOUT_THE_CALL = {
+    "already-claimed",
+    "already-measured",
+    "bad-extension",
+    "bad-write-path",
+    "check-command-pinned",
+    "mode-forbids",
+    "not-found",
+    "receipt-invalid",
+    "repair-unbounded",
+}
+# These name one dispatch or document, which nothing can mend.
+NAME_WHAT_IS_PAST = {"record", "claim", "complete", "identify", "fail", "reject", "dispatch_reconcile"}
+# The fix first asks in words for something that no command does.
+FIRST_BY_HAND = {"artifact-missing"}
 
 tried = set()
 
 
-class Case(NamedTuple):
-    reason: object
+class Call(NamedTuple):
     service: str
     verb: str
     arguments: tuple
     options: dict
-    copy: Path
+
+    def still_meets(self, project, reason):
+        try:
+            result = getattr(getattr(project, self.service), self.verb)(*self.arguments, **self.options)
+            reasons = getattr(result, "waiting", ())
+        except Refused as refusal:
+            reasons = refusal.reasons
+        return (reason.code, reason.message) in [(given.code, given.message) for given in reasons]
 
 
 class Remedies:
     def __init__(self, root, copies, cli):
         self.root, self.copies, self.cli, self.cases = root, copies, cli, []
+        self.tried = set() if os.environ.get("STATEMACHINES_TEST_EVERY_REMEDY") else tried
 
     def watch(self, scenario):
         scenario.tasks = Watched(self, "tasks", scenario.tasks)
         scenario.dispatches = Watched(self, "dispatches", scenario.dispatches)
         return scenario
 
-    def note(self, reasons, service, verb, arguments, options):
+    def note(self, call, reasons):
         copy = None
-        for reason in reasons:
+        for position, reason in enumerate(reasons):
             assert_well_formed(reason)
-            kind = reason.code, verb, *map(shape, reason.commands)
-            if reason.commands and (kind not in tried or os.environ.get("STATEMACHINES_TEST_EVERY_REMEDY")):
-                tried.add(kind)
-                copy = copy or self._copy()
-                self.cases.append(Case(reason, service, verb, arguments, options, copy))
+            kind = reason.code, is_at_fault(call, reason), *map(shape, reason.commands)
+            if reason.commands and reason.code not in FIRST_BY_HAND and kind not in self.tried:
+                self.tried.add(kind)
+                copy = copy or shutil.copytree(self.root.parent, self.copies / str(len(self.cases)), symlinks=True)
+                self.cases += [(copy, call, reasons[:position], reason, command) for command in reason.commands]
 
     def try_all(self):
         faults = [
-            f"after {case.verb}, {case.reason.code} ({case.reason.message}): `{command}` {fault}"
-            for case in self.cases
-            for command in case.reason.commands
-            if (fault := self._try(case, command))
+            f"{call.verb}: `{command}` does not get past {reason.code}: {reason.message} {self.last}"
+            for copy, call, earlier, reason, command in self.cases
+            if not self._works(copy, call, earlier, reason, command)
         ]
         assert not faults, "\n".join(faults)
 
-    def _copy(self):
-        return shutil.copytree(self.root.parent, self.copies / str(len(self.cases)), symlinks=True)
-
-    def _try(self, case, command):
+    def _works(self, copy, call, earlier, reason, command):
         os.chdir(self.copies)
         shutil.rmtree(self.root.parent)
-        shutil.copytree(case.copy, self.root.parent, symlinks=True)
+        shutil.copytree(copy, self.root.parent, symlinks=True)
         os.chdir(self.root)
         with Project.open(self.root) as project:
-            reserved = set(reservations(project))
-            ran = self.cli("--json", *(word for given in command.argv[1:] for word in fill(project, command, given)))
-            if case.reason.code in ABOUT_THE_CALL and ran.exit_code == 0:
-                return None
-            for _ in range(4):
-                if is_gone(project, case):
-                    return None
-                for dispatch in set(reservations(project)) - reserved:
-                    play(project, dispatch)
-                    if is_gone(project, case):
-                        return None
-                    with suppress(Refused):
-                        project.tasks.advance(project.dispatches.show(dispatch).task)
-        return f"leaves it, and exits {ran.exit_code}: {ran.codes if ran.exit_code else ''}"
+            for other in earlier:
+                if other.commands and not is_at_fault(call, other) and call.still_meets(project, other):
+                    self._follow(project, call, other, other.commands[0])
+            return self._follow(project, call, reason, command)
+
+    def _follow(self, project, call, reason, command):
+        ran = self.cli("--json", *(word for given in command.argv[1:] for word in fill(project, command, given)))
+        self.last = ran.exit_code and ran.codes
+        if is_at_fault(call, reason) and (ran.exit_code == 0 or "job" in ran.json):
+            return True
+        launch = ran.json.get("launch") or {}
+        dispatch = ran.json["id"] if ran.json.get("state") == "RESERVED" else launch.get("dispatch")
+        while call.still_meets(project, reason):
+            if dispatch is None:
+                return False
+            task = play(project, dispatch)
+            if not call.still_meets(project, reason):
+                break
+            dispatch = (self.cli("--json", "task", "advance", "--id", task).json.get("launch") or {}).get("dispatch")
+        return True
 
 
 class Watched:
@@ -98,10 +120,10 @@ class Watched:
             try:
                 result = getattr(self._service, verb)(*arguments, **options)
             except Refused as refusal:
-                self._remedies.note(refusal.reasons, self._name, verb, arguments, options)
+                self._remedies.note(Call(self._name, verb, arguments, options), refusal.reasons)
                 raise
             if waiting := getattr(result, "waiting", ()):
-                self._remedies.note(waiting, "tasks", "inspect", (result.id,), {})
+                self._remedies.note(Call("tasks", "inspect", (result.id,), {}), waiting)
             return result
 
         return call
@@ -115,22 +137,12 @@ def assert_well_formed(reason):
         assert set(command.fill) == {"FILE", "PATH", "COMMAND", "TEXT"} & set(command.argv), reason
 
 
+def is_at_fault(call, reason):
+    return reason.code in ABOUT_THE_CALL or call.verb in NAME_WHAT_IS_PAST
+
+
 def shape(command):
     return *command.argv[1:3], *(word for word in command.argv if word.startswith("--"))
-
-
-def is_gone(project, case):
-    try:
-        result = getattr(getattr(project, case.service), case.verb)(*case.arguments, **case.options)
-        reasons = getattr(result, "waiting", ())
-    except Refused as refusal:
-        reasons = refusal.reasons
-    return not any((reason.code, reason.message) == (case.reason.code, case.reason.message) for reason in reasons)
-
-
-def reservations(project):
-    dispatches = (d for task in project.tasks.list() for d in project.tasks.dispatch_status(task.id))
-    return [dispatch.id for dispatch in dispatches if dispatch.state == "RESERVED"]
 
 
 def fill(project, command, word):
@@ -155,7 +167,7 @@ def document_for(project, verb, id):
     if verb == "import-external":
         signed = {"id": "new", "actor": "Ann", "reviewedAt": "today", "source": "mail"}
         about = {"schemaVersion": 1, "taskId": id, "contractHash": view.contract_hash}
-        earlier = {"supersedes": [receipt.id for receipt in view.receipts], "supersessionReason": "I looked again"}
+        earlier = {"supersedes": [receipt.id for receipt in view.external_reviews], "supersessionReason": "I looked again"}
         return approval | signed | about | earlier
     return {"benchmark": "fast enough"}
 
@@ -177,3 +189,4 @@ def play(project, id):
             Path(task.checkout, "src/app.py").write_text(f"{GOOD}# {id}\n")
         Path(view.handoff).write_text(handoff)
         project.dispatches.complete(id, id, {"effort": "high", "costUsd": 0, "durationMs": 0})
+    return view.task

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from statemachines.drawing.diagram import draw
+from statemachines.kernel.decisions import Decisions
 from statemachines.operations.catalogue import builtin_machines
 
 FOLDER = Path(__file__).parents[2] / "diagrams"
@@ -18,7 +19,8 @@ INTRODUCTION = """\
 def files():
     found, page = {}, [INTRODUCTION]
     for name, machine in builtin_machines().items():
-        found[f"{name}.mmd"], found[f"{name}.svg"] = draw(machine), draw(machine, "svg")
+        guards = isinstance(machine, Decisions)  # its conditions are all that it has to show
+        found[f"{name}.mmd"], found[f"{name}.svg"] = draw(machine, guards=guards), draw(machine, "svg", guards=guards)
         page.append(f"## {name}\n")
         if name in BUSY:
             found[f"{name}-overview.mmd"] = draw(machine, overview=True)

@@ -1,5 +1,3 @@
-import shlex
-
 import pytest
 
 from statemachines import Refused
@@ -9,8 +7,8 @@ from tests.tasks.team import GOOD, Team
 
 
 @pytest.fixture
-def team(repo):
-    made = Team(repo)
+def team(repo, remedies):
+    made = remedies.watch(Team(repo))
     yield made
     made.project.close()
 
@@ -66,7 +64,7 @@ def test_whoever_an_unlaunched_reservation_blocks_is_given_the_command_that_canc
     team.tasks.start("Fix", ["src"], id="t")
     with pytest.raises(Refused, match="never launched") as refusal:
         team.tasks.start("Fix too", ["src"], id="u")
-    assert cli(*shlex.split(refusal.value.reasons[0].fix.partition("statemachines")[2])).exit_code == 0
+    assert cli(*refusal.value.reasons[0].commands[0].argv[1:]).exit_code == 0
     team.claim(team.tasks.start("Fix too", ["src"], id="u").launch.dispatch)
     with team.refused("path-overlap", saying="task recover --id u"):
         team.tasks.advance("t")

@@ -74,7 +74,7 @@ def test_each_ending_belongs_to_its_state(team, dispatch):
 def test_a_delivery_ends_as_its_handoff_and_runtime_say(team, dispatch, ending, state):
     ended = team.run(dispatch, **ending)
     assert ended.state == state
-    assert (ended.diagnosis or "").startswith("incomplete") == (state == "FAILED")
+    assert ended.diagnosis_code == ("incomplete" if state == "FAILED" else None)
 
 
 @pytest.mark.parametrize("trap", ["nothing", "pipe", "link"])
