@@ -26,13 +26,14 @@ from statemachines.operations.tasks.gathering import facts_of
 from statemachines.operations.tasks.opened import OpenedTask, named_by_content, task_folder
 from statemachines.operations.tasks.opening import commit, open_task
 from statemachines.operations.tasks.views import DispatchView
-from statemachines.tasks import commands
+from statemachines.tasks.commands import dispatching
 from statemachines.tasks.documents import handoff
 from statemachines.tasks.facts import Evidence
 from statemachines.tasks.machines import budget, dispatch
 from statemachines.tasks.machines.budget import BUDGET, Metric
-from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, Handoff, Kind, Review, Usage
+from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, Usage
 from statemachines.tasks.task.table import TASK
+from statemachines.tasks.vocabulary import Handoff, Kind, Review
 from statemachines.workspace import evidence
 
 PERSON = Caller.PERSON
@@ -71,7 +72,8 @@ class Dispatches(Service[M]):
         )
         require(
             commit(
-                self._context, lambda ledger: commands.claim(ledger, opened.task.id, id, event, facts, opened.settings)
+                self._context,
+                lambda ledger: dispatching.claim(ledger, opened.task.id, id, event, facts, opened.settings),
             )
         )
         return self._view(id)
@@ -81,7 +83,7 @@ class Dispatches(Service[M]):
         """Tie a claimed dispatch to its worker."""
         event = dispatch.Identify(documents.load(Text, agent_id, "agentId"), effort)
         task = self._context.journal.get(DISPATCH, id).data.task
-        commit(self._context, lambda ledger: commands.identify(ledger, task, id, event))
+        commit(self._context, lambda ledger: dispatching.identify(ledger, task, id, event))
         return self._view(id)
 
     @verb(PERSON)
@@ -98,7 +100,7 @@ class Dispatches(Service[M]):
         opened, current = self._opened(id)
         observed = _usage(usage, current)
         if self._context.journal.get(DISPATCH, id).state is not dispatch.CLAIMED:
-            return self._settle(id, dispatch.Finish(agent_id))
+            return self._settle(id, dispatch.Finish(agent_id=agent_id))
         try:
             handoff, review = _read_handoff(opened, current)
         except InvalidInput as error:
@@ -113,7 +115,9 @@ class Dispatches(Service[M]):
             "responseSha256": response_sha256,
         }
         runtime = named_by_content(f"{task_folder(current.task)}/observations/{id}", ".json", observation)
-        event = dispatch.Finish(agent_id, observed, cut_off, handoff, review, runtime[0])
+        event = dispatch.Finish(
+            agent_id=agent_id, usage=observed, cut_off=cut_off, handoff=handoff, review=review, runtime=runtime[0]
+        )
         commit(self._context, settlement(opened, id, event), opened, runtime)
         return self._view(id)
 

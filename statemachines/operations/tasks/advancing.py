@@ -2,13 +2,12 @@
 
 from attrs import evolve
 
-from statemachines.evidence.holds import CHECKOUT, Hold, Read, same_kind_of_use
-from statemachines.kernel.errors import Refused, require
-from statemachines.kernel.lifecycle import Instance
+from statemachines.kernel.errors import Refused
 from statemachines.operations.cancellation import stop_if_cancelled
 from statemachines.operations.context import Context
 from statemachines.operations.declaration import Progress
 from statemachines.operations.tasks import baselines, reservations, stages, verifying
+from statemachines.operations.tasks.describing import step_of
 from statemachines.operations.tasks.gathering import facts_of
 from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.operations.tasks.opening import open_task
@@ -16,15 +15,15 @@ from statemachines.operations.tasks.prompts import launch_of
 from statemachines.operations.tasks.reading import view_of
 from statemachines.operations.tasks.views import TaskView
 from statemachines.tasks.facts import Facts
-from statemachines.tasks.machines.dispatch import Kind, Purpose
-from statemachines.tasks.model import Outcome, TaskState
+from statemachines.tasks.model import TaskState
 from statemachines.tasks.runs import Stand
 from statemachines.tasks.task.table import TASK
-from statemachines.tasks.workflow import STOPS, Action, Step, next_step
+from statemachines.tasks.vocabulary import Kind, Outcome, Purpose
+from statemachines.tasks.workflow.situation import STOPS, Action, NextStep
 
 
 def advance(context: Context, id: str, on_progress: Progress | None) -> TaskView:
-    taken: list[Step] = []
+    taken: list[NextStep] = []
     done: list[str] = []
     while True:
         stop_if_cancelled()
@@ -32,7 +31,7 @@ def advance(context: Context, id: str, on_progress: Progress | None) -> TaskView
         facts = facts_of(opened)
         if state not in TASK.final and baselines.catch_up(context.journal, opened, facts, on_progress):
             continue
-        step = next_step(Instance(state, opened.task), facts, taken)
+        step = step_of(context.journal, state, opened, facts, taken)
         if step.action is Action.REFUSE:
             raise Refused(*step.reasons)
         if step.action in STOPS:
@@ -47,28 +46,20 @@ def advance(context: Context, id: str, on_progress: Progress | None) -> TaskView
 
 
 def _take(
-    context: Context, step: Step, state: TaskState, opened: OpenedTask, facts: Facts, on_progress: Progress | None
+    context: Context, step: NextStep, state: TaskState, opened: OpenedTask, facts: Facts, on_progress: Progress | None
 ) -> str:
     task = opened.task
-    if step.action in (Action.VERIFY, Action.RECORD_WORK) and (
-        place := context.journal.find(CHECKOUT, opened.checkout_ids[0])
-    ):
-        require(same_kind_of_use(place.data, Read(Hold("", task.id))))  # another task's edit may be half made
     match step.action:
         case Action.BASELINE:
             later = baselines.before_a_writer(context.journal, opened, task.write_paths, on_progress).task
             ran = (f"{b.check} {b.trial or b.obstacle}" for b in later.baselines if b.stand is Stand.START)
             return f"took the baseline: {'; '.join(ran)}"
-        case Action.VERIFY | Action.AWAIT_JOB:
-            if step.action is Action.VERIFY:
-                job = verifying.see_through(
-                    context,
-                    task.id,
-                    verifying.start_job(context, opened, verifying.Asked(step.target), facts),
-                    on_progress,
-                )
-            else:
-                job = verifying.job_wait(context, task.id, step.target, None, on_progress)
+        case Action.VERIFY:
+            started = verifying.start_job(context, opened, verifying.Asked(step.target), facts)
+            job = verifying.see_through(context, task.id, started, on_progress)
+            return f"ran {job.name}: {job.status}"
+        case Action.AWAIT_JOB:
+            job = verifying.job_wait(context, task.id, step.target, None, on_progress)
             return f"ran {job.name}: {job.status}"
         case Action.RECORD_WORK | Action.RECORD_REVIEW:
             stage = Kind.REVIEW if step.action is Action.RECORD_REVIEW else task.work_kind
@@ -89,19 +80,19 @@ def _take(
     return _reserve_next(context, step, opened, facts, on_progress)
 
 
-def _reserve_next(context: Context, step: Step, opened: OpenedTask, facts: Facts, on_progress: Progress | None) -> str:
+def _reserve_next(
+    context: Context, step: NextStep, opened: OpenedTask, facts: Facts, on_progress: Progress | None
+) -> str:
     kind = Kind.REVIEW if step.action is Action.REVIEW else None
     request = reservations.usual_request(
         opened, kind, Purpose.REPAIR if step.action is Action.REPAIR else Purpose.DELIVERY
     )
-    if request.work_packet and not request.work_packet.files:  # nothing was changed, so there is nothing to repair
-        request = reservations.usual_request(opened, kind, Purpose.DELIVERY)
     # Two callers who advance at once ask with one key, and get one dispatch.
     keyed = evolve(request, request_key=f"advance-{len(opened.task.attempts) + 1}")
     reservations.reserve_opened(context, opened, keyed, facts, on_progress)
     return f"reserved a {kind or request.purpose}"
 
 
-def stopped_at(context: Context, id: str, facts: Facts, step: Step, done: list[str]) -> TaskView:
+def stopped_at(context: Context, id: str, facts: Facts, step: NextStep, done: list[str]) -> TaskView:
     launch = launch_of(context, open_task(context, id)[1], step.target, facts) if step.action is Action.LAUNCH else None
     return view_of(context, id, facts, step)._replace(launch=launch, steps=tuple(done))

@@ -20,7 +20,8 @@ from statemachines.operations.tasks.opened import EVIDENCE, OpenedTask, named_by
 from statemachines.operations.tasks.opening import commit, open_task
 from statemachines.operations.tasks.reading import view_of
 from statemachines.operations.tasks.views import TaskView
-from statemachines.tasks import commands, events
+from statemachines.tasks import events
+from statemachines.tasks.commands import stepping
 from statemachines.tasks.documents.contract import Contract, required_of
 from statemachines.tasks.documents.intake import Intake, Limits, Mode
 from statemachines.tasks.documents.risk import Classification, classify
@@ -40,7 +41,7 @@ def init(
     context: Context, id: str, intake: Intake | Document | PathLike, parent: str | None, checkout: PathLike | None
 ) -> TaskView:
     opened, *files = draft(context, id, intake, parent, checkout)
-    commit(context, lambda ledger: commands.create(ledger, opened.task, parent, now_ms()), opened, *files)
+    commit(context, lambda ledger: stepping.create(ledger, opened.task, parent, now_ms()), opened, *files)
     return view_of(context, id)
 
 
@@ -58,7 +59,7 @@ def refresh_inputs(context: Context, id: str, reason: str) -> TaskView:
     new = _contract(Workspace(opened.home), opened.checkout, intake, file, old.policy, classification, old)
     if _terms(new) == _terms(old):
         repin = events.Repin(facts_of(opened), file)
-        commit(context, lambda ledger: commands.send(ledger, id, repin), opened, *files)
+        commit(context, lambda ledger: stepping.send(ledger, id, repin), opened, *files)
     else:
         _revise(context, opened, new, reason, *files)
     return view_of(context, id)
@@ -81,7 +82,7 @@ def _revise(
     event = events.Revise(
         facts_of(opened), evolve(contract, revision=opened.task.contract.revision + 1).sealed(), reason
     )
-    commit(context, lambda ledger: commands.revise(ledger, opened.task.id, event, now_ms()), opened, *files)
+    commit(context, lambda ledger: stepping.revise(ledger, opened.task.id, event, now_ms()), opened, *files)
 
 
 def draft(
@@ -110,7 +111,9 @@ def draft(
     contract = _contract(workspace, where, intake, file, workspace.policy())
     head = workspace.snapshots.head(where)
     place = Place(host_name(), str(where), str(workspace.root), str(workspace.main_root), head)
-    opened = OpenedTask(workspace, Task(id, contract, place, "", write_paths=write_paths), context.journal)
+    opened = OpenedTask(
+        workspace, Task(id=id, contract=contract, place=place, baseline="", write_paths=write_paths), context.journal
+    )
     if change := opened.settings_change():
         raise Refused(gates.settings_changed(change))
     _refuse_lost_settings(workspace)
@@ -202,18 +205,18 @@ def _contract(
     # A refresh takes up the project's new checks, and drops none.
     required = (*(old.project_checks if old else ()), *required_of(intake.mode, settings))
     return Contract(
-        intake,
-        file,
-        tuple(sources),
-        policy,
-        risk,
-        why,
-        settings.model_profile.route(risk),
-        tuple(dict.fromkeys(required)),
-        (old.check_settings if old else {}) | settings.checks,
-        tuple(path for path in intake.required_artifacts if path not in tracked),
-        classification,
-        old.revision if old else 1,
+        intake=intake,
+        intake_file=file,
+        sources=tuple(sources),
+        policy=policy,
+        risk=risk,
+        risk_reason=why,
+        route=settings.model_profile.route(risk),
+        project_checks=tuple(dict.fromkeys(required)),
+        check_settings=(old.check_settings if old else {}) | settings.checks,
+        outputs=tuple(path for path in intake.required_artifacts if path not in tracked),
+        classification=classification,
+        revision=old.revision if old else 1,
     ).sealed()
 
 

@@ -15,8 +15,9 @@ from statemachines.operations.tasks.opened import EVIDENCE, OpenedTask, nonce
 from statemachines.operations.tasks.opening import commit, open_task
 from statemachines.operations.tasks.reading import view_of
 from statemachines.operations.tasks.views import Packet, TaskView
-from statemachines.tasks import commands, events
+from statemachines.tasks import events
 from statemachines.tasks.advice import task_command
+from statemachines.tasks.commands import stepping
 from statemachines.tasks.documents.decisions import Decision, GateDecision, Receipt
 from statemachines.tasks.documents.payloads import AcceptancePayload
 from statemachines.tasks.facts import Evidence
@@ -56,7 +57,7 @@ def import_external(context: Context, id: str, receipt: Receipt | Document) -> T
     _, opened = open_task(context, id)
     given = _well_formed(id, receipt)
     event = events.ImportReceipt(facts_of(opened, since=[given.snapshot]), given)
-    commit(context, lambda ledger: commands.send(ledger, id, event))
+    commit(context, lambda ledger: stepping.send(ledger, id, event))
     return view_of(context, id)
 
 
@@ -64,17 +65,17 @@ def accept(context: Context, id: str, statement: str) -> TaskView:
     _, opened = open_task(context, id)
     contract, facts = opened.task.contract, facts_of(opened)
     decision = Decision(
-        id,
-        contract.hash,
-        opened.task.subject(facts),
-        "Product Owner",
-        "ACCEPTED",
-        datetime.now(UTC).isoformat(timespec="seconds"),
-        statement,
-        statement,
-        tuple(GateDecision(gate, "ACCEPTED", statement) for gate in contract.intake.gates_for_owner),
+        task_id=id,
+        contract_hash=contract.hash,
+        snapshot=opened.task.subject(facts),
+        actor="Product Owner",
+        decision="ACCEPTED",
+        decided_at=datetime.now(UTC).isoformat(timespec="seconds"),
+        statement=statement,
+        reference=statement,
+        manual_gates=tuple(GateDecision(gate, "ACCEPTED", statement) for gate in contract.intake.gates_for_owner),
     )
-    commit(context, lambda ledger: commands.send(ledger, id, events.Accept(facts, decision)))
+    commit(context, lambda ledger: stepping.send(ledger, id, events.Accept(facts, decision)))
     return view_of(context, id)
 
 
@@ -84,7 +85,7 @@ def record_acceptance(context: Context, opened: OpenedTask, given: Document) -> 
     source = "evidence"
     if isinstance(given, dict) and "evidence" in given and "decision" not in given:
         cited = opened.adopt([documents.load(AcceptancePayload, given, source).evidence])
-        require(gates.intact(cited, facts_of(opened, cited=cited), "take a new reference with statemachines task ref"))
+        require(gates.intact(cited, facts_of(opened, cited=cited)))
         file, source = opened.locate(cited[0].path), cited[0].path
         given = documents.parse(evidence.read(file.parent, file) or b"", source)
     decision = documents.load(Decision, given, source)
@@ -92,7 +93,7 @@ def record_acceptance(context: Context, opened: OpenedTask, given: Document) -> 
     hashed = (ref for ref in references if isinstance(ref, dict) and "sha256" in ref)
     cited += opened.adopt(documents.load(Evidence, ref, f"{source}: reference") for ref in hashed)
     event = events.Accept(facts_of(opened, cited=cited, since=[decision.snapshot]), decision, cited)
-    commit(context, lambda ledger: commands.send(ledger, opened.task.id, event))
+    commit(context, lambda ledger: stepping.send(ledger, opened.task.id, event))
 
 
 def _well_formed(id: str, receipt: Receipt | Document) -> Receipt:

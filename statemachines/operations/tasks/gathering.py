@@ -1,17 +1,19 @@
 """Gathers the facts that a task's guards are given."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from statemachines.evidence.checks import TESTS
+from statemachines.evidence.scope import within
 from statemachines.kernel import codec, documents
 from statemachines.kernel.errors import InvalidInput
 from statemachines.operations import clients
 from statemachines.operations.tasks import changes
 from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.tasks.facts import Evidence, Facts
-from statemachines.tasks.machines.dispatch import COMPLETED, Dispatch, Kind
+from statemachines.tasks.machines.dispatch import COMPLETED, Dispatch
 from statemachines.tasks.model import TaskState
+from statemachines.tasks.vocabulary import Kind
 
 
 def facts_of(
@@ -82,3 +84,10 @@ def environment_digest() -> str:
     """Of the variables that could sway a check, which leaves out what a shell or an agent's client sets for itself."""
     incidental = ("_", "OLDPWD", "PWD", "SHLVL", *(name for client in clients.known() for name in client.own_variables))
     return codec.digest(sorted(ascii(pair) for pair in os.environ.items() if not pair[0].startswith(incidental)))[:16]
+
+
+def ignored_among(opened: OpenedTask, paths: Sequence[str]) -> tuple[str, ...]:
+    """A declared artifact is not source, so it may well be ignored."""
+    declared = (*opened.task.not_source, *opened.task.contract.outputs)
+    source = [p for p in paths if p != "." and not within("..", p) and not any(within(p, a) for a in declared)]
+    return opened.workspace.snapshots.ignored_paths(opened.checkout, source) if source else ()

@@ -18,7 +18,8 @@ from statemachines.operations.tasks.opened import OpenedTask, named_by_content, 
 from statemachines.operations.tasks.opening import commit, dispatch_of, open_task
 from statemachines.operations.tasks.reading import view_of
 from statemachines.operations.tasks.views import DispatchView, TaskView
-from statemachines.tasks import commands, events
+from statemachines.tasks import events
+from statemachines.tasks.commands import stepping
 from statemachines.tasks.documents.requests import DispatchExtension, Reconciliation, ReviewExtension
 from statemachines.tasks.facts import Evidence
 from statemachines.tasks.machines import budget, dispatch
@@ -46,13 +47,13 @@ def extend(
         unmet = [evolve(fault, code="bad-extension") for fault in _reference_intact(opened, event.reference)]
     else:
         raise InvalidInput.of("give --to and --reason, or --request")
-    commit(context, lambda ledger: commands.extend(ledger, id, event, unmet), opened, *files)
+    commit(context, lambda ledger: stepping.extend(ledger, id, event, unmet), opened, *files)
     return view_of(context, id)
 
 
 def lift(context: Context, id: str, ceiling: Metric, reason: str) -> TaskView:
     event = budget.Lift(ceiling, reason)
-    commit(context, lambda ledger: commands.extend(ledger, id, event))
+    commit(context, lambda ledger: stepping.extend(ledger, id, event))
     return view_of(context, id)
 
 
@@ -93,7 +94,7 @@ def tolerate(context: Context, id: str, reason: str, named: Sequence[str], on_pr
     waivers = tolerating.waivers(opened, reason, named)
 
     def grant(ledger: Ledger) -> None:
-        commands.send(ledger, id, events.Tolerate(waivers))
+        stepping.send(ledger, id, events.Tolerate(waivers))
         for waiver in waivers:
             if lasting := tuple(test for test in waiver.tests if test not in tallies.FOR_ONE_TASK):
                 tolerance.grant(ledger, opened.project_id, tolerance.Grant(waiver.check, lasting, reason, id))
@@ -109,7 +110,7 @@ def skip_baseline(context: Context, id: str, reason: str) -> TaskView:
     journal, opened = context.journal, _still_open(context, id)
     befores = {check: tallies.before_of(opened, check) for check in opened.task.contract.required_checks}
     lacking = tuple(check for check, before in befores.items() if before is None or before.start is None)
-    commit(context, lambda ledger: commands.send(ledger, id, events.SkipBaseline(lacking, reason)))
+    commit(context, lambda ledger: stepping.send(ledger, id, events.SkipBaseline(lacking, reason)))
     if any(baseline.is_running for baseline in opened.task.baselines):
         jobs.collect(journal, opened, stop=True)
     jobs.recount(journal, opened.again())
@@ -134,13 +135,13 @@ def adopt_settings(context: Context, id: str) -> TaskView:
 def _still_open(context: Context, id: str) -> OpenedTask:
     state, opened = open_task(context, id)
     if state in TASK.final:
-        raise Refused(commands.ended(id, state))
+        raise Refused(stepping.ended(id, state))
     return opened
 
 
 def waive_merge(context: Context, id: str, child: str, reason: str) -> TaskView:
     event = events.WaiveMerge(child, reason)
-    commit(context, lambda ledger: commands.send(ledger, id, event))
+    commit(context, lambda ledger: stepping.send(ledger, id, event))
     return view_of(context, id)
 
 

@@ -25,7 +25,7 @@ from statemachines.tasks.machines.budget import BUDGET
 from statemachines.tasks.machines.dispatch import DISPATCH
 from statemachines.tasks.model import TaskState
 from statemachines.tasks.task.table import TASK
-from statemachines.tasks.workflow import Step
+from statemachines.tasks.workflow.situation import NextStep
 
 
 def summaries(context: Context, only: TaskState | None) -> tuple[TaskSummary, ...]:
@@ -78,7 +78,7 @@ def reference_to(context: Context, file: str | os.PathLike[str]) -> Evidence:
     return reference(context.workspace.root, file)
 
 
-def view_of(context: Context, id: str, facts: Facts | None = None, step: Step | None = None) -> TaskView:
+def view_of(context: Context, id: str, facts: Facts | None = None, step: NextStep | None = None) -> TaskView:
     state, opened = open_task(context, id)
     facts = facts or facts_of(opened)
     with context.journal.reading() as reader:

@@ -3,32 +3,33 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 from attrs import evolve
 
-from statemachines.evidence.scope import covers, within
+from statemachines.evidence.scope import covers
 from statemachines.kernel import codec, documents
 from statemachines.kernel.errors import Blank, InvalidInput, Reason, Refused, require
 from statemachines.kernel.ledger import Ledger
 from statemachines.operations.context import Context
 from statemachines.operations.declaration import Document, Progress
-from statemachines.operations.tasks import changes, describing
+from statemachines.operations.tasks import describing
 from statemachines.operations.tasks.contracts import refuse_unmeasurable
-from statemachines.operations.tasks.gathering import facts_of
+from statemachines.operations.tasks.gathering import facts_of, ignored_among
 from statemachines.operations.tasks.opened import EVIDENCE, OpenedTask, nonce, now_ms, reference
 from statemachines.operations.tasks.opening import commit, open_task
 from statemachines.operations.tasks.prompts import launch_of
+from statemachines.operations.tasks.repairs import files_to_repair
 from statemachines.operations.tasks.views import DispatchView
-from statemachines.tasks import commands
 from statemachines.tasks.advice import task_command
+from statemachines.tasks.commands import dispatching
 from statemachines.tasks.documents.requests import Request, WorkPacket
 from statemachines.tasks.documents.roles import role_for
 from statemachines.tasks.facts import Evidence, Facts
-from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, Kind, Purpose
+from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch
 from statemachines.tasks.task import checking
-from statemachines.workspace.logs import log_tail
+from statemachines.tasks.vocabulary import Kind, Purpose
 from statemachines.workspace.paths import inside, paths_from
 
 
@@ -108,28 +109,28 @@ def reservation(opened: OpenedTask, request: Request, facts: Facts | None = None
     seen = facts or facts_of(opened, cited=cited, snapshot=opened.snapshot(paths))
     packet = request.work_packet
     files = resolved(opened.checkout, packet.files if packet else ())
-    seen = evolve(seen, ignored_paths=_ignored(opened, (*paths, *files)) if seen.snapshot else ())
+    seen = evolve(seen, ignored_paths=ignored_among(opened, (*paths, *files)) if seen.snapshot else ())
     repair = request.purpose is Purpose.REPAIR
     unmet = list(_repair_bounded(opened, paths, files)) if repair else []
     id = f"{task.id}-{len(task.attempts) + 1}-{nonce()}"
     new = Dispatch(
-        id,
-        task.id,
-        request.kind,
-        request.purpose,
-        request.agent or role_for(request.kind, request.purpose, task.contract.risk),
-        request.reason,
-        files if repair and request.kind is Kind.IMPLEMENTATION else paths,
-        packet.checks if packet else task.contract.required_checks,
-        cited,
-        f"{EVIDENCE}/handoffs/{id}.md",
-        opened.checkout_ids[0],
-        task.contract.hash,
-        seen.snapshot,
+        id=id,
+        task=task.id,
+        kind=request.kind,
+        purpose=request.purpose,
+        agent=request.agent or role_for(request.kind, request.purpose, task.contract.risk),
+        reason=request.reason,
+        write_paths=files if repair and request.kind is Kind.IMPLEMENTATION else paths,
+        checks=packet.checks if packet else task.contract.required_checks,
+        cited=cited,
+        handoff_path=f"{EVIDENCE}/handoffs/{id}.md",
+        checkout_id=opened.checkout_ids[0],
+        contract_hash=task.contract.hash,
+        snapshot=seen.snapshot,
     )
     opened.keep_untracked()
     (opened.home / new.handoff_path).parent.mkdir(parents=True, exist_ok=True)
-    return lambda ledger: commands.reserve(
+    return lambda ledger: dispatching.reserve(
         ledger,
         new,
         seen,
@@ -147,21 +148,14 @@ def usual_request(opened: OpenedTask, kind: Kind | None, purpose: Purpose) -> Re
     task = opened.task
     kind = kind or (Kind.ANALYSIS if purpose is Purpose.QA else task.work_kind)
     if purpose is Purpose.REPAIR:
-        files = _files_to_repair(opened) if kind is Kind.IMPLEMENTATION else task.contract.intake.analysis_artifacts
-        return Request(kind, purpose=purpose, work_packet=WorkPacket(files, task.contract.required_checks))
-    return Request(kind, purpose=purpose, write_paths=task.write_paths if kind is Kind.IMPLEMENTATION else ())
+        files = files_to_repair(opened) if kind is Kind.IMPLEMENTATION else task.contract.intake.analysis_artifacts
+        return Request(kind=kind, purpose=purpose, work_packet=WorkPacket(files, task.contract.required_checks))
+    return Request(kind=kind, purpose=purpose, write_paths=task.write_paths if kind is Kind.IMPLEMENTATION else ())
 
 
 def resolved(checkout: Path, paths: tuple[str, ...]) -> tuple[str, ...]:
     """Relative to the checkout. One that leads outside it starts with `../`, for the guard to refuse."""
     return tuple(dict.fromkeys(inside(checkout, path) or f"../{path}" for path in paths))
-
-
-def _ignored(opened: OpenedTask, paths: Sequence[str]) -> tuple[str, ...]:
-    """A declared artifact is not source, so it may well be ignored."""
-    declared = (*opened.task.not_source, *opened.task.contract.outputs)
-    source = [p for p in paths if p != "." and not within("..", p) and not any(within(p, a) for a in declared)]
-    return opened.workspace.snapshots.ignored_paths(opened.checkout, source) if source else ()
 
 
 def _repair_bounded(opened: OpenedTask, write_paths: tuple[str, ...], files: tuple[str, ...]) -> Iterator[Reason]:
@@ -179,38 +173,3 @@ def _repair_bounded(opened: OpenedTask, write_paths: tuple[str, ...], files: tup
     for owned in write_paths:
         if not any(covers(owned, file) for file in files):
             yield Reason.mended_by("repair-unbounded", f"{owned} is not among the work packet's files", *way)
-
-
-def _files_to_repair(opened: OpenedTask) -> tuple[str, ...]:
-    """Within the task's paths: the files that it was given or has changed, and those that the feedback mentions."""
-    task = opened.task
-    snapshot = opened.snapshot()
-    review = task.review.assessment if task.review else None
-    feedback = [f"{finding.file or ''} {finding.description}" for finding in review.findings] if review else []
-    feedback += (condition.description for condition in (review.conditions if review else ()))
-    for check in task.contract.required_checks:
-        if (run := task.deciding_run(check, snapshot)) and run.faults:
-            feedback.append(log_tail(opened.home / run.job.folder, 200))
-    words = dict.fromkeys(
-        word.rstrip(".") for word in re.findall(r"[\w./\\-]{1,200}", " ".join(feedback)) if "." in word
-    )
-    mentioned = (
-        name for word in words if (name := inside(opened.checkout, word)) and os.path.isfile(opened.checkout / name)
-    )
-    asked_for = (
-        inside(opened.checkout, finding.file) for finding in (review.findings if review else ()) if finding.file
-    )
-    changed = changes.files_in(opened, changes.change_now(opened, snapshot)) if snapshot else ()
-    candidates = dict.fromkeys([*task.write_paths, *changed, *mentioned, *filter(None, asked_for)])
-    folders = {parent.as_posix() for path in candidates for parent in PurePosixPath(path).parents}
-    ignored = _ignored(opened, list(candidates)) if snapshot else ()
-    return tuple(
-        path
-        for path in candidates
-        if any(covers(owned, path) for owned in task.write_paths)
-        and not os.path.isdir(opened.checkout / path)
-        and not os.path.islink(opened.checkout / path)
-        and path not in folders
-        and path not in ignored
-        and ".statemachines" not in path.split("/")
-    )

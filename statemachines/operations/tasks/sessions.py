@@ -8,13 +8,14 @@ from statemachines.kernel.ledger import Ledger, Reader
 from statemachines.operations import clients
 from statemachines.operations.context import Context
 from statemachines.operations.tasks.opened import OpenedTask
-from statemachines.tasks import commands
 from statemachines.tasks.advice import operator_command
+from statemachines.tasks.commands import stepping
 from statemachines.tasks.machines.budget import BUDGET, Metric
-from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, DispatchState, Kind
-from statemachines.tasks.machines.session import BOUND, SESSION, Bind, Session, Unbind
+from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, DispatchState
+from statemachines.tasks.machines.session import BOUND, SESSION, Bind, Binding, Unbind
 from statemachines.tasks.model import Task, TaskState
 from statemachines.tasks.task.table import TASK
+from statemachines.tasks.vocabulary import Kind
 
 
 class InFlight(NamedTuple):
@@ -39,14 +40,14 @@ def bind(context: Context, id: str, session: str) -> None:
     def bind(ledger: Ledger) -> None:
         state, task = ledger.get(TASK, id)
         if state in TASK.final:
-            raise Refused(commands.ended(id, state))
+            raise Refused(stepping.ended(id, state))
         for owner in task.lineage:
             has_ceiling = Metric.COST in ledger.get(BUDGET, owner).data.ceilings
             if has_ceiling and (blind := next((c for c in clients.known() if not c.reports_cost), None)):
                 lift = operator_command(owner, "lift", "--ceiling", Metric.COST, "--reason", "it cannot be measured")
                 problem = f"{owner}: limits.maxCostUsd cannot be held to, because {blind.name} reports no cost"
                 raise InvalidInput.of(problem, fix=lift)
-        current = (ledger.find(SESSION, session) or ledger.create(SESSION, session, Session())).data
+        current = (ledger.find(SESSION, session) or ledger.create(SESSION, session, Binding())).data
         if current.lineage != task.lineage:
             nearest = _nearest_open(ledger, current)
             ledger.send(SESSION, session, Bind(task.lineage, nearest[1].id if nearest else None))
@@ -83,7 +84,7 @@ def scene(context: Context, session: str) -> Scene | None:
     return Scene(state, task, by_task[task.id].checkout, tuple(in_flight))
 
 
-def _nearest_open(reader: Reader, session: Session) -> tuple[TaskState, Task] | None:
+def _nearest_open(reader: Reader, session: Binding) -> tuple[TaskState, Task] | None:
     if not session.lineage:
         return None
     return next((found for id in session.lineage if (found := reader.get(TASK, id)).state not in TASK.final), None)

@@ -18,14 +18,16 @@ from statemachines.operations.tasks.opening import commit, open_task
 from statemachines.operations.tasks.reading import view_of
 from statemachines.operations.tasks.reports import markdown
 from statemachines.operations.tasks.views import TaskView
-from statemachines.tasks import commands, events
+from statemachines.tasks import events
 from statemachines.tasks.advice import task_command
+from statemachines.tasks.commands import stepping
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.documents.payloads import ReportPayload, ReviewPayload, WorkPayload
 from statemachines.tasks.facts import Evidence, Facts
-from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, Kind
-from statemachines.tasks.model import Comparison, Outcome, Report, TaskState
+from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch
+from statemachines.tasks.model import Comparison, Report, TaskState
 from statemachines.tasks.task.table import TASK
+from statemachines.tasks.vocabulary import Kind, Outcome
 from statemachines.workspace import evidence
 from statemachines.workspace.patch import difference
 from statemachines.workspace.paths import inside
@@ -73,19 +75,19 @@ def design_compare(
     heading = f"contract {contract.hash}\n{old} {opened.sha256(old)}\n{new} {facts.artifacts[new]}\n\n"
     receipt = named_by_content(f"{task_folder(id)}/comparison", ".diff", heading + patch)
     event = events.Compare(facts, Comparison(Evidence(new, facts.artifacts[new]), receipt[0]))
-    commit(context, lambda ledger: commands.send(ledger, id, event), opened, receipt)
+    commit(context, lambda ledger: stepping.send(ledger, id, event), opened, receipt)
     return Evidence(opened.shown(receipt[0].path), receipt[0].sha256)
 
 
 def checkpoint(context: Context, id: str, reason: str) -> TaskView:
     event = events.Checkpoint(reason)
-    commit(context, lambda ledger: commands.send(ledger, id, event))
+    commit(context, lambda ledger: stepping.send(ledger, id, event))
     return view_of(context, id)
 
 
 def check(context: Context, id: str) -> None:
     event = events.Close(facts_of(open_task(context, id)[1]))
-    context.rehearse(lambda ledger: commands.end(ledger, id, event))
+    context.rehearse(lambda ledger: stepping.end(ledger, id, event))
 
 
 def close(context: Context, id: str) -> TaskView:
@@ -98,11 +100,11 @@ def close(context: Context, id: str) -> TaskView:
 def cancel(context: Context, id: str, reason: str) -> TaskView:
     event = events.Cancel(reason)
     state, opened = open_task(context, id)
-    context.rehearse(lambda ledger: commands.end(ledger, id, event))
+    context.rehearse(lambda ledger: stepping.end(ledger, id, event))
     collect(context.journal, opened, stop=True)
     with suppress(Failure, OSError):  # cancelling always works
         event = evolve(event, change=changes.change_of(state, opened))
-    commit(context, lambda ledger: commands.end(ledger, id, event))
+    commit(context, lambda ledger: stepping.end(ledger, id, event))
     _outlive_worktree(opened)
     return view_of(context, id)
 
@@ -110,12 +112,12 @@ def cancel(context: Context, id: str, reason: str) -> TaskView:
 def close_opened(context: Context, opened: OpenedTask, facts: Facts) -> None:
     task = opened.task
     left: dict[str, str | None] = {}
-    heir = commands.open_ancestor(context.journal, task)
+    heir = stepping.open_ancestor(context.journal, task)
     if heir and OpenedTask(opened.workspace, heir, opened.reader).checkout != opened.checkout:
         changed = changes.files_in(opened, changes.change_of(TaskState.REVIEW, opened, facts.snapshot))
         # With no record of what it changed, nothing can show that it was merged.
         left |= dict.fromkeys(changed, "unknown") if changed == ANYTHING else opened.fingerprints(changed)
-    commit(context, lambda ledger: commands.end(ledger, task.id, events.Close(facts), left))
+    commit(context, lambda ledger: stepping.end(ledger, task.id, events.Close(facts), left))
     _outlive_worktree(opened)
 
 
@@ -134,7 +136,9 @@ def record_dispatch(context: Context, opened: OpenedTask, stage: Kind, id: str, 
     dispatch = context.journal.get(DISPATCH, id).data
     facts = facts_of(opened, dispatch=dispatch, snapshot=snapshot)
     assessment = dispatch.review.assessment if dispatch.review and stage is Kind.REVIEW else None
-    event = events.Record(facts, stage, dispatch, facts.snapshot, (), assessment)
+    event = events.Record(
+        facts=facts, stage=stage, dispatch=dispatch, snapshot=facts.snapshot, cited=(), assessment=assessment
+    )
     _record_stage(context, opened, event)
 
 
@@ -145,7 +149,15 @@ def _record_payload(context: Context, opened: OpenedTask, stage: Kind, given: Do
     facts = facts_of(opened, dispatch=dispatch, cited=cited, since=[payload.snapshot])
     assessment = payload.assessment if isinstance(payload, ReviewPayload) else None
     handoff = payload.evidence.sha256 if payload.evidence and assessment else None
-    event = events.Record(facts, stage, dispatch, payload.snapshot, cited, assessment, handoff)
+    event = events.Record(
+        facts=facts,
+        stage=stage,
+        dispatch=dispatch,
+        snapshot=payload.snapshot,
+        cited=cited,
+        assessment=assessment,
+        handoff_sha256=handoff,
+    )
     _record_stage(context, opened, event)
 
 
@@ -153,13 +165,13 @@ def _record_stage(context: Context, opened: OpenedTask, event: events.Record) ->
     """Implemented work is pinned with its change and its flags, which the review is then of."""
     task, now = opened.task, event.facts.snapshot
     if event.stage is Kind.IMPLEMENTATION and task.mode is Mode.IMPLEMENT and now:
-        context.rehearse(lambda ledger: commands.record(ledger, task.id, event))
+        context.rehearse(lambda ledger: stepping.record(ledger, task.id, event))
         change = changes.change_now(opened, now)
         event = evolve(event, change=change, flags=flagging.flags_on(opened, change))
         for run in task.runs:
             if run.job.by_worker and (run.job.snapshot, run.job.environment) == (now, event.facts.environment):
                 jobs.offer_as_baseline(opened, run.job)
-    commit(context, lambda ledger: commands.record(ledger, task.id, event))
+    commit(context, lambda ledger: stepping.record(ledger, task.id, event))
 
 
 def _record_report(context: Context, state: TaskState, opened: OpenedTask, given: Document) -> None:
@@ -201,5 +213,5 @@ def write_report(
     pinned = (*cited, *(Evidence(path, facts.artifacts[path]) for path in required if path in facts.artifacts))
     kind = events.ReportSuccess if outcome is Outcome.SUCCESS else events.ReportProblem
     event = kind(facts, Report(outcome, summary, task.subject(facts), file[0], pinned))
-    commit(context, lambda ledger: commands.send(ledger, task.id, event), opened, file)
+    commit(context, lambda ledger: stepping.send(ledger, task.id, event), opened, file)
     return file[0]

@@ -19,13 +19,13 @@ from statemachines.operations.tasks.opened import now_ms
 from statemachines.operations.tasks.opening import commit
 from statemachines.operations.tasks.reservations import rehearse_but_for_baselines, reservation, resolved
 from statemachines.operations.tasks.views import TaskView
-from statemachines.tasks import commands
+from statemachines.tasks.commands import stepping
 from statemachines.tasks.documents.requests import Request
 from statemachines.tasks.facts import Facts
 from statemachines.tasks.task import checking
 from statemachines.tasks.task.reserving import outside_source
 from statemachines.tasks.task.table import TASK
-from statemachines.tasks.workflow import Action, Step
+from statemachines.tasks.workflow.situation import Action, NextStep
 
 
 class Wish(NamedTuple):
@@ -75,7 +75,7 @@ def _create_and_reserve(
     reserve = reservation(opened, request, facts)
 
     def create(ledger: Ledger) -> None:
-        commands.create(ledger, opened.task, wish.parent, now_ms())
+        stepping.create(ledger, opened.task, wish.parent, now_ms())
 
     def both(ledger: Ledger) -> str:
         create(ledger)
@@ -85,7 +85,7 @@ def _create_and_reserve(
         rehearse_but_for_baselines(context, both)
         commit(context, create, opened, *files)
         return advancing.advance(context, id, on_progress)
-    return advancing.stopped_at(context, id, facts, Step(Action.LAUNCH, commit(context, both, opened, *files)), [])
+    return advancing.stopped_at(context, id, facts, NextStep(Action.LAUNCH, commit(context, both, opened, *files)), [])
 
 
 def _unused_id(context: Context, objective: str) -> str:

@@ -36,8 +36,8 @@ from statemachines.operations.tasks.views import (
 from statemachines.tasks.documents.intake import Intake
 from statemachines.tasks.facts import Evidence
 from statemachines.tasks.machines.budget import Metric
-from statemachines.tasks.machines.dispatch import Kind, Purpose
-from statemachines.tasks.model import Outcome, TaskState
+from statemachines.tasks.model import TaskState
+from statemachines.tasks.vocabulary import Kind, Outcome, Purpose
 from statemachines.workspace.paths import paths_from
 
 if TYPE_CHECKING:

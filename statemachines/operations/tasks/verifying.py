@@ -18,8 +18,8 @@ from statemachines.operations.tasks.gathering import facts_of
 from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.operations.tasks.opening import open_task
 from statemachines.operations.tasks.views import JobView
-from statemachines.tasks import commands
 from statemachines.tasks.advice import task_command
+from statemachines.tasks.commands import running
 from statemachines.tasks.facts import Facts
 from statemachines.tasks.machines.job import JOB, Job
 
@@ -81,7 +81,7 @@ def start_job(context: Context, opened: OpenedTask, asked: Asked, facts: Facts |
     job = jobs.new_job(opened, name, command, seen.snapshot, timeout_ms or usual)
     job = evolve(job, id=keyed, request=request) if key else job
     try:
-        start = partial(commands.start_job, job=job, facts=seen)
+        start = partial(running.start_job, job=job, facts=seen)
         jobs.launch(context.journal, opened, job, start, unattended=background)
     except Refused:
         if not (key and _repeats(context, keyed, key, request)):

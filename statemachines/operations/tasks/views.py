@@ -14,9 +14,10 @@ from statemachines.kernel.errors import Reason
 from statemachines.tasks.documents.decisions import Receipt
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.facts import Evidence
-from statemachines.tasks.machines.dispatch import DispatchState, Kind, Purpose, Usage
-from statemachines.tasks.machines.job import JobState, Status
+from statemachines.tasks.machines.dispatch import Diagnosis, DispatchState, Usage
+from statemachines.tasks.machines.job import CriterionStatus, JobState
 from statemachines.tasks.model import TaskState
+from statemachines.tasks.vocabulary import Kind, Purpose
 
 
 class DispatchView(NamedTuple):
@@ -34,6 +35,7 @@ class DispatchView(NamedTuple):
     runtime: Evidence | None
     review: Assessment | None
     diagnosis: str | None
+    diagnosis_code: Diagnosis | None
 
 
 class BudgetView(NamedTuple):
@@ -149,7 +151,7 @@ class TaskSummary(NamedTuple):
 
 class CriterionView(NamedTuple):
     id: str
-    status: Status
+    status: CriterionStatus
     detail: str
 
 

@@ -12,7 +12,7 @@ from statemachines.tasks.documents.intake import Criterion, Intake, Mode
 from statemachines.tasks.facts import Evidence
 
 
-@frozen
+@frozen(kw_only=True)
 class Contract:
     intake: Intake
     intake_file: Evidence
