@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from statemachines.workspace.listing import names_in
+from statemachines.workspace.source.listing import names_in
 
 
 def drop_stale_bytecode(checkout: Path) -> None:

@@ -10,9 +10,9 @@ from statemachines.workspace import interpreters
 from statemachines.workspace.checkouts import Checkouts
 from statemachines.workspace.environment import CHECKOUTS, REDIRECT, folder_of
 from statemachines.workspace.interpreters import NATIVE_TOOLS, NODE_TOOLS, Environment, tool_of
-from statemachines.workspace.listing import names_in
 from statemachines.workspace.paths import real
 from statemachines.workspace.project_files import NODE_LOCKS, entries, upwards
+from statemachines.workspace.source.listing import names_in
 
 _IGNORES_PYTHONPATH = re.compile(
     r"python[\d.]* (-\w+ )*-[a-zA-Z]*[IE]\b|\bPYTHONPATH=(?!\S*\$\{?PYTHONPATH)|\benv -i\b"

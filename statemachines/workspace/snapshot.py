@@ -11,12 +11,12 @@ from statemachines.deferring import deferred
 from statemachines.evidence.results import Edit
 from statemachines.journal.files import JOURNAL_SUFFIXES
 from statemachines.kernel.errors import Reason, Unavailable
-from statemachines.workspace.listing import tracked_names
 from statemachines.workspace.paths import checkout_id, inside, real
 from statemachines.workspace.repository import repository_around
 from statemachines.workspace.source import git
 from statemachines.workspace.source.keeping import keep, keep_scanned
 from statemachines.workspace.source.leases import Leases
+from statemachines.workspace.source.listing import tracked_names
 from statemachines.workspace.source.manifests import Change, Manifests, RecordGone
 from statemachines.workspace.source.marks import Files
 from statemachines.workspace.source.names import names_of, path_of, source_among

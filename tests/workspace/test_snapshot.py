@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from statemachines import Unavailable
-from statemachines.workspace import listing
 from statemachines.workspace.snapshot import ANYTHING, Snapshots
+from statemachines.workspace.source import listing
 from tests.workspace.helpers import commit, contents, edit_in_disguise, git, next_second, put
 
 SOURCE = {"app.py": "one\n", "lib/util.py": "two\n", ".gitignore": "*.log\nbuild/\n"}

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from statemachines.evidence.formats import Document, document_of, text_of
-from statemachines.workspace.listing import names_in
 from statemachines.workspace.project_files import content_of
+from statemachines.workspace.source.listing import names_in
 
 Command = tuple[str, ...]
 

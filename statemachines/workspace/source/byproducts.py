@@ -6,7 +6,7 @@ from collections.abc import Collection
 from enum import Enum, auto
 from fnmatch import translate
 
-from statemachines.workspace.listing import TOOL_CACHES
+from statemachines.workspace.source.listing import TOOL_CACHES
 
 
 class Kind(Enum):

@@ -8,9 +8,9 @@ from typing import NamedTuple, Self
 
 from pathspec import GitIgnoreSpec
 
-from statemachines.workspace.listing import ignore_patterns, read_ignore_file
 from statemachines.workspace.repository import Repository, repository_at
 from statemachines.workspace.source import git
+from statemachines.workspace.source.listing import ignore_patterns, read_ignore_file
 from statemachines.workspace.source.names import folders_of
 
 # In pathspec a pattern also matches all that lies beneath its match, and in git it does not. So both patterns and

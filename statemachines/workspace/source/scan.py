@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Self
 
 from statemachines.workspace import evidence
-from statemachines.workspace.listing import Listing, list_folder, listing_of, walk
 from statemachines.workspace.repository import repository_at
+from statemachines.workspace.source.listing import Listing, list_folder, listing_of, walk
 from statemachines.workspace.source.marks import FOLDER_MARK, LINK, MARK_SIZE, examine
 from statemachines.workspace.source.names import source_among
 from statemachines.workspace.stamps import UNTRUSTED, stamp_of
