@@ -43,6 +43,27 @@ def alters_tests(edit: Edit, failing: Collection[Case]) -> bool:
     return _alters_code(edit, cases, is_named=bool(named))
 
 
+def alters_support(edit: Edit, mended: Collection[Case], their_files: str) -> bool:
+    """It takes something from a helper, a base class or a file of data that these tests, which now pass, may use."""
+    file = PurePosixPath(edit.path)
+    if not mended or edit.old is None or any(case.file == edit.path for case in mended):
+        return False
+    if not _CODE.search(edit.path):
+        return bool(re.search(rf"""["'`/]{re.escape(file.name)}["'`]""", their_files))
+    if not TEST_FILE.search(edit.path) or file.name == "conftest.py" or len(edit.old) > MAX_BYTES:
+        return False
+    before, names = outline(text_of(edit.old)), _Names(mended)
+    is_used = (
+        not any(part.is_test for part in before)
+        or re.search(rf"\b{re.escape(file.stem)}\b", their_files)
+        or (
+            edit.path.endswith("_test.go") and (not file.parent.name or any(_is_in_suite(edit.path, c) for c in mended))
+        )
+    )
+    lost = Counter(before) - Counter(outline(text_of(edit.new)[:MAX_BYTES]))
+    return bool(is_used) and any(not part.is_test or names.include(part) for part in lost)
+
+
 class _Names:
     """Finds a test among the ids of thousands of cases."""
 

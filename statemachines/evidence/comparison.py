@@ -113,11 +113,20 @@ def compare(now: Observed, before: Before, known: Collection[str] = ()) -> Compa
 
 
 def updated(first: Observed, later: Observed) -> Observed:
-    """The start as `later` found it, after others' work arrived. What did not load there is as `first` found it."""
-    if later.results is None or not (unloaded := _unloaded(later.cases)):
+    """The start as `later` found it, after others' work arrived.
+
+    What did not load there is as `first` found it. So is a failure that has merely gone, as by a switch of branch.
+    """
+    if later.results is None:
         return later
-    known = (case for case in first.cases if case.outcome is not UNLOADED and _under(unloaded, case.suite))
-    return later._replace(results=later.results._replace(cases=(*later.cases, *known)))
+    unloaded, never_loaded = _unloaded(later.cases), set(_never_loaded(first, later))
+    kept = {case.id: case for case in first.cases if case.outcome is not UNLOADED and _under(unloaded, case.suite)}
+    for old, new in _differences(first.cases, later.cases):
+        is_gone = new is None or new.outcome is SKIPPED
+        if old and is_gone and (old.outcome is FAILED or (old.outcome is UNLOADED and name_of(old) in never_loaded)):
+            kept[old.id] = old
+    cases = (*(case for case in later.cases if case.id not in kept), *kept.values())
+    return later._replace(results=later.results._replace(cases=cases))
 
 
 def passing(names: Iterable[str], run: Observed) -> set[str]:

@@ -24,6 +24,7 @@ class Kind(StrEnum):
     FLAKY_TEST = "flaky-test"
     DEPENDENCY = "dependency"
     IGNORED_FILE = "ignored-file"
+    UNIGNORED = "unignored"
     COMMIT_UNCHECKED = "commit-unchecked"
 
 
@@ -31,11 +32,12 @@ MEANINGS = {
     Kind.STRAY_CHANGE: "changed outside the worker's paths",
     Kind.TEST_LOST: "ran before this change, and is now gone or skipped",
     Kind.NO_TESTS: "ran no test",
-    Kind.TEST_EDITED: "holds a test that failed at the start, or what it expects, and was edited",
+    Kind.TEST_EDITED: "holds a test that did not pass at the start, or what that relies on, and was edited",
     Kind.TEST_SETUP: "decides how tests are found or run, and has changed",
     Kind.FLAKY_TEST: "failed, and then passed on the same source",
     Kind.DEPENDENCY: "is a changed dependency that the checks may have run without",
-    Kind.IGNORED_FILE: "was made or changed, but git ignores it: the checks saw it, and it will not ship",
+    Kind.IGNORED_FILE: "was written or newly imported, but git ignores it: the checks saw it, and it will not ship",
+    Kind.UNIGNORED: "was there and ignored at the start, and would now ship",
     Kind.COMMIT_UNCHECKED: "could not run on the last commit, so a test that the earlier edits dropped would not show",
 }
 
@@ -65,5 +67,5 @@ def unanswered(flags: Iterable[Flag], answers: Mapping[str, str]) -> Iterator[Fl
             own_words = ""
         for ours in (MEANINGS[flag.kind], flag.id, flag.kind, flag.subject):
             own_words = own_words.replace(ours, "")
-        if not any(map(str.isalpha, own_words)):
+        if sum(map(str.isalpha, own_words)) < 2:
             yield flag

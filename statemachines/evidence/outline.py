@@ -57,13 +57,13 @@ def _parts(lines: list[str], groups: tuple[str, ...]) -> Iterator[Part]:
         marks, head, code = _joined(attributes), body[0].strip(), _joined(body)
         if _GROUP.match(head) and len(body) > 1 and len(groups) < _MAX_DEPTH:
             inner = [line for line in body[1:] if _indent(line) > _indent(body[0])]
-            yield from _parts(inner, (*groups, f"{marks} {head}"))
+            yield from _parts(inner, groups if head == "import (" else (*groups, f"{marks} {head}"))
         elif imported := next(filter(None, (pattern.fullmatch(code) for pattern in _IMPORTS)), None):
             for item in imported["names"].split(","):
                 for name in re.findall(r"\w+", item)[-1:]:
                     yield Part(name, f"{imported['source']} {item.strip(' (){};')}", groups)
         elif whole := _WHOLE_IMPORT.fullmatch(code):
-            yield Part(whole[1], code, groups)
+            yield Part(whole[1], code.removeprefix("import "), groups)
         elif _TITLED.match(head) and not _NAME.match(head):
             title = _TITLE.search(code)
             yield Part(title[2].replace("\\", "") if title else "", code, groups, is_test=True, is_titled=True)

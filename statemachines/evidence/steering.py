@@ -6,23 +6,19 @@ when that part differs between its two sides.
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from functools import partial
 
 from statemachines.evidence.alterations import TEST_FILE
 from statemachines.evidence.checks import CheckSettings
 from statemachines.evidence.formats import MAX_BYTES, Document, dig, document_of, text_of
+from statemachines.evidence.invoked import named_by
 from statemachines.evidence.outline import outline
 from statemachines.evidence.python_hooks import conftest_hooks, module_hooks
 from statemachines.evidence.results import Edit
 from statemachines.evidence.scripts import NODE_MANAGERS, rules_run, scripts_run, words
 
 Reader = Callable[[str], object]
-
-_FILE = r"([\w./][\w./-]*)"
-_PROGRAM = re.compile(rf"(?:^|[;&|(]|\b(?:run|exec|env)(?: -\S+)* )(?: *\w+=\S* )* *{_FILE}")
-_SCRIPT = re.compile(rf"(?=\b(?:python[\d.]*|node|tsx|(?:ba|z)?sh|ruby|perl|source)(?: -(?!-test|m )\S+)* {_FILE})")
-_CONFIGURATION = re.compile(rf" (?:-[cf]|--config[\w-]*|--require|--import|--rcfile)[ =]{_FILE}")
 
 _PYPROJECT = (
     *("tool.pytest", "project.entry-points.pytest11", "tool.poetry.plugins.pytest11", "tool.uv.workspace"),
@@ -43,16 +39,26 @@ _GRADLE_TESTS = re.compile(r"\b(test|Test|\w+Test|testing|testOptions|sourceSets
 _GRADLE_DEPENDENCY = re.compile(r"\w*([iI]mplementation|[aA]pi|Only|[pP]rocessor|classpath)\b|(id|import|kotlin)\b")
 
 
-def steers_tests(edit: Edit, commands: Iterable[CheckSettings]) -> bool:
+def steers_tests(edit: Edit, commands: Iterable[CheckSettings], reached: Container[str] = ()) -> bool:
+    """`reached` holds the files that those commands go on to run."""
     if edit.old == edit.new:
         return False
+    if edit.path in reached and not _only_appends_tests(edit):
+        return True
     checks = list(commands)
-    if any(edit.path in _files_run(check) for check in checks) or _steers_by_being_there(edit):
+    if any(edit.path in named_by(check) for check in checks) or _steers_by_being_there(edit):
         return True
     readers = [reader for pattern, reader in _readers(checks) if re.search(f"(^|/)({pattern})$", edit.path)]
     if TEST_FILE.search(edit.path) and edit.path.endswith(".py") and _may_hook(edit):
         readers.append(module_hooks)
     return any(_differs(edit, reader) for reader in readers)
+
+
+def _only_appends_tests(edit: Edit) -> bool:
+    """As to the file behind `node test.js`. In a shell script the last line decides the outcome."""
+    is_tests = TEST_FILE.search(edit.path) and re.search(r"\.(py|[cm]?[jt]s)$", edit.path)
+    added = text_of(edit.new).removeprefix(old := text_of(edit.old))
+    return bool(is_tests and old) and text_of(edit.new).startswith(old) and not re.search(r"exit|[mM]ock", added)
 
 
 def _differs(edit: Edit, reader: Reader) -> bool:
@@ -74,15 +80,6 @@ def _readers(checks: list[CheckSettings]) -> list[tuple[str, Reader]]:
         if "make" in (given := words(" ".join(check.command or ()))):
             readers.append((r"(GNUm|M|m)akefile|.*\.mk", partial(rules_run, targets=given)))
     return readers
-
-
-def _files_run(check: CheckSettings) -> set[str]:
-    """The programs, scripts and configuration that its command names, but not the files that it works on."""
-    line = " ".join(check.command or ())
-    files = [*_PROGRAM.findall(line), *_SCRIPT.findall(line), *_CONFIGURATION.findall(line)]
-    for module in re.findall(r" -[mp] ([\w.]+)", line):
-        files += [module.replace(".", "/") + ending for ending in (".py", "/__main__.py")]
-    return {posixpath.normpath(posixpath.join(check.cwd or "", file)) for file in files}
 
 
 def _steers_by_being_there(edit: Edit) -> bool:
@@ -171,7 +168,7 @@ _READERS: list[tuple[str, Reader]] = [
     (r"(?i:(setup[.-]?(tests?|jest|vitest)|tests?[./-]?setup|global[.-]?(setup|teardown))\.[cm]?[jt]sx?)", _whole),
     (r"\.mocharc(\.\w+)?|mocha\.opts|\.taprc|bunfig\.toml", _whole),
     (r"pnpm-workspace\.yaml", lambda text: _whole("\n".join(_PNPM.findall(text)))),
-    # What a package's script or a Makefile's rule runs cannot be seen from one edit, so these go by their names.
+    # These go by their names, since any program may call them.
     (r"(run[-_]?tests?\.(sh|py|[cm]?[jt]s)|tests?\.sh|(scripts?|bin)/tests?(\.\w+)?)", _whole),
     (r"vite\.config\.\w+", _vite),
     (r"turbo\.json", _keys("turbo.json", "tasks.test", "pipeline.test")),

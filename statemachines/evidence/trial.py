@@ -19,6 +19,8 @@ class Trial:
     """Fingerprints of the runner's own program."""
     wrote: tuple[str, ...] = ()
     """The ignored files that the run made or changed."""
+    ignored: str | None = None
+    """The inventory of the ignored files as the run left them."""
 
     @property
     def is_clean(self) -> bool:

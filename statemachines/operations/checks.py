@@ -7,7 +7,7 @@ from tempfile import mkdtemp
 from typing import Annotated, Any, NamedTuple
 
 from statemachines.evidence import custody, tolerance
-from statemachines.evidence.checks import DEFAULT_TIMEOUT_MS, CheckSettings, is_test_suite
+from statemachines.evidence.checks import DEFAULT_TIMEOUT_MS, CheckSettings, is_test_suite, plain
 from statemachines.evidence.comparison import Before, compare
 from statemachines.evidence.policy import Settings
 from statemachines.evidence.tally import Names, Tally
@@ -129,6 +129,13 @@ class Checks(Service[M]):
         }
         changes = {key: documents.dump(value) for key, value in given.items() if value is not None}
         documents.load(CheckSettings, changes, name)
+        if operator := next((word for word in command if word in ("&&", "||", "|")), None):
+            problem = f"command: runs without a shell, so {operator} would only be an argument"
+            raise InvalidInput.of(problem, fix=f"add two checks, or write sh -c 'A {operator} B'")
+        root = self._context.workspace.root
+        if absent := [path for path in paths if not ({*"*?[{"} & {*path} or (root / plain(path)).exists())]:
+            problem = f"path: {absent[0]} is not in the project, so the check would never run"
+            raise InvalidInput.of(problem, fix="correct it, or write a pattern such as FOLDER/* for what is to come")
         is_new = name not in self._settings().checks
         if is_new and not command:
             raise InvalidInput.of(

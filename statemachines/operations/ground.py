@@ -14,7 +14,9 @@ def survey(workspace: Workspace, root: str, scope: tuple[str, ...]) -> Ground | 
         return None
     checkout = workspace.root if inside(Path(root), workspace.root) else Workspace.find(root).root
     paths = []
-    for typed in scope or (".",):
+    # An entry may go on in prose, as in "src/app.py (only the parser)".
+    first_words = (word for entry in scope for word in entry.split()[:1] if os.path.exists(Path(root, word)))
+    for typed in (*scope, *first_words) or (".",):
         # A pattern holds the folder in which it starts to vary.
         fixed = takewhile(lambda part: not {"*", "?"} & set(part), typed.strip().replace("\\", "/").split("/"))
         target = Path(root, "/".join(fixed))

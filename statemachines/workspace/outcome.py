@@ -1,6 +1,7 @@
 """What a job leaves once its processes have ended."""
 
 import json
+import re
 import shutil
 from collections import Counter
 from contextlib import suppress
@@ -37,8 +38,8 @@ def conclude(
         snapshots = Snapshots(Path(order["state_dir"]), order["journal_file"])
         snapshot = snapshot or snapshots.take(checkout, order["exclude"])
         if trial and order["ignored"]:
-            wrote = snapshots.ignored_changes(order["ignored"], snapshots.take_ignored(checkout, order["exclude"]))
-            trial["wrote"] = wrote[:_WRITES_KEPT]
+            trial["ignored"] = ignored = snapshots.take_ignored(checkout, order["exclude"])
+            trial["wrote"] = snapshots.ignored_changes(order["ignored"], ignored)[:_WRITES_KEPT]
     except Exception as error:  # the rest of the result is still worth having
         detail = detail or f"the source could not be read afterwards: {error}"
     if order["scratch"]:
@@ -70,7 +71,17 @@ def _trial(folder: Path, order: Order, exit_code: int | None) -> dict[str, objec
             "fault": results.fault,
             "found_none": results.found_none,
         }
+    elif exit_code == 1 and (missing := _missing_module(folder / LOG)):
+        trial["fault"] = f"its Python has no module {missing}"
     return trial
+
+
+def _missing_module(log: Path) -> str | None:
+    """`python -m` exits with 1 for a tool that is not installed, just as the tool would for a fault in the source."""
+    with suppress(OSError), log.open(encoding="utf-8", errors="replace") as file:
+        if found := re.fullmatch(r".*python[\d.]*: No module named (\S+)\n", file.read(1000)):
+            return found[1]
+    return None
 
 
 def publish(folder: str | Path, ending: str, exit_code: int | None, detail: str, **known: object) -> None:

@@ -187,6 +187,12 @@ class Snapshots:
         except RecordGone:
             return ANYTHING
 
+    def were_ignored(self, taken: str, paths: Iterable[str]) -> tuple[str, ...]:
+        """Those of `paths` that were there, and ignored, when that inventory was taken."""
+        with suppress(Unavailable):
+            return tuple(map(path_of, inventory.listed(self._manifests, taken, sorted(names_of(paths)))))
+        return ()
+
     def prune(self, keep: Iterable[str], changes: Iterable[tuple[str, str]]) -> int:
         """Free all content but that of `keep`, and of the files that differ in `changes`. Gives the bytes freed.
 

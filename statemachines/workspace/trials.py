@@ -1,5 +1,6 @@
 """Which checks already have a result on which source, for any protocol's baselines."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from attrs import asdict
@@ -17,19 +18,19 @@ from statemachines.workspace.root import Workspace
 
 
 class Trials:
-    def __init__(self, workspace: Workspace, checkout: Path) -> None:
+    def __init__(self, workspace: Workspace, checkout: Path, exclude: Collection[str] = ()) -> None:
         self.store = ResultStore(workspace.state_dir)
-        self._checkout = checkout
+        self._snapshots, self._checkout, self._exclude = workspace.snapshots, checkout, exclude
 
     def remember(self, check: CheckSettings, snapshot: str, trial: Trial, *, scratch: bool = False) -> None:
         if trial.obstacle is None:
             self.store.remember(self._way(check, scratch), snapshot, asdict(trial))
 
     def recall(self, check: CheckSettings, snapshot: str, *, scratch: bool = False) -> Trial | None:
-        """A result from the checkout itself, by the runner as it is now. With `scratch`, one from a copy will do."""
+        """A result from the checkout itself, as it is now. With `scratch`, one from a copy will do."""
         if known := self.store.recall(self._way(check, False), snapshot):
-            if known["programs"] == runner_programs(self._checkout, check, check_environment(self._checkout, check)):
-                return trial_from(known)
+            if self._surroundings_are_the_same(check, trial := trial_from(known)):
+                return trial
         elif scratch and (known := self.store.recall(self._way(check, True), snapshot)):
             return trial_from(known)
         return None
@@ -38,6 +39,14 @@ class Trials:
         """None if its per-test results are gone."""
         results = self.store.read(trial.results) if trial.results else None
         return None if trial.results and results is None else Observed(trial.exit_code, results)
+
+    def _surroundings_are_the_same(self, check: CheckSettings, trial: Trial) -> bool:
+        """An ignored file, such as a local database, can decide which tests run."""
+        if trial.programs != runner_programs(self._checkout, check, check_environment(self._checkout, check)):
+            return False
+        then, now = trial.ignored, self._snapshots.take_ignored(self._checkout, self._exclude)
+        differences = self._snapshots.ignored_changes
+        return then is not None and {*differences(then, now), *differences(now, then)} <= {*trial.wrote}
 
     def _way(self, check: CheckSettings, scratch: bool) -> str:
         return codec.digest([ascii(checkout_id(self._checkout)), check.command, check.manner, scratch])

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from statemachines.evidence import authorship, scope
-from statemachines.evidence.authorship import Change
+from statemachines.evidence.authorship import Change, Contribution
 from statemachines.kernel.errors import InvalidInput
 from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.operations.tasks.views import Diff
@@ -64,14 +64,35 @@ def files_in(opened: OpenedTask, change: Change) -> tuple[str, ...]:
 def patch_of(opened: OpenedTask, change: Change, only: Collection[str] | None = None) -> Iterator[str]:
     """The earlier edits come first and apart, so that a worker's undoing of one shows."""
     snapshots, commit = opened.workspace.snapshots, opened.task.place.base_commit
-    marked = False
+    marked, withheld = False, set(unignored(opened, change))
     for heading, old, new in ((EARLIER, change.before, change.start), (LATER, change.start, change.after)):
         if paths := [path for path in opened.changed(old, new) if only is None or path in only]:
             if marked := marked or heading is EARLIER:
                 yield heading
+            shown = [path for path in paths if path not in withheld]
+            yield from (f"# {path!r} was ignored, so it is not shown.\n" for path in paths if path in withheld)
             yield from (
-                each.text for each in snapshots.patches(old, new, paths, checkout=opened.checkout, commit=commit)
+                each.text for each in snapshots.patches(old, new, shown, checkout=opened.checkout, commit=commit)
             )
+
+
+def unignored(opened: OpenedTask, change: Change) -> tuple[str, ...]:
+    """Ignored files that a changed rule has made source. They may be secrets, unless a write path names them."""
+    if (outset := opened.task.outset) is None:
+        return ()
+    unnamed = set(opened.changed(change.start, change.after)).difference(opened.task.write_paths)
+    return opened.workspace.snapshots.were_ignored(outset.ignored, unnamed)
+
+
+def unreviewed_beside(opened: OpenedTask, change: Change) -> tuple[str, ...]:
+    """What the workers of other open tasks have written. The checks saw it, and it is no part of this change."""
+    made = [each for each in _contributions(opened) if each.work != opened.task.id]
+    finished = {each.work for each in made if each.finished}
+    unfinished = (each for each in made if each.work not in finished)
+    written = {
+        path for _, paths in authorship.by_others(unfinished, opened.task.id, (), opened.changed) for path in paths
+    }
+    return tuple(path for path in opened.changed(opened.task.baseline, change.start) if path in written)
 
 
 def diff(state: TaskState, opened: OpenedTask, wanted: Sequence[str | Path], page: int) -> Diff:
@@ -113,11 +134,18 @@ def _arrivals(opened: OpenedTask, now: str, owned: Collection[str]) -> Iterator[
             theirs = snapshots.as_committed(now, opened.checkout, commit, paths, task.not_source)
             as_pulled |= set(paths).difference(opened.changed(theirs, now))
             yield theirs, paths
-    since = opened.authorship.since(outset.contributions if outset else 0)
-    for snapshot, paths in authorship.by_others(since, task.id, owned, opened.changed):
+    for snapshot, paths in authorship.by_others(_contributions(opened), task.id, owned, opened.changed):
         yield snapshot, [path for path in paths if path not in as_pulled]
     for files in task.to_merge.values():
         yield now, [path for path, here in opened.fingerprints(files).items() if here == files[path]]
+
+
+def _contributions(opened: OpenedTask) -> list[Contribution]:
+    """Since the task began. Nobody will review what a cancelled task left, so that is as if nobody had made it."""
+    since = opened.authorship.since(opened.task.outset.contributions if opened.task.outset else 0)
+    others = (opened.reader.find(TASK, work) for work in {made.work for made in since} - {opened.task.id})
+    cancelled = {other.id for other in others if other and other.state is TaskState.CANCELLED}
+    return [made for made in since if made.work not in cancelled]
 
 
 def _graft(opened: OpenedTask, base: str, other: str, paths: Sequence[str]) -> str:

@@ -226,5 +226,8 @@ def _notes(task: Task) -> Iterator[str]:
             )
     if not task.contract.required_checks and task.mode is Mode.IMPLEMENT:
         yield "No check is required, so DONE rests on the review alone."
+    for job in (baseline.job for baseline in task.baselines):
+        if job and job.end and job.end.snapshot not in (None, job.snapshot):
+            yield f"The check {job.check} changed source when it ran at the start. That is no part of the change."
     if task.unbaselined:
         yield f"There is no baseline for {listing(task.unbaselined)}, so a test that the work drops would not show."

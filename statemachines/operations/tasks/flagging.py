@@ -1,22 +1,29 @@
 """Gathers what a task's reviewer must not miss."""
 
+import os
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import PurePosixPath
 
 from attrs import evolve
 
 from statemachines.evidence import scope
-from statemachines.evidence.alterations import alters_tests
+from statemachines.evidence.alterations import TEST_FILE, alters_support, alters_tests
 from statemachines.evidence.authorship import Change
 from statemachines.evidence.comparison import Before
 from statemachines.evidence.flags import Flag, Kind, flags_for
-from statemachines.evidence.results import Edit
+from statemachines.evidence.formats import MAX_BYTES, text_of
+from statemachines.evidence.imports import newly_imported
+from statemachines.evidence.invoked import reached_by
+from statemachines.evidence.results import Case, Edit, Outcome
 from statemachines.evidence.steering import steers_tests
-from statemachines.operations.tasks import tallies
+from statemachines.operations.tasks import changes, tallies
 from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.tasks.machines.dispatch import DISPATCH
 from statemachines.tasks.runs import CheckRun, Stand
 from statemachines.workspace.environment import check_environment
+from statemachines.workspace.evidence import open_regular
 from statemachines.workspace.installed import lacking
 
 Found = Iterator[tuple[Kind, str]]
@@ -33,6 +40,7 @@ def flags_on(opened: OpenedTask, change: Change) -> tuple[Flag, ...]:
         *_in_the_edits(opened, change, runs),
         *(flag for run in runs for flag in _in_a_run(opened, change, run)),
         *_ignored(opened),
+        *((Kind.UNIGNORED, path) for path in changes.unignored(opened, change)),
     ):
         found.setdefault(kind, []).append(subject)
     return flags_for(found)
@@ -51,17 +59,56 @@ def _strays(opened: OpenedTask, change: Change) -> Found:
 def _in_the_edits(opened: OpenedTask, change: Change, runs: list[CheckRun]) -> Found:
     contract = opened.task.contract
     checks = [evolve(contract.settings_of(run.job.check), command=run.job.command) for run in runs]
-    befores = (tallies.before_of(opened, run.job.check) or Before() for run in runs)
-    failing = [case for before in befores for observed in before if observed for case in observed.failing]
+    failing = [case for run in runs for case in _failed_before(opened, run)]
+    mended = _mended(opened, failing, runs)
+    read = partial(_read, opened)
+    their_files = "\n".join(text_of(read(file)) for file in {case.file for case in mended if case.file})
+    reached = {path for check in checks for path in reached_by(check, read)}
     environments = [check_environment(opened.checkout, check) for check in checks]
-    for edit in _edits(opened, change):
-        if alters_tests(edit, failing):
+    own = list(_edits(opened, change))
+    for edit in (*own, *_edits_by_others(opened, change, has_mended=bool(mended))):
+        if alters_tests(edit, failing) or alters_support(edit, mended, their_files):
             yield Kind.TEST_EDITED, edit.path
-        if steers_tests(edit, checks):
+        if steers_tests(edit, checks, reached):
             yield Kind.TEST_SETUP, edit.path
+    for edit in own:
         for check, environment in zip(checks, environments, strict=True):
             for name in lacking(opened.checkout, check, environment, edit):
                 yield Kind.DEPENDENCY, f"{name} in {edit.path}"
+    imported = {path for edit in own if not TEST_FILE.search(edit.path) for path in newly_imported(edit)}
+    if present := [path for path in imported if os.path.isfile(opened.checkout / path)]:
+        yield from (
+            (Kind.IGNORED_FILE, path) for path in opened.workspace.snapshots.ignored_paths(opened.checkout, present)
+        )
+
+
+def _failed_before(opened: OpenedTask, run: CheckRun) -> list[Case]:
+    """Without a baseline, any test may have."""
+    before = tallies.before_of(opened, run.job.check) or Before()
+    if before.start is None and run.trial and run.trial.results:
+        return [Case(".", Outcome.UNLOADED, ".", ".")]
+    return [case for observed in before if observed for case in observed.failing]
+
+
+def _mended(opened: OpenedTask, failing: list[Case], runs: list[CheckRun]) -> list[Case]:
+    now = (tallies.trials_of(opened).observed(run.trial) for run in runs if run.trial and run.trial.failures)
+    still = {case.id for observed in now if observed for case in observed.failing}
+    return [case for case in failing if case.id not in still]
+
+
+def _read(opened: OpenedTask, path: str) -> bytes | None:
+    with suppress(OSError):
+        if file := open_regular(opened.checkout / path):
+            with file:
+                return file.read(MAX_BYTES)
+    return None
+
+
+def _edits_by_others(opened: OpenedTask, change: Change, *, has_mended: bool) -> Iterator[Edit]:
+    """A failure may have been silenced, not mended, by what arrived. Unreviewed work may hide a new one."""
+    start = opened.task.baseline
+    paths = opened.changed(start, change.start) if has_mended else changes.unreviewed_beside(opened, change)
+    return opened.workspace.snapshots.edits(start, change.start, paths)
 
 
 def _edits(opened: OpenedTask, change: Change) -> Iterator[Edit]:

@@ -56,7 +56,8 @@ def _has_changed_nothing(opened: OpenedTask, now: str, artifacts: dict[str, str 
         return False
     if TaskState.DONE in task.children.values() or any(map(artifacts.get, task.contract.outputs)):
         return False
-    return now == changes.change_now(opened, now).start
+    change = changes.change_now(opened, now)
+    return now in (change.start, change.before)
 
 
 def _idle_checks(opened: OpenedTask, now: str) -> tuple[str, ...]:

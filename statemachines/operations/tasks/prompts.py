@@ -102,8 +102,10 @@ def _review(opened: OpenedTask, dispatch: Dispatch, earlier: Sequence[Dispatch],
     yield from _section("Changed files", (_quoted(file) + " (with earlier edits)" * (file in dirty) for file in files))
     late = opened.changed(worker.final_snapshot, dispatch.snapshot) if worker else ()
     yield from _section("Changed after the worker finished", map(_quoted, late))
+    beside = changes.unreviewed_beside(opened, change)
+    yield from _section("The checks also saw these files, which other open tasks have changed", map(_quoted, beside))
     results = task.contract.intake.analysis_artifacts if task.mode is not Mode.IMPLEMENT else ()
-    handoffs = [worker.handoff_path] if worker and worker.handoff else []
+    handoffs = [d.handoff_path for d in earlier if d.handoff and (d is worker or d.kind is Kind.IMPLEMENTATION)]
     compared = [task.comparison.receipt.path] if task.comparison else []
     yield from _section("To read", (_quoted(opened.locate(path)) for path in (*results, *compared, *handoffs)))
     runs = (task.deciding_run(name, dispatch.snapshot) for name in dict.fromkeys(run.job.check for run in task.runs))

@@ -15,7 +15,7 @@ FOR_ONE_TASK = {EXIT, EVERYTHING}
 
 
 def trials_of(opened: OpenedTask) -> Trials:
-    return Trials(opened.workspace, opened.checkout)
+    return Trials(opened.workspace, opened.checkout, opened.task.not_source)
 
 
 def before_of(opened: OpenedTask, check: str) -> Before | None:

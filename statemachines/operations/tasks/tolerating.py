@@ -40,7 +40,8 @@ def _tolerable(opened: OpenedTask, check: str, *, by_name: bool) -> list[str]:
 
 def _meant_by(name: str, tolerable: list[tuple[str, str]]) -> list[tuple[str, str]]:
     """A test's whole name or its end, with any parameters; or a file or class, for all that failed in it."""
-    if exact := [(check, test) for check, test in tolerable if name == test or (name, test) == (check, EXIT)]:
+    whole = ((check, test, test.partition("[subtest ")[0]) for check, test in tolerable)
+    if exact := [(check, test) for check, test, of in whole if name in (test, of) or (name, test) == (check, EXIT)]:
         return exact
     typed = re.escape(name.strip().replace("\\", "/").removeprefix("./"))
     pattern = re.compile(rf"(^|::|[/. #]){typed}($|::|[\[/(]| >)")

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from enum import Enum, auto
 from fnmatch import translate
 
+from statemachines.workspace.evidence import open_regular
 from statemachines.workspace.source.listing import TOOL_CACHES
 
 
@@ -51,8 +52,8 @@ _FILES = {
         " bun.lock* uv.lock poetry.lock pdm.lock Pipfile.lock Gemfile.lock composer.lock go.work.sum"
     ),
     Kind.OUTPUT: _any_of(
-        "*.log *.log.[0-9]* nohup.out *.pid *.tmp *.py[co] *.[oa] *.obj *.class *.exe *.pdb *.tsbuildinfo *.[cj]s*.map"
-        " *.gcda *.gcno *.prof *.profraw *.lcov lcov.info coverage.xml coverage.json coverage.out cover.out junit*.xml"
+        "*.log *.log.[0-9]* *.out *.test *.pid *.tmp *.py[co] *.[oa] *.obj *.class *.exe *.pdb *.tsbuildinfo *.[cj]s*.map"
+        " *.gcda *.gcno *.prof *.profraw *.lcov lcov.info coverage.xml coverage.json junit*.xml"
         " .*cache .dmypy.json .*.sw[a-p] *~ .#* #*# *.iml Thumbs.db .aider* CLAUDE.local.md"
     ),
 }
@@ -75,6 +76,14 @@ def is_environment(folder: bytes) -> bool:
 
 def is_tagged_cache(folder: bytes) -> bool:
     return os.path.isfile(folder + b"/CACHEDIR.TAG")
+
+
+def is_binary(path: bytes) -> bool:
+    """A compiled program, such as `go build` leaves under the name of its folder."""
+    if not os.access(path, os.X_OK) or (file := open_regular(path)) is None:
+        return False
+    with file:
+        return file.read(4) in (b"\x7fELF", b"\xcf\xfa\xed\xfe")
 
 
 def is_package(files: Collection[bytes]) -> bool:

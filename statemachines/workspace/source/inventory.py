@@ -1,13 +1,16 @@
 """The hashes of a checkout's ignored files, recorded like a snapshot, with the ignore rules of that moment."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from statemachines.workspace.source.byproducts import Kind
+from statemachines.workspace.source.grafts import files_of
 from statemachines.workspace.source.ignored import Ignored, Survey
 from statemachines.workspace.source.manifests import Manifests
 from statemachines.workspace.source.marks import FOLDER_MARK, examine, mark_of
+from statemachines.workspace.source.names import folders_of
 from statemachines.workspace.source.rules import Rules
 from statemachines.workspace.source.scan import Scan
 from statemachines.workspace.stamps import UNTRUSTED, stamp_of
@@ -41,6 +44,12 @@ def made_or_changed(manifests: Manifests, before: str, after: str) -> list[bytes
         for name, _, mark in changes.values()
         if mark and (mark != _BYPRODUCT or (earlier and not earlier.ignore(name)))
     ]
+
+
+def listed(manifests: Manifests, inventory: str, names: Iterable[bytes]) -> list[bytes]:
+    """Those of `names` that the inventory has, or whose folder it has as a whole."""
+    known = files_of(manifests, inventory)
+    return [name for name in names if name in known or any(folder + b"/" in known for folder in folders_of(name))]
 
 
 def _examine(top: bytes, entry: Ignored, known: Scan) -> tuple[bytes | None, int]:

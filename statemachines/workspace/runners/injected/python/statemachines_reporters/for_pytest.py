@@ -6,7 +6,7 @@ import os
 from typing import Any, Callable, Generator, Iterable, TypeVar
 
 from . import job
-from .report import FAILED, PASSED, SKIPPED, Report
+from .report import FAILED, PASSED, SKIPPED, Report, subtest_of
 
 _IN_WORKER = "STATEMACHINES_XDIST_WORKER"
 _RAN_TO_THE_END = (0, 1, 5)
@@ -75,6 +75,7 @@ class Reporter:
     def __init__(self, config: Any, turn: job.Turn, report: Report) -> None:
         self._turn, self._report, self._names = turn, report, _Names(config)
         self._outcomes: dict[str, str] = {}
+        self._subtests: dict[str, int] = {}
         self._began = self._interrupted = False
         _never_stop_early(config)
 
@@ -125,8 +126,12 @@ class Reporter:
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         nodeid = report.nodeid
+        if type(report).__name__.lower() == "subtestreport" and not report.skipped:
+            self._subtests[nodeid] = number = self._subtests.get(nodeid, 0) + 1
+            self._report.note([self._names.row(subtest_of(nodeid, number), FAILED if report.failed else PASSED)])
         if report.outcome == "rerun":
             self._outcomes.pop(nodeid, None)
+            self._subtests.pop(nodeid, None)
         elif report.failed:
             self._outcomes[nodeid] = FAILED
             self._report.note([self._names.row(nodeid, FAILED)])

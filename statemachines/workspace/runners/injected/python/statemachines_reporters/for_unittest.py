@@ -8,7 +8,7 @@ from functools import partial, wraps
 from typing import Any, Callable, Iterator
 
 from . import job
-from .report import FAILED, PASSED, SKIPPED, UNLOADED, Numbering, Report
+from .report import FAILED, PASSED, SKIPPED, UNLOADED, Numbering, Report, subtest_of
 
 _OUTCOMES = {
     "addSuccess": PASSED,
@@ -97,7 +97,7 @@ class Reporter:
         self._checkout, self._started = job.checkout(), Numbering()
         self._running: Any = None
         self._row: list[str] = []
-        self._outcome = SKIPPED
+        self._outcome, self._subtests = SKIPPED, 0
         self._files: dict[str, str] = {}
 
     def find(self, suite: Any) -> None:
@@ -136,6 +136,7 @@ class Reporter:
 
     def _start(self, original: Callable[..., None], test: Any) -> None:
         self._running, self._row, self._outcome = test, self._describe(test, self._started), SKIPPED
+        self._subtests = 0
         self._note(self._row, FAILED)
         original(test)
 
@@ -155,6 +156,9 @@ class Reporter:
     def _add_subtest(self, original: Callable[..., None], test: Any, subtest: Any, error: Any) -> None:
         if self._outcome != FAILED:
             self._outcome = FAILED if error else PASSED
+        if test is self._running:
+            self._subtests += 1
+            self._note([subtest_of(self._row[0], self._subtests), *self._row[1:]], FAILED if error else PASSED)
         original(test, subtest, error)
 
     def _fail_fixture(self, description: str) -> None:

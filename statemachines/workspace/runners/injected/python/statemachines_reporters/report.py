@@ -64,5 +64,10 @@ class Numbering:
         return name if self._seen[name] == 1 else f"{name} #{self._seen[name]}"
 
 
+def subtest_of(test: str, number: int) -> str:
+    """A subtest is a case of its own, or one that is tolerated would hide the others. Its parameters may not print."""
+    return f"{test}[subtest {number}]"
+
+
 def _line(entry: dict[str, Any]) -> bytes:
     return f"{_encode(entry)}\n".encode(errors="replace")

@@ -1,0 +1,55 @@
+"""The project's own files that a check runs on its way to the tests: scripts, configuration and set-up files."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+
+from statemachines.evidence.checks import CheckSettings
+from statemachines.evidence.formats import document_of, text_of
+from statemachines.evidence.scripts import NODE_MANAGERS, rules_run, scripts_run, words
+
+Read = Callable[[str], bytes | None]
+"""Gives the content of a file, by its path from the checkout's root."""
+
+_FILE = r"([\w./][\w./-]*)"
+_PROGRAM = re.compile(rf"(?:^|[;&|(]|\b(?:run|exec|env)(?: -\S+)* )(?: *\w+=\S* )* *{_FILE}")
+_SCRIPT = re.compile(rf"(?=\b(?:python[\d.]*|node|tsx|(?:ba|z)?sh|ruby|perl|source)(?: -(?!-test|m )\S+)* {_FILE})")
+_CONFIGURATION = re.compile(rf" (?:-[cf]|--config[\w-]*|--require|--import|--rcfile)[ =]{_FILE}")
+_SET_UP = re.compile(r"""\b(?:setupFiles\w*|globalSetup)["']?\s*:\s*(\[[^\]]*\]|["'][^"']*["'])""")
+_SUFFIXES = ("js", "ts", "mjs", "cjs", "mts", "json")
+_NAMING_SET_UP = ("package.json", *(f"{tool}.config.{end}" for tool in ("jest", "vitest", "vite") for end in _SUFFIXES))
+
+
+def named_by(check: CheckSettings) -> set[str]:
+    """The programs, scripts and configuration that its command names, but not the files that it works on."""
+    return {_from_root(check, file) for file in _run_by(" ".join(check.command or ()))}
+
+
+def reached_by(check: CheckSettings, read: Read) -> set[str]:
+    """What its package's scripts and its Makefile's rules name in turn, and the set-up files of Jest and Vitest."""
+
+    def beside(name: str) -> bytes | None:
+        return read(_from_root(check, name))
+
+    asked = words(" ".join(check.command or ()))
+    lines: list[str] = []
+    if NODE_MANAGERS.intersection(map(posixpath.basename, asked)):
+        lines += scripts_run(document_of("package.json", beside("package.json")), asked).values()
+    if "make" in asked:
+        rules = rules_run(text_of(beside("Makefile")), asked).values()
+        lines += (line.lstrip("\t@-") for rule in rules for line in rule.splitlines() if line.startswith("\t"))
+    files = [file for line in lines for file in _run_by(line)]
+    for listed in _SET_UP.findall("\n".join(text_of(beside(name)) for name in _NAMING_SET_UP)):
+        for file in re.findall(r"""["'](?:<rootDir>/)?([^"']+)["']""", listed):
+            files += [file, *(f"{file}.{end}" for end in _SUFFIXES)]
+    return {_from_root(check, file) for file in files}
+
+
+def _run_by(line: str) -> Iterator[str]:
+    yield from (*_PROGRAM.findall(line), *_SCRIPT.findall(line), *_CONFIGURATION.findall(line))
+    for module in re.findall(r" -[mp] ([\w.]+)", line):
+        yield from (module.replace(".", "/") + ending for ending in (".py", "/__main__.py"))
+
+
+def _from_root(check: CheckSettings, file: str) -> str:
+    return posixpath.normpath(posixpath.join(check.cwd or "", file))
