@@ -147,5 +147,5 @@ def test_a_check_that_could_never_fail_is_not_added(shop, command, paths):
 
 def test_a_tool_that_python_lacks_makes_a_check_unusable(shop):
     shop.checks.add("lint", [PYTEST[0], "-m", "no_such_linter"])
-    with pytest.raises(Refused, match="check-unusable.*no_such_linter"):
+    with pytest.raises(Refused, match=r"check-unusable.*no_such_linter"):
         shop.start()

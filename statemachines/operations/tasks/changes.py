@@ -89,9 +89,8 @@ def unreviewed_beside(opened: OpenedTask, change: Change) -> tuple[str, ...]:
     made = [each for each in _contributions(opened) if each.work != opened.task.id]
     finished = {each.work for each in made if each.finished}
     unfinished = (each for each in made if each.work not in finished)
-    written = {
-        path for _, paths in authorship.by_others(unfinished, opened.task.id, (), opened.changed) for path in paths
-    }
+    theirs = authorship.by_others(unfinished, opened.task.id, (), opened.changed)
+    written = {path for _, paths in theirs for path in paths}
     return tuple(path for path in opened.changed(opened.task.baseline, change.start) if path in written)
 
 
@@ -144,7 +143,7 @@ def _contributions(opened: OpenedTask) -> list[Contribution]:
     """Since the task began. Nobody will review what a cancelled task left, so that is as if nobody had made it."""
     since = opened.authorship.since(opened.task.outset.contributions if opened.task.outset else 0)
     others = (opened.reader.find(TASK, work) for work in {made.work for made in since} - {opened.task.id})
-    cancelled = {other.id for other in others if other and other.state is TaskState.CANCELLED}
+    cancelled = {other.data.id for other in others if other and other.state is TaskState.CANCELLED}
     return [made for made in since if made.work not in cancelled]
 
 

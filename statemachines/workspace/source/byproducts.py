@@ -52,8 +52,8 @@ _FILES = {
         " bun.lock* uv.lock poetry.lock pdm.lock Pipfile.lock Gemfile.lock composer.lock go.work.sum"
     ),
     Kind.OUTPUT: _any_of(
-        "*.log *.log.[0-9]* *.out *.test *.pid *.tmp *.py[co] *.[oa] *.obj *.class *.exe *.pdb *.tsbuildinfo *.[cj]s*.map"
-        " *.gcda *.gcno *.prof *.profraw *.lcov lcov.info coverage.xml coverage.json junit*.xml"
+        "*.log *.log.[0-9]* nohup.out *.pid *.tmp *.py[co] *.[oa] *.obj *.class *.exe *.pdb *.tsbuildinfo *.[cj]s*.map"
+        " *.gcda *.gcno *.prof *.profraw *.lcov lcov.info coverage.xml coverage.json cov*.out c.out junit*.xml"
         " .*cache .dmypy.json .*.sw[a-p] *~ .#* #*# *.iml Thumbs.db .aider* CLAUDE.local.md"
     ),
 }

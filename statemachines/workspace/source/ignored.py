@@ -99,7 +99,7 @@ class Survey:
         if around is not Kind.OTHER:
             return Ignored(name, around)
         kind = byproducts.kind_of_file(os.path.basename(name))
-        if kind is Kind.OTHER and b"." not in os.path.basename(name) and byproducts.is_binary(self._top + name):
+        if kind is Kind.OTHER and byproducts.is_binary(self._top + name):
             return Ignored(name, Kind.GENERATED)
         is_linked_folder = kind is Kind.OTHER and os.path.isdir(self._top + name)
         return Ignored(name, self._kind_of_folder(name, around) if is_linked_folder else kind)
