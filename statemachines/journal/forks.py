@@ -14,6 +14,12 @@ class Inherited(Protocol):
         """Let go, in a child, with no effect on the parent."""
 
 
+class Writer(Protocol):
+    def suspend(self) -> None:
+        """Leave no transaction that a child would have to roll back."""
+
+
+_writers: WeakSet[Writer] = WeakSet()
 _held: WeakSet[Inherited] = WeakSet()
 _locks: WeakSet[Any] = WeakSet()
 _forking = threading.RLock()
@@ -35,11 +41,17 @@ def disown_in_children(resource: Inherited) -> None:
     _held.add(resource)
 
 
+def suspend_before_forks(writer: Writer) -> None:
+    _writers.add(writer)
+
+
 def _before() -> None:
     _forking.acquire()
     _taken[:] = _locks
     for lock in _taken:
         lock.acquire()
+    for writer in _writers:
+        writer.suspend()
 
 
 def _after() -> None:
@@ -53,6 +65,7 @@ def _in_child() -> None:
     for resource in [*_held]:
         resource.disown()
     _held.clear()
+    _writers.clear()
 
 
 if hasattr(os, "register_at_fork"):

@@ -31,6 +31,7 @@ class SqliteSession(Session):
         self._turn: Turn | None = None
         self._tether: Tether | None = None
         self._has_log = self._writing = self._in_transaction = self._closed = False
+        self._suspended = self._migrating = False
         self._broken: Unavailable | None = None
         self._streams: WeakSet[sqlite3.Cursor] = WeakSet()
         uri = f"{Path(path).as_uri()}?mode=rw"
@@ -43,6 +44,7 @@ class SqliteSession(Session):
                 raise self._fault(error) from None
             self._cursor = self._db.cursor()
             forks.disown_in_children(self)
+            forks.suspend_before_forks(self)
 
     def prepare(self) -> None:
         with forks.thread.no_fork:
@@ -80,9 +82,13 @@ class SqliteSession(Session):
     def commit(self, writes: Writes = ()) -> None:
         with forks.thread.no_fork:
             try:
+                if self._suspended:
+                    self._lock_for_writing()
                 if self._tether:
                     self._tether.if_files_changed(self._check_files)
                     self._tether.check_lengths()
+                if self._migrating:
+                    self._cursor.execute(f"PRAGMA user_version = {FORMAT}")
                 for sql, rows in writes:
                     if len(rows) == 1:  # which is quicker
                         self._cursor.execute(sql, rows[0])
@@ -100,19 +106,17 @@ class SqliteSession(Session):
     def reset(self) -> None:
         if self._broken:
             raise self._broken
-        if self._db.in_transaction:
-            self.run("ROLLBACK")
-        if self._in_transaction and self._tether:
-            self._tether.end_transaction()
-        if self._writing and self._turn:
-            self._turn.release()
-        self._writing = self._in_transaction = False
+        with forks.thread.no_fork:
+            self._roll_back()
+            if self._writing and self._turn:
+                self._turn.release()
+            self._writing = self._in_transaction = self._suspended = self._migrating = False
 
     def close(self) -> None:
         with forks.thread.no_fork:
             if self._closed:
                 return
-            if self._tether and (not self._has_log or self._may_tidy_up(self._tether)):
+            if self._tether and (not self._has_log or self._may_tidy_up()):
                 self._tether.release()
             self._disconnect()
             if self._tether:
@@ -120,6 +124,15 @@ class SqliteSession(Session):
             if self._turn:
                 self._turn.release()
                 self._turn.close()
+
+    def suspend(self) -> None:
+        """A child's rollback would wipe entries from the shared index under whoever is writing by then.
+
+        Nothing is written before the commit, and the turn keeps other writers out, so it can begin again there.
+        """
+        if self._writing and not self._closed and self._db.in_transaction:
+            self._roll_back()
+            self._suspended = True
 
     def disown(self) -> None:
         """Left open, it would make SQLite take the parent's locks for the child's own."""
@@ -151,9 +164,12 @@ class SqliteSession(Session):
             raise self._fault(error) from None
 
     def load(self, table: str, rows: Iterable[tuple[Any, ...]]) -> None:
+        """The caller holds `no_fork` from here to the commit."""
         try:
+            if self._suspended:
+                self._lock_for_writing()
             self._db.executemany(INSERT[table], rows)
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OSError) as error:
             raise self._fault(error) from None
 
     def check_structure(self) -> None:
@@ -177,7 +193,7 @@ class SqliteSession(Session):
             raise faults.too_new(self._path, self.format)
 
     def write_format(self) -> None:
-        self.run(f"PRAGMA user_version = {FORMAT}")
+        self._migrating = True
 
     def _tie_to_log(self, tether: Tether) -> None:
         if self.run("PRAGMA journal_mode")[0][0] != "wal":  # as in a copy that VACUUM INTO made
@@ -197,23 +213,27 @@ class SqliteSession(Session):
         # A tether checks at the commit in any case, but by then it is too late to connect again.
         if not self._tether or time.monotonic() > self._checked_until:
             self._check_database()
-        self.run("BEGIN IMMEDIATE")
-        if self._tether and self._writable and not self._tether.begin_writing():
-            self._begin_again(self._tether)
+        self._lock_for_writing()
 
-    def _begin_again(self, tether: Tether) -> None:
-        """Another program is making a checkpoint, or another thread has just cost this process its locks."""
+    def _lock_for_writing(self) -> None:
+        """Tries again if another program is making a checkpoint, or another thread has just cost us our locks."""
         deadline = time.monotonic() + self._timeout
-        while True:
-            self.run("ROLLBACK")
-            tether.end_transaction()
-            self._check_files()
-            if time.monotonic() > deadline:
-                raise TimeoutError
-            time.sleep(0.001)
+        with forks.thread.no_fork:
+            self._suspended = False
             self.run("BEGIN IMMEDIATE")
-            if tether.begin_writing():
-                return
+            while self._tether and self._writable and not self._tether.begin_writing():
+                self._roll_back()
+                self._check_files()
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+                time.sleep(0.001)
+                self.run("BEGIN IMMEDIATE")
+
+    def _roll_back(self) -> None:
+        if self._db.in_transaction:
+            self.run("ROLLBACK")
+        if self._in_transaction and self._tether:
+            self._tether.end_transaction()
 
     def _check_files(self) -> None:
         self._check_database()
@@ -230,12 +250,10 @@ class SqliteSession(Session):
         with suppress(Unavailable):  # the commits are safe in the log, and the next one tries again
             self.run("PRAGMA wal_checkpoint(PASSIVE)")
 
-    def _may_tidy_up(self, tether: Tether) -> bool:
+    def _may_tidy_up(self) -> bool:
         """The last connection removes the log as it closes, and nobody must be writing to it then."""
         with suppress(Unavailable, OSError):
-            if self._db.in_transaction:
-                self.run("ROLLBACK")
-            tether.end_transaction()
+            self._roll_back()
             try:
                 self._check_files()
             except Unavailable:

@@ -121,6 +121,18 @@ def test_a_child_forked_in_a_transaction_cannot_end_it_but_can_write_after_it(jo
     assert (mix.exit_code(writer), balance(journal, "b")) == (0, 121)
 
 
+def test_a_fork_leaves_a_child_nothing_to_roll_back_and_the_transaction_goes_on(path):
+    with Journal.open(path) as journal:
+        with journal.transaction() as tx:
+            tx.send(ACCOUNT, "b", Pay(1))
+            assert mix.exit_code(mix.forked(lambda: None)) == 0
+            assert elsewhere(path, "BEGIN IMMEDIATE") == "[]\n"
+            with pytest.raises(Unavailable, match="journal-busy"), Journal.open(path, timeout=0.01) as other:
+                other.send(ACCOUNT, "b", Pay(100))
+            tx.send(ACCOUNT, "b", Pay(1))
+        assert (balance(journal, "b"), stored_events(path)) == (22, "9")
+
+
 def test_children_forked_beside_busy_threads_can_write(path):
     stop = threading.Event()
 
