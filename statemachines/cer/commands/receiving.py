@@ -8,13 +8,13 @@ from attrs import evolve
 from statemachines.cer.commands import holding
 from statemachines.cer.commands.holding import Survey, elsewhere
 from statemachines.cer.documents.packet import Draft, Packet, is_reviewer, matches_its_digest, read_brief, unsendable
+from statemachines.cer.documents.spelling import root_key
 from statemachines.cer.machines import batch as batches
 from statemachines.cer.machines.batch import BATCH, Batch, BatchEvent, BatchState, HeldBatch, batch_key
 from statemachines.cer.machines.root import ROOT, Doubt, Rest, Write, root_at
 from statemachines.cer.machines.thread import RETIRED, THREAD, Binding, Take, Thread
-from statemachines.cer.support import root_key
 from statemachines.evidence import holds
-from statemachines.kernel.errors import Command, Reason, Refused, require
+from statemachines.kernel.errors import Blank, Command, Reason, Refused, require
 from statemachines.kernel.ledger import Ledger, Reader, not_found
 
 
@@ -120,9 +120,8 @@ def can_be_answered(known: HeldBatch) -> Iterator[Reason]:
         message = f"{batch.batch_id} was superseded by {batch.superseded_by}"
         yield Reason("batch-superseded", message, "do nothing for it")
     elif known.state is BatchState.STATE_UNKNOWN:
-        fix = Command.of(
-            "batch", "recover", "--thread", batch.thread_id, "--batch", batch.batch_id, "--request", "FILE"
-        )
+        which = "--thread", batch.thread_id, "--batch", batch.batch_id
+        fix = Command.of("batch", "recover", *which, "--request", Blank("FILE"))
         yield Reason.mended_by("recovery-required", f"nobody knows how far {batch.batch_id} got", fix)
 
 

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 from enum import StrEnum, auto
 from typing import Annotated, Any
 
 import attrs
 from attrs import field, frozen
 
-from statemachines.cer.support import snake_keys
+from statemachines.cer.documents.spelling import snake_keys
 from statemachines.kernel import codec, documents
 from statemachines.kernel.documents import between, spelt
 from statemachines.kernel.errors import Reason, require
@@ -129,8 +130,6 @@ def read_brief(payload: dict[str, Any]) -> Brief:
 
 def _near_misses(payload: dict[str, Any]) -> Iterator[str]:
     if others := {_letters(key): key for key in payload.keys() - _BRIEF_KEYS}:
-        from difflib import get_close_matches
-
         for absent in _BRIEF_KEYS - payload.keys():
             yield from (others[close] for close in get_close_matches(_letters(absent), others, cutoff=0.8))
 
