@@ -167,7 +167,10 @@ def document_for(project, verb, id):
     if verb == "import-external":
         signed = {"id": "new", "actor": "Ann", "reviewedAt": "today", "source": "mail"}
         about = {"schemaVersion": 1, "taskId": id, "contractHash": view.contract_hash}
-        earlier = {"supersedes": [receipt.id for receipt in view.external_reviews], "supersessionReason": "I looked again"}
+        earlier = {
+            "supersedes": [receipt.id for receipt in view.external_reviews],
+            "supersessionReason": "I looked again",
+        }
         return approval | signed | about | earlier
     return {"benchmark": "fast enough"}
 

@@ -217,11 +217,6 @@ def _next_commands(reader: Reader, task: Task, step: NextStep) -> tuple[Command,
     return (advice.advance(task.id),)
 
 
-def _commands_in(reasons: tuple[Reason, ...]) -> tuple[str, ...]:
-    fixes = "\n".join(reason.fix for reason in reasons)
-    return tuple(dict.fromkeys(re.findall(r"statemachines (?:task|dispatch) .*", fixes)))
-
-
 def _notes(task: Task) -> Iterator[str]:
     for criterion in task.contract.measured_criteria:
         if not criterion.assertions:
