@@ -63,8 +63,8 @@ def repo(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def remedies(repo, tmp_path_factory, cli):
+def remedies(request, repo, tmp_path_factory, cli):
     """After the test, tries the commands of the reasons that the scenarios under its `watch` have met."""
-    made = Remedies(repo, tmp_path_factory.mktemp("remedies"), cli)
+    made = Remedies(repo, tmp_path_factory.mktemp("remedies"), cli, not request.node.get_closest_marker("no_remedy"))
     yield made
     made.try_all()

@@ -12,6 +12,7 @@ import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import NamedTuple
 
 from statemachines import Project, Refused
@@ -27,13 +28,18 @@ ABOUT_THE_CALL = {
     "check-command-pinned",
     "mode-forbids",
     "not-found",
+    "qa-needs-repair",
     "receipt-invalid",
+    "repair-needs-feedback",
     "repair-unbounded",
 }
 # These name one dispatch or document, which nothing can mend.
 NAME_WHAT_IS_PAST = {"record", "claim", "complete", "identify", "fail", "reject", "dispatch_reconcile"}
-# The fix first asks in words for something that no command does.
-FIRST_BY_HAND = {"artifact-missing"}
+# The fix first asks in words for something that no command does: to produce a file, or to wait for a batch.
+FIRST_BY_HAND = {
+    ("artifact-missing", "advance"),
+    *((code, "show") for code in ("path-overlap", "reader-writer-overlap")),
+}
 
 tried = set()
 
@@ -54,11 +60,13 @@ class Call(NamedTuple):
 
 
 class Remedies:
-    def __init__(self, root, copies, cli):
-        self.root, self.copies, self.cli, self.cases = root, copies, cli, []
+    def __init__(self, root, copies, cli, follows):
+        self.root, self.copies, self.cli, self.follows, self.cases = root, copies, cli, follows, []
         self.tried = set() if os.environ.get("STATEMACHINES_TEST_EVERY_REMEDY") else tried
 
-    def watch(self, scenario):
+    def watch(self, scenario, follow=True):
+        """Without `follow`, only the form of its reasons is checked."""
+        self.follows &= follow
         scenario.tasks = Watched(self, "tasks", scenario.tasks)
         scenario.dispatches = Watched(self, "dispatches", scenario.dispatches)
         return scenario
@@ -68,14 +76,15 @@ class Remedies:
         for position, reason in enumerate(reasons):
             assert_well_formed(reason)
             kind = reason.code, is_at_fault(call, reason), *map(shape, reason.commands)
-            if reason.commands and reason.code not in FIRST_BY_HAND and kind not in self.tried:
+            commands = [command for command in reason.commands if (reason.code, command.argv[2]) not in FIRST_BY_HAND]
+            if commands and self.follows and kind not in self.tried:
                 self.tried.add(kind)
                 copy = copy or shutil.copytree(self.root.parent, self.copies / str(len(self.cases)), symlinks=True)
-                self.cases += [(copy, call, reasons[:position], reason, command) for command in reason.commands]
+                self.cases += [(copy, call, reasons[:position], reason, command) for command in commands]
 
     def try_all(self):
         faults = [
-            f"{call.verb}: `{command}` does not get past {reason.code}: {reason.message} {self.last}"
+            f"{call.verb}: `{command}` does not get past {reason.code}: {reason.message}"
             for copy, call, earlier, reason, command in self.cases
             if not self._works(copy, call, earlier, reason, command)
         ]
@@ -83,8 +92,8 @@ class Remedies:
 
     def _works(self, copy, call, earlier, reason, command):
         os.chdir(self.copies)
-        shutil.rmtree(self.root.parent)
-        shutil.copytree(copy, self.root.parent, symlinks=True)
+        self.root.parent.rename(mkdtemp(dir=self.copies))  # not removed, since a check's supervisor may linger in it
+        shutil.copytree(copy, self.root.parent, symlinks=True, dirs_exist_ok=True)
         os.chdir(self.root)
         with Project.open(self.root) as project:
             for other in earlier:
@@ -94,7 +103,6 @@ class Remedies:
 
     def _follow(self, project, call, reason, command):
         ran = self.cli("--json", *(word for given in command.argv[1:] for word in fill(project, command, given)))
-        self.last = ran.exit_code and ran.codes
         if is_at_fault(call, reason) and (ran.exit_code == 0 or "job" in ran.json):
             return True
         launch = ran.json.get("launch") or {}

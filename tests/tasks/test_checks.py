@@ -189,6 +189,7 @@ def test_a_criterion_without_assertions_stays_unverified_and_init_says_so(team):
     assert status(team) == "UNVERIFIED"
 
 
+@pytest.mark.no_remedy("its check always measures a failure")
 def test_a_failed_criterion_blocks_approval_whatever_the_exit_code(team):
     team.settings()
     measuring(team, ("/ok", "eq", True))

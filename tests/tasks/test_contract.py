@@ -119,6 +119,7 @@ def test_going_back_to_an_earlier_intake_restores_no_approval(team):
 
 
 @pytest.mark.parametrize("policy", ['{"schemaVersion": 1, "maxParallelWorkers": 9}', "{broken"])
+@pytest.mark.no_remedy("a policy that cannot be read cannot be adopted")
 def test_a_changed_policy_is_never_adopted_and_leaves_a_way_out(team, policy):
     team.init()
     dispatch = team.reserve()
@@ -133,6 +134,7 @@ def test_a_changed_policy_is_never_adopted_and_leaves_a_way_out(team, policy):
     assert team.tasks.cancel("t", "The policy moved").state == "CANCELLED"
 
 
+@pytest.mark.no_remedy("nobody has said what may be written")
 def test_the_projects_required_checks_are_pinned_and_never_dropped(team):
     team.settings(requiredChecks=["lint"])
     team.init()

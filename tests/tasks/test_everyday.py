@@ -73,6 +73,7 @@ def test_a_failed_worker_is_followed_by_another_until_the_budget_says_no(team, s
     assert team.tasks.inspect("t").next == ("statemachines task extend-dispatch --id t --to 7 --reason approved",)
 
 
+@pytest.mark.no_remedy("a program must be installed")
 def test_a_check_that_cannot_start_spends_no_repair(team):
     team.settings(checks={"tests": {"command": ["../not-installed"]}})
     team.write("../not-installed", "#!/bin/sh\n").chmod(0o755)
@@ -135,6 +136,7 @@ def test_checks_wait_for_another_tasks_writer(team, started):
     assert team.tasks.advance("t").state == "REVIEW"
 
 
+@pytest.mark.no_remedy("a program must be installed")
 def test_an_audits_failed_check_is_tried_again(team):
     team.settings(requiredChecks=["env"], checks={"env": {"command": python("open('../installed')")}})
     team.init_audit()

@@ -136,6 +136,7 @@ def test_strays_are_changes_that_no_overlapping_writer_owned(team):
     assert "no worker owned them\n\n- setup.py" in report.read_text()
 
 
+@pytest.mark.no_remedy("it changes the store afterwards")
 def test_a_path_stays_held_when_the_project_moves_to_another_store(team, cli, tmp_path, monkeypatch):
     team.init()
     team.reserve()

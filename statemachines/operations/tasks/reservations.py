@@ -160,10 +160,9 @@ def resolved(checkout: Path, paths: tuple[str, ...]) -> tuple[str, ...]:
 
 def _repair_bounded(opened: OpenedTask, write_paths: tuple[str, ...], files: tuple[str, ...]) -> Iterator[Reason]:
     """A repair has a work packet that names exact files, and may write nothing else."""
-    repair = opened.task.id, "reserve", "--purpose", "repair"
-    way = "name the files in workPacket.files, or run:", task_command(*repair)
+    named = task_command(opened.task.id, "reserve", "--purpose", "repair", "--write", Blank("FILE"))
+    way = "name the files in workPacket.files, or run:", named
     if not files:
-        named = task_command(*repair, "--write", Blank("FILE"))
         yield Reason.mended_by("repair-unbounded", "the repair has no workPacket with files", named)
         return
     for file in files:
