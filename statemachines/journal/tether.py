@@ -45,7 +45,15 @@ class Tether:
         self._folder_checked = self._frames = 0
 
     def hold_database(self) -> None:
-        hold(self._files[""], _CONNECTED, self._timeout)
+        """Not while another program has it open with an index that is gone: on closing, that would delete our log."""
+        database, deadline = self._files[""], time.monotonic() + self._timeout
+        hold(database, _CONNECTED, self._timeout)
+        while self._has_a_stranger_without_the_index():  # as any program is, for a moment, while it connects
+            release(database, _CONNECTED)
+            if time.monotonic() > deadline:
+                raise faults.cut_off(self._path, "another program has it open with a -shm file that was removed")
+            time.sleep(0.001 + os.urandom(1)[0] / 50_000)
+            hold(database, _CONNECTED, self._timeout)
 
     def release(self) -> None:
         """So that the last connection of all can fold the log into the database, and remove it."""
@@ -137,6 +145,19 @@ class Tether:
         yield
         for file in files:
             os.close(file)
+
+    def _has_a_stranger_without_the_index(self) -> bool:
+        database = self._files[""]
+        if not is_held_elsewhere(database, _CONNECTED) or is_held_elsewhere(database, Range(_LOGS, 0)):
+            return False
+        try:
+            index = ranges.borrow(self._path, "-shm")
+        except FileNotFoundError:
+            return True
+        try:
+            return not is_held_elsewhere(index, _INDEX_IN_USE)
+        finally:
+            ranges.give_back(self._path, "-shm", index)
 
     def _count_frames(self) -> int:
         return int.from_bytes(os.pread(self._index, 4, _FRAME_COUNT_AT), sys.byteorder)

@@ -180,6 +180,23 @@ def test_nobody_starts_a_second_history_while_a_removed_log_is_still_held(path):
     assert stored_events(path) == "9"
 
 
+@pytest.mark.parametrize("removed", [["-shm"], ["-shm", "-wal"]])
+def test_nor_while_a_viewer_has_the_removed_index(path, removed):
+    idle = "import sqlite3, sys; (db := sqlite3.connect(sys.argv[1])).execute('PRAGMA user_version'); input('.')"
+    with subprocess.Popen([sys.executable, "-c", idle, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as viewer:
+        viewer.stdout.read(1)
+        with Journal.open(path, timeout=0.2) as journal:
+            journal.send(ACCOUNT, "b", Pay(1))
+            for suffix in removed:
+                os.unlink(f"{path}{suffix}")
+            for _ in range(2):
+                with pytest.raises(Unavailable, match="journal-cut-off"):
+                    journal.send(ACCOUNT, "b", Pay(100))
+        viewer.communicate(b"\n")
+    pay(path)
+    assert stored_events(path) == "9"
+
+
 def test_nor_under_a_second_name(path):
     os.link(path, twin := path.with_name("twin.db"))
     with Journal.open(path):
