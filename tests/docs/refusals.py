@@ -9,9 +9,9 @@ PAGE = ROOT / "docs/refusals.md"
 INTRO = """# Refusal codes
 
 Every failure is a list of reasons. Each has a `code`, a `message` with the fact, a `fix`, and `retryable`, which says
-whether waiting can clear it. Its `commands` are those that the fix names, as data: each has its `argv`, whether it is run
-`by` an `agent` or a `person`, and in `fill` the words that must be replaced first. Python raises `Refused` (exit 1), `InvalidInput` (exit 2, always `invalid-input`) or
-`Unavailable` (exit 3).
+whether waiting can clear it. Its `commands` are those that the fix names, as data: each has its `argv`, whether it is
+run `by` an `agent` or a `person`, and in `fill` the words that must be replaced first. Python raises `Refused`
+(exit 1), `InvalidInput` (exit 2, always `invalid-input`) or `Unavailable` (exit 3).
 
 `python -m tests.docs.refusals` generates this page from the guards.
 """

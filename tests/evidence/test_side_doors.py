@@ -149,3 +149,10 @@ def test_a_tool_that_python_lacks_makes_a_check_unusable(shop):
     shop.checks.add("lint", [PYTEST[0], "-m", "no_such_linter"])
     with pytest.raises(Refused, match=r"check-unusable.*no_such_linter"):
         shop.start()
+
+
+def test_tolerating_tests_that_never_load_does_not_hide_that_none_ran(open_shop):
+    shop = open_shop({"test_shop.py": "import no_such_module\n"})
+    view = shop.start("shop.py")
+    shop.tasks.tolerate("t", "It needs a package that we lack")
+    assert flagged(shop.step(view, {"shop.py": FIXED})) == [("no-tests", "tests")]

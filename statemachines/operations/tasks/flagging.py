@@ -126,7 +126,7 @@ def _in_a_run(opened: OpenedTask, change: Change, run: CheckRun) -> Found:
     lost = tallies.comparison_of(opened, check, trial).lost if run.tally.lost else ()
     yield from ((Kind.TEST_LOST, name) for name in lost)
     yield from ((Kind.FLAKY_TEST, f"{check} {name}") for name in run.failed_earlier.first)
-    if trial.results and not trial.passes and not trial.failures:
+    if trial.results and not trial.passes and not ((ran := tallies.trials_of(opened).observed(trial)) and ran.ran_any):
         yield Kind.NO_TESTS, check
     if first := next((baseline.trial for baseline in task.baselines_of(check) if baseline.is_usable), None):
         changed = (name for name, was in first.programs.items() if trial.programs.get(name, was) != was)

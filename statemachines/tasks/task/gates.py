@@ -87,7 +87,9 @@ def checks_pass(task: Task, event: Observed) -> Iterator[Reason]:
                 message = f"{check} has not passed on the current source" if first in telling else first.message
                 yield from (*telling, Reason.mended_by("check-missing", message, advance(task.id)))
             else:
-                yield evolve(faults[0], code="check-missing")
+                broken = run.tally.broken if run.tally and run.trial and run.trial.failures else None
+                named = f"; newly failing: {broken}" if broken else ""
+                yield evolve(faults[0], code="check-missing", message=faults[0].message + named)
         else:
             yield from intact(run.evidence, event.facts, verify_command(task, check))
 
