@@ -158,7 +158,7 @@ class Controller:
             return run.cycle
         plan, cycles = run.answered_plan, self.project.cycles
         charter = Charter(
-            plan.name,
+            name=plan.name,
             controller=f"statemachines-{secrets.token_hex(6)}",
             listing=await roles.listing(server),
             anchor=briefing.anchor(plan),

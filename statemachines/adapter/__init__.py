@@ -5,11 +5,11 @@ This one has what describes a client, and what a rule is written with.
 
 from typing import TYPE_CHECKING
 
+from statemachines.deferring import deferred
 from statemachines.kernel.errors import Blank, Command, as_failure, missing_extra, require
 from statemachines.kernel.table import objections
 from statemachines.operations.clients import Client
 from statemachines.operations.declaration import Caller
-from statemachines.operations.deferring import deferred
 
 if TYPE_CHECKING:
     from statemachines.adapter import fronts, tasks

@@ -1,10 +1,10 @@
 """Tasks and their dispatches, for an adapter whose client launches the workers."""
 
+from statemachines.evidence.policy import ModelProfile, Risk
 from statemachines.operations.project import Project
 from statemachines.operations.tasks.sessions import InFlight, Scene
 from statemachines.operations.tasks.views import DispatchView
 from statemachines.tasks.documents import roles
-from statemachines.tasks.documents.policy import ModelProfile, Risk
 from statemachines.tasks.machines.dispatch import CLAIMED, DISPATCH, RESERVED
 from statemachines.tasks.model import Task
 from statemachines.tasks.task.table import TASK

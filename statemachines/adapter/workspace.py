@@ -5,8 +5,9 @@ import stat
 from pathlib import Path
 
 from statemachines.evidence.scope import covers
+from statemachines.journal.files import JOURNAL_SUFFIXES
 from statemachines.workspace import evidence
-from statemachines.workspace.paths import FOLDER, JOURNAL_SUFFIXES, checkout_id, ignores_case, inside
+from statemachines.workspace.paths import FOLDER, checkout_id, ignores_case, inside
 from statemachines.workspace.repository import repository_around
 from statemachines.workspace.root import Workspace
 from statemachines.workspace.settings import PROJECT

@@ -9,15 +9,18 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from contextvars import ContextVar
 from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 
+from statemachines.deferring import deferred
 from statemachines.journal.faults import Closed, Deadlock
 from statemachines.journal.rows import Entry
-from statemachines.journal.store import Mode, Store, store_at
+from statemachines.journal.sqlite import SqliteStore
+from statemachines.journal.store import Mode, Store
 from statemachines.journal.transaction import Transaction, View
 from statemachines.kernel.lifecycle import Instance, Lifecycle
 
 if TYPE_CHECKING:
-    from statemachines.journal.audit import Audit
-    from statemachines.journal.transfer import Transfer
+    from statemachines.journal import audit, backups, postgres, throwaway, transfer
+else:
+    globals().update(deferred(__package__, "audit backups postgres throwaway transfer"))
 
 S = TypeVar("S", bound=Hashable)
 D = TypeVar("D")
@@ -46,18 +49,16 @@ class Journal:
 
         `timeout` is how many seconds a writer waits for another's transaction.
         """
-        store = store_at(location, timeout)
+        store = _store_at(location, timeout)
         if create:
             store.create()
-        with store.session("query"):
+        with store.connection("query"):
             return cls(store)
 
     @staticmethod
-    def restore(location: str | os.PathLike[str], file: IO[bytes]) -> "Transfer":
+    def restore(location: str | os.PathLike[str], file: IO[bytes]) -> "transfer.Transfer":
         """Make a journal at `location` from what `export` wrote, all or nothing. An empty one may be there."""
-        from statemachines.journal import transfer
-
-        with closing(store_at(location, TIMEOUT)) as store:
+        with closing(_store_at(location, TIMEOUT)) as store:
             return transfer.restore(store, file, str(getattr(file, "name", "the file")))
 
     def close(self) -> None:
@@ -139,28 +140,28 @@ class Journal:
 
     def machines(self) -> builtins.list[str]:
         """The names of the machines that have instances here."""
-        with self.store.session("read") as session:
-            return session.machines()
+        with self.store.connection("read") as connection:
+            return connection.machines()
 
     def tips(self, machine: str) -> builtins.list[tuple[str, str, int]]:
         """Each instance's id, stored state's name and last seq, for a reader that has no definition."""
-        with self.store.session("query") as session:
-            return [*session.instances("id, state, seq", machine)]
+        with self.store.connection("query") as connection:
+            return [*connection.instances("id, state, seq", machine)]
 
     def head(self) -> int:
         """The seq of the last event; 0 if there is none."""
-        with self.store.session("query") as session:
-            return session.head()
+        with self.store.connection("query") as connection:
+            return connection.head()
 
     def entries(self, after: int = 0, limit: int | None = None) -> builtins.list[Entry]:
         """The events so far whose seq is above `after`, in order."""
-        with self.store.session("query") as session:
-            return [Entry.of(row) for row in session.events(after, limit)]
+        with self.store.connection("query") as connection:
+            return [Entry.of(row) for row in connection.events(after, limit)]
 
     def latest(self, count: int, machine: str | None = None, id: str | None = None) -> builtins.list[Entry]:
         """The last `count` events, oldest first: of all, or of those with this machine's name or this id."""
-        with self.store.session("read") as session:
-            return [Entry.of(row) for row in session.latest(count, machine, id)]
+        with self.store.connection("read") as connection:
+            return [Entry.of(row) for row in connection.latest(count, machine, id)]
 
     def watch(self, after: int = 0) -> Iterator[Entry]:
         """Each event above `after`, once and in order, from any process, until this journal is closed."""
@@ -178,20 +179,16 @@ class Journal:
         except Closed:
             return []
 
-    def verify(self, machines: Iterable[Lifecycle[Any, Any, Any]] = ()) -> "Audit":
+    def verify(self, machines: Iterable[Lifecycle[Any, Any, Any]] = ()) -> "audit.Audit":
         """Check every chain and every stored state, and replay the instances of `machines`."""
-        from statemachines.journal import audit
+        with self.store.connection("read") as connection:
+            return audit.verify(connection, machines)
 
-        with self.store.session("read") as session:
-            return audit.verify(session, machines)
-
-    def export(self, file: IO[bytes] | str | os.PathLike[str]) -> "Transfer":
+    def export(self, file: IO[bytes] | str | os.PathLike[str]) -> "transfer.Transfer":
         """Write the whole journal, as it is at one moment, for `restore`.
 
         At a path, it replaces only an earlier export that holds nothing which the new one lacks.
         """
-        from statemachines.journal import backups, transfer
-
         if isinstance(file, str | os.PathLike):
             return backups.back_up(self.store, file)
         return transfer.export(self.store, file)
@@ -219,9 +216,17 @@ class Journal:
         if outer := self._outer():
             yield outer
             return
-        with self.store.session(mode) as session:
-            view = View(session)
+        with self.store.connection(mode) as connection:
+            view = View(connection)
             try:
                 yield view
             finally:
                 view.end()
+
+
+def _store_at(location: str | os.PathLike[str], timeout: float) -> Store:
+    """The store that a path or a URL names. Nothing is opened yet."""
+    text = os.fspath(location)
+    if "://" in text or "password=" in text or text.startswith(("postgres:", "postgresql:")):
+        return postgres.PostgresStore(text, timeout)
+    return throwaway.ThrowAwayStore(timeout) if text == ":memory:" else SqliteStore(text, timeout)

@@ -116,8 +116,10 @@ def missing_extra(extra: str) -> Unavailable:
 
 
 def as_failure(error: Failure | OSError) -> Failure:
+    return error if isinstance(error, Failure) else _io_error(error)
+
+
+def _io_error(error: OSError) -> Unavailable:
     """The operating system lets the command read and write what it needs."""
-    if isinstance(error, Failure):
-        return error
     fix = "check the path, its permissions and the free space, then repeat the command"
     return Unavailable(Reason("io-error", str(error), fix))

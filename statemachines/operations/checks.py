@@ -7,8 +7,9 @@ from tempfile import mkdtemp
 from typing import Annotated, Any, NamedTuple
 
 from statemachines.evidence import custody, tolerance
-from statemachines.evidence.checks import DEFAULT_TIMEOUT_MS, CheckSettings, is_test_suite
+from statemachines.evidence.checks import DEFAULT_TIMEOUT_MS, CheckSettings, is_test_suite, plain
 from statemachines.evidence.comparison import Before, compare
+from statemachines.evidence.policy import Settings
 from statemachines.evidence.tally import Names, Tally
 from statemachines.evidence.wording import listing
 from statemachines.kernel import documents
@@ -26,7 +27,6 @@ from statemachines.operations.declaration import (
 from statemachines.operations.tasks.views import TestCounts
 from statemachines.tasks.documents.contract import required_of
 from statemachines.tasks.documents.intake import Mode
-from statemachines.tasks.documents.policy import Settings
 from statemachines.tasks.machines.job import JobState
 from statemachines.tasks.model import NCCGS_EVIDENCE
 from statemachines.workspace import jobs
@@ -129,6 +129,13 @@ class Checks(Service[M]):
         }
         changes = {key: documents.dump(value) for key, value in given.items() if value is not None}
         documents.load(CheckSettings, changes, name)
+        if operator := next((word for word in command if word in ("&&", "||", "|")), None):
+            problem = f"command: runs without a shell, so {operator} would only be an argument"
+            raise InvalidInput.of(problem, fix=f"add two checks, or write sh -c 'A {operator} B'")
+        root = self._context.workspace.root
+        if absent := [path for path in paths if not ({*"*?[{"} & {*path} or (root / plain(path)).exists())]:
+            problem = f"path: {absent[0]} is not in the project, so the check would never run"
+            raise InvalidInput.of(problem, fix="correct it, or write a pattern such as FOLDER/* for what is to come")
         is_new = name not in self._settings().checks
         if is_new and not command:
             raise InvalidInput.of(
@@ -183,7 +190,7 @@ class Checks(Service[M]):
         workspace, exclude = self._context.workspace, (NCCGS_EVIDENCE,)
         trials, snapshot = Trials(workspace, workspace.root), workspace.snapshots.take(workspace.root, exclude)
         spec = jobs.JobSpec(
-            check.command or (), workspace.root, check.timeout_ms or DEFAULT_TIMEOUT_MS, exclude, check=check
+            check.command or (), workspace.root, check.timeout_ms or DEFAULT_TIMEOUT_MS, exclude=exclude, check=check
         )
         result = jobs.run(
             self._fresh_folder(name), spec, workspace, on_progress and (lambda *at: on_progress(name, *at))

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from statemachines.evidence.policy import STANDALONE, Settings
 from statemachines.kernel import documents
-from statemachines.tasks.documents.policy import STANDALONE, Settings
 from statemachines.workspace import evidence
 from statemachines.workspace.detection import evident_suites
 from statemachines.workspace.root import GITIGNORE, Workspace

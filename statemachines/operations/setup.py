@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 
 from attrs import evolve, frozen
 
+from statemachines.evidence.policy import COMPATIBILITY, STANDALONE, ModelProfile, Policy
 from statemachines.kernel import documents
 from statemachines.kernel.errors import InvalidInput, Unavailable
 from statemachines.operations.context import Context
 from statemachines.operations.first_use import lay_out
-from statemachines.tasks.documents.policy import COMPATIBILITY, STANDALONE, ModelProfile, Policy
 from statemachines.workspace.backups import Backups
 from statemachines.workspace.settings import EXECUTION, PROJECT, Contents, render
 

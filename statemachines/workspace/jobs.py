@@ -14,24 +14,33 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, TYPE_CHECKING, Any, Literal
 
-from attrs import Factory, asdict, evolve, frozen
+from attrs import Factory, asdict, evolve, field, frozen
 
+from statemachines.deferring import deferred
 from statemachines.evidence.checks import CheckSettings, plain
 from statemachines.evidence.trial import Trial
 from statemachines.kernel import codec
 from statemachines.kernel.errors import Reason, Unavailable
-from statemachines.workspace import evidence, paths, supervisor
+from statemachines.workspace import evidence, paths
 from statemachines.workspace.bytecode import drop_stale_bytecode
 from statemachines.workspace.environment import check_environment
 from statemachines.workspace.foreign import foreign_code
 from statemachines.workspace.logs import log_tail as log_tail
+from statemachines.workspace.order import LOCK, LOG, PID, STOP, Order
 from statemachines.workspace.outcome import REPORTS, RESULT, publish
 from statemachines.workspace.programs import runner_programs
 from statemachines.workspace.root import Workspace
 from statemachines.workspace.runners import instrument
-from statemachines.workspace.supervisor import LOCK, LOG, PID, STOP, Order
+
+if TYPE_CHECKING:
+    from statemachines.workspace import processes
+else:
+    globals().update(deferred(__package__, "processes"))
+
+if sys.platform != "win32":
+    import fcntl
 
 Ending = Literal["exited", "timed-out", "not-started", "stopped", "lost"]
 
@@ -39,14 +48,15 @@ STOP_SECONDS = 10.0
 """How long `stop` waits for the supervisor before it ends the job without it."""
 
 _JOB, _OWN_LOG = "job.json", "supervisor.log"
+_SUPERVISE = "import sys; sys.path += sys.argv[3:]; from statemachines.workspace.supervisor import main; main()"
 _OVERDUE_SECONDS = 900  # past its timeout, after which a job on another host cannot be alive
 
 
-@frozen
+@frozen(kw_only=True)
 class JobSpec:
-    command: tuple[str, ...]
-    checkout: Path
-    timeout_ms: int
+    command: tuple[str, ...] = field(kw_only=False)
+    checkout: Path = field(kw_only=False)
+    timeout_ms: int = field(kw_only=False)
     exclude: tuple[str, ...] = ()
     """What the snapshot after the run leaves out."""
     measurements: dict[str, Path] = Factory(dict)
@@ -60,7 +70,7 @@ class JobSpec:
     """A snapshot to run on, in a scratch copy, in place of the checkout as it is."""
 
 
-@frozen
+@frozen(kw_only=True)
 class JobResult:
     ending: Ending
     exit_code: int | None
@@ -97,14 +107,8 @@ class _Job:
 
 @contextmanager
 def prepare(folder: Path, spec: JobSpec, workspace: Workspace) -> Iterator[PreparedJob]:
-    """Checks run on a POSIX system.
-
-    The job reads as running from here on. Record it, then `start` it: otherwise it ends as not started.
-    """
-    if sys.platform == "win32":
-        raise Unavailable(Reason("platform-unsupported", "checks cannot run on Windows itself", "use WSL"))
-    import fcntl
-
+    """The job reads as running from here on. Record it, then `start` it: otherwise it ends as not started."""
+    _require_posix()
     folder = folder.absolute()
     marker = f"STATEMACHINES_JOB_{os.urandom(8).hex()}"
     folder.mkdir(parents=True, exist_ok=True)
@@ -112,7 +116,7 @@ def prepare(folder: Path, spec: JobSpec, workspace: Workspace) -> Iterator[Prepa
         fcntl.flock(lock, fcntl.LOCK_EX)
         (folder / LOG).touch()
         launcher = subprocess.Popen(
-            [sys.executable, "-I", "-S", supervisor.__file__, folder, str(lock.fileno()), *_import_path()],
+            [sys.executable, "-I", "-S", "-c", _SUPERVISE, folder, str(lock.fileno()), *_import_path()],
             stdin=subprocess.PIPE,
             stdout=own_log,
             stderr=own_log,
@@ -129,6 +133,12 @@ def prepare(folder: Path, spec: JobSpec, workspace: Workspace) -> Iterator[Prepa
         except BaseException:
             _clear_away(job)
             raise
+
+
+def _require_posix() -> None:
+    """Checks run on a POSIX system."""
+    if sys.platform == "win32":
+        raise Unavailable(Reason("platform-unsupported", "checks cannot run on Windows itself", "use WSL"))
 
 
 def _order(folder: Path, spec: JobSpec, job: _Job, workspace: Workspace) -> Order:
@@ -242,14 +252,21 @@ def _result(folder: Path) -> JobResult | None:
 
 
 def _bare_result(folder: Path, ending: Ending, detail: str) -> JobResult:
-    return JobResult(ending, None, detail, 0, folder / LOG, evidence.sha256_of(folder, LOG) or "", None, {})
+    return JobResult(
+        ending=ending,
+        exit_code=None,
+        detail=detail,
+        duration_ms=0,
+        log=folder / LOG,
+        log_sha256=evidence.sha256_of(folder, LOG) or "",
+        snapshot_after=None,
+        captured={},
+    )
 
 
 def _may_be_alive(folder: Path, job: _Job) -> bool:
     if job.host != paths.host_name():  # shared storage may not carry locks between hosts
         return time.time() < job.prepared_at + job.timeout_ms / 1000 + _OVERDUE_SECONDS
-    import fcntl
-
     try:
         with (folder / LOCK).open("rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -268,8 +285,6 @@ def _end(folder: Path, ending: Ending, detail: str) -> JobResult:
     if (job := _job(folder)) is None:
         return _bare_result(folder, "lost", f"its records in {folder} are gone")
     if job.host == paths.host_name():
-        from statemachines.workspace import processes
-
         processes.end_all(lambda: processes.of_job(job.marker, processes.session_in(folder / PID)))
     _clear_away(job)
     last_words = (evidence.read(folder, _OWN_LOG) or b"").decode(errors="replace").splitlines()[-1:]

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from statemachines.workspace import evidence
-from statemachines.workspace.supervisor import LOG
+from statemachines.workspace.order import LOG
 
 _TAIL_BYTES = 2**16
 

@@ -6,16 +6,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from statemachines.deferring import deferred
+from statemachines.evidence.policy import COMPATIBILITY, STANDALONE, Policy, Settings
 from statemachines.kernel import documents
 from statemachines.kernel.errors import InvalidInput
 from statemachines.workspace import evidence
-from statemachines.workspace.paths import FOLDER, inside
+from statemachines.workspace.paths import FOLDER, inside, real
 from statemachines.workspace.repository import repository_around, repository_at
 from statemachines.workspace.settings import EXECUTION, PROJECT, SettingsFiles, label
 
 if TYPE_CHECKING:
-    from statemachines.tasks.documents.policy import Policy, Settings
-    from statemachines.workspace.snapshot import Snapshots
+    from statemachines.workspace import snapshot
+else:
+    globals().update(deferred(__package__, "snapshot"))
 
 JOURNAL = "journal.db"
 GITIGNORE = f"# Only the settings are tracked.\n*\n!/{EXECUTION}\n!/{PROJECT}\n"
@@ -26,7 +29,7 @@ _MISTYPED_URL = re.compile(r"^postgres(ql)?:|:[^/\\].*@|password\s*=", re.IGNORE
 
 class Workspace:
     def __init__(self, root: Path) -> None:
-        self.root = self.main_root = Path(os.path.realpath(root))
+        self.root = self.main_root = real(root)
         self.folder = self.root / FOLDER
         self._git_state_dir: Path | None = None
         if repository := repository_around(self.root):
@@ -40,7 +43,7 @@ class Workspace:
         """The nearest project around `path`; or else the one that first use would make, at the repository's top."""
         if not os.path.isdir(path):
             raise InvalidInput.of(f"{path}: is not a folder")
-        start = Path(os.path.realpath(path))
+        start = real(path)
         repository = repository_around(start)
         for folder in (start, *start.parents):
             twin = repository.in_main_worktree(folder) if repository else folder
@@ -121,25 +124,19 @@ class Workspace:
         if not os.path.lexists(self.folder / ".gitignore"):
             evidence.write(self.folder / ".gitignore", GITIGNORE)
 
-    def policy(self) -> "Policy":
-        from statemachines.tasks.documents.policy import COMPATIBILITY, STANDALONE, Policy
-
+    def policy(self) -> Policy:
         was_new = self.is_new  # asked first, in case another process is setting the project up just now
         try:
             return documents.load(Policy, self.settings_files.parse(EXECUTION), label(EXECUTION))
         except FileNotFoundError:
             return STANDALONE if was_new else COMPATIBILITY
 
-    def settings(self) -> "Settings":
-        from statemachines.tasks.documents.policy import Settings
-
+    def settings(self) -> Settings:
         try:
             return documents.load(Settings, self.settings_files.parse(PROJECT), label(PROJECT))
         except FileNotFoundError:
             return Settings()
 
     @cached_property
-    def snapshots(self) -> "Snapshots":
-        from statemachines.workspace.snapshot import Snapshots
-
-        return Snapshots(self.state_dir, self.journal_file)
+    def snapshots(self) -> "snapshot.Snapshots":
+        return snapshot.Snapshots(self.state_dir, self.journal_file)

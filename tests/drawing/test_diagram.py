@@ -10,6 +10,7 @@ from transitions import Machine
 from statemachines import ANY, SAME, Lifecycle, Unavailable, explore, on
 from statemachines.drawing.chart import printable
 from statemachines.drawing.diagram import draw, draw_sequence, draw_violation
+from statemachines.drawing.notebook import mime_bundle
 from statemachines.kernel.definition import trigger_type
 from statemachines.kernel.table import state_name
 from statemachines.kernel.world import Sent
@@ -159,7 +160,7 @@ def test_a_violation_is_drawn_as_a_sequence():
 
 def test_output_is_the_same_from_run_to_run():
     code = (
-        "from statemachines.drawing.diagram import Format, draw; from statemachines.tasks.task import TASK; "
+        "from statemachines.drawing.diagram import Format, draw; from statemachines.tasks.task.table import TASK; "
         "from hashlib import sha256; print([sha256(draw(TASK, f, guards=True)).hexdigest() for f in Format])"
     )
     runs = [subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": n}) for n in "12"]
@@ -169,7 +170,7 @@ def test_output_is_the_same_from_run_to_run():
 def test_font_settings_that_graphviz_does_not_know_cause_no_warning(tmp_path):
     (settings := tmp_path / "fonts.conf").write_text("<fontconfig><dir>/usr/share/fonts</dir><novel/></fontconfig>")
     code = (
-        "import sys; from statemachines.drawing.diagram import draw; from statemachines.tasks.job import JOB; "
+        "import sys; from statemachines.drawing.diagram import draw; from statemachines.tasks.machines.job import JOB; "
         "draw(JOB, 'svg'); draw(JOB, 'png'); print('still heard', file=sys.stderr)"
     )
     environment = os.environ | {"FONTCONFIG_FILE": str(settings)}
@@ -184,9 +185,19 @@ def test_threads_can_draw_at_once():
 
 
 def test_a_notebook_gets_svg_or_else_mermaid(monkeypatch):
-    assert titles(ARTICLE._repr_mimebundle_()["image/svg+xml"], "state") == {"DRAFT", "PUBLISHED"}
+    assert titles(mime_bundle(ARTICLE)["image/svg+xml"], "state") == {"DRAFT", "PUBLISHED"}
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
-    assert ARTICLE._repr_mimebundle_()["text/markdown"].startswith("```mermaid\nstateDiagram-v2")
+    assert mime_bundle(ARTICLE)["text/markdown"].startswith("```mermaid\nstateDiagram-v2")
     assert draw(ARTICLE, "dot").startswith(b"digraph")
     with pytest.raises(Unavailable, match="extra-missing"):
         draw(ARTICLE, "png")
+
+
+def test_a_machine_shows_itself_in_a_notebook():
+    cell = """
+import sys
+sys.modules["IPython"] = sys
+from statemachines import Lifecycle
+print(*Lifecycle("door", dict, initial="shut", transitions=[])._repr_mimebundle_(include=None, exclude=None))
+"""
+    assert subprocess.check_output([sys.executable, "-c", cell], text=True) == "image/svg+xml\n"

@@ -8,6 +8,7 @@ from typing import Any
 from attrs import evolve
 
 from statemachines.evidence.custody import custody_of
+from statemachines.evidence.policy import Policy
 from statemachines.kernel import documents
 from statemachines.kernel.errors import Command, InvalidInput, Reason, Refused
 from statemachines.operations import clients
@@ -23,7 +24,6 @@ from statemachines.tasks import events
 from statemachines.tasks.commands import stepping
 from statemachines.tasks.documents.contract import Contract, required_of
 from statemachines.tasks.documents.intake import Intake, Limits, Mode
-from statemachines.tasks.documents.policy import Policy
 from statemachines.tasks.documents.risk import Classification, classify
 from statemachines.tasks.facts import Evidence
 from statemachines.tasks.model import Outset, Place, Task

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from statemachines.evidence import tolerance
 from statemachines.evidence.flags import MEANINGS
+from statemachines.evidence.policy import ExternalMode
 from statemachines.evidence.wording import listing
 from statemachines.kernel.errors import Command
 from statemachines.kernel.ledger import Reader
@@ -23,7 +24,6 @@ from statemachines.operations.tasks.views import (
 )
 from statemachines.tasks import advice
 from statemachines.tasks.documents.intake import Mode
-from statemachines.tasks.documents.policy import ExternalMode
 from statemachines.tasks.facts import Evidence, Facts
 from statemachines.tasks.machines.budget import BUDGET
 from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, DispatchState
@@ -226,5 +226,8 @@ def _notes(task: Task) -> Iterator[str]:
             )
     if not task.contract.required_checks and task.mode is Mode.IMPLEMENT:
         yield "No check is required, so DONE rests on the review alone."
+    for job in (baseline.job for baseline in task.baselines):
+        if job and job.end and job.end.snapshot not in (None, job.snapshot):
+            yield f"The check {job.check} changed source when it ran at the start. That is no part of the change."
     if task.unbaselined:
         yield f"There is no baseline for {listing(task.unbaselined)}, so a test that the work drops would not show."

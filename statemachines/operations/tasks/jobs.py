@@ -78,13 +78,14 @@ def launch(
     criteria = (criterion for criterion in task.contract.measured_criteria if criterion.check == job.check)
     # Nobody may be waiting for an unattended job, so its supervisor has the result recorded.
     record = (sys.executable, "-P", "-m", "statemachines", "task", "job-status", "--id", task.id, "--job", job.id)
+    artifacts = (assertion.artifact for criterion in criteria for assertion in criterion.assertions)
     spec = jobs.JobSpec(
         job.command,
         opened.checkout,
         job.timeout_ms,
-        task.not_source,
-        {} if scratch else {a.artifact: opened.checkout / a.artifact for c in criteria for a in c.assertions},
-        record if unattended else (),
+        exclude=task.not_source,
+        measurements={} if scratch else {name: opened.checkout / name for name in artifacts},
+        afterwards=record if unattended else (),
         check=task.contract.settings_of(job.check),
         copy_of=job.snapshot if scratch else None,
     )

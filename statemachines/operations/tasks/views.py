@@ -6,13 +6,13 @@ They are named tuples, which cost a fraction of an attrs class to define, becaus
 from typing import NamedTuple
 
 from statemachines.evidence import flags
+from statemachines.evidence.policy import Risk, Route
 from statemachines.evidence.review import Assessment
 from statemachines.evidence.tally import Tally
 from statemachines.evidence.trial import Trial
 from statemachines.kernel.errors import Reason
 from statemachines.tasks.documents.decisions import Receipt
 from statemachines.tasks.documents.intake import Mode
-from statemachines.tasks.documents.policy import Risk, Route
 from statemachines.tasks.facts import Evidence
 from statemachines.tasks.machines.dispatch import Diagnosis, DispatchState, Usage
 from statemachines.tasks.machines.job import CriterionStatus, JobState
