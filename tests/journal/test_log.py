@@ -121,6 +121,18 @@ def test_a_child_forked_in_a_transaction_cannot_end_it_but_can_write_after_it(jo
     assert (mix.exit_code(writer), balance(journal, "b")) == (0, 121)
 
 
+def test_a_fork_leaves_a_child_nothing_to_roll_back_and_the_transaction_goes_on(path):
+    with Journal.open(path) as journal:
+        with journal.transaction() as tx:
+            tx.send(ACCOUNT, "b", Pay(1))
+            assert mix.exit_code(mix.forked(lambda: None)) == 0
+            assert elsewhere(path, "BEGIN IMMEDIATE") == "[]\n"
+            with pytest.raises(Unavailable, match="journal-busy"), Journal.open(path, timeout=0.01) as other:
+                other.send(ACCOUNT, "b", Pay(100))
+            tx.send(ACCOUNT, "b", Pay(1))
+        assert (balance(journal, "b"), stored_events(path)) == (22, "9")
+
+
 def test_children_forked_beside_busy_threads_can_write(path):
     stop = threading.Event()
 
@@ -164,6 +176,23 @@ def test_nobody_starts_a_second_history_while_a_removed_log_is_still_held(path):
         for suffix in ("-wal", "-shm"):
             os.unlink(f"{path}{suffix}")
         assert is_cut_off_in_a_child(path)
+    pay(path)
+    assert stored_events(path) == "9"
+
+
+@pytest.mark.parametrize("removed", [["-shm"], ["-shm", "-wal"]])
+def test_nor_while_a_viewer_has_the_removed_index(path, removed):
+    idle = "import sqlite3, sys; (db := sqlite3.connect(sys.argv[1])).execute('PRAGMA user_version'); input('.')"
+    with subprocess.Popen([sys.executable, "-c", idle, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as viewer:
+        viewer.stdout.read(1)
+        with Journal.open(path, timeout=0.2) as journal:
+            journal.send(ACCOUNT, "b", Pay(1))
+            for suffix in removed:
+                os.unlink(f"{path}{suffix}")
+            for _ in range(2):
+                with pytest.raises(Unavailable, match="journal-cut-off"):
+                    journal.send(ACCOUNT, "b", Pay(100))
+        viewer.communicate(b"\n")
     pay(path)
     assert stored_events(path) == "9"
 
