@@ -35,10 +35,13 @@ ABOUT_THE_CALL = {
 }
 # These name one dispatch or document, which nothing can mend.
 NAME_WHAT_IS_PAST = {"record", "claim", "complete", "identify", "fail", "reject", "dispatch_reconcile"}
-# The fix first asks in words for something that no command does: to produce a file, or to wait for a batch.
+# Between the command and the cure lies something that no command does.
 FIRST_BY_HAND = {
-    ("artifact-missing", "advance"),
-    *((code, "show") for code in ("path-overlap", "reader-writer-overlap")),
+    ("artifact-missing", "advance"),  # someone produces the file
+    ("external-review-unmet", "export-external"),  # the reviewer answers
+    ("path-overlap", "show"),  # the batch ends
+    ("reader-writer-overlap", "show"),
+    ("too-many-workers", "show"),
 }
 
 tried = set()
