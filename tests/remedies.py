@@ -1,7 +1,7 @@
 """Holds each reason that a scenario meets to its word: each of its commands gets past it.
 
-The test's folder is copied when the reason is given, and put back after the test. As a user would, we then follow the
-reasons listed before it, run the command, play any worker that it launches, and make the call again.
+The test's folder is copied when the reason is given, and put back after the test. We then run the command, play any
+worker that it launches, and make the call again. A reason is tried where it comes first, since others wait behind it.
 
 A process tries each kind of reason once. With STATEMACHINES_TEST_EVERY_REMEDY set, each test does.
 """
@@ -75,36 +75,26 @@ class Remedies:
         return scenario
 
     def note(self, call, reasons):
-        copy = None
-        for position, reason in enumerate(reasons):
+        for reason in reasons:
             assert_well_formed(reason)
-            kind = reason.code, is_at_fault(call, reason), *map(shape, reason.commands)
-            commands = [command for command in reason.commands if (reason.code, command.argv[2]) not in FIRST_BY_HAND]
-            if commands and self.follows and kind not in self.tried:
-                self.tried.add(kind)
-                copy = copy or shutil.copytree(self.root.parent, self.copies / str(len(self.cases)), symlinks=True)
-                self.cases += [(copy, call, reasons[:position], reason, command) for command in commands]
+        first = reasons[0]
+        kind = first.code, is_at_fault(call, first), *map(shape, first.commands)
+        commands = [command for command in first.commands if (first.code, command.argv[2]) not in FIRST_BY_HAND]
+        if commands and self.follows and kind not in self.tried:
+            self.tried.add(kind)
+            copy = shutil.copytree(self.root.parent, self.copies / str(len(self.cases)), symlinks=True)
+            self.cases += [(copy, call, first, command) for command in commands]
 
     def try_all(self):
-        faults = [
-            f"{call.verb}: `{command}` does not get past {reason.code}: {reason.message}"
-            for copy, call, earlier, reason, command in self.cases
-            if not self._works(copy, call, earlier, reason, command)
-        ]
-        assert not faults, "\n".join(faults)
+        for copy, call, reason, command in self.cases:
+            os.chdir(self.copies)
+            self.root.parent.rename(mkdtemp(dir=self.copies))  # not removed, since a check's supervisor may linger
+            shutil.copytree(copy, self.root.parent, symlinks=True, dirs_exist_ok=True)
+            os.chdir(self.root)
+            with Project.open(self.root) as project:
+                assert self._gets_past(project, call, reason, command), f"`{command}` leaves {call.verb} with {reason}"
 
-    def _works(self, copy, call, earlier, reason, command):
-        os.chdir(self.copies)
-        self.root.parent.rename(mkdtemp(dir=self.copies))  # not removed, since a check's supervisor may linger in it
-        shutil.copytree(copy, self.root.parent, symlinks=True, dirs_exist_ok=True)
-        os.chdir(self.root)
-        with Project.open(self.root) as project:
-            for other in earlier:
-                if other.commands and not is_at_fault(call, other) and call.still_meets(project, other):
-                    self._follow(project, call, other, other.commands[0])
-            return self._follow(project, call, reason, command)
-
-    def _follow(self, project, call, reason, command):
+    def _gets_past(self, project, call, reason, command):
         ran = self.cli("--json", *(word for given in command.argv[1:] for word in fill(project, command, given)))
         if is_at_fault(call, reason) and (ran.exit_code == 0 or "job" in ran.json):
             return True
