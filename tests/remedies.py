@@ -98,6 +98,8 @@ class Remedies:
         ran = self.cli("--json", *(word for given in command.argv[1:] for word in fill(project, command, given)))
         if is_at_fault(call, reason) and (ran.exit_code == 0 or "job" in ran.json):
             return True
+        if [asked["code"] for asked in ran.json.get("waiting", ())] == ["bad-write-path"]:  # a new task asks this first
+            ran = self.cli("--json", "task", "reserve", "--id", ran.json["id"], "--write", "src")
         launch = ran.json.get("launch") or {}
         dispatch = ran.json["id"] if ran.json.get("state") == "RESERVED" else launch.get("dispatch")
         while call.still_meets(project, reason):
