@@ -79,7 +79,7 @@ class Remedies:
             assert_well_formed(reason)
         first = reasons[0]
         kind = first.code, is_at_fault(call, first), *map(shape, first.commands)
-        commands = [command for command in first.commands if (first.code, command.argv[2]) not in FIRST_BY_HAND]
+        commands = [each for each in first.commands if (first.code, *each.argv[2:3]) not in FIRST_BY_HAND]
         if commands and self.follows and kind not in self.tried:
             self.tried.add(kind)
             copy = shutil.copytree(self.root.parent, self.copies / str(len(self.cases)), symlinks=True)

@@ -122,6 +122,7 @@ def test_cancelling_ends_a_running_check(team):
     assert team.tasks.job_status("t", job).status == "FAIL"
 
 
+@pytest.mark.no_remedy("with the work undone, a repair has no files")
 def test_a_pass_holds_for_its_own_source_and_its_intact_log(team):
     team.init()
     team.to_closable()
