@@ -113,6 +113,7 @@ def test_the_projects_suites_are_required_whatever_the_task_names(shop):
 
 @pytest.mark.parametrize(("file", "runs"), [("web/a.js", True), ("styles/deep/a.css", True), ("webs/a.js", False)])
 def test_a_check_with_paths_runs_only_for_changes_there(shop, file, runs):
+    shop.commit({"web/index.html": ""})
     shop.checks.add("web", TRUE["command"], paths=["./web/", "*.css"])
     view = shop.step(shop.start("shop.py"), {"shop.py": FIXED, file: ""})
     assert ("web" in {check.name for check in view.checks}) == runs
@@ -148,8 +149,8 @@ def test_checks_are_added_listed_run_and_removed(shop, cli):
 @pytest.mark.parametrize(
     "options",
     [
-        {"cwd": "../elsewhere"},
-        {"cwd": "/tmp"},
+        {"folder": "../elsewhere"},
+        {"folder": "/tmp"},
         {"paths": ["C:\\web"]},
         {"timeout_ms": 5},
         {"env": {"A=B": ""}},
