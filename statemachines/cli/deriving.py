@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import click
 
-from statemachines.cli.output import DOCUMENT, Command, Group, progress, show, show_unmet
+from statemachines.cli.output import DOCUMENT, Command, Group, prints_aside, progress, show, show_unmet
 from statemachines.kernel import codec, documents
 from statemachines.kernel.errors import InvalidInput, Refused
 from statemachines.operations.declaration import Form, Parameter, Service, Verb, verbs_of
@@ -70,7 +70,7 @@ class VerbCommand(Command):
             each for each in verb.parameters if given.get(each.name, ()) is None and each.arg.form is not Form.JSON
         ]:
             raise InvalidInput.of(*(f"{each.name}: must be an object, not null" for each in empty))
-        with Project.open() as project, progress() as on_progress:
+        with Project.open() as project, progress() as on_progress, prints_aside():
             missing = (each for each in verb.parameters if each.name not in given)
             given |= {each.name: each.arg.otherwise(project.context) for each in missing if each.arg.otherwise}
             try:

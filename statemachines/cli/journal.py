@@ -7,7 +7,7 @@ from typing import IO
 
 import click
 
-from statemachines.cli.output import Group, show, show_unmet, wants_json
+from statemachines.cli.output import Group, prints_aside, show, show_unmet, wants_json
 from statemachines.journal.rows import Entry
 from statemachines.kernel import codec
 from statemachines.operations.declaration import Caller
@@ -48,7 +48,7 @@ def verify(machines: tuple[str, ...]) -> None:
 
     Names any event that was altered, removed or reordered, and any state that differs from its history.
     """
-    with _history() as history:
+    with _history() as history, prints_aside():
         audit = history.verify(machines)
     result = {"events": audit.events, "instances": audit.instances, "replayed": audit.replayed}
     checked = f"{_count(audit.events, 'event')} of {_count(audit.instances, 'instance')}, {audit.replayed:,} replayed"

@@ -85,5 +85,7 @@ def run(arguments: list[str]) -> int:
         return int(root.main(arguments, "statemachines", standalone_mode=False, obj=as_json) or 0)
     except click.Abort:
         return 130
-    except Exception as error:
+    except (KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # a rule may raise `CancelledError`, say
         return report_failure(error, as_json)

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
 from itertools import pairwise
 from typing import Any, NoReturn
 
@@ -89,6 +89,11 @@ def wants_json() -> bool:
     return bool(click.get_current_context().obj)
 
 
+def prints_aside() -> AbstractContextManager[object]:
+    """Under `--json`, what a user's own code prints goes to standard error."""
+    return redirect_stdout(sys.stderr) if wants_json() else nullcontext()
+
+
 def show(result: object, text: str | Callable[[], str]) -> None:
     """Print `result` (a record or a dict) under `--json`, and otherwise `text`."""
     if wants_json():
@@ -153,7 +158,7 @@ def progress() -> Iterator[Progress]:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
-def report_failure(error: Exception, as_json: bool) -> int:
+def report_failure(error: BaseException, as_json: bool) -> int:
     """Show a failure and give its exit code. A note added to it becomes the heading."""
     if isinstance(error, NoArgsIsHelpError) and not as_json:
         error.show()
@@ -171,7 +176,7 @@ def report_failure(error: Exception, as_json: bool) -> int:
     return failure.exit_code
 
 
-def _as_failure(error: Exception) -> Failure:
+def _as_failure(error: BaseException) -> Failure:
     if isinstance(error, Failure | OSError):
         return as_failure(error)
     if isinstance(error, click.ClickException):

@@ -12,7 +12,8 @@ from statemachines.journal.rows import EventRow, InstanceRow, digest_of, link
 from statemachines.journal.store import Connection
 from statemachines.journal.versions import revive
 from statemachines.kernel import codec
-from statemachines.kernel.errors import Reason, Unavailable
+from statemachines.kernel.crashes import crashed
+from statemachines.kernel.errors import Reason, Refused, Unavailable
 from statemachines.kernel.lifecycle import Instance, Lifecycle
 from statemachines.kernel.storing import values
 from statemachines.kernel.table import state_name
@@ -105,12 +106,17 @@ class _Trail:
             return None
         try:
             if not event.previous:
-                self._replayed = machine.start(values.decode(machine.data_type, codec.loads(event.body)))
+                self._replayed = machine.start(values.decode(machine.data_type, codec.loads(event.body), loose=True))
             elif self._replayed is None:
                 self._replayed = revive(machine, event.id, event.version, event.state, event.result or "")
             else:
-                sent: object = values.decode(machine.event_by_name[event.event], codec.loads(event.body))
-                self._replayed = machine.step(self._replayed, sent)
+                sent: object = values.decode(machine.event_by_name[event.event], codec.loads(event.body), loose=True)
+                try:
+                    self._replayed = machine.step(self._replayed, sent)
+                except Refused:
+                    raise
+                except (Exception, SystemExit) as error:
+                    return _diverged(event, f"fails: {crashed(error).reasons[0].message}")
         except Exception as error:
             return _diverged(event, f"fails: {values.describe(error)}")
         state = state_name(self._replayed.state)
@@ -125,7 +131,7 @@ class _Trail:
             return misfit.reasons[0]
         if self._replayed is None or self._replayed == stored:
             return None
-        texts = (values.encode(machine.data_type, value.data)[0] for value in (self._replayed, stored))
+        texts = (values.encode(machine.data_type, value.data, loose=True)[0] for value in (self._replayed, stored))
         return None if values.same(*texts) else _diverged(last, "gives other data than is stored")
 
 

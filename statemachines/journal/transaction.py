@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from statemachines.journal import faults, results
 from statemachines.journal.rows import Entry, EventRow, InstanceRow, digest_of, link
 from statemachines.journal.store import Connection
-from statemachines.journal.versions import revive, with_outline
+from statemachines.journal.versions import next_data, revive, with_outline
 from statemachines.kernel.ledger import CREATED, already_exists, checked_name, key_conflict, known_state, not_found
 from statemachines.kernel.lifecycle import Instance, Lifecycle, Repeat
 from statemachines.kernel.storing import stamps, values
@@ -127,8 +127,7 @@ class Transaction(View):
         if row is None:
             raise not_found(machine.name, id)
         state, data = machine.step(revive(machine, id, row.version, row.state, row.data), event)
-        text, data = values.encode(machine.data_type, data)
-        stored = with_outline(machine.data_type, text)
+        stored, data = next_data(machine.data_type, data, row.data)
         moved = InstanceRow(machine.name, id, machine.version, state_name(state), row.seq, row.hash, stored)
         self._note(_Change(row, moved, kind.__name__, body, key))
         return Instance(state, data)

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from statemachines.journal import faults
 from statemachines.kernel import codec
-from statemachines.kernel.errors import Reason, Unavailable
+from statemachines.kernel.errors import InvalidInput, Reason, Unavailable
 from statemachines.kernel.lifecycle import Instance, Lifecycle
 from statemachines.kernel.storing import outlines, values
 
@@ -16,6 +16,27 @@ D = TypeVar("D")
 def with_outline(kind: Any, text: str) -> str:
     """Data as it is stored: a line of JSON, then its outline. Format 1 has the first line alone."""
     return f"{text}\n{outlines.outline_of(kind)}"
+
+
+def next_data(kind: Any, data: D, before: str) -> tuple[str, D]:
+    """What to store in place of `before`, and the data as that reads back."""
+    try:
+        text, data = values.encode(kind, data)
+    except InvalidInput:
+        if not _needs_format_1(kind, before):
+            raise
+        return values.encode(kind, data, loose=True)
+    return with_outline(kind, text), data
+
+
+def _needs_format_1(kind: Any, stored: str) -> bool:
+    """Whether it holds what only that format took, and so keeps that form for as long as it does."""
+    if "\n" not in stored:
+        try:
+            values.decode(kind, codec.loads(stored))
+        except Exception:
+            return True
+    return False
 
 
 def revive(machine: Lifecycle[S, D, Any], id: str, version: int, state: str, data: str) -> Instance[S, D]:
@@ -36,9 +57,11 @@ def revive(machine: Lifecycle[S, D, Any], id: str, version: int, state: str, dat
             state, plain = machine.upgrades[old](state, plain)
         if state not in machine.state_by_name:
             raise ValueError(f"it is in {state}, which is not one of the states")
-        if outline and not outdated:
+        if outline and outdated:
+            outlines.check_upgraded(codec.loads(text), plain, outline, machine.data_type)
+        elif outline:
             outlines.check(plain, outline, machine.data_type)
-        return Instance(machine.state_by_name[state], values.decode(machine.data_type, plain))
+        return Instance(machine.state_by_name[state], values.decode(machine.data_type, plain, loose=not outline))
     except Exception as error:
         fix = "restore the definition, or raise its version and give it an upgrade function that makes it fit"
         raise _misfit(machine, id, values.describe(error), fix) from error

@@ -1,8 +1,10 @@
 """What a proof rests on besides its promises: that a journal would take each step, and which rows were tried."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
+from statemachines.kernel.errors import InvalidInput
 from statemachines.kernel.ledger import checked_name
 from statemachines.kernel.numbering import Numbering
 from statemachines.kernel.storing import values
@@ -15,7 +17,7 @@ class Storability:
 
     def __init__(self, number: Numbering) -> None:
         self._number = number
-        self._stored: set[tuple[Any, int]] = set()
+        self._read_back: dict[tuple[Any, int], int] = {}
 
     def check(self, writes: Iterable[Write]) -> None:
         """Raises `InvalidInput`, as a journal would."""
@@ -27,10 +29,16 @@ class Storability:
                 self._check(type(write.event), write.event)
             self._check(write.machine.data_type, write.after.data)
 
-    def _check(self, kind: Any, value: object) -> None:
-        if (known := (kind, self._number(value))) not in self._stored:
-            values.encode(kind, value)
-            self._stored.add(known)
+    def as_stored(self, kind: Any, value: object) -> Any:
+        """What a journal would read back. What it would refuse stays as it is, for `check` to report."""
+        with suppress(InvalidInput):
+            return self._number.values[self._check(kind, value)]
+        return value
+
+    def _check(self, kind: Any, value: object) -> int:
+        if (known := (kind, self._number(value))) not in self._read_back:
+            self._read_back[known] = self._number(values.encode(kind, value)[1])
+        return self._read_back[known]
 
 
 class Rows:

@@ -7,7 +7,7 @@ from functools import partial, wraps
 from itertools import islice
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from attrs import frozen
+from attrs import field, frozen
 
 from statemachines.kernel.coverage import Rows, Storability
 from statemachines.kernel.errors import Failure, InvalidInput
@@ -15,7 +15,7 @@ from statemachines.kernel.lifecycle import Instance, Lifecycle
 from statemachines.kernel.numbering import Numbering
 from statemachines.kernel.promises import Promise, breach, name_of, sentence
 from statemachines.kernel.table import Guard, state_name
-from statemachines.kernel.world import Sent, Weakened, World
+from statemachines.kernel.world import Sent, UsedKey, Weakened, World
 
 S = TypeVar("S", bound=Hashable)
 D = TypeVar("D")
@@ -80,6 +80,11 @@ class Exploration:
         )
 
 
+def _listed(promises: Iterable[Promise]) -> tuple[Promise, ...]:
+    """A generator of them would be used up by the first state."""
+    return tuple(promises)
+
+
 @frozen(kw_only=True)
 class Scenario(Generic[X]):
     """Several machines, everything that can happen to them, and what must stay true."""
@@ -89,11 +94,11 @@ class Scenario(Generic[X]):
     """What keeps it finite, in words."""
     start: World[X]
     moves: Callable[[World[X]], Iterable[Move[X]]]
-    invariants: Sequence[Callable[[World[X]], object]] = ()
+    invariants: Sequence[Callable[[World[X]], object]] = field(default=(), converter=_listed)
     """True in every state."""
-    step_invariants: Sequence[Callable[[World[X], World[X]], object]] = ()
+    step_invariants: Sequence[Callable[[World[X], World[X]], object]] = field(default=(), converter=_listed)
     """True of the worlds before and after every move."""
-    goals: Sequence[Callable[[World[X]], object]] = ()
+    goals: Sequence[Callable[[World[X]], object]] = field(default=(), converter=_listed)
     """From every state, some moves lead to a state where this is true."""
     durable: bool = True
     """Whether every step must be one that a journal would store."""
@@ -110,7 +115,7 @@ class Scenario(Generic[X]):
 
         Now and then `on_progress` is told how many states have been found, and how many of those are yet to visit.
         """
-        return _Search(self, Weakened(without) if without else None).run(max_states, max_depth, on_progress)
+        return _Search(self, Weakened(tuple(without)) if without else None).run(max_states, max_depth, on_progress)
 
 
 def explore(
@@ -168,12 +173,13 @@ class _Search(Generic[X]):
         self.violations: list[Violation] = []
         self.rows = Rows()
         self.storability = Storability(self.number) if scenario.durable else None
+        self.versions = dict(scenario.start.versions)
 
     def run(
         self, max_states: int, max_depth: int | None, on_progress: Callable[[int, int], object] | None
     ) -> Exploration:
         self.account_for(self.scenario.start, ())
-        self.arrive(self.scenario.start, (-1, -1))
+        self.arrive(self.start(), (-1, -1))
         visited, depth, level_end = 0, 0, 1
         while visited < len(self.keys) < max_states and not self.violations:
             if visited == level_end:
@@ -197,7 +203,7 @@ class _Search(Generic[X]):
     def expand(self, state: int) -> None:
         before = self.world(state)
         for position, (_, act) in enumerate(self.scenario.moves(before)):
-            after = World(before.outside, before.instances, self.weakened, before.keys)
+            after = self.world_of(before.outside, before.instances, before.keys)
             try:
                 act(after)
             except Failure:
@@ -246,7 +252,23 @@ class _Search(Generic[X]):
 
     def world(self, state: int) -> World[X]:
         outside, keys, *flat = map(self.number.values.__getitem__, self.keys[state])
-        return World(outside, dict(zip(flat[::2], flat[1::2], strict=True)), self.weakened, keys)
+        return self.world_of(outside, dict(zip(flat[::2], flat[1::2], strict=True)), keys)
+
+    def start(self) -> World[X]:
+        given = self.scenario.start
+        start = self.world_of(given.outside, given.instances, given.keys)
+        machines = {write.machine.name: write.machine for write in given.writes}
+        for (name, id), instance in given.instances.items():
+            if name in machines:
+                start.keep(machines[name], id, instance)
+        return start
+
+    def world_of(
+        self, outside: X, instances: dict[tuple[str, str], Instance[Any, Any]], keys: tuple[UsedKey, ...]
+    ) -> World[X]:
+        world = World(outside, instances, self.weakened, keys)
+        world.versions, world.as_stored = self.versions, self.storability.as_stored if self.storability else None
+        return world
 
     def check_goals(self, unvisited: range) -> None:
         """Walk back from each goal. What lies beyond an unvisited state is unknown, so it counts as a way there."""

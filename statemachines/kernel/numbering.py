@@ -6,6 +6,7 @@ A reducer shares all that it leaves alone. We know those parts by identity, so n
 import dataclasses
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime, time
 from functools import cache
 from itertools import chain
 from operator import attrgetter
@@ -41,7 +42,7 @@ class Numbering:
         """The type is part of a shape, because `True == 1`."""
         cls: type = type(value)
         if (split := _splitter(cls)) is None:
-            return (cls, value), ()
+            return (cls, value, repr(value) if _equals_hides_detail(cls) else None), ()
         parts = tuple(split(value))
         known = self._by_identity.get
         numbers = [self._learn(part) if (n := known(id(part))) is None else n for part in parts]
@@ -61,18 +62,33 @@ def _may_change(cls: type[object]) -> bool:
 
 
 @cache
+def _equals_hides_detail(cls: type) -> bool:
+    """Such as a time's zone, a `Decimal`'s places, or the sign of a zero."""
+    return issubclass(cls, datetime | time | float | complex) or cls.__name__ == "Decimal"
+
+
+@cache
+def _lasting(bound: int | None) -> int | None:
+    """A part is known by its identity, and a deque makes a new number whenever it is asked for its bound."""
+    return bound
+
+
+@cache
 def _splitter(cls: type) -> Callable[[Any], Iterable[Any]] | None:
     if issubclass(cls, Mapping):
         return lambda mapping: chain.from_iterable(mapping.items())  # in order, which a rule can see
     if issubclass(cls, tuple | list | set | frozenset):
         return tuple
     if issubclass(cls, deque):
-        return lambda queue: (queue.maxlen, *queue)
+        return lambda queue: (_lasting(queue.maxlen), *queue)
+    if is_model(cls):
+        beside = attrgetter("__pydantic_extra__", "__pydantic_private__", "__pydantic_fields_set__")
+        return lambda model: chain(*vars(model).items(), beside(model))
     if attrs.has(cls):
         names = [field.name for field in attrs.fields(cls)]
     elif dataclasses.is_dataclass(cls):
         names = [field.name for field in dataclasses.fields(cls)]
-    elif (_may_change(cls) or is_model(cls)) and cls.__dictoffset__ and not issubclass(cls, Callable):  # type: ignore[arg-type]
+    elif _may_change(cls) and cls.__dictoffset__ and not issubclass(cls, Callable):  # type: ignore[arg-type]
         return lambda ordinary: chain.from_iterable(vars(ordinary).items())
     else:
         return None

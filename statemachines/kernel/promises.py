@@ -1,6 +1,6 @@
 """A promise is a function that returns whether it is kept, and has that sentence as its docstring."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 
 from statemachines.kernel.errors import Reason
 
@@ -19,12 +19,22 @@ def breach(promise: Promise, *worlds: object) -> str | None:
         return " (it returned None, and only True keeps a promise)"
     if not answer:
         return ""
+    if isinstance(answer, Generator):
+        answer = _with_returned(answer)
     answers = [*answer] if isinstance(answer, Iterable) and not isinstance(answer, str) else [answer]
     if isinstance(answer, Iterator) and not answers:
         return None
     if reasons := [each for each in answers if isinstance(each, Reason)]:
         return "".join(f" ({reason.code}: {reason.message})" for reason in reasons)
     raise TypeError(f"promise {name_of(promise)} gave {answer!r:.80}; it returns a bool or a Reason, or yields Reasons")
+
+
+def _with_returned(answers: Generator[object, None, object]) -> Iterator[object]:
+    returned = yield from answers
+    if returned is False:
+        yield Reason("broken", "it returned False")
+    elif returned is not None and returned is not True:
+        yield from returned if isinstance(returned, list | tuple) else [returned]
 
 
 def name_of(function: Promise) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from enum import Enum
+from types import GeneratorType
 from typing import Any, Final, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 from statemachines.kernel.errors import Reason
@@ -79,7 +80,14 @@ def reasons_in(verdict: Verdict, guard: object) -> tuple[Reason, ...]:
         return ()
     if isinstance(verdict, Reason):
         return (verdict,)
-    if isinstance(verdict, Iterable) and not isinstance(verdict, str):
+    if type(verdict) is GeneratorType:
+        yielded: list[Reason] = []
+        try:
+            while isinstance(verdict_part := next(verdict), Reason):
+                yielded.append(verdict_part)
+        except StopIteration as end:  # what it returns counts too
+            return (*yielded, *reasons_in(end.value, guard))
+    elif isinstance(verdict, Iterable) and not isinstance(verdict, str):
         reasons = tuple(verdict)
         if all(isinstance(reason, Reason) for reason in reasons):
             return reasons

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from statemachines.kernel.errors import Failure, InvalidInput, Reason
+from statemachines.kernel.errors import Failure, InvalidInput, Reason, Refused
 from statemachines.kernel.ledger import CREATED, MemoryLedger, checked_name, key_conflict, known_state
 from statemachines.kernel.lifecycle import Instance, Lifecycle, Repeat
 from statemachines.kernel.storing import stamps, values
@@ -61,6 +61,7 @@ class Weakened(dict[Lifecycle[Any, Any, Any], Lifecycle[Any, Any, Any]]):
             final=machine.final,
             states=machine.states,
             transitions=rows,
+            version=machine.version,
         )
         return self.setdefault(machine, twin)
 
@@ -82,6 +83,9 @@ class World(MemoryLedger, Generic[X]):
         self.outside = outside
         self.keys = keys
         self.writes: builtins.list[Write] = []
+        self.versions: dict[str, int] = {}
+        self.as_stored: Callable[[Any, Any], Any] | None = None
+        """Gives data of a type as a journal would read it back."""
         self._weakened = weakened
 
     @property
@@ -91,13 +95,22 @@ class World(MemoryLedger, Generic[X]):
             for machine, id, before, event, after in self.writes
         ]
 
+    def find(self, machine: Lifecycle[S, D, E], id: str) -> Instance[S, D] | None:
+        if self.versions.get(machine.name) != machine.version:
+            self._meet(machine)
+        return self.instances.get((machine.name, id))
+
     def all(self, machine: Lifecycle[S, D, E]) -> dict[str, Instance[S, D]]:
         """Every instance of `machine`, by id."""
+        self._meet(machine)
         return {id: instance for (name, id), instance in self.instances.items() if name == machine.name}
 
     def list(self, machine: Lifecycle[S, D, E], state: S | None = None) -> dict[str, Instance[S, D]]:
         """Every instance, or those in `state`, in the order of their ids."""
-        name = known_state(machine, state)
+        try:
+            name = known_state(machine, state)
+        except InvalidInput as refusal:
+            raise _mistake(refusal) from None
         return {id: each for id, each in sorted(self.all(machine).items()) if name in (None, state_name(each.state))}
 
     def ids(self, machine: Lifecycle[S, D, E], state: S | None = None) -> builtins.list[str]:
@@ -108,7 +121,7 @@ class World(MemoryLedger, Generic[X]):
             return self._once(
                 key, (machine.name, id, None), machine.data_type, data, lambda: self.create(machine, id, data)
             )
-        created = super().create(machine, id, data)
+        created = self.keep(machine, id, super().create(machine, id, data))
         self.writes.append(Write(machine, id, None, None, created))
         return created
 
@@ -119,10 +132,23 @@ class World(MemoryLedger, Generic[X]):
                 key, (machine.name, id, kind.__name__), kind, event, lambda: self.send(machine, id, event)
             )
         machine = machine if self._weakened is None else self._weakened[machine]
-        before, event = self.get(machine, id), stamps.stamped(event, lambda _: stamps.EPOCH)
-        moved = super().send(machine, id, event)
+        before = self.get(machine, id)
+        try:
+            event = stamps.stamped(event, lambda _: stamps.EPOCH)
+            moved = self.keep(machine, id, machine.step(before, event))
+        except Refused:
+            raise
+        except Failure as failure:
+            raise _mistake(failure) from failure
         self.writes.append(Write(machine, id, before, event, moved))
         return moved
+
+    def keep(self, machine: Lifecycle[S, D, E], id: str, instance: Instance[S, D]) -> Instance[S, D]:
+        """Put an instance in its place, as a journal would give it back."""
+        if self.as_stored:
+            instance = Instance(instance.state, self.as_stored(machine.data_type, instance.data))
+        self.instances[machine.name, id] = instance
+        return instance
 
     @contextmanager
     def savepoint(self) -> Iterator["World[X]"]:
@@ -143,6 +169,10 @@ class World(MemoryLedger, Generic[X]):
             return refusal.reasons
         return ()
 
+    def _meet(self, machine: Lifecycle[Any, Any, Any]) -> None:
+        if (first := self.versions.setdefault(machine.name, machine.version)) != machine.version:
+            raise ValueError(f"a world holds one version of {machine.name}, not both {first} and {machine.version}")
+
     def _once(
         self,
         key: str,
@@ -154,8 +184,8 @@ class World(MemoryLedger, Generic[X]):
         try:
             checked_name("key", key)
             text = values.encode(kind, stamps.stamped(content, lambda _: stamps.EPOCH))[0]
-        except InvalidInput as refusal:  # a mistake in the program, which must not pass for an impossible move
-            raise ValueError(f"a journal would refuse this: {refusal}") from None
+        except InvalidInput as refusal:
+            raise _mistake(refusal) from None
         if first := next((used for used in self.keys if used.key == key), None):
             if first.command != command or not values.is_repeat(kind, content, first.content):
                 raise key_conflict(key)
@@ -163,3 +193,8 @@ class World(MemoryLedger, Generic[X]):
         result = act()
         self.keys = tuple(sorted((*self.keys, UsedKey(key, command, text, result))))
         return result
+
+
+def _mistake(failure: Failure) -> ValueError:
+    """In the program, which must not pass for an impossible move."""
+    return ValueError(f"a journal would refuse this: {failure}")

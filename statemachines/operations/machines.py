@@ -134,7 +134,7 @@ def _found(machine: AnyMachine | str) -> AnyMachine:
 def _view(machine: AnyMachine, id: str, instance: Instance[Any, Any]) -> InstanceView:
     state, data = instance
     events = tuple(event.__name__ for event in machine.accepts(state))
-    plain = codec.loads(values.encode(machine.data_type, data)[0])
+    plain = codec.loads(values.encode(machine.data_type, data, loose=True)[0])
     return InstanceView(machine.name, id, state_name(state), state in machine.final, events, plain, instance.repeated)
 
 

@@ -94,3 +94,9 @@ def test_the_list_of_problems_is_bounded(journal):
             tx.send(ACCOUNT, id, Pay(1))
     audit = journal.verify([account_machine(guards=[lambda *_: Reason("no", "never")])])
     assert (len(audit.problems), audit.events) == (MAX_PROBLEMS, 3 * (MAX_PROBLEMS + 5))
+
+
+def test_a_rule_that_raises_in_a_replay_is_named_by_its_line(journal):
+    fill(journal)
+    problem = journal.verify([account_machine(apply=lambda *_: 1 / 0)]).problems[0]
+    assert f"ZeroDivisionError at {__file__}, line" in problem.message

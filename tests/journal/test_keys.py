@@ -2,7 +2,7 @@
 
 import dataclasses
 import random
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from io import BytesIO
 
 import pytest
@@ -109,8 +109,15 @@ def test_a_time_that_the_caller_gives_is_kept_and_only_an_events_own_fields_are_
         journal.create(LOG, "m", Log(last=NOW))
 
 
+@pytest.mark.parametrize("made", [lambda: NOW + timedelta(days=30), lambda: NOW.replace(hour=0), NOW.date])
+def test_no_other_time_is_made_from_a_stamp(journal, made):
+    journal.create(LOG, "l", Log())
+    with pytest.raises(InvalidInput, match="NOW is not a time until it is stamped"):
+        journal.send(LOG, "l", Write("a", at=made()))
+
+
 def test_a_retry_is_a_repeat_although_its_event_has_gained_a_field(journal):
-    wider = dataclasses.make_dataclass("Pay", [("amount", int), ("note", str, "")])
+    wider = dataclasses.make_dataclass("Pay", [("amount", int), ("note", str, ""), ("at", datetime, NOW)])
     machine = Lifecycle("account", Account, initial="OPEN", transitions=[on(wider, "OPEN", None)])
     journal.create(ACCOUNT, "a", Account())
     journal.send(ACCOUNT, "a", Pay(1), key="k")

@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Annotated, Generic
 from uuid import UUID, uuid4
@@ -12,7 +12,7 @@ import pydantic
 import pytest
 from pydantic import BaseModel, Field
 
-from statemachines import NOW, InvalidInput, Journal, Lifecycle, Project, Unavailable, on
+from statemachines import NOW, InvalidInput, Journal, Lifecycle, Project, Refused, Unavailable, on
 from tests.journal.samples import Dog, Size, T, machine_of
 
 
@@ -79,6 +79,50 @@ class Page(BaseModel, Generic[T], use_enum_values=True):
 def test_so_do_generic_and_root_models(journal, value):
     machine, box = machine_of(type(value))
     assert repr(journal.create(machine, "a", box(value)).data.value) == repr(value)
+
+
+class Rates(BaseModel, use_enum_values=True):
+    usual: Size = Size.BIG
+    by_size: dict[Size, Decimal] = {}
+
+
+class Doubled(BaseModel):
+    n: int
+    _twice: int = 0
+
+    @pydantic.model_validator(mode="after")
+    def derive(self):
+        self._twice = self.n * 2
+        return self
+
+
+@pydantic.dataclasses.dataclass
+class Person:
+    first_name: str = Field(alias="firstName")
+
+
+@pytest.mark.parametrize("value", [Rates(), Rates(usual="l", by_size={"l": 1}), Doubled(n=2), Person(firstName="a")])
+def test_and_those_with_enum_values_derived_attributes_or_aliases(journal, value):
+    machine, box = machine_of(type(value))
+    journal.create(machine, "a", box(value))
+    assert journal.get(machine, "a").data.value == value
+
+
+def test_an_extra_field_that_is_one_no_longer_is_a_mismatch(journal):
+    journal.create(Lifecycle("line", Line, initial="s", transitions=[]), "l", Line(unitPrice=1, due="2030-01-01"))
+    promoted = pydantic.create_model("Line", __base__=Line, due=(date | None, None))
+    for kind in promoted, pydantic.create_model("Line", price=(Decimal, ...), size=(Size, ...)):
+        with pytest.raises(Unavailable, match="due was stored as an extra field"):
+            journal.get(Lifecycle("line", kind, initial="s", transitions=[]), "l")
+
+
+def test_a_retry_may_spell_out_a_default_or_come_through_json(journal):
+    journal.create(ORDER, "o", Order(due=DUE))
+    journal.send(ORDER, "o", Patch.model_validate_json(Patch(title="Tea").model_dump_json()), key="k")
+    assert not journal.history(ORDER, "o")[-1].body["at"].startswith("1970")
+    assert journal.send(ORDER, "o", Patch(title="Tea"), key="k").repeated
+    with pytest.raises(Refused, match="key-conflict"):
+        journal.send(ORDER, "o", Patch(title="Tea", pet="cat"), key="k")
 
 
 def test_an_event_replays_with_the_fields_that_were_set_and_is_stamped(journal):

@@ -1,15 +1,15 @@
 """A value comes back as it went in, or is refused."""
 
 from collections import ChainMap, Counter, OrderedDict, defaultdict, deque, namedtuple
-from collections.abc import Mapping
-from datetime import date, datetime, time, timedelta
+from collections.abc import Mapping, Sequence
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Flag
 from fractions import Fraction
 from ipaddress import IPv4Address
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, NewType, TypedDict
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -46,6 +46,10 @@ LABELLED.label = "is no field"
 PARIS = ZoneInfo("Europe/Paris")
 
 
+class Priced(TypedDict):
+    price: Decimal
+
+
 @pytest.fixture
 def journal():
     with Journal.open(":memory:") as opened:
@@ -70,6 +74,14 @@ def journal():
         (Decimal, 5),
         *[(Access, flags) for flags in (Access(0), Access.READ, Access.READ | Access.WRITE)],
         (Untyped, Untyped(1)),
+        (datetime, NOON.replace(tzinfo=timezone(timedelta(hours=1), "CET"))),
+        (Decimal | str, 0),
+        (Sequence[Decimal], [Decimal(1)]),
+        *[(dict[key, str], {1: "a"}) for key in (NewType("Id", int), Annotated[int, "positive"])],
+        (Priced | int, {"price": Decimal(1)}),
+        (Mapping[str, int] | int, {"a": 1}),
+        *[(list[Decimal] | list[str], [item]) for item in (Decimal(1), "1")],
+        *[(Crate[int] | Crate[str], Crate(item)) for item in (1, "1")],
     ],
     ids=lambda value: getattr(value, "__name__", type(value).__name__),
 )
@@ -199,7 +211,7 @@ def test_any_plain_value_is_kept_exactly_or_refused(journal):
 
 def test_an_enum_that_is_plain_json_comes_back_as_its_value_where_no_type_is_declared(journal):
     machine, box = machine_of(Any)
-    assert repr(journal.create(machine, "a", box([Size.BIG, {"a": Level.HIGH}])).data.value) == "['l', {'a': 9}]"
+    assert repr(journal.create(machine, "a", box([Size.BIG, {Size.BIG: Level.HIGH}])).data.value) == "['l', {'l': 9}]"
 
 
 def test_a_named_zone_keeps_its_summer_time(journal):

@@ -1,12 +1,15 @@
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta, timezone
+from decimal import Decimal
+from enum import StrEnum
 from functools import partial
 
+import pydantic
 import pytest
 from attrs import evolve, frozen
 
-from statemachines import NOW, Journal, Lifecycle, Reason, Refused, explore, on
+from statemachines import NOW, InvalidInput, Journal, Lifecycle, Reason, Refused, explore, on
 from statemachines.kernel.explorer import Scenario
 from statemachines.kernel.world import Sent, World
 from tests.kernel.samples import ARTICLE, Article, Edit, Phase, Publish, long_enough
@@ -282,3 +285,75 @@ def test_used_keys_are_part_of_a_state():
     at_most_two = [lambda world: world.get(machine, "c").data["a"] <= 2]
     result = Scenario(name="retries", start=start, moves=lambda _: keyed, invariants=at_most_two).explore()
     assert (result.proved, result.states) == (True, 5)
+
+
+class Account(pydantic.BaseModel, extra="allow"):
+    n: int = 0
+
+
+def becoming(kind, after, **options):
+    return Lifecycle("m", kind, initial="a", transitions=[on(End, "a", "a", apply=lambda *_: after)], **options)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (night := datetime(2030, 1, 7, 2, tzinfo=UTC), night.astimezone(timezone(timedelta(hours=-5)))),
+        (Decimal("5.00"), Decimal("5.000")),
+        (0.0, -0.0),
+        (Account(), Account(admin=True)),
+    ],
+)
+def test_values_that_only_look_alike_are_different_states(before, after):
+    unchanged = [lambda now: repr(now.data) == repr(before)]
+    assert moves(explore(becoming(type(before), after), before, [End()], invariants=unchanged)) == ["End()"]
+
+
+def test_rules_see_data_as_a_journal_would_read_it_back():
+    held = StrEnum("Status", "HELD").HELD
+    machine, is_member = becoming(str, held), [lambda now: now.data == "new" or now.data is held]
+    assert moves(explore(machine, "new", [End()], invariants=is_member)) == ["End()"]
+    assert moves(explore(machine, held, [], invariants=is_member)) == []
+    assert explore(machine, "new", [End()], invariants=is_member, durable=False).proved
+
+
+@pytest.mark.parametrize(("answer", "kept"), [(Reason("no", ""), False), (False, False), (True, True), (None, True)])
+def test_what_a_promise_returns_counts_although_it_can_yield(answer, kept):
+    def promise(_):
+        yield from ()
+        return answer
+
+    assert count(counter(), invariants=[promise]).proved is kept
+
+
+def test_and_so_does_what_such_a_guard_returns():
+    def guard(*_):
+        yield from ()
+        return Reason("no", "")
+
+    machine = counter(end_guards=[guard])
+    assert machine.why_not(machine.start({}), End()) == (Reason("no", ""),)
+
+
+def test_a_rule_that_raises_a_failure_has_not_refused():
+    def broken(*_):
+        raise InvalidInput.of("a bug")
+
+    assert count(counter(guards=[broken])).violations[0].rule == "crash"
+
+
+def sending(first, then, **promises):
+    (start := World(None)).create(first, "i", 0)
+    move = "end", lambda world: world.send(then, "i", End())
+    return Scenario(name="one move", start=start, moves=lambda _: [move], **promises).explore()
+
+
+def test_a_world_holds_one_version_of_a_machine():
+    assert "one version of m" in str(sending(becoming(int, 1, version=2), becoming(int, 1)).violations[0])
+
+
+def test_promises_may_come_from_a_generator():
+    machine = becoming(int, 1)
+    assert moves(sending(machine, machine, invariants=iter([lambda world: world.get(machine, "i").data < 1]))) == [
+        "end"
+    ]

@@ -273,3 +273,22 @@ def test_a_repeat_says_that_it_is_one(cli, machine):
     repeated = [machine(*command, "--id", "r").json["repeated"] for command in commands for _ in range(2)]
     assert repeated == [False, True, False, True]
     assert "nothing happened" in cli("machine", *commands[1], "--id", "r").out
+
+
+NOISY = """
+import asyncio
+from statemachines import Lifecycle, on
+class Talk: ...
+class Cancel: ...
+def cancel(*_): raise asyncio.CancelledError
+M = Lifecycle("noisy", int, initial="a", transitions=[
+    on(Talk, "a", "a", guards=[lambda *_: print("debug")]), on(Cancel, "a", "a", guards=[cancel]),
+])
+"""
+
+
+def test_the_output_is_json_although_a_rule_prints_or_is_cancelled(machine):
+    Path("noisy.py").write_text(NOISY)
+    machine("new", "noisy.py:M", "--id", "n", "--data", "0")
+    assert machine("send", "noisy.py:M", "--id", "n", "Talk").json["state"] == "a"
+    assert "noisy.py, line 6" in machine("send", "noisy.py:M", "--id", "n", "Cancel").json["reasons"][0]["message"]

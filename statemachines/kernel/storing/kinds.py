@@ -1,10 +1,11 @@
 """What a declared type is made of: a record's fields, a union's members, a collection's items."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import date, datetime
 from enum import EnumType
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from types import UnionType
 from typing import (
     Annotated,
@@ -40,6 +41,8 @@ class Field(NamedTuple):
     """Its name in the constructor, if it is there."""
     has_default: bool
     factory: Callable[..., object] | None
+    default: object
+    """If it has one, and no factory."""
 
 
 def bare(kind: Any) -> Any:
@@ -70,6 +73,22 @@ def members_of(kind: Any) -> list[Any]:
     """A union's, or else none."""
     members = map(bare, get_args(kind)) if get_origin(kind) in (Union, UnionType) else ()
     return [inner for member in members for inner in members_of(member) or [member]]
+
+
+def tagged(members: list[Any]) -> dict[str, Any]:
+    """A union's members by their classes' names. Those that share one are also spelt out, as in "list[int]"."""
+    names = [class_of(member).__name__ for member in members]
+    alike = [member for member, name in zip(members, names, strict=True) if names.count(name) > 1]
+    return {_spelt(member): member for member in alike} | dict(zip(names, members, strict=True))
+
+
+def _spelt(declared: Any) -> str:
+    if members := members_of(kind := bare(declared)):
+        return " | ".join(sorted(map(_spelt, members)))
+    name, arguments = getattr(class_of(kind), "__name__", repr(kind)), getattr(kind, "__args__", ())
+    # An alias is not opened, because it may hold itself.
+    inner = (each.__name__ if type(each).__name__ == "TypeAliasType" else _spelt(each) for each in arguments)
+    return f"{name}[{', '.join(inner)}]" if arguments else name
 
 
 def item_kinds(named_tuple: Any) -> tuple[Any, ...]:
@@ -110,8 +129,22 @@ def fields_of(kind: Any) -> list[Field]:
 
 
 def _of_model(model: Any, name: str, field: Any) -> Field:
-    holds_values = model.model_config.get("use_enum_values") and _mentions_enum(field.annotation)
-    return Field(name, Any if holds_values else field.annotation, name, not field.is_required(), field.default_factory)
+    kind = _with_enum_values(field.annotation) if model.model_config.get("use_enum_values") else field.annotation
+    return Field(name, kind, name, not field.is_required(), field.default_factory, field.default)
+
+
+def _with_enum_values(declared: Any, is_key: bool = False) -> Any:
+    """A default is not validated, so it may still be a member."""
+    if not _mentions_enum(kind := bare(declared)):
+        return declared
+    if isinstance(kind, EnumType):
+        members: list[Any] = [*kind.__members__.values()]
+        values = reduce(or_, (type(member.value) for member in members))
+        return values if is_key else kind | values
+    if members := members_of(kind):
+        return reduce(or_, map(_with_enum_values, members))
+    keyed = issubclass(cls := class_of(kind), Mapping)
+    return cls[tuple(_with_enum_values(each, keyed and not place) for place, each in enumerate(get_args(kind)))]
 
 
 def _mentions_enum(kind: Any) -> bool:
@@ -121,7 +154,7 @@ def _mentions_enum(kind: Any) -> bool:
 def _of_attrs(field: "attrs.Attribute[Any]") -> Field:
     parameter, has_default = field.alias if field.init else None, field.default is not attrs.NOTHING
     factory = field.default.factory if isinstance(field.default, attrs.Factory) else None  # type: ignore[arg-type,union-attr]
-    return Field(field.name, field.type or Any, parameter, has_default, factory)
+    return Field(field.name, field.type or Any, parameter, has_default, factory, field.default)
 
 
 def _of_dataclass(record: Any) -> list[Field]:
@@ -129,7 +162,10 @@ def _of_dataclass(record: Any) -> list[Field]:
     for field in dataclasses.fields(record):
         factory = None if field.default_factory is dataclasses.MISSING else field.default_factory
         has_default = factory is not None or field.default is not dataclasses.MISSING
-        fields.append(Field(field.name, field.type, field.name if field.init else None, has_default, factory))
+        default: object = field.default
+        if own := getattr(record, "__pydantic_fields__", {}).get(field.name):
+            has_default, factory, default = not own.is_required(), own.default_factory, own.default
+        fields.append(Field(field.name, field.type, field.name if field.init else None, has_default, factory, default))
     return fields
 
 

@@ -2,7 +2,7 @@
 
 from base64 import b64decode, b64encode
 from collections.abc import Callable
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from enum import Enum, Flag
 from functools import cache, reduce
 from operator import or_
@@ -23,6 +23,7 @@ class Leaf(NamedTuple):
 
 
 REGISTERED: dict[type, Leaf] = {}
+OFFSET_NAME = "name="
 
 
 def expect(plain: Any, kind: type) -> Any:
@@ -85,6 +86,10 @@ def write_moment(value: datetime | time) -> str:
     zone: Any = value.tzinfo
     if type(zone).__name__ == "ZoneInfo" and zone.key:
         return f"{value.isoformat()}[{zone.key}]"
+    if zone is UTC:
+        return value.isoformat()
+    if type(zone) is timezone and (name := zone.tzname(None)) != timezone(zone.utcoffset(None)).tzname(None):
+        return f"{value.isoformat()}[{OFFSET_NAME}{name}]"
     if zone is not None and zone.utcoffset(None) is None:
         raise ValueError(f"{value} would lose its time zone; give it a ZoneInfo or a fixed offset")
     if zone is None and value.fold:
@@ -98,7 +103,10 @@ def _read_moment(kind: type[Moment], text: str) -> Moment:
     from zoneinfo import ZoneInfo
 
     reading, _, name = text[:-1].partition("[")
-    moment, zone = kind.fromisoformat(reading), ZoneInfo(name)
+    moment = kind.fromisoformat(reading)
+    if name.startswith(OFFSET_NAME):
+        return moment.replace(tzinfo=timezone(expect(moment.utcoffset(), timedelta), name.removeprefix(OFFSET_NAME)))
+    zone = ZoneInfo(name)
     if isinstance(moment, datetime) and moment.tzinfo:
         clocks = (moment.replace(tzinfo=zone, fold=fold) for fold in (0, 1))
         # If the zone's rules have changed since, the instant is kept and the clock's reading gives way.

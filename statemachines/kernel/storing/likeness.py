@@ -20,6 +20,7 @@ class Difference(NamedTuple):
 
 
 _LOST = Difference("", "its attributes would be lost; make them fields of a dataclass or an attrs class")
+_UNSTAMPED = Difference("", "NOW is stamped only in an event's own fields")
 
 
 def difference(given: Any, read: Any) -> Difference | None:
@@ -30,7 +31,7 @@ def difference(given: Any, read: Any) -> Difference | None:
     if isinstance(given, Enum) and type(read) in SCALARS and given == read:  # as plain JSON, it is its value
         return None
     if kind is type(NOW):
-        return Difference("", "NOW is stamped only in an event's own fields")
+        return _UNSTAMPED
     return _values(given, read) or Difference("", f"this {kind.__name__} would come back as {type(read).__name__}")
 
 
@@ -47,7 +48,7 @@ def _comparer(kind: Any) -> Callable[[Any, Any], Difference | None]:
     if issubclass(kind, set | frozenset):
         return _sets
     if kind in (datetime, time):
-        return lambda given, read: _values(write_moment(given), write_moment(read))
+        return lambda given, read: _UNSTAMPED if given == NOW else _values(write_moment(given), write_moment(read))
     return _objects if kind.__eq__ is object.__eq__ and not issubclass(kind, Enum) else _values
 
 

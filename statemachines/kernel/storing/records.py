@@ -5,7 +5,8 @@ generated before it is needed, so a command pays only for the records that it me
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+from types import FunctionType
 from typing import Any
 
 import attrs
@@ -13,7 +14,8 @@ from cattrs import Converter
 from cattrs.errors import AttributeValidationNote
 from cattrs.gen import make_dict_structure_fn_from_attrs, make_dict_unstructure_fn_from_attrs
 
-from statemachines.kernel.storing.defaults import is_steady
+from statemachines.kernel import codec
+from statemachines.kernel.storing.defaults import finishing_validators, hooks_of, is_steady, names_in
 from statemachines.kernel.storing.kinds import Field, class_of, fields_of, is_model
 from statemachines.kernel.storing.leaves import expect
 from statemachines.kernel.storing.likeness import difference
@@ -24,7 +26,7 @@ Reader = Callable[[Any], Any]
 _UNSET, _EXTRA = "$unset", "$extra"
 
 
-def writer(kind: Any, converter: Converter) -> Callable[[Any], Any]:
+def writer(kind: Any, converter: Converter, *, notes_unset: bool) -> Callable[[Any], Any]:
     generated = cache(
         lambda: make_dict_unstructure_fn_from_attrs(
             _attributes(fields_of(kind)), object, converter, _cattrs_use_linecache=False
@@ -33,7 +35,7 @@ def writer(kind: Any, converter: Converter) -> Callable[[Any], Any]:
 
     def write_model(model: Any) -> object:
         unset = [name for name in kind.model_fields if name not in model.model_fields_set]
-        more = {_UNSET: unset, _EXTRA: model.model_extra}
+        more = {_UNSET: notes_unset and unset, _EXTRA: model.model_extra}
         return generated()(model) | {key: content for key, content in more.items() if content}
 
     return write_model if is_model(kind) else lambda record: generated()(record)
@@ -50,17 +52,19 @@ def reader(kind: Any, converter: Converter, *, stored: bool) -> Callable[[Any, A
             if is_model(kind):
                 generated = _model_reader(kind, _generate(dict, fields, converter), stored)
             else:
-                generated = _record_reader(class_of(kind), fields, converter)
-            if stored:
-                _check_defaults(kind, generated, plain)
-            by_keys[keys] = generated
+                generated = _record_reader(class_of(kind), fields, converter, stored)
+            by_keys[keys] = _with_steady_defaults(kind, generated, plain) if stored else generated
         return by_keys[keys](plain)
 
     return read
 
 
-def _record_reader(record: type, fields: list[Field], converter: Converter) -> Reader:
-    construct = _generate(record, [field for field in fields if field.parameter], converter)
+def _record_reader(record: Any, fields: list[Field], converter: Converter, stored: bool) -> Reader:
+    taken = [field for field in fields if field.parameter]
+    if hooks_of(record) or hasattr(record, "__pydantic_validator__"):
+        construct = _converting_reader(record, taken, converter, stored)
+    else:
+        construct = _generate(record, taken, converter)
     if not (late := [field for field in fields if not field.parameter]):
         return construct
     read_late = _generate(dict, late, converter)
@@ -74,14 +78,44 @@ def _record_reader(record: type, fields: list[Field], converter: Converter) -> R
     return read
 
 
-def _model_reader(model: Any, read_fields: Reader, stored: bool) -> Reader:
-    """A stored model is not validated again: its validators may change a value, or look at the clock."""
+def _converting_reader(record: Any, fields: list[Field], converter: Converter, stored: bool) -> Reader:
+    """For a constructor with code of its own, which must leave stored values as they are."""
+    read_fields = _generate(dict, fields, converter)
+    aliased = any(field.validation_alias for field in getattr(record, "__pydantic_fields__", {}).values())
 
     def read(plain: Any) -> object:
-        given = read_fields(plain) | plain.get(_EXTRA, {})
-        if stored:
-            return model.model_construct(_fields_set=given.keys() - plain.get(_UNSET, ()), **given)
-        return _validated(model, given)
+        given = read_fields(plain)
+        if aliased:
+            built = record.__pydantic_validator__.validate_python(given, by_name=True, by_alias=False)
+        else:
+            built = record(**given)
+        for field in fields if stored else ():
+            if (value := given[field.parameter]) is not (held := getattr(built, field.name)):
+                write = converter.get_unstructure_hook(field.kind)
+                if difference(value, held) and codec.digest(write(value)) != codec.digest(write(held)):
+                    raise ValueError(f"{record.__name__}'s constructor would change its {field.name}")
+        return built
+
+    return read
+
+
+def _model_reader(model: Any, read_fields: Reader, stored: bool) -> Reader:
+    """A stored model is not validated again: its validators may change a value, or look at the clock."""
+    declared = {*model.model_fields, *(field.alias for field in model.model_fields.values())}
+    derivers = [each for each in finishing_validators(model) if names_in(each) & model.__private_attributes__.keys()]
+
+    def read(plain: Any) -> object:
+        given = read_fields(plain) | (extra := plain.get(_EXTRA, {}))
+        if not stored:
+            return _validated(model, given)
+        for name in extra:
+            if name in declared or model.model_config.get("extra") != "allow":
+                raise ValueError(f"{name} was stored as an extra field, and is one no longer")
+        built = model.model_construct(_fields_set=given.keys() - plain.get(_UNSET, ()), **given)
+        for derive in derivers:  # on a copy, for the private attributes alone
+            derive(twin := built.model_copy(deep=True), *[None] * (derive.__code__.co_argcount - 1))
+            built.__pydantic_private__.update(twin.__pydantic_private__)
+        return built
 
     return read
 
@@ -122,14 +156,32 @@ def _present(kind: Any, plain: dict[str, Any], converter: Converter) -> list[Fie
     raise ExceptionGroup(name, problems)
 
 
-def _check_defaults(kind: Any, read: Reader, plain: dict[str, Any]) -> None:
+def _with_steady_defaults(kind: Any, read: Reader, plain: dict[str, Any]) -> Reader:
     """A field that was added since must be the same at every read."""
-    added = [field for field in fields_of(kind) if field.name not in plain and (field.factory or not field.parameter)]
-    if added:
-        first, second = read(plain), read(plain)
-        for name, _, _, _, factory in added:
-            if not is_steady(factory) or difference(getattr(first, name, None), getattr(second, name, None)):
-                raise ValueError(f"{name} is not stored, and its default may differ at each read")
+    if not (added := [field for field in fields_of(kind) if field.name not in plain]):
+        return read
+    first, second = read(plain), read(plain)
+    for name, _, _, _, factory, _ in added:
+        if not is_steady(factory) or difference(getattr(first, name, None), getattr(second, name, None)):
+            raise _unsteady(name)
+    return read if is_steady(hooks_of(class_of(kind))) else partial(_left_at_defaults, added, read)
+
+
+def _left_at_defaults(added: list[Field], read: Reader, plain: object) -> object:
+    built = read(plain)
+    for field in added:
+        default = field.factory() if field.factory and not _takes_record(field.factory) else field.default
+        if difference(default, getattr(built, field.name, default)):
+            raise _unsteady(field.name)
+    return built
+
+
+def _takes_record(factory: object) -> bool:
+    return isinstance(factory, FunctionType) and factory.__code__.co_argcount > len(factory.__defaults__ or ())
+
+
+def _unsteady(name: str) -> ValueError:
+    return ValueError(f"{name} is not stored, and its default may differ at each read")
 
 
 def _generate(build: type, fields: list[Field], converter: Converter) -> Reader:

@@ -1,7 +1,7 @@
 """A cattrs converter that coerces nothing, so a changed type is noticed. Later releases must read what it writes."""
 
 from collections import deque
-from collections.abc import Callable, Mapping, MutableSet, Sequence
+from collections.abc import Callable, Iterator, Mapping, MutableSet, Sequence
 from collections.abc import Set as AbstractSet
 from contextlib import suppress
 from enum import Enum
@@ -14,8 +14,18 @@ from cattrs.fns import identity
 
 from statemachines.kernel import codec
 from statemachines.kernel.storing import records
-from statemachines.kernel.storing.kinds import SCALARS, bare, class_of, is_marker, is_record, item_kinds, members_of
-from statemachines.kernel.storing.leaves import Leaf, expect, leaf_of
+from statemachines.kernel.storing.kinds import (
+    SCALARS,
+    bare,
+    class_of,
+    is_marker,
+    is_record,
+    item_kinds,
+    members_of,
+    tagged,
+)
+from statemachines.kernel.storing.leaves import OFFSET_NAME, Leaf, expect, leaf_of
+from statemachines.kernel.storing.likeness import difference
 
 _IntKey = NewType("_IntKey", int)
 _ALSO_TAKES: dict[type, type] = {float: int, int: bool}
@@ -29,9 +39,12 @@ class Shape(NamedTuple):
 class Shapes(Converter):
     """For stored values. Every part of a value comes back here, so that a type has one shape wherever it stands."""
 
-    def __init__(self, *, stored: bool = True, detailed: bool = False) -> None:
-        """What is not `stored` was typed in, and may hold a `Decimal` for any number with a point."""
-        self._stored = stored
+    def __init__(self, *, stored: bool = True, detailed: bool = False, loose: bool = False, gist: bool = False) -> None:
+        """What is not `stored` was typed in, and may hold a `Decimal` for any number with a point.
+
+        A `loose` union holds any scalar, as in format 1. The `gist` leaves out what a repeat need not match.
+        """
+        self._stored, self._loose, self._gist = stored, loose, gist
         self.of = cache(self._shape)
         super().__init__(detailed_validation=detailed, forbid_extra_keys=True)
 
@@ -57,7 +70,9 @@ class Shapes(Converter):
         if cls is Literal:
             return _one_of(get_args(kind))
         if is_record(cls):
-            return Shape(records.writer(kind, self), records.reader(kind, self, stored=self._stored))
+            return Shape(
+                records.writer(kind, self, notes_unset=not self._gist), records.reader(kind, self, stored=self._stored)
+            )
         if isinstance(cls, type) and issubclass(cls, Mapping | Sequence | AbstractSet):
             return self._collection(kind)
         if is_marker(kind):
@@ -65,6 +80,8 @@ class Shapes(Converter):
         return _unknown(kind)
 
     def _leaf(self, leaf: Leaf) -> Shape:
+        if self._gist and leaf.name in ("datetime", "time"):
+            return Shape(lambda moment: _without_offset_name(leaf.write(moment)), lambda plain, _: leaf.read(plain))
         if leaf.name == "Decimal" and not self._stored:
             return Shape(leaf.write, lambda plain, _: leaf.read(str(plain) if _is_number(plain) else plain))
         return Shape(leaf.write, lambda plain, _: leaf.read(plain if self._stored else _with_floats(plain)))
@@ -83,19 +100,26 @@ class Shapes(Converter):
         if hasattr(cls, "__total__"):  # a TypedDict
             return self._by_cattrs(kind, dict)
         if issubclass(cls, Mapping):
-            keys = [_IntKey if key is int else key for key in arguments[:1]]
+            keys = [_IntKey if bare(key) is int else key for key in arguments[:1]]
             return self._by_cattrs(
                 cls[*keys, *arguments[1:]] if keys else dict[str, object] if cls is dict else cls, dict
             )
         if hasattr(cls, "_fields"):
-            return _named_tuple(cls, self._by_cattrs(GenericAlias(tuple, item_kinds(cls)), list))
+            return self._named_tuple(cls)
         if cls is tuple and arguments and ... not in arguments:
             return self._by_cattrs(GenericAlias(tuple, (*arguments,)), list)
         sequence = Sequence if cls in (tuple, Sequence) else list  # cattrs reads the former as a tuple
         items = self._by_cattrs(GenericAlias(sequence, arguments[0] if arguments else object), list)
         if issubclass(cls, AbstractSet):
             return _set(set if issubclass(cls, MutableSet) else frozenset, items)
-        return _deque(items) if cls is deque else items
+        return _deque(items) if cls is deque else _list_or_tuple(items) if cls is Sequence else items
+
+    def _named_tuple(self, cls: Any) -> Shape:
+        kinds = item_kinds(cls)
+        first = cache(lambda count: self._by_cattrs(GenericAlias(tuple, kinds[:count]), list))
+        return Shape(
+            first(len(kinds)).write, lambda plain, kind: cls(*first(len(expect(plain, list))).read(plain, kind))
+        )
 
     def _by_cattrs(self, kind: Any, json_type: type) -> Shape:
         """Found on first use: it may hold itself, or never be needed."""
@@ -107,28 +131,59 @@ class Shapes(Converter):
         """JSON's own scalars stand for themselves; anything else stands under its class's name."""
         if len(members) == 2 and NoneType in members:
             return _optional(self.of(next(member for member in members if member is not NoneType)))
-        named = {class_of(member).__name__: member for member in members}
-        wanted = " | ".join(named).replace("NoneType", "None")
+        named = tagged(members)
+        wanted = " | ".join(class_of(member).__name__ for member in members).replace("NoneType", "None")
         plain_members = [member for member in members if class_of(member) in (*SCALARS, NoneType, Any, Literal)]
         unnamed = plain_members if self._stored else [*plain_members, *members]
+        # A record stood under no name while it was the only member beside None.
+        once_unnamed = [each for each in members if is_record(class_of(each)) and self._stored and NoneType in members]
+        names_for: Callable[[type], list[str]] = cache(lambda cls: _names_for(cls, named))
 
         def write(value: object) -> object:
             if value is None or type(value) in SCALARS:
                 return value
-            for name in (cls.__name__ for cls in type(value).__mro__):
-                if name in named:
+            names = names_for(type(value))
+            for name in names:
+                if name is names[-1] or self._keeps(named[name], value):
                     return {name: self.of(named[name]).write(value)}
             raise TypeError(f"{value!r:.60} is not {wanted}")
 
         def read(plain: Any, _: object) -> object:
             if type(plain) is dict and len(plain) == 1 and (name := next(iter(plain))) in named:
                 return self.of(named[name]).read(plain[name], named[name])
-            for member in () if isinstance(plain, dict | list) else unnamed:
-                with suppress(TypeError, ValueError, KeyError, ArithmeticError):
-                    return self.of(member).read(plain, member)
+            if not isinstance(plain, dict | list):
+                for value in self._readings(unnamed, plain):
+                    return value
+                if type(plain) is int and "Decimal" in named:
+                    return plain
+                if self._loose and not [*self._readings(members, plain)]:  # or it may date from before the union
+                    return plain
+            elif len(fitting := [*self._readings(once_unnamed, plain)]) == 1:
+                return fitting[0]
             raise TypeError(f'{plain!r:.60} is not {wanted}; all but scalars stand under a name, as in {{"NAME": ...}}')
 
         return Shape(write, read)
+
+    def _readings(self, kinds: list[Any], plain: object) -> Iterator[object]:
+        for kind in kinds:
+            with suppress(TypeError, ValueError, KeyError, ArithmeticError, ExceptionGroup):
+                yield self.of(kind).read(plain, kind)
+
+    def _keeps(self, kind: Any, value: object) -> bool:
+        write, read = self.of(kind)
+        with suppress(Exception):
+            return not difference(value, read(codec.loads(codec.dumps(write(value))), kind))
+        return False
+
+
+def _names_for(cls: type, named: dict[str, Any]) -> list[str]:
+    """Of the members that may hold a `cls`: its own class first, then its parents, then the likes of `Mapping`."""
+    classes = {name: class_of(member) for name, member in named.items() if isinstance(class_of(member), type)}
+    names = [name for parent in cls.__mro__ for name, own in classes.items() if own.__name__ == parent.__name__]
+    for name, own in classes.items():
+        if cls is dict if hasattr(own, "__total__") else own.__module__ == "collections.abc" and issubclass(cls, own):
+            names.append(name)
+    return [*dict.fromkeys(names)]
 
 
 def _optional(shape: Shape) -> Shape:
@@ -152,8 +207,12 @@ def _one_of(choices: tuple[object, ...]) -> Shape:
     return Shape(write, read)
 
 
-def _named_tuple(build: type, items: Shape) -> Shape:
-    return Shape(items.write, lambda plain, kind: build(*items.read(plain, kind)))
+def _list_or_tuple(items: Shape) -> Shape:
+    def read(plain: Any, kind: object) -> object:
+        is_list = type(plain) is dict and plain.keys() == {"list"}
+        return [*items.read(plain["list"], kind)] if is_list else items.read(plain, kind)
+
+    return Shape(lambda value: {"list": items.write(value)} if type(value) is list else items.write(value), read)
 
 
 def _set(collect: type, items: Shape) -> Shape:
@@ -181,6 +240,10 @@ def _unknown(kind: Any) -> Shape:
         raise TypeError(f"{getattr(kind, '__name__', kind)} has no stored form; give it one with register_type")
 
     return Shape(refuse, refuse)
+
+
+def _without_offset_name(plain: Any) -> Any:
+    return plain.partition(f"[{OFFSET_NAME}")[0] if type(plain) is str else plain
 
 
 def _is_number(plain: object) -> bool:

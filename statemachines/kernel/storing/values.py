@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from enum import Enum
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -27,10 +28,10 @@ def register_type(kind: type[T], *, write: Callable[[T], Any], read: Callable[[A
     outlines.forget()
 
 
-def encode(kind: Any, value: T) -> tuple[str, T]:
+def encode(kind: Any, value: T, *, loose: bool = False) -> tuple[str, T]:
     """The text to store, and the value as that text reads back."""
     try:
-        text, read_back = _round_trip(kind, value)
+        text, read_back = _round_trip(kind, value, loose)
         if not (found := difference(value, read_back)):
             return text, read_back
         problem = f"{type(value).__name__}{found.path}: {found.complaint}"
@@ -40,12 +41,15 @@ def encode(kind: Any, value: T) -> tuple[str, T]:
     raise InvalidInput.of(f"cannot store {problem}", fix=fix)
 
 
-def decode(kind: Any, plain: object) -> Any:
-    """Stored values as a `kind`. Raises whatever says that they do not fit; `describe` puts it in words."""
+def decode(kind: Any, plain: object, *, loose: bool = False) -> Any:
+    """Stored values as a `kind`. Raises whatever says that they do not fit; `describe` puts it in words.
+
+    `loose` is for what format 1 may have written, which let any scalar stand in a union.
+    """
     try:
         return _shapes().of(kind).read(plain, kind)
     except Exception:  # once more, with the slower functions that say where
-        return _shapes(detailed=True).of(kind).read(plain, kind)
+        return _shapes(detailed=True, loose=loose).of(kind).read(plain, kind)
 
 
 def take(kind: Any, plain: object, source: str) -> Any:
@@ -64,10 +68,13 @@ def same(one: str, other: str) -> bool:
 def is_repeat(kind: Any, value: object, first_text: str) -> bool:
     """Whether `value` is what came first, apart from its stamps and from fields that were added since."""
     try:
-        first = decode(kind, codec.loads(first_text))
+        first = decode(kind, codec.loads(first_text), loose=True)
     except Exception:  # of a shape that is gone, so this is something else
         return False
-    return same(encode(kind, first)[0], encode(kind, stamps.stamped(value, partial(getattr, first)))[0])
+    first = stamps.stamped(first, lambda _: stamps.EPOCH)
+    again = encode(kind, stamps.stamped(value, partial(getattr, first)), loose=True)[1]
+    write = _shapes(gist=True).of(kind).write
+    return codec.digest(write(first)) == codec.digest(write(again))
 
 
 def describe(error: BaseException) -> str:
@@ -88,10 +95,20 @@ def _problems(error: BaseException, path: str = "") -> Iterator[str]:
         yield f"{path}: {complaint}" if path else complaint
 
 
-def _round_trip(kind: Any, value: object) -> tuple[str, Any]:
-    write, read = _shapes().of(kind)
-    content = codec.dumps(write(value))
+def _round_trip(kind: Any, value: object, loose: bool = False) -> tuple[str, Any]:
+    write, read = (_shapes(loose=True) if loose else _shapes()).of(kind)
+    plain = write(value)
+    try:
+        content = codec.dumps(plain)
+    except TypeError:  # orjson takes a member of a `StrEnum` anywhere but as a key
+        content = codec.dumps(_with_plain_keys(plain))
     return content.decode(), read(codec.loads(content), kind)
+
+
+def _with_plain_keys(plain: Any) -> Any:
+    if type(plain) is dict:
+        return {key.value if isinstance(key, Enum) else key: _with_plain_keys(item) for key, item in plain.items()}
+    return [*map(_with_plain_keys, plain)] if type(plain) is list else plain
 
 
 def _blame(kind: Any, value: object, path: str, error: Exception) -> str:

@@ -6,7 +6,7 @@ from statemachines.evidence.custody import Fingerprints, custody_of
 from statemachines.kernel.world import World
 from statemachines.tasks.facts import Facts, SettingsChange
 
-CHECKOUT_ID = ""
+CHECKOUT_ID = "here"
 
 
 @frozen
