@@ -118,7 +118,7 @@ def test_an_extra_field_that_is_one_no_longer_is_a_mismatch(journal):
 
 def test_a_retry_may_spell_out_a_default_or_come_through_json(journal):
     journal.create(ORDER, "o", Order(due=DUE))
-    journal.send(ORDER, "o", Patch.model_validate_json(Patch(title="Tea").model_dump_json()), key="k")
+    journal.send(ORDER, "o", Patch.model_validate_json(Patch(title="Tea").model_dump_json(exclude={"pet"})), key="k")
     assert not journal.history(ORDER, "o")[-1].body["at"].startswith("1970")
     assert journal.send(ORDER, "o", Patch(title="Tea"), key="k").repeated
     with pytest.raises(Refused, match="key-conflict"):
