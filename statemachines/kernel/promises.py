@@ -13,14 +13,14 @@ def breach(promise: Promise, *worlds: object) -> str | None:
     An answer that is true only as any object is, such as a `Reason` or a message, must never pass for a yes.
     """
     answer = promise(*worlds)
+    if isinstance(answer, Generator):
+        answer = _outcome(answer)
     if answer is True:
         return None
     if answer is None:
         return " (it returned None, and only True keeps a promise)"
     if not answer:
         return ""
-    if isinstance(answer, Generator):
-        answer = _with_returned(answer)
     answers = [*answer] if isinstance(answer, Iterable) and not isinstance(answer, str) else [answer]
     if isinstance(answer, Iterator) and not answers:
         return None
@@ -29,12 +29,14 @@ def breach(promise: Promise, *worlds: object) -> str | None:
     raise TypeError(f"promise {name_of(promise)} gave {answer!r:.80}; it returns a bool or a Reason, or yields Reasons")
 
 
-def _with_returned(answers: Generator[object, None, object]) -> Iterator[object]:
-    returned = yield from answers
-    if returned is False:
-        yield Reason("broken", "it returned False")
-    elif returned is not None and returned is not True:
-        yield from returned if isinstance(returned, list | tuple) else [returned]
+def _outcome(answers: Generator[object, None, object]) -> object:
+    """What it yields, or else what it returns."""
+    yielded = []
+    try:
+        while True:
+            yielded.append(next(answers))
+    except StopIteration as end:
+        return yielded or end.value is None or end.value
 
 
 def name_of(function: Promise) -> str:
