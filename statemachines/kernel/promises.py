@@ -1,6 +1,6 @@
 """A promise is a function that returns whether it is kept, and has that sentence as its docstring."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 
 from statemachines.kernel.errors import Reason
 
@@ -13,6 +13,8 @@ def breach(promise: Promise, *worlds: object) -> str | None:
     An answer that is true only as any object is, such as a `Reason` or a message, must never pass for a yes.
     """
     answer = promise(*worlds)
+    if isinstance(answer, Generator):
+        answer = _outcome(answer)
     if answer is True:
         return None
     if answer is None:
@@ -25,6 +27,16 @@ def breach(promise: Promise, *worlds: object) -> str | None:
     if reasons := [each for each in answers if isinstance(each, Reason)]:
         return "".join(f" ({reason.code}: {reason.message})" for reason in reasons)
     raise TypeError(f"promise {name_of(promise)} gave {answer!r:.80}; it returns a bool or a Reason, or yields Reasons")
+
+
+def _outcome(answers: Generator[object, None, object]) -> object:
+    """What it yields, or else what it returns."""
+    yielded = []
+    try:
+        while True:
+            yielded.append(next(answers))
+    except StopIteration as end:
+        return yielded or end.value is None or end.value
 
 
 def name_of(function: Promise) -> str:
