@@ -20,6 +20,7 @@ def test_the_bug_fix_reaches_done(tmp_path):
 
 def test_the_checks_page_runs(repo):
     (repo / "test_a.py").write_text("def test_a():\n    assert True\n")
+    (repo / "src").mkdir(exist_ok=True)
     (script,) = blocks("docs/checks.md", "sh")
     assert "1 passed, 0 failed" in run_shell(script, repo)
 

@@ -6,7 +6,7 @@ from attrs import asdict, evolve
 
 from statemachines.evidence import authorship
 from statemachines.evidence.review import Verdict
-from statemachines.kernel.errors import Reason, Refused, require
+from statemachines.kernel.errors import Reason, Refused
 from statemachines.kernel.ledger import Ledger, Reader
 from statemachines.kernel.table import objections
 from statemachines.tasks import advice, events
@@ -76,7 +76,8 @@ def extend(ledger: Ledger, id: str, event: budget.BudgetEvent, unmet: Iterable[R
     state, task = ledger.get(TASK, id)
     if state is TaskState.DONE:
         raise Refused(ended(id, state))
-    require([*unmet, *gates.dispatches_settled(task, event), *BUDGET.why_not(ledger.get(BUDGET, id), event)])
+    if reasons := [*unmet, *gates.dispatches_settled(task, event)]:
+        raise Refused(*reasons, *BUDGET.why_not(ledger.get(BUDGET, id), event))
     ledger.send(BUDGET, id, event)
 
 
