@@ -100,7 +100,7 @@ def _parameter(parameter: Parameter) -> click.Parameter:
     choices = click.Choice(documents.dump(get_args(kind) or list(kind))) if is_choice else None
     return click.Option(
         [_flag(parameter), parameter.name],
-        type=DOCUMENT if arg.form is Form.DOCUMENT else choices or (kind if kind in (int, bool) else str),
+        type=DOCUMENT if arg.form is Form.DOCUMENT else choices or (kind if kind in (int, float, bool) else str),
         callback=_READERS.get(arg.form),
         is_flag=kind is bool or None,
         multiple=many or arg.form is Form.PAIRS,

@@ -36,7 +36,7 @@ class Command(click.Command):
         """Who may call it with these words, however they are spelt."""
         if self._for_a_person:
             option, value = f"--{self._for_a_person[0]}", self._for_a_person[1]
-            typed = [word.lower() for word in words]
+            typed = [word.lower().replace(option.replace("_", "-"), option) for word in words]
             if f"{option}={value}" in typed or (option, value) in pairwise(typed):
                 return Caller.PERSON
         return self._caller

@@ -53,7 +53,7 @@ def _task(view: TaskView) -> str:
         ),
         "Flags": "" if view.launch else columns((f.id, f"{f.subject} {f.meaning}", f.answer or "") for f in view.flags),
         "Gates": "" if view.launch else columns(gates),
-        "Waiting for a person": format_reasons(view.waiting),
+        "Waiting" if all(r.retryable for r in view.waiting) else "Waiting for a person": format_reasons(view.waiting),
         "Next": columns((command,) for command in view.next[1 if view.launch else 0 :]),
     }
     if view.launch:

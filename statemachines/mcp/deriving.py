@@ -18,6 +18,8 @@ def tools_of(group: str, service: type[Service[Any]]) -> Iterator[Tool[Any]]:
     for name, verb in verbs_of(service).items():
         if (declared := verb.declared).tool:
             assert declared.caller in (Caller.READER, Caller.AGENT), f"{name} is not for agents"
+            if declared.for_a_person:
+                assert declared.for_a_person[0] in declared.not_for_models, f"{name} offers a person's argument"
             fields = {
                 each.name: attrs.field(
                     default=attrs.NOTHING if each.default is inspect.Parameter.empty else each.default,

@@ -117,7 +117,7 @@ class Declared:
     name: str | None = ""
     """Its command, where that is not the method's name. None if it has none."""
     key: str = ""
-    """Where fronts put a result that is not a record."""
+    """Where fronts put a result that is not a record, if not under `result`."""
     unmet: Callable[[Any], Iterable[Reason]] | None = None
     """The bad news in a result, for which the command exits 1."""
     for_a_person: tuple[str, str] | None = None
@@ -191,8 +191,9 @@ class Verb(Generic[P, R]):
 
     def answer(self, result: R, given: Mapping[str, Any]) -> Any:
         """The result as the one JSON object that fronts give."""
-        about = {"id": given["id"]} if "id" in given else {}
-        return documents.dump({**about, self.declared.key: result} if self.declared.key else result)
+        about, plain = {"id": given["id"]} if "id" in given else {}, documents.dump(result)
+        is_record = isinstance(plain, dict) and not self.declared.key
+        return plain if is_record else {**about, self.declared.key or "result": plain}
 
 
 def verbs_of(service: type[Service[Any]]) -> dict[str, Verb[..., Any]]:
@@ -207,7 +208,10 @@ def _checked(parameter: Parameter, value: Any) -> Any:
         return value
     if form is Form.PATHS and isinstance(value, str | os.PathLike):
         value = [value]
-    plain = [_text(each) for each in value] if isinstance(value, list | tuple) else _text(value)
+    if value is None and parameter.default in (False, ()):
+        return parameter.default
+    is_many = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+    plain = [_text(each) for each in value] if is_many else _text(value)
     return documents.load(parameter.takes, plain, documents.camel(parameter.name))
 
 

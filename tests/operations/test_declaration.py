@@ -100,3 +100,11 @@ def test_a_type_checker_knows_each_verb_blocking_and_awaited(tmp_path):
     report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     marked = {number for number, line in enumerate(USES.splitlines(), 1) if line.endswith("# rejected")}
     assert set(map(int, re.findall(r"^user\.py:(\d+): error", report, re.MULTILINE))) == marked, report
+
+
+@pytest.mark.parametrize("collect", [set, iter, dict.fromkeys])
+def test_python_takes_any_collection_of_paths(team, collect):
+    team.settings()
+    paths = collect(["src"])
+    view = team.tasks.start("Mend it", paths.keys() if isinstance(paths, dict) else paths, fast=None)
+    assert view.dispatches[0].write_paths == ("src",)

@@ -15,7 +15,7 @@ MIXED = {
             yield
             raise OSError
         def test_fails(): assert False
-        @pytest.mark.parametrize("n", [1, __file__])
+        @pytest.mark.parametrize("n", [1, __file__], ids=str)
         def test_each(n): pass
         @pytest.mark.skip
         def test_skipped(): pass
@@ -46,6 +46,9 @@ def test_each_case_counts_once_and_no_failure_hides_another(project, workers):
         "tests/test_shop.py::test_setup": "failed",
         "tests/test_shop.py::test_left_out": "skipped",
         "tests/test_shop.py::test_parts": "failed",
+        "tests/test_shop.py::test_parts[subtest 1]": "passed",
+        "tests/test_shop.py::test_parts[subtest 2]": "failed",
+        "tests/test_shop.py::test_parts[subtest 3]": "passed",
     }
     file = "tests/test_shop.py"
     assert checked.case(f"{file}::test_each[1]")[2:] == (f"{file}::test_each", file, file)

@@ -31,6 +31,7 @@ def test_each_case_counts_once_and_no_failure_hides_another(project):
         "tests.test_shop.Shop.test_skipped": "skipped",
         "tests.test_shop.Shop.test_expected": "skipped",
         "tests.test_shop.Shop.test_parts": "failed",
+        **{f"tests.test_shop.Shop.test_parts[subtest {n}]": "failed" if n % 2 else "passed" for n in range(1, 5)},
         "tests.test_shop.Shop.test_inner_run": "passed",
         "tests.test_shop.Till.test_opens": "failed",
     }

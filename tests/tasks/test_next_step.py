@@ -6,6 +6,7 @@ import pytest
 
 from statemachines import Refused
 from statemachines.operations.watching.overview import Overview
+from tests.evidence.shop import Shop
 from tests.evidence.test_holds import receive
 from tests.tasks.team import GOOD
 
@@ -60,7 +61,25 @@ def test_what_stops_advance_is_shown_beforehand(team, arrange, code):
         team.tasks.advance("t")
     assert refusal.value.codes == (code,)
     assert view.waiting == cards["t"].waiting == refusal.value.reasons
-    assert view.next == tuple(map(str, view.waiting[0].commands))
+    mere_waiting = view.waiting[0].retryable
+    assert view.next == (
+        ("statemachines task advance --id t",) if mere_waiting else (*map(str, view.waiting[0].commands),)
+    )
+
+
+@pytest.mark.parametrize(
+    ("script", "code"), [(None, "check-failed"), ("#!/bin/sh\necho x >> stray.txt\n", "check-changed-source")]
+)
+def test_a_check_that_cannot_judge_the_work_is_shown_until_it_is_tried_again(repo, script, code):
+    shop = Shop(repo, {"check.sh": "#!/bin/sh\n"})
+    (repo / "check.sh").chmod(0o755)
+    shop.checks.add("tests", ["./check.sh"])
+    shop.work(shop.start("check.sh"), {"check.sh": script})
+    with pytest.raises(Refused, match=code) as refusal:
+        shop.tasks.advance("t")
+    view = shop.tasks.inspect("t")
+    assert view.waiting == refusal.value.reasons
+    assert "statemachines task advance --id t" in view.next
 
 
 def test_a_writer_elsewhere_in_its_paths_does_not_hold_up_a_repair(team):

@@ -94,6 +94,7 @@ class Walk:
             assert not any(f"{one}/".startswith(f"{other}/") for one in ours for other in theirs)
 
 
+@pytest.mark.no_remedy("a walk has several obstacles at once, and follows the commands itself")
 @pytest.mark.parametrize("seed", range(6))
 def test_the_promises_hold_and_pasting_the_next_commands_always_finishes(team, cli, seed):
     walk = Walk(team, seed)

@@ -34,6 +34,9 @@ from statemachines.tasks.task.table import TASK
 from statemachines.tasks.workflow.situation import Action, NextStep, Situation
 from statemachines.tasks.workflow.table import next_step
 
+_TRIED_AGAIN = (Action.BASELINE, Action.VERIFY)
+"""`advance` takes these steps even if they failed last time, since the cause may have been mended."""
+
 
 def step_of(
     reader: Reader, state: TaskState, opened: OpenedTask, facts: Facts, taken: Sequence[NextStep] = ()
@@ -58,8 +61,11 @@ def task_view(
     task, contract = opened.task, opened.task.contract
     spend = reader.get(BUDGET, task.id).data
     step = step or step_of(reader, state, opened, facts)
-    waiting = step.reasons if step.action in (Action.ASK, Action.REFUSE, Action.BASELINE) else ()
-    commands = [command for reason in waiting for command in reason.commands] or _next_commands(reader, task, step)
+    waiting = step.reasons if step.action in (Action.ASK, Action.REFUSE, *_TRIED_AGAIN) else ()
+    # What mere waiting clears has a command too, but only for when the other party is gone.
+    commands = [command for reason in waiting if not reason.retryable for command in reason.commands]
+    if not commands or step.action in _TRIED_AGAIN:
+        commands += _next_commands(reader, task, step)
     judged = task.work.snapshot if task.work and state is TaskState.DONE else facts.snapshot
     runs = (task.deciding_run(name, judged) for name in dict.fromkeys(run.job.check for run in task.runs))
     return TaskView(

@@ -108,6 +108,14 @@ def check_was_just_tried(now: Situation) -> Found:
     return tuple(reason for run in now.fresh_runs for reason in run.faults) or checks_are_unmet(now) or True
 
 
+def last_try_fell_through(now: Situation) -> Found:
+    """Since the work, the check could not start, or wrote outside the work's paths."""
+    run = now.task.last_run(now.due_check)
+    if not (run and run.job.end and now.last_work and run.started_at > now.last_work.settled_at):
+        return False
+    return (run.strayed or run.job.end.ending == "not-started") and run.faults
+
+
 def command_is_unknown(now: Situation) -> Found:
     """The check has no pinned command, and has never been given one."""
     known = now.task.last_run(now.due_check) or now.task.contract.settings_of(now.due_check).command

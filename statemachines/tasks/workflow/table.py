@@ -60,6 +60,7 @@ NEXT = Decisions[Question | Action, Situation]("task-next", Situation, steps=Act
         (c.check_changed_source,    Action.REFUSE),
         (c.check_was_just_tried,    Action.REFUSE),
         (c.command_is_unknown,      Action.ASK),
+        (c.last_try_fell_through,   Question.MAY_VERIFY),
         (OTHERWISE,                 Question.MAY_VERIFY),
     ],
     Question.FAILED_CHECK: [
