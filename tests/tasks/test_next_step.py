@@ -61,10 +61,8 @@ def test_what_stops_advance_is_shown_beforehand(team, arrange, code):
         team.tasks.advance("t")
     assert refusal.value.codes == (code,)
     assert view.waiting == cards["t"].waiting == refusal.value.reasons
-    mere_waiting = view.waiting[0].retryable
-    assert view.next == (
-        ("statemachines task advance --id t",) if mere_waiting else (*map(str, view.waiting[0].commands),)
-    )
+    remedies = tuple(map(str, view.waiting[0].commands))
+    assert view.next == (("statemachines task advance --id t",) if view.waiting[0].retryable else remedies)
 
 
 @pytest.mark.parametrize(
