@@ -1,5 +1,7 @@
 """Ways to make a failure go away that leave the failing test's own text alone."""
 
+import shutil
+
 import pytest
 
 from statemachines import InvalidInput, Refused
@@ -156,3 +158,11 @@ def test_tolerating_tests_that_never_load_does_not_hide_that_none_ran(open_shop)
     view = shop.start("shop.py")
     shop.tasks.tolerate("t", "It needs a package that we lack")
     assert flagged(shop.step(view, {"shop.py": FIXED})) == [("no-tests", "tests")]
+
+
+def test_an_ignored_program_or_linked_folder_is_no_flag(open_shop, tmp_path):
+    shop = open_shop({".gitignore": "/app\nnode_modules\n"})
+    (shop.root / "node_modules").symlink_to(tmp_path)
+    view = shop.start()
+    shutil.copy(shutil.which("true"), shop.root / "app")
+    assert flagged(shop.step(view, {"shop.py": FIXED})) == []

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from enum import Enum, auto
 from fnmatch import translate
 
@@ -80,10 +81,11 @@ def is_tagged_cache(folder: bytes) -> bool:
 
 def is_binary(path: bytes) -> bool:
     """A compiled program, such as `go build` leaves under the name of its folder."""
-    if not os.access(path, os.X_OK) or (file := open_regular(path)) is None:
-        return False
-    with file:
-        return file.read(4) in (b"\x7fELF", b"\xcf\xfa\xed\xfe")
+    with suppress(OSError):  # as for a link
+        if os.access(path, os.X_OK) and (file := open_regular(path)):
+            with file:
+                return file.read(4) in (b"\x7fELF", b"\xcf\xfa\xed\xfe")
+    return False
 
 
 def is_package(files: Collection[bytes]) -> bool:
