@@ -23,6 +23,7 @@ class Shop:
         self.counter = root.parent / "runs"
         self.counter.write_text("")
         self.write({"shop.py": BUGGY, "test_shop.py": EMPTY + TWO, "conftest.py": COUNTING} | files)
+        self.write({".git/info/exclude": "__pycache__/\n"})
         self.project = Project.open(root)
         self.project.ensure()
         self.tasks, self.dispatches, self.checks = self.project.tasks, self.project.dispatches, self.project.checks
