@@ -38,6 +38,15 @@ class Observed(NamedTuple):
     def exited_badly(self) -> bool:
         return self.exit_code != 0 and not (self.results and self.results.found_none)
 
+    @property
+    def was_cut_short(self) -> bool:
+        """As by `pytest && ruff check` with a failing test."""
+        return self.exited_badly and self.results is not None and self.results.stopped
+
+    @property
+    def is_excused(self) -> bool:
+        return self.results is not None and self.results.excused
+
 
 class Before(NamedTuple):
     """The check's runs on source that lacks the work."""
@@ -63,10 +72,11 @@ class Comparison(NamedTuple):
     """Why the run proves nothing."""
     stuck: bool = False
     """It proved nothing before either."""
+    cut_short: bool = False
 
 
 def compare(now: Observed, before: Before, known: Collection[str] = ()) -> Comparison:
-    """With no baseline, only the failures that a person has made `known` are from before."""
+    """Of what no baseline reached, only the failures that a person has made `known` are from before."""
     references = [run for run in before if run is not None]
     failing = {case.id: name_of(case) for case in now.failing}
     inherited = {id for id, name in failing.items() if before.start or name in known}
@@ -93,12 +103,16 @@ def compare(now: Observed, before: Before, known: Collection[str] = ()) -> Compa
                     dropped[old.id] = None
         dropped |= dict.fromkeys(_never_loaded(reference, now))
         inherited &= failed_too
+    went_further = before.start is None or (before.start.was_cut_short and now.is_excused)
+    if went_further and before.start:
+        reached = {case.id for reference in references for case in reference.cases}
+        inherited |= {id for id, name in failing.items() if name in known and id not in reached}
     broken = [name for id, name in failing.items() if id not in inherited]
     from_before = [name for id, name in failing.items() if id in inherited]
     if now.exited_badly and not _tests_explain_the_exit(now, before.start):
-        as_before = all(run.exited_badly for run in references) if before.start else EXIT in known
+        as_before = EXIT in known if went_further else all(run.exited_badly for run in references)
         (from_before if as_before else broken).append(EXIT)
-    elif before.start and before.start.exited_badly and not now.exited_badly:
+    elif before.start and before.start.exited_badly and not (now.exited_badly or went_further):
         mended += 1
     fault = now.results.fault if now.results else ""
     return Comparison(
@@ -109,6 +123,7 @@ def compare(now: Observed, before: Before, known: Collection[str] = ()) -> Compa
         mended,
         fault or _why_none_ran(now, before),
         stuck=bool(fault and before.start and before.start.results and before.start.results.fault),
+        cut_short=now.was_cut_short,
     )
 
 
@@ -181,7 +196,11 @@ def _never_loaded(reference: Observed, now: Observed) -> Iterator[str]:
 
 def _tests_explain_the_exit(now: Observed, start: Observed | None) -> bool:
     """A runner exits with the same code for any failed tests. Another code means that more went wrong."""
-    return bool(now.failing) and (start is None or not start.failing or now.exit_code in (1, start.exit_code))
+    if not now.failing or now.is_excused:
+        return False
+    if start is None or not start.failing or start.is_excused:
+        return True
+    return start.exit_code != 0 and now.exit_code in (1, start.exit_code)
 
 
 def _why_none_ran(now: Observed, before: Before) -> str:

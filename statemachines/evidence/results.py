@@ -31,6 +31,10 @@ class Results(NamedTuple):
     """Why the report cannot be relied on: it is missing or unfinished, or the tests ran other code."""
     found_none: bool = False
     """The runner finished and said that there are no tests, which explains whatever code it exited with."""
+    stopped: bool = False
+    """A runner ended with its failures, which may have kept the rest of the check from running."""
+    excused: bool = False
+    """The runners kept their failures out of the exit code, which therefore speaks for the rest of the check."""
 
 
 class Edit(NamedTuple):

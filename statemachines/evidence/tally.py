@@ -41,6 +41,7 @@ class Tally:
     mended: int = 0
     not_run: str = ""
     stuck: bool = False
+    cut_short: bool = False
 
     @classmethod
     def of(cls, found: Comparison, may_fail: Collection[str] = (), may_vanish: Collection[str] = ()) -> Self:
@@ -55,11 +56,17 @@ class Tally:
             mended=found.mended,
             not_run=found.not_run,
             stuck=found.stuck,
+            cut_short=found.cut_short,
         )
 
     @property
     def passes(self) -> bool:
         return not (self.broken or self.inherited or self.dropped or self.not_run)
+
+    @property
+    def is_outdated(self) -> bool:
+        """The failures that ended the run have been tolerated since, so what comes after them has yet to run."""
+        return self.cut_short and self.passes
 
     @property
     def has_new_faults(self) -> bool:

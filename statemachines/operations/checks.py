@@ -189,15 +189,15 @@ class Checks(Service[M]):
         """A check that is run on its own passes, but for the failures that are tolerated."""
         workspace, exclude = self._context.workspace, (NCCGS_EVIDENCE,)
         trials, snapshot = Trials(workspace, workspace.root), workspace.snapshots.take(workspace.root, exclude)
+        known, limit = self._tolerance().tests_of(name), check.timeout_ms or DEFAULT_TIMEOUT_MS
         spec = jobs.JobSpec(
-            check.command or (), workspace.root, check.timeout_ms or DEFAULT_TIMEOUT_MS, exclude=exclude, check=check
+            check.command or (), workspace.root, limit, exclude=exclude, check=check, tolerating=bool(known)
         )
         result = jobs.run(
             self._fresh_folder(name), spec, workspace, on_progress and (lambda *at: on_progress(name, *at))
         )
         trial, tally = result.trial, Tally(not_run=result.detail or result.ending)
         if trial and (observed := trials.observed(trial)):
-            known = self._tolerance().tests_of(name)
             tally = Tally.of(compare(observed, Before(), known), known)
             if result.snapshot_after == snapshot:
                 trials.remember(check, snapshot, trial)

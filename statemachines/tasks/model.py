@@ -253,6 +253,7 @@ class Task:
         """A job that is still running, or else the one that started last on this source under this contract."""
         runs = [run for run in self.runs if (run.job.check, run.job.contract_hash) == (check, self.contract.hash)]
         runs = [run for run in runs if run.job.ran_as(self.contract.settings_of(run.job.check))]
+        runs = [run for run in runs if not (run.tally and run.tally.is_outdated)]
         candidates = [run for run in runs if not run.job.end] or [run for run in runs if run.job.snapshot == snapshot]
         return candidates[-1] if candidates else None
 

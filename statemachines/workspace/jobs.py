@@ -68,6 +68,8 @@ class JobSpec:
     """Its folder, variables and report."""
     copy_of: str | None = None
     """A snapshot to run on, in a scratch copy, in place of the checkout as it is."""
+    tolerating: bool = False
+    """Some failures are tolerated, so the runners exit with 0 for failed tests, and the rest of the check runs."""
 
 
 @frozen(kw_only=True)
@@ -152,7 +154,7 @@ def _order(folder: Path, spec: JobSpec, job: _Job, workspace: Workspace) -> Orde
     environment = {**check_environment(checkout, check, original if job.scratch else None), job.marker: "1"}
     (folder / REPORTS).mkdir()
     return Order(
-        launch=instrument(spec.command, checkout, cwd, environment, check.junit, folder / REPORTS),
+        launch=instrument(spec.command, checkout, cwd, environment, check.junit, folder / REPORTS, spec.tolerating),
         objection=foreign_code(checkout, check, environment) if in_place else None,
         marker=job.marker,
         checkout=str(checkout),

@@ -73,6 +73,6 @@ def _read(file: Path) -> Results:
     content = zlib.decompress(file.read_bytes())
     if sha256(content).hexdigest() != file.name:
         raise ValueError(f"{file} is damaged")
-    rows, fault, found_none = json.loads(content)
+    rows, *facts = json.loads(content)
     outcomes = {outcome.value: outcome for outcome in Outcome}
-    return Results(tuple(Case(id, outcomes[outcome], *rest) for id, outcome, *rest in rows), fault, found_none)
+    return Results(tuple(Case(id, outcomes[outcome], *rest) for id, outcome, *rest in rows), *facts)

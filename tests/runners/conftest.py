@@ -45,9 +45,10 @@ class Project:
     def sh(self, script):
         subprocess.run(script, shell=True, cwd=self.root, env=self.environment, check=True)
 
-    def check(self, *command, junit=None, cwd=".", **environment):
+    def check(self, *command, junit=None, cwd=".", tolerating=False, **environment):
         (reports := next(self._jobs) / "reports").mkdir(parents=True)
-        launch = instrument(command, self.root, self.root / cwd, self.environment | environment, junit, reports)
+        environment = self.environment | environment
+        launch = instrument(command, self.root, self.root / cwd, environment, junit, reports, tolerating)
         launch = marshal.loads(marshal.dumps(launch))
         log = reports.parent / "log.txt"
         with log.open("wb") as sink:

@@ -88,6 +88,7 @@ def launch(
         afterwards=record if unattended else (),
         check=task.contract.settings_of(job.check),
         copy_of=job.snapshot if scratch else None,
+        tolerating=bool(tallies.may_fail(opened, job.check)),
     )
     opened.keep_untracked()
     with jobs.prepare(opened.home / job.folder, spec, opened.workspace) as prepared:

@@ -34,6 +34,9 @@ def _tolerable(opened: OpenedTask, check: str, *, by_name: bool) -> list[str]:
         return list(found.broken) if found and by_name else []
     at_start = compare(before.start, before)
     names = [*at_start.inherited, *at_start.dropped, *(map(name_of, before.start.failing) if by_name else ())]
+    if by_name and found and latest and latest.is_excused and before.start.was_cut_short:
+        reached = set(map(name_of, before.start.cases))
+        names += (name for name in found.broken if name not in reached)
     mended = passing(names, latest) | ({EXIT} if not latest.exited_badly else set()) if latest else set()
     return [*(name for name in names if name not in mended), *(found.inherited + found.dropped if found else ())]
 

@@ -21,6 +21,9 @@ def read_results(launch: Launch, log: Path, exit_code: int | None) -> Results | 
     checkout = Path(launch["checkout"])
     imported: dict[str, str] = {}
     parts = [_read_report(path, imported) for path in sorted(Path(launch["reports"]).glob("*.report"))]
+    failed = any(_WEIGHT[case.outcome] > _WEIGHT[Outcome.PASSED] for part in parts for case in part.cases)
+    excused = failed and launch["tolerating"]
+    stopped = failed and not excused and (not launch["alone"] or any(part.stopped for part in parts))
     if launch["junit"]:
         # The named file decides what the tests are. The runners add only what such a file leaves out.
         named = _read_named(launch, launch["junit"], exit_code)
@@ -33,7 +36,7 @@ def read_results(launch: Launch, log: Path, exit_code: int | None) -> Results | 
     cases = _each_once(chain.from_iterable(part.cases for part in parts), checkout)
     faults = [*(part.fault for part in parts), origins.foreign_import(imported, checkout)]
     fault = "; ".join(dict.fromkeys(filter(None, faults)))
-    return Results(cases, fault, found_none=not cases and not fault)
+    return Results(cases, fault, found_none=not cases and not fault, stopped=stopped, excused=excused)
 
 
 def _read_named(launch: Launch, pattern: str, exit_code: int | None) -> Results:
@@ -53,7 +56,7 @@ def _read_report(path: Path, imported: dict[str, str]) -> Results:
             latest = [Case(id, _OUTCOMES[outcome], *place) for id, outcome, *place in entry["cases"]]
             if entry.get("finished"):
                 imported.update((file, module) for module, file in entry.get("imported", {}).items())
-                return Results(tuple(latest), entry.get("fault", ""))
+                return Results(tuple(latest), entry.get("fault", ""), stopped=entry.get("objected", False))
             cases.update((case.id, case) for case in latest)
     except (OSError, ValueError, LookupError, TypeError) as error:
         return Results(fault=f"the report of {runner} is damaged: {error}")

@@ -18,9 +18,11 @@ class Invocation(NamedTuple):
     arguments: list[str]
     checkout: Path
     reports: Path
+    begun: list[Report]
 
     def begin_report(self, runner: str) -> Report:
-        return Report(str(self.reports), runner)
+        self.begun.append(Report(str(self.reports), runner))
+        return self.begun[-1]
 
     def from_checkout(self, path: Path | str) -> str:
         return os.path.relpath(os.path.realpath(path), self.checkout)

@@ -31,16 +31,27 @@ class Launch(TypedDict):
     """The runner that the command plainly names, which must therefore report."""
     junit: str | None
     left_over: Versions
+    tolerating: bool
+    alone: bool
+    """The command is a runner and no script, so nothing comes after its tests."""
 
 
 def instrument(
-    command: tuple[str, ...], checkout: Path, cwd: Path, environment: dict[str, str], junit: str | None, reports: Path
+    command: tuple[str, ...],
+    checkout: Path,
+    cwd: Path,
+    environment: dict[str, str],
+    junit: str | None,
+    reports: Path,
+    tolerating: bool = False,
 ) -> Launch:
     checkout, cwd, reports = checkout.resolve(), (checkout / cwd).resolve(), reports.resolve()
     # Node's coverage leaves out whatever lies in a folder of this name.
     injected = reports / "node_modules"
     shutil.copytree(_HERE / "injected", injected, ignore=shutil.ignore_patterns("__pycache__"))
     (injected / "checkout").write_bytes(bytes(checkout))
+    if tolerating:
+        (reports / "tolerating").touch()
     path = environment.get("PATH", os.defpath)
     preload = "--require " + json.dumps(str(injected / "node" / "preload.cjs"), ensure_ascii=False)
     _write_shims(injected, path, preload)
@@ -59,6 +70,8 @@ def instrument(
         runner=_named_runner(command),
         junit=junit,
         left_over=written.versions(cwd, junit) if junit else {},
+        tolerating=tolerating,
+        alone=bool(_named_runner(command)) or any(Path(name).name in _WRAPPED for name in command[:1]),
     )
 
 

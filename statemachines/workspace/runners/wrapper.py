@@ -19,7 +19,9 @@ def main() -> None:
     try:
         if not tool.runs_tests(arguments):
             os.execvp(program, [program, *arguments])
-        exit_code = tool.run(Invocation(program, arguments, Path(job.checkout(injected)), Path(reports)))
+        exit_code = tool.run(call := Invocation(program, arguments, Path(job.checkout(injected)), Path(reports), []))
+        if any(report.is_excused() for report in call.begun):
+            exit_code = 0
     except (FileNotFoundError, PermissionError) as error:
         print(f"{error.filename or program}: {error.strerror}", file=sys.stderr)
         exit_code = 127

@@ -1,6 +1,6 @@
 // Writes the format that report.py describes.
 "use strict";
-const { appendFileSync, unlinkSync, writeFileSync } = require("fs");
+const { appendFileSync, existsSync, unlinkSync, writeFileSync } = require("fs");
 const path = require("path");
 const job = require("./job.cjs");
 
@@ -9,6 +9,16 @@ const VARYING = /[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d[\d:.T-]{2,}\d/gi;
 // A title may hold half of a surrogate pair, which UTF-8 cannot.
 const wellFormed = (_, value) => (typeof value === "string" ? Buffer.from(value).toString() : value);
 const line = (entry) => `${JSON.stringify(entry, wellFormed)}\n`;
+
+/** After the runner's own listeners, one of which may set the code. */
+function exitWithZero() {
+  const { emit } = process;
+  process.emit = function (event) {
+    const heard = emit.apply(this, arguments);
+    if (event === "exit") process.exitCode = 0;
+    return heard;
+  };
+}
 
 module.exports = class Report {
   constructor(runner) {
@@ -47,6 +57,8 @@ module.exports = class Report {
 
   finish() {
     writeFileSync(this.path, line({ cases: this.cases, finished: true }));
+    const failed = this.cases.some(([, outcome]) => outcome === "failed" || outcome === "unloaded");
+    if (failed && existsSync(path.join(job.reports, "tolerating"))) exitWithZero();
   }
 
   /** For a runner that exits before any test: it either could not load the project, or was not asked to test. */

@@ -76,7 +76,8 @@ class Reporter:
         self._turn, self._report, self._names = turn, report, _Names(config)
         self._outcomes: dict[str, str] = {}
         self._subtests: dict[str, int] = {}
-        self._began = self._interrupted = False
+        self._began = self._interrupted = self._objected = False
+        self._failures = 0
         _never_stop_early(config)
 
     @_hook(hookwrapper=True)
@@ -87,6 +88,8 @@ class Reporter:
             self._report.finish()
         elif not self._began:
             self._report.discard()
+        elif not ran.excinfo and self._report.is_excused() and not self._objected:
+            ran.force_result(0)
         self._report.abandon()
         self._turn.end()
 
@@ -105,6 +108,7 @@ class Reporter:
 
     def pytest_collectreport(self, report: Any) -> None:
         file = self._names.row(report.nodeid, SKIPPED)[3]
+        self._failures += report.failed
         if report.failed:
             self._report.note_unloaded(file, file if file.endswith(".py") else "")
         elif report.skipped:
@@ -126,6 +130,7 @@ class Reporter:
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         nodeid = report.nodeid
+        self._failures += report.failed
         if type(report).__name__.lower() == "subtestreport" and not report.skipped:
             self._subtests[nodeid] = number = self._subtests.get(nodeid, 0) + 1
             self._report.note([self._names.row(subtest_of(nodeid, number), FAILED if report.failed else PASSED)])
@@ -145,12 +150,13 @@ class Reporter:
         self._interrupted = True
 
     @_hook(tryfirst=True)
-    def pytest_sessionfinish(self, exitstatus: int) -> None:
+    def pytest_sessionfinish(self, session: Any, exitstatus: int) -> None:
         if self._interrupted:
             return
         if exitstatus not in _RAN_TO_THE_END:
             self._report.note_unloaded(".")
-        self._report.finish(imported=job.imported())
+        self._objected = session.testsfailed > self._failures  # as pytest-cov does, when coverage falls short
+        self._report.finish(imported=job.imported(), objected=self._objected)
 
 
 class WorkerReporter:

@@ -76,6 +76,8 @@ def _run(original: Callable[..., Any], runner: Any, suite: Any) -> Any:
     finally:
         del runner._makeResult
     reporter.finish()
+    if reporter.report.is_excused():
+        result.failures, result.errors, result.unexpectedSuccesses = [], [], []
     return result
 
 

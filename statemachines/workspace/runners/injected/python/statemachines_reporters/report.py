@@ -2,7 +2,8 @@
 
 Every line is a JSON object whose `cases` are rows of id, outcome, function, suite and file. While the run lasts,
 lines are appended, so that what was known survives a sudden exit: a test is skipped when found, and failed while it
-runs. At the end one line replaces them all, with `finished`, and perhaps a `fault` and the modules `imported`.
+runs. At the end one line replaces them all, with `finished`, and perhaps a `fault`, the modules `imported`,
+and whether a plugin `objected` to more than the tests.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 class Report:
     def __init__(self, folder: str, runner: str) -> None:
         self.cases: dict[str, Sequence[str]] = {}
+        self._tolerating = os.path.exists(os.path.join(folder, "tolerating"))
         self._path = os.path.join(folder, f"{runner}-{time.time_ns()}-{os.getpid()}.report")
         self._file = open(self._path, "wb", buffering=0)  # noqa: SIM115
 
@@ -36,6 +38,10 @@ class Report:
 
     def has_failure(self) -> bool:
         return any(row[1] in (FAILED, UNLOADED) for row in self.cases.values())
+
+    def is_excused(self) -> bool:
+        """Whether the runner is to exit with 0, and leave its failures to be judged one by one."""
+        return self._tolerating and self.has_failure()
 
     def finish(self, **facts: Any) -> None:
         self.abandon()
