@@ -16,7 +16,7 @@ from tempfile import mkdtemp
 from typing import NamedTuple
 
 from statemachines import Project, Refused
-from statemachines.cli.main import caller_of
+from statemachines.adapter.fronts import caller_of
 from tests.tasks.team import GOOD, TESTS
 
 # Where the call itself is at fault it stays refused. The command is what to do instead, and must be accepted.

@@ -1,10 +1,13 @@
 """Adding commands and MCP tools, and asking about the commands that there are."""
 
+from collections.abc import Sequence
+
 import click
 
-from statemachines.cli.main import caller_of, is_group, root
-from statemachines.cli.output import DOCUMENT, Group, format_reasons, say, show, show_unmet, wants_json
+from statemachines.cli.main import root
+from statemachines.cli.output import DOCUMENT, Command, Group, format_reasons, say, show, show_unmet, wants_json
 from statemachines.mcp.tool import Tool, Unlisted
+from statemachines.operations.declaration import Caller
 
 # fmt: off
 __all__ = [
@@ -16,6 +19,19 @@ __all__ = [
 
 def is_command(name: str) -> bool:
     return name in root.list_commands(click.Context(root))
+
+
+def is_group(name: str) -> bool:
+    return isinstance(root.get_command(click.Context(root), name), click.Group)
+
+
+def caller_of(words: Sequence[str]) -> Caller:
+    """Who may run `statemachines WORDS`. What is not a command is nobody's but a person's."""
+    found: click.Command | None = root
+    for word in words:
+        if isinstance(found, click.Group) and not word.startswith("-"):
+            found = found.get_command(click.Context(found), word)
+    return found.caller_with(words) if isinstance(found, Command) else Caller.PERSON
 
 
 def options_with_values(group: str, verb: str) -> set[str]:

@@ -1,15 +1,18 @@
 """The `statemachines` command: finds the subcommand, and turns every expected failure into an exit code."""
 
-from collections.abc import Sequence
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from statemachines import __version__
-from statemachines.cli.output import Command, report_failure
+from statemachines.deferring import deferred
 from statemachines.operations.clients import entry_points
-from statemachines.operations.declaration import Caller
+
+if TYPE_CHECKING:
+    from statemachines.cli import output
+else:
+    globals().update(deferred(__package__, "output"))
 
 # Each is defined under its own name in the module given. Summaries stand here so that `--help` imports none of them.
 COMMANDS = {
@@ -65,19 +68,6 @@ def root() -> None:
     """
 
 
-def is_group(name: str) -> bool:
-    return isinstance(root.get_command(click.Context(root), name), click.Group)
-
-
-def caller_of(words: Sequence[str]) -> Caller:
-    """Who may run `statemachines WORDS`. What is not a command is nobody's but a person's."""
-    found: click.Command | None = root
-    for word in words:
-        if isinstance(found, click.Group) and not word.startswith("-"):
-            found = found.get_command(click.Context(found), word)
-    return found.caller_with(words) if isinstance(found, Command) else Caller.PERSON
-
-
 def run(arguments: list[str]) -> int:
     """Run one command line and give its exit code."""
     as_json = "--json" in (arguments[: arguments.index("--")] if "--" in arguments else arguments)
@@ -88,4 +78,4 @@ def run(arguments: list[str]) -> int:
     except (KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # a rule may raise `CancelledError`, say
-        return report_failure(error, as_json)
+        return output.report_failure(error, as_json)

@@ -35,14 +35,15 @@ class Command(click.Command):
     def caller_with(self, words: Sequence[str]) -> Caller:
         """Who may call it with these words, however they are spelt."""
         if self._for_a_person:
-            option, value = f"--{self._for_a_person[0]}", self._for_a_person[1]
-            typed = [word.lower().replace(option.replace("_", "-"), option) for word in words]
+            name, value = self._for_a_person
+            (option,) = (param.opts[0] for param in self.params if param.name == name)
+            typed = [word.lower() for word in words]
             if f"{option}={value}" in typed or (option, value) in pairwise(typed):
                 return Caller.PERSON
         return self._caller
 
     def invoke(self, ctx: click.Context) -> Any:
-        if self.caller_with([f"--{name}={value}" for name, value in ctx.params.items()]) is Caller.PERSON:
+        if self._caller is Caller.PERSON or self._for_a_person in [*ctx.params.items()]:
             clients.require_a_person(ctx.command_path.partition(" ")[2])
         return super().invoke(ctx)
 

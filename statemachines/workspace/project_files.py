@@ -23,10 +23,10 @@ _NAMED_AT: dict[str, list[tuple[str, ...]]] = {
 MANIFESTS = (*_NAMED_AT, "setup.py")
 
 
-def content_of(path: Path, limit: int = MAX_BYTES + 1) -> bytes | None:
+def content_of(path: Path | bytes, limit: int = MAX_BYTES + 1) -> bytes | None:
     """Up to `limit` bytes of a regular file."""
     if os.path.isfile(path):
-        with suppress(OSError), path.open("rb") as file:
+        with suppress(OSError), open(path, "rb") as file:
             return file.read(limit)
     return None
 

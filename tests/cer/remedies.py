@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from statemachines import Journal, Project, Refused
-from statemachines.cli.main import caller_of, run
+from statemachines.adapter.fronts import caller_of
+from statemachines.cli.main import run
 from statemachines.kernel.documents import dump
 from statemachines.operations.declaration import Caller
 

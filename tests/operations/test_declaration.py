@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from statemachines import AsyncProject, InvalidInput, Project
-from statemachines.cli.main import caller_of
+from statemachines.adapter.fronts import caller_of
 from statemachines.kernel import documents
 from statemachines.mcp.deriving import task_tools
 from statemachines.mcp.schema import schema_of

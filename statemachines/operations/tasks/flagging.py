@@ -2,8 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import partial
 from pathlib import PurePosixPath
 
 from attrs import evolve
@@ -11,6 +9,7 @@ from attrs import evolve
 from statemachines.evidence import scope
 from statemachines.evidence.alterations import TEST_FILE, alters_support, alters_tests
 from statemachines.evidence.authorship import Change
+from statemachines.evidence.checks import CheckSettings
 from statemachines.evidence.comparison import Before
 from statemachines.evidence.flags import Flag, Kind, flags_for
 from statemachines.evidence.formats import MAX_BYTES, text_of
@@ -23,8 +22,8 @@ from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.tasks.machines.dispatch import DISPATCH
 from statemachines.tasks.runs import CheckRun, Stand
 from statemachines.workspace.environment import check_environment
-from statemachines.workspace.evidence import open_regular
 from statemachines.workspace.installed import lacking
+from statemachines.workspace.project_files import content_of
 
 Found = Iterator[tuple[Kind, str]]
 
@@ -57,29 +56,43 @@ def _strays(opened: OpenedTask, change: Change) -> Found:
 
 
 def _in_the_edits(opened: OpenedTask, change: Change, runs: list[CheckRun]) -> Found:
-    contract = opened.task.contract
-    checks = [evolve(contract.settings_of(run.job.check), command=run.job.command) for run in runs]
+    checks = [evolve(opened.task.contract.settings_of(run.job.check), command=run.job.command) for run in runs]
+    own = list(_edits(opened, change))
+    yield from _tampering(opened, change, runs, checks, own)
+    yield from _dependencies(opened, checks, own)
+    yield from _imports_of_ignored(opened, own)
+
+
+def _tampering(
+    opened: OpenedTask, change: Change, runs: list[CheckRun], checks: list[CheckSettings], own: list[Edit]
+) -> Found:
+    def read(path: str) -> bytes | None:
+        return content_of(opened.checkout / path, MAX_BYTES)
+
     failing = [case for run in runs for case in _failed_before(opened, run)]
     mended = _mended(opened, failing, runs)
-    read = partial(_read, opened)
     their_files = "\n".join(text_of(read(file)) for file in {case.file for case in mended if case.file})
     reached = {path for check in checks for path in reached_by(check, read)}
-    environments = [check_environment(opened.checkout, check) for check in checks]
-    own = list(_edits(opened, change))
     for edit in (*own, *_edits_by_others(opened, change, has_mended=bool(mended))):
         if alters_tests(edit, failing) or alters_support(edit, mended, their_files):
             yield Kind.TEST_EDITED, edit.path
         if steers_tests(edit, checks, reached):
             yield Kind.TEST_SETUP, edit.path
-    for edit in own:
-        for check, environment in zip(checks, environments, strict=True):
+
+
+def _dependencies(opened: OpenedTask, checks: list[CheckSettings], own: list[Edit]) -> Found:
+    for check in checks:
+        environment = check_environment(opened.checkout, check)
+        for edit in own:
             for name in lacking(opened.checkout, check, environment, edit):
                 yield Kind.DEPENDENCY, f"{name} in {edit.path}"
+
+
+def _imports_of_ignored(opened: OpenedTask, own: list[Edit]) -> Found:
     imported = {path for edit in own if not TEST_FILE.search(edit.path) for path in newly_imported(edit)}
     if present := [path for path in imported if os.path.isfile(opened.checkout / path)]:
-        yield from (
-            (Kind.IGNORED_FILE, path) for path in opened.workspace.snapshots.ignored_paths(opened.checkout, present)
-        )
+        for path in opened.workspace.snapshots.ignored_paths(opened.checkout, present):
+            yield Kind.IGNORED_FILE, path
 
 
 def _failed_before(opened: OpenedTask, run: CheckRun) -> list[Case]:
@@ -94,14 +107,6 @@ def _mended(opened: OpenedTask, failing: list[Case], runs: list[CheckRun]) -> li
     now = (tallies.trials_of(opened).observed(run.trial) for run in runs if run.trial and run.trial.failures)
     still = {case.id for observed in now if observed for case in observed.failing}
     return [case for case in failing if case.id not in still]
-
-
-def _read(opened: OpenedTask, path: str) -> bytes | None:
-    with suppress(OSError):
-        if file := open_regular(opened.checkout / path):
-            with file:
-                return file.read(MAX_BYTES)
-    return None
 
 
 def _edits_by_others(opened: OpenedTask, change: Change, *, has_mended: bool) -> Iterator[Edit]:
@@ -125,7 +130,8 @@ def _in_a_run(opened: OpenedTask, change: Change, run: CheckRun) -> Found:
         return
     lost = tallies.comparison_of(opened, check, trial).lost if run.tally.lost else ()
     yield from ((Kind.TEST_LOST, name) for name in lost)
-    yield from ((Kind.FLAKY_TEST, f"{check} {name}") for name in run.failed_earlier.first)
+    recovered = (name for name in run.failed_earlier.first if name not in run.tally.tolerated.first)
+    yield from ((Kind.FLAKY_TEST, f"{check} {name}") for name in recovered)
     if trial.results and not trial.passes and not ((ran := tallies.trials_of(opened).observed(trial)) and ran.ran_any):
         yield Kind.NO_TESTS, check
     if first := next((baseline.trial for baseline in task.baselines_of(check) if baseline.is_usable), None):

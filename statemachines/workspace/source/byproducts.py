@@ -3,11 +3,10 @@
 import os
 import re
 from collections.abc import Collection
-from contextlib import suppress
 from enum import Enum, auto
 from fnmatch import translate
 
-from statemachines.workspace.evidence import open_regular
+from statemachines.workspace.project_files import content_of
 from statemachines.workspace.source.listing import TOOL_CACHES
 
 
@@ -81,11 +80,8 @@ def is_tagged_cache(folder: bytes) -> bool:
 
 def is_binary(path: bytes) -> bool:
     """A compiled program, such as `go build` leaves under the name of its folder."""
-    with suppress(OSError):  # as for a link
-        if os.access(path, os.X_OK) and (file := open_regular(path)):
-            with file:
-                return file.read(4) in (b"\x7fELF", b"\xcf\xfa\xed\xfe")
-    return False
+    is_program = os.access(path, os.X_OK) and not os.path.islink(path)
+    return is_program and content_of(path, 4) in (b"\x7fELF", b"\xcf\xfa\xed\xfe")
 
 
 def is_package(files: Collection[bytes]) -> bool:
