@@ -15,7 +15,9 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 for name in list(os.environ):
-    if name.startswith(("CLAUDE", "ANTHROPIC", "CODEX", "OPENAI", "STATEMACHINES_STORE", "GIT_")):
+    if name.startswith(
+        ("CLAUDE", "ANTHROPIC", "CODEX", "OPENAI", "STATEMACHINES_STORE", "STATEMACHINES_BRIEF", "GIT_")
+    ):
         del os.environ[name]
 os.environ.update(
     GIT_CONFIG_GLOBAL=os.devnull,

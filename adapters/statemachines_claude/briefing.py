@@ -1,15 +1,55 @@
 """What the agent and the user are told about where a task stands."""
 
+import json
+import shlex
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from statemachines import Reason
 from statemachines.adapter.sessions import advice
 from statemachines.adapter.workspace import Workspace
+from statemachines_claude.calls import own_program
 from statemachines_claude.events import PASS, Answer
 from statemachines_claude.setup.installation import Installation, worktree_is_guarded
 
 if TYPE_CHECKING:
-    from statemachines.adapter.tasks import DispatchView, InFlight, Scene
+    from statemachines.adapter.tasks import DispatchView, InFlight, Scene, TaskView
+
+_ON_LAUNCH = "Call Agent with `agent` as subagent_type and `prompt` as it stands. Its result brings the next step."
+_ON_DONE = "Tell the user. If they want it committed, use `task commit`, not git."
+ON_STOP = (
+    "Do as the fix says, then advance. Run an operator's command with Bash, alone: that asks the user, who decides. "
+    "If they decline, report the task blocked."
+)
+
+
+def brief(view: "TaskView") -> dict[str, object]:
+    """A task's state, its next step, and the handle of the worker to launch."""
+    said: dict[str, object] = {"id": view.id, "state": view.state, "launch": None}
+    if view.launch:
+        return said | launching(view.launch.dispatch, view.launch.agent)
+    if view.waiting:
+        return said | stopped_by(view.waiting)
+    if view.state == "DONE":
+        return said | {"report": view.report, "next": _ON_DONE}
+    return said | {"next": "\n".join(view.next)} | ({"checkpoint": view.checkpoint} if view.checkpoint else {})
+
+
+def launching(dispatch: str, agent: str) -> dict[str, object]:
+    return {"launch": {"dispatch": dispatch, "agent": agent, "prompt": advice.tag(dispatch)}, "next": _ON_LAUNCH}
+
+
+def stopped_by(reasons: Iterable[Reason]) -> dict[str, object]:
+    waiting = [{"code": reason.code, "message": reason.message, "fix": reason.fix} for reason in reasons]
+    return {"launch": None, "waiting": waiting, "next": ON_STOP}
+
+
+def in_the_sandbox() -> str:
+    program = shlex.join(own_program())
+    return (
+        "The sandbox is on, and the statemachines tools run outside it. So move tasks with Bash instead: "
+        f"`{program} task start 'OBJECTIVE' --write PATH`, and `{program} task advance --id TASK` after each worker."
+    )
 
 
 def at_start(scene: "Scene") -> str:
@@ -32,29 +72,31 @@ def at_stop(scene: "Scene") -> str:
 def on_interrupted(flights: "Iterable[InFlight]") -> str:
     return "\n".join(
         f"The worker of task {task} was interrupted, so its dispatch is still CLAIMED. "
-        f"To go on, run this in a terminal of your own: {advice.recover(task)}"
+        f"To go on, have Claude run this, or run it yourself: {advice.recover(task)}"
         for task in dict.fromkeys(flight.dispatch.task for flight in flights)
     )
 
 
-def on_stranded_worktree(workspace: Workspace) -> Answer:
+def on_stranded_worktree(workspace: Workspace) -> str:
     """Claude Code itself would say only that a server is not connected."""
     if workspace.root == workspace.main_root:
-        return PASS
+        return ""
     main = Installation(workspace.main_root)
     reason = main.guard and main.transport == "mcp" and worktree_is_guarded(workspace.root, main.transport)
-    text = f"statemachines: {reason.message}. Run this, then start a new session: {reason.fix}" if reason else ""
-    return Answer(to_agent=text, to_user=text)
+    return f"statemachines: {reason.message}. Run this, then start a new session: {reason.fix}" if reason else ""
 
 
 def on_settled(views: "Iterable[DispatchView | None]") -> Answer:
-    lines = [
-        f"Dispatch {view.id} is {view.state}{f' ({view.diagnosis})' if view.diagnosis else ''}. "
-        f"Next: {advice.advance(view.task)}"
-        for view in views
-        if view
-    ]
+    lines = [f"{_outcome(view)} Next: {advice.advance(view.task)}" for view in views if view]
     return Answer(to_agent="\n".join(lines)) if lines else PASS
+
+
+def on_advanced(ended: "DispatchView", then: dict[str, object]) -> Answer:
+    return Answer(to_agent=f"{_outcome(ended)} The task was advanced: {json.dumps(then, ensure_ascii=False)}")
+
+
+def _outcome(view: "DispatchView") -> str:
+    return f"Dispatch {view.id} is {view.state}{f' ({view.diagnosis})' if view.diagnosis else ''}."
 
 
 def _next(scene: "Scene") -> str:

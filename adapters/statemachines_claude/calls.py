@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -45,6 +46,27 @@ class Call:
         asks_for_help = rest <= {"-h", "--help", "--version"} and (rest or not self.name or fronts.is_group(self.name))
         return Caller.READER if asks_for_help else fronts.caller_of(self.arguments)
 
+    @cached_property
+    def verb(self) -> "fronts.Verb[..., object] | None":
+        return fronts.verb_of(self.arguments)
+
+    @property
+    def takes_up(self) -> bool:
+        return self.caller is Caller.AGENT and self.verb is not None and self.verb.declared.takes_up
+
+    @property
+    def is_a_decision(self) -> bool:
+        """A person's, and all there to be seen in its words. A file could say anything, and change once approved."""
+        if self.caller is not Caller.PERSON or self.verb is None or not self.verb.declared.is_a_decision:
+            return False
+        options = {word.partition("=")[0] for word in self.arguments}
+        return not options & fronts.options_with_files(self.verb) and all(map(str.isprintable, self.arguments))
+
+    @property
+    def may_run_checks(self) -> bool:
+        """A verb that can tell of a check's progress, or a command that is no verb, such as `verify`."""
+        return "on_progress" in self.verb.signature.parameters if self.verb else self.name == "verify"
+
     @property
     def creates(self) -> bool:
         return self.name in ("task init", "task start")
@@ -70,19 +92,20 @@ def calls_in(event: Event) -> list[Call]:
     return [call for words in shell.commands(line) for call in _of_command(words)]
 
 
-def is_plain_call(event: Event) -> bool:
-    """Whether the tool use is one call on our own program, and nothing else."""
-    if event.tool_name != "Bash":
-        return event.tool_name.startswith(TOOL_PREFIX)
-    first, *rest = shell.plain(event.argument("command")) or [""]
-    if _is_ours(first, PROGRAM):
-        return True
+def call_by(words: list[str]) -> Call | None:
+    """The call that these words make, if their program is certainly our own."""
+    first, *rest = words
     as_module = rest[:2] == ["-m", PROGRAM] or rest[:3] == ["-P", "-m", PROGRAM]
-    return as_module and (first == sys.executable or any(_is_ours(first, name) for name in ("python", "python3")))
+    is_our_python = first == sys.executable or any(_is_ours(first, name) for name in ("python", "python3"))
+    if _is_ours(first, PROGRAM):
+        return Call(tuple(rest))
+    return Call(tuple(rest[rest.index(PROGRAM) + 1 :])) if as_module and is_our_python else None
 
 
-def only_reads(event: Event) -> bool:
-    return is_plain_call(event) and all(call.caller is Caller.READER and not call.outputs for call in calls_in(event))
+def own_program() -> list[str]:
+    """The words that run this installation, whatever is on a shell's PATH."""
+    script = shutil.which(PROGRAM, path=os.path.dirname(sys.executable))
+    return [script] if script else [sys.executable, "-P", "-m", PROGRAM]
 
 
 def _is_ours(word: str, name: str) -> bool:

@@ -1,5 +1,6 @@
 """How a worker ended, and what it used. The client says "completed" of a worker that it cut off, too."""
 
+import html
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -38,11 +39,12 @@ _TOKEN_KINDS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input
 
 @frozen(kw_only=True)
 class WorkerEnding:
-    """What the client reported of a worker's end. The worker's own words are kept only as a hash."""
+    """What the client reported of a worker's end. Unless it is a handoff, the reply is kept only as a hash."""
 
     agent_id: str
     cut_off: str | None
     response_sha256: str
+    reply: str = ""
     duration_ms: int | None = None
     tool_calls: int | None = None
     last_tokens: int | None = None
@@ -59,6 +61,7 @@ def of_response(response: object) -> WorkerEnding:
         agent_id=text_at(response, "agentId"),
         cut_off=_joined(_faults(response)),
         response_sha256=_hash(response),
+        reply=text_at(response, "handbackReport", "text") or _own_words(response),
         duration_ms=_count(at(response, "totalDurationMs")),
         tool_calls=_count(at(response, "totalToolUseCount")),
         last_tokens=_count(at(response, "totalTokens")),
@@ -125,6 +128,13 @@ def _faults(response: object) -> Iterator[Diagnosis | None]:
         yield from (_diagnosis(text_at(block, "text")) for block in content[:head] + content[len(content) - tail :])
 
 
+def _own_words(response: object) -> str:
+    content = at(response, "content")
+    head, tail = (_count(at(response, key)) or 0 for key in ("harnessNoteCount", "harnessTailCount"))
+    blocks = content[head : len(content) - tail] if isinstance(content, list) else []
+    return "\n".join(text_at(block, "text") for block in blocks)
+
+
 def _marked(fields: object) -> Iterator[Diagnosis]:
     if at(fields, "turnLimit") is not None:
         yield Diagnosis.TURN_LIMIT
@@ -142,6 +152,7 @@ def _of_notification(text: str, origin: object) -> WorkerEnding:
         agent_id=_tag(text, "task-id"),
         cut_off=_joined(faults),
         response_sha256=_hash(text),
+        reply=html.unescape(_tag(text, "result")),
         duration_ms=_figure(text, "duration_ms"),
         tool_calls=_figure(text, "tool_uses"),
         last_tokens=_figure(text, "subagent_tokens"),

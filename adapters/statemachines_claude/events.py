@@ -129,14 +129,22 @@ class Answer:
     """Denies a tool call or a stop."""
     to_agent: str = ""
     to_user: str = ""
+    question: str = ""
+    """Has the client ask the user whether the tool call may go ahead. Where it cannot ask, that is a denial."""
+    instead: Mapping[str, Any] | None = None
+    """The input that the tool is to get, in place of the agent's."""
 
     def as_json(self, event_name: str) -> str:
         output: dict[str, object] = {}
-        specific = {"additionalContext": self.to_agent} if self.to_agent else {}
+        specific: dict[str, object] = {"additionalContext": self.to_agent} if self.to_agent else {}
+        if self.instead is not None:
+            specific["updatedInput"] = self.instead
         if self.objection and event_name == "Stop":
             output |= {"decision": "block", "reason": self.objection}
         elif self.objection:
             specific |= {"permissionDecision": "deny", "permissionDecisionReason": self.objection}
+        elif self.question:
+            specific |= {"permissionDecision": "ask", "permissionDecisionReason": self.question}
         if specific:
             output["hookSpecificOutput"] = {"hookEventName": event_name, **specific}
         if self.to_user:

@@ -8,8 +8,8 @@ from statemachines import Failure, InvalidInput, Project, Reason, Refused, Unava
 from statemachines.adapter import Command, as_failure, fronts
 from statemachines.adapter.workspace import FOLDER, PROJECT, Workspace
 from statemachines_claude import events, reactions
-from statemachines_claude.calls import only_reads
 from statemachines_claude.events import PASS, PRE_TOOL_USE, Answer, Event, text_at
+from statemachines_claude.guard.lines import only_reads
 from statemachines_claude.guard.places import Places
 from statemachines_claude.guard.uses import use_of
 

@@ -6,18 +6,19 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from statemachines import Project, Refused
-from statemachines.adapter import Blank, Caller, Command, objections, require
+from statemachines.adapter import Blank, Command, deferred, objections, require
 from statemachines.adapter.sessions import may_be_bound
 from statemachines_claude import briefing, layout
 from statemachines_claude.calls import calls_in
 from statemachines_claude.events import LAUNCH_TOOLS, PASS, Answer, Event, text_at
-from statemachines_claude.guard import any_session
+from statemachines_claude.guard import any_session, decisions, sandbox
 from statemachines_claude.guard.uses import Actor, Use
 
 if TYPE_CHECKING:
-    from statemachines_claude.workers import Workers
-
-_TAKES_UP = {"task advance", "task init", "task reserve", "task resume", "task start"}
+    from statemachines.adapter.tasks import DispatchView
+    from statemachines_claude import workers
+else:
+    globals().update(deferred(__package__, "workers"))
 
 
 def concerns_us(event: Event) -> bool:
@@ -35,18 +36,25 @@ def concerns_us(event: Event) -> bool:
 
 
 def before_tool(project: Project, use: Use) -> Answer:
-    if workers := _workers(project, use.event):
-        workers.admit(use)
+    event = use.event
+    if found := _workers(project, event):
+        if (answer := found.admit(use)) is not PASS:
+            return answer
     else:
         require(objections(any_session.RULES, Actor(project), use))
+    if call := decisions.decision_in(use):
+        return decisions.question_about(project, call)
+    runs_checks = event.tool_name == "Bash" and any(call.may_run_checks for call in use.calls)
+    if runs_checks and sandbox.is_on(project.workspace.root):  # where a check ends with the call that started it
+        return Answer(instead=event.tool_input | {"timeout": 1000 * layout.LONGEST_WAIT_SECONDS})
     return PASS
 
 
 def after_tool(project: Project, event: Event) -> Answer:
-    if workers := _workers(project, event):
-        return briefing.on_settled([workers.returned()])
+    if found := _workers(project, event):
+        return _after_worker(project, event, view) if (view := found.returned()) else PASS
     for call in calls_in(event):
-        if call.name not in _TAKES_UP or call.caller is not Caller.AGENT:
+        if not call.takes_up:
             continue
         if ids := call.values("--id") or _tasks_shown(project, event.output):
             with suppress(Refused):  # the task has ended already, or is another project's
@@ -57,34 +65,53 @@ def after_tool(project: Project, event: Event) -> Answer:
     return PASS
 
 
+def _after_worker(project: Project, event: Event, ended: "DispatchView") -> Answer:
+    """Take the task's next steps, which saves the coordinator a request. A hook is outside the client's sandbox."""
+    scene = project.tasks.scene(event.session_id)
+    if scene is None or scene.in_flight or sandbox.is_on(project.workspace.root):
+        return briefing.on_settled([ended])
+    try:
+        return briefing.on_advanced(ended, briefing.brief(project.tasks.advance(ended.task)))
+    except Refused as refusal:
+        return briefing.on_advanced(ended, {"id": ended.task, **briefing.stopped_by(refusal.reasons)})
+
+
 def after_failure(project: Project, event: Event) -> Answer:
     """An interrupt proves nothing about the worker, so it settles nothing."""
-    if (workers := _workers(project, event)) is None:
+    if (found := _workers(project, event)) is None:
         return PASS
     if event.is_interrupt:
-        return Answer(to_user=briefing.on_interrupted(workers.interrupted()))
-    return briefing.on_settled([workers.failed()])
+        return Answer(to_user=briefing.on_interrupted(found.interrupted()))
+    return briefing.on_settled([found.failed()])
 
 
 def after_batch(project: Project, event: Event) -> Answer:
-    workers = _workers(project, event)
-    return briefing.on_settled(workers.never_started()) if workers else PASS
+    found = _workers(project, event)
+    return briefing.on_settled(found.never_started()) if found else PASS
 
 
 def between_turns(project: Project, event: Event) -> Answer:
     """A prompt only gives the occasion to look at the client's records. Its text is never read."""
-    if (workers := _workers(project, event)) and workers.catch_up():
-        workers = _workers(project, event)
-    if workers is None:
-        return briefing.on_stranded_worktree(project.workspace) if event.hook_event_name == "SessionStart" else PASS
-    stranded = briefing.on_interrupted(workers.interrupted())
-    match event.hook_event_name:
-        case "SessionStart":
-            told = f"\nThe user has been told: {stranded}" if stranded else ""
-            return Answer(to_agent=briefing.at_start(workers.scene) + told, to_user=stranded)
-        case "Stop" if not event.stop_hook_active:
-            return Answer(objection=briefing.at_stop(workers.scene), to_user=stranded)
-    return Answer(to_user=stranded)
+    if (found := _workers(project, event)) and found.catch_up():
+        found = _workers(project, event)
+    if event.hook_event_name == "SessionStart":
+        return _at_start(project, found)
+    if found is None:
+        return PASS
+    reminds = event.hook_event_name == "Stop" and not event.stop_hook_active
+    stranded = briefing.on_interrupted(found.interrupted())
+    return Answer(objection=briefing.at_stop(found.scene) if reminds else "", to_user=stranded)
+
+
+def _at_start(project: Project, found: "workers.Workers | None") -> Answer:
+    told = [briefing.in_the_sandbox()] if sandbox.is_on(project.workspace.root) else []
+    if found is None:
+        stranded = briefing.on_stranded_worktree(project.workspace)
+        told += [stranded] if stranded else []
+    else:
+        stranded = briefing.on_interrupted(found.interrupted())
+        told += [briefing.at_start(found.scene), *([f"The user has been told: {stranded}"] if stranded else [])]
+    return Answer(to_agent="\n".join(told), to_user=stranded)
 
 
 TO_OTHER_EVENTS: dict[str, Callable[[Project, Event], Answer]] = {
@@ -95,13 +122,11 @@ TO_OTHER_EVENTS: dict[str, Callable[[Project, Event], Answer]] = {
 }
 
 
-def _workers(project: Project, event: Event) -> "Workers | None":
+def _workers(project: Project, event: Event) -> "workers.Workers | None":
     """None for a session with no task, which then loads none of the tasks' tables."""
     if not (event.tag or may_be_bound(project, event.session_id)):
         return None
-    from statemachines_claude.workers import Workers
-
-    return Workers.of(project, event)
+    return workers.Workers.of(project, event)
 
 
 def _tasks_shown(project: Project, output: str) -> list[str]:

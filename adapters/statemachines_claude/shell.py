@@ -1,7 +1,6 @@
-"""Reads a shell command line, without running it, to answer two questions.
+"""Finds the commands in any shell line, even one that is broken off, without running it.
 
-`plain` is exact: it gives the words of a line only if the shell would do nothing but run them. `commands` is a best
-effort to find every simple command in any line; a shell can always hide one from it.
+This is a best effort, on which only denials rest: a shell can always hide a command. `plain.py` is exact.
 """
 
 import re
@@ -10,8 +9,6 @@ from collections.abc import Iterator
 MAX_DEPTH = 8
 
 _SINGLE = r"'[^']*+'"
-_PLAIN_WORD = rf"""(?:[\w@%+=:,./-]|[^\x00-\x7f]|{_SINGLE}|"(?:[^"\\$`]|\\.)*+"|\\[^\n])++"""
-_PLAIN_LINE = re.compile(rf"[ \t\n]*+{_PLAIN_WORD}(?:(?:\\\n)*+[ \t](?:[ \t]|\\\n)*+{_PLAIN_WORD})*+[ \t\n]*+", re.S)
 _LITERAL_TEXT = r"\$\(cat <<'(?:EOF|END)'\n(?:[^\n]*+\n)*?(?:EOF|END)\n\s*+\)"  # how agents pass a commit message
 _DOUBLE = rf'"(?:(?-x:{_LITERAL_TEXT})|[^"\\]|\\.)*+"'
 _QUOTED = re.compile(rf"{_SINGLE}|{_DOUBLE}|\\.", re.S)
@@ -29,13 +26,6 @@ _SUBSTITUTION = re.compile(r"(?<!\\)(?:\$\((.*)|`([^`]*+)`)", re.S)
 _SHELLS = {"bash", "dash", "eval", "ksh", "sh", "zsh"}
 
 
-def plain(line: str) -> list[str] | None:
-    """The words of one command with no pipe, redirection, substitution, wildcard, variable or chaining."""
-    if "\0" in line or not _PLAIN_LINE.fullmatch(line):
-        return None
-    return [_unquoted(token["word"]) for token in _TOKEN.finditer(line) if token["word"]]
-
-
 def commands(line: str, depth: int = 0) -> Iterator[list[str]]:
     """The words of each simple command, those in substitutions and in scripts given to a shell included."""
     if depth > MAX_DEPTH:
@@ -47,7 +37,7 @@ def commands(line: str, depth: int = 0) -> Iterator[list[str]]:
     while token := _TOKEN.search(line, position):
         position = token.end()
         if word := token["word"]:
-            words += [] if redirected else [_unquoted(word)]
+            words += [] if redirected else [unquoted(word)]
             scripts += _substitutions(word)
         elif token["marker"]:
             markers.append((token["marker"], words))
@@ -84,7 +74,7 @@ def _substitutions(word: str) -> list[str]:
     return [found[1] or found[2] or "" for text in doubles for found in _SUBSTITUTION.finditer(text)]
 
 
-def _unquoted(word: str) -> str:
+def unquoted(word: str) -> str:
     return _QUOTED.sub(lambda found: _meaning(found[0]), word)
 
 

@@ -7,9 +7,8 @@ from statemachines import Project, Reason, Refused
 from statemachines.adapter import objections, require
 from statemachines.adapter.sessions import advice
 from statemachines.adapter.tasks import CLAIMED, DispatchView, InFlight, Scene, reserved_for
-from statemachines.adapter.workspace import inside
-from statemachines_claude import endings
-from statemachines_claude.events import PRE_TOOL_USE, Event, at, text_at
+from statemachines_claude import endings, launches
+from statemachines_claude.events import PASS, PRE_TOOL_USE, Answer, Event, at, text_at
 from statemachines_claude.guard import bound_session
 from statemachines_claude.guard.uses import Actor, Use
 from statemachines_claude.records import Records
@@ -27,27 +26,35 @@ class Workers:
     def of(cls, project: Project, event: Event) -> Self | None:
         """None for a free session. Launching a reserved worker binds one, or nothing would hold that worker."""
         scene = project.tasks.scene(event.session_id)
-        launches = event.hook_event_name == PRE_TOOL_USE and event.tag and not event.agent_id
-        if scene is None and launches and (task := reserved_for(project, event.tag)):
+        is_launch = event.hook_event_name == PRE_TOOL_USE and event.tag and not event.agent_id
+        if scene is None and is_launch and (task := reserved_for(project, event.tag)):
             project.tasks.bind(task, event.session_id)
             scene = project.tasks.scene(event.session_id)
         return cls(project, scene, event) if scene else None
 
-    def admit(self, use: Use) -> None:
+    def admit(self, use: Use) -> Answer:
         """Refuse a tool use that the guard objects to, and record what one that it passes means for the dispatches."""
-        actor = Actor(self._project, self.scene, self._identify() if self._event.agent_id else None)
+        event = self._event
+        actor = Actor(self._project, self.scene, self._identify() if event.agent_id else None)
         require(objections(bound_session.RULES, actor, use))
-        if self._event.is_launch:
-            self._claim()
-        elif use.calls and not self._event.agent_id:
+        if event.is_launch:
+            return launches.of_a_reader(event) or self._launch()
+        if use.calls and not event.agent_id:
             self.catch_up()
+        return PASS
 
-    def _claim(self) -> None:
+    def _launch(self) -> Answer:
+        flight = self._tagged()
+        answer = launches.of_a_worker(self._project, flight, self._event)  # first, so that a failure claims nothing
+        self._claim(flight)
+        return answer
+
+    def _claim(self, flight: InFlight) -> None:
         """Claim the dispatch that an Agent call names. A refusal fails it, unless something else has claimed it."""
-        event, flight = self._event, self._tagged()
+        event = self._event
         id, role = flight.dispatch.id, event.argument("subagent_type") or "general-purpose"
         try:
-            require(runs_in_the_checkout(flight, event))
+            require(launches.runs_in_the_checkout(flight, event))
             self._project.dispatches.claim(id, event.session_id, event.tool_use_id, role=role)
         except Refused as refusal:
             if flight.state is CLAIMED and self._claimed.get(event.tool_use_id) is not flight:
@@ -129,7 +136,12 @@ class Workers:
             return dispatches.fail(id, endings.Diagnosis.UNRECOGNISED.value)
         usage = endings.usage(ending, self._records)
         return dispatches.complete(
-            id, ending.agent_id, usage, cut_off=ending.cut_off, response_sha256=ending.response_sha256
+            id,
+            ending.agent_id,
+            usage,
+            cut_off=ending.cut_off,
+            response_sha256=ending.response_sha256,
+            reply=ending.reply,
         )
 
     def _tagged(self) -> InFlight:
@@ -146,9 +158,3 @@ def _launched_before(flight: InFlight) -> Reason:
     """The refusal to launch a dispatch a second time."""
     fact = f"{flight.dispatch.id} is no longer reserved, and a dispatch is launched once"
     return Reason.mended_by("dispatch-required", fact, *advice.wait_or_recover(flight.dispatch.task))
-
-
-def runs_in_the_checkout(flight: InFlight, event: Event) -> Iterator[Reason]:
-    """A worker runs in its task's checkout, not in a copy."""
-    if event.tool_input.get("isolation") or inside(flight.checkout, event.argument("cwd")) != ".":
-        yield Reason("dispatch-required", f"the worker must run in {flight.checkout}, with no isolation or cwd")

@@ -1,9 +1,9 @@
 """Tasks and their dispatches, for an adapter whose client launches the workers."""
 
-from statemachines.evidence.policy import ModelProfile, Risk
+from statemachines.evidence.policy import ModelProfile, Risk, Settings
 from statemachines.operations.project import Project
 from statemachines.operations.tasks.sessions import InFlight, Scene
-from statemachines.operations.tasks.views import DispatchView
+from statemachines.operations.tasks.views import DispatchView, TaskView
 from statemachines.tasks.documents import roles
 from statemachines.tasks.machines.dispatch import CLAIMED, DISPATCH, RESERVED
 from statemachines.tasks.model import Task
@@ -11,8 +11,8 @@ from statemachines.tasks.task.table import TASK
 
 # fmt: off
 __all__ = [
-    "CLAIMED", "RESERVED", "DispatchView", "InFlight", "ModelProfile", "Risk", "Scene", "Task", "claimed_in",
-    "find_task", "reserved_for", "roles",
+    "CLAIMED", "RESERVED", "DispatchView", "InFlight", "ModelProfile", "Risk", "Scene", "Settings", "Task",
+    "TaskView", "claimed_in", "find_task", "reserved_for", "roles",
 ]
 # fmt: on
 

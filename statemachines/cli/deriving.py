@@ -45,15 +45,17 @@ class VerbCommand(Command):
             params=[_parameter(each) for each in verb.parameters],
             callback=self._perform,
             help=inspect.getdoc(verb.call),
-            epilog="\n\n".join(f"\b\nA sample for {_flag(each)}:\n{indent(each.arg.sample, '  ')}" for each in samples),
+            epilog="\n\n".join(
+                f"\b\nA sample for {flag_of(each)}:\n{indent(each.arg.sample, '  ')}" for each in samples
+            ),
             caller=declared.caller,
             for_a_person=declared.for_a_person,
         )
-        self._verb, self._service, self._texts = verb, service, texts
+        self.verb, self._service, self._texts = verb, service, texts
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Lets an option take several paths in a row, as a shell's wildcard gives them."""
-        flags = [_flag(each) for each in self._verb.parameters if each.arg.form is Form.PATHS]
+        flags = [flag_of(each) for each in self.verb.parameters if each.arg.form is Form.PATHS]
         spread: list[str] = []
         for word in args:
             follows_a_path = len(spread) > 1 and spread[-2] in flags and not word.startswith("-")
@@ -64,7 +66,7 @@ class VerbCommand(Command):
             return super().parse_args(ctx, args)
 
     def _perform(self, **typed: Any) -> None:
-        verb, source = self._verb, click.get_current_context().get_parameter_source
+        verb, source = self.verb, click.get_current_context().get_parameter_source
         given = {name: value for name, value in typed.items() if source(name) is not click.core.ParameterSource.DEFAULT}
         if empty := [
             each for each in verb.parameters if given.get(each.name, ()) is None and each.arg.form is not Form.JSON
@@ -86,7 +88,7 @@ class VerbCommand(Command):
         show(answer, lambda: describe(result))
 
 
-def _flag(parameter: Parameter) -> str:
+def flag_of(parameter: Parameter) -> str:
     return parameter.arg.flag or f"--{parameter.name.replace('_', '-')}"
 
 
@@ -99,7 +101,7 @@ def _parameter(parameter: Parameter) -> click.Parameter:
     is_choice = get_origin(kind) is Literal or (isinstance(kind, type) and issubclass(kind, Enum))
     choices = click.Choice(documents.dump(get_args(kind) or list(kind))) if is_choice else None
     return click.Option(
-        [_flag(parameter), parameter.name],
+        [flag_of(parameter), parameter.name],
         type=DOCUMENT if arg.form is Form.DOCUMENT else choices or (kind if kind in (int, float, bool) else str),
         callback=_READERS.get(arg.form),
         is_flag=kind is bool or None,

@@ -1,5 +1,6 @@
 """`statemachines task`, and how tasks, dispatches and jobs read."""
 
+import os
 from collections.abc import Iterable, Sequence
 from shlex import join
 
@@ -7,6 +8,7 @@ from statemachines.cli.deriving import Texts, Verbs
 from statemachines.cli.output import columns, format_reasons
 from statemachines.evidence.wording import listing
 from statemachines.kernel import codec, documents
+from statemachines.operations.clients import BRIEF
 from statemachines.operations.tasks.verbs import Tasks
 from statemachines.operations.tasks.views import (
     Binding,
@@ -19,12 +21,16 @@ from statemachines.operations.tasks.views import (
     TaskView,
     Telemetry,
 )
+from statemachines.tasks.advice import tag
 from statemachines.tasks.facts import Evidence
 
 DISPATCHES_SHOWN = 8
 
 
 def _task(view: TaskView) -> str:
+    if view.launch and os.environ.get(BRIEF):
+        launch = f"Launch {view.launch.agent} with this prompt: {tag(view.launch.dispatch)}"
+        return f"Task {view.id} is {view.state}\n{columns([('Objective', view.objective)])}\n\n{launch}"
     budget = view.budget
     kept = ", ".join(f"{count} {slot}" for slot, count in budget.protected.items() if count)
     spend = budget.summary

@@ -68,3 +68,5 @@ class Settings:
     required_checks: tuple[Name, ...] = ()
     checks: dict[Name, CheckSettings] = Factory(dict)
     store: Text | None = None
+    allowed_tools: tuple[Text, ...] = ()
+    """Names of MCP tools that every role may use, in which `*` stands for any text."""

@@ -1,19 +1,26 @@
 """Makes tools of the verbs' declarations."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import Any
 
 import attrs
 
-from statemachines.mcp.tool import Tool, described
+from statemachines.mcp.tool import PROGRESS, Tool, described
 from statemachines.operations.declaration import Caller, Service, Verb, verbs_of
 from statemachines.operations.project import Project
 from statemachines.operations.tasks.verbs import Tasks
 
+PAGE_CHARACTERS = 20_000
+"""Clients cut a longer result short, or move it to a file."""
 
-def tools_of(group: str, service: type[Service[Any]]) -> Iterator[Tool[Any]]:
+Present = Callable[[Any], object]
+
+
+def tools_of(
+    group: str, service: type[Service[Any]], without: Collection[str] = (), present: Present | None = None
+) -> Iterator[Tool[Any]]:
     """One for each verb that says what a model is to be told of it. No verb of a host's or a person's may."""
     for name, verb in verbs_of(service).items():
         if (declared := verb.declared).tool:
@@ -27,18 +34,24 @@ def tools_of(group: str, service: type[Service[Any]]) -> Iterator[Tool[Any]]:
                     metadata=described(each.arg.help),
                 )
                 for each in verb.parameters
-                if each.name not in declared.not_for_models
+                if each.name not in (*declared.not_for_models, *without)
             }
             takes = attrs.make_class(name, fields, frozen=True, kw_only=True)
             tool = f"{group}_{name.replace('-', '_')}"
-            yield Tool(tool, declared.tool, takes, partial(_perform, verb, service), declared.caller is Caller.READER)
+            run = partial(_perform, verb, service, present)
+            yield Tool(tool, declared.tool, takes, run, declared.caller is Caller.READER)
 
 
-def task_tools() -> Iterator[Tool[Any]]:
-    return tools_of("task", Tasks)
+def task_tools(without: Collection[str] = (), present: Present | None = None) -> Iterator[Tool[Any]]:
+    """No tool takes the arguments in `without`. `present` may give another answer for a verb's result, or None."""
+    return tools_of("task", Tasks, without, present)
 
 
-def _perform(verb: Verb[..., Any], service: type[Service[Any]], project: Project, arguments: Any) -> object:
-    given = attrs.asdict(arguments, recurse=False)
-    result, adds = verb.perform(service(project.context), given), verb.declared.tool_adds
+def _perform(
+    verb: Verb[..., Any], service: type[Service[Any]], present: Present | None, project: Project, arguments: Any
+) -> object:
+    given, adds = attrs.asdict(arguments, recurse=False), verb.declared.tool_adds
+    result = verb.perform(service(project.context), given, on_progress=PROGRESS.get(), page_characters=PAGE_CHARACTERS)
+    if present and (answer := present(result)):
+        return answer
     return {**verb.answer(result, given), **(adds(project.context, result) if adds else {})}

@@ -1,13 +1,18 @@
 """What the server serves. An adapter's entry point in `statemachines.tools` is a function that gives some of these."""
 
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from typing import Any, Generic, TypeVar
 
 from attrs import frozen
 
+from statemachines.operations.declaration import Progress
 from statemachines.operations.project import Project
 
 A = TypeVar("A")
+
+PROGRESS: ContextVar[Progress | None] = ContextVar("progress", default=None)
+"""While a tool runs, this tells its client of a running check."""
 
 
 @frozen
@@ -15,6 +20,7 @@ class Tool(Generic[A]):
     """A tool for the model. It is served only when its set is asked for, with `--tools SET`.
 
     The record `takes` gives its schema and checks its arguments. `run` gives a record or a dict, or raises a `Failure`.
+    Text that it gives is sent as it is.
     """
 
     name: str
@@ -22,6 +28,8 @@ class Tool(Generic[A]):
     takes: type[A]
     run: Callable[[Project, A], object]
     read_only: bool = False
+    meta: Mapping[str, Any] | None = None
+    """Hints that only some clients read."""
 
 
 @frozen

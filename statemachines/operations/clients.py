@@ -10,6 +10,9 @@ from statemachines.kernel.errors import Reason, Refused
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoints
 
+BRIEF = "STATEMACHINES_BRIEF"
+"""A variable for an adapter to set if it gives each worker its prompt. Commands then show only the dispatch's tag."""
+
 
 class Client(NamedTuple):
     name: str

@@ -122,6 +122,10 @@ class Declared:
     """The bad news in a result, for which the command exits 1."""
     for_a_person: tuple[str, str] | None = None
     """An argument and the value of it that makes the call a person's."""
+    takes_up: bool = False
+    """A session that calls it is then working on the task."""
+    is_a_decision: bool = True
+    """An agent may put a person's verb to that person. Not so one that attests what a worker did."""
     tool: str = ""
     """What a model is told of it. Without this it is no MCP tool."""
     not_for_models: tuple[str, ...] = ()

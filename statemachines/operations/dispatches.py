@@ -1,10 +1,12 @@
 """Dispatches, for whoever launches the workers. A repeated report changes nothing, so a lost reply is safe to retry."""
 
+import os
 from hashlib import sha256
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from attrs import evolve
 
+from statemachines.deferring import deferred
 from statemachines.kernel import documents
 from statemachines.kernel.documents import Text
 from statemachines.kernel.errors import InvalidInput, require
@@ -36,7 +38,13 @@ from statemachines.tasks.task.table import TASK
 from statemachines.tasks.vocabulary import Handoff, Kind, Review
 from statemachines.workspace import evidence
 
+if TYPE_CHECKING:
+    from statemachines.operations.tasks import prompts
+else:
+    globals().update(deferred(__package__, "tasks.prompts"))
+
 PERSON = Caller.PERSON
+attestation = verb(PERSON, is_a_decision=False)
 Id = Annotated[str, Arg("ID", "The dispatch.", flag="--dispatch")]
 Used = Annotated[Usage | Document | None, document("Any of durationMs, toolCalls, tokens, costUsd, model and effort.")]
 
@@ -53,7 +61,13 @@ class Dispatches(Service[M]):
         """The dispatch as it stands."""
         return self._view(id)
 
-    @verb(PERSON)
+    @method
+    def prompt(self, id: str, *, may_reply: bool = False) -> str:
+        """What to tell its worker. With `may_reply`, give the worker's last message to `complete` as `reply`."""
+        opened = open_task(self._context, self._context.journal.get(DISPATCH, id).data.task)[1]
+        return prompts.launch_of(self._context, opened, id, may_reply=may_reply).prompt
+
+    @attestation
     def claim(
         self,
         id: Id,
@@ -86,7 +100,7 @@ class Dispatches(Service[M]):
         commit(self._context, lambda ledger: dispatching.identify(ledger, task, id, event))
         return self._view(id)
 
-    @verb(PERSON)
+    @attestation
     def complete(
         self,
         id: Id,
@@ -95,12 +109,14 @@ class Dispatches(Service[M]):
         *,
         cut_off: str | None = None,
         response_sha256: str | None = None,
+        reply: str = "",
     ) -> DispatchView:
         """The worker has ended. Its handoff decides between COMPLETED and FAILED, unless it was cut off."""
         opened, current = self._opened(id)
         observed = _usage(usage, current)
         if self._context.journal.get(DISPATCH, id).state is not dispatch.CLAIMED:
             return self._settle(id, dispatch.Finish(agent_id=agent_id))
+        _keep_as_handoff(opened, current, reply)
         try:
             handoff, review = _read_handoff(opened, current)
         except InvalidInput as error:
@@ -121,7 +137,7 @@ class Dispatches(Service[M]):
         commit(self._context, settlement(opened, id, event), opened, runtime)
         return self._view(id)
 
-    @verb(PERSON)
+    @attestation
     def fail(self, id: Id, reason: Why, usage: Used = None) -> DispatchView:
         """The launch or the worker failed. Its slot stays spent."""
         state, current = self._context.journal.get(DISPATCH, id)
@@ -140,7 +156,7 @@ class Dispatches(Service[M]):
         """Give up a dispatch that was never claimed. Its slot stays spent."""
         return self._settle(id, dispatch.Cancel(reason))
 
-    @verb(PERSON)
+    @attestation
     def measure(
         self, id: Id, usage: Annotated[Usage | Document, document("durationMs or costUsd, or both.")]
     ) -> DispatchView:
@@ -174,6 +190,14 @@ class Dispatches(Service[M]):
 def _usage(given: Usage | Document | None, current: Dispatch) -> Usage:
     usage = Usage() if given is None else documents.load(Usage, given, "usage")
     return evolve(usage, effort=usage.effort or current.usage.effort)
+
+
+def _keep_as_handoff(opened: OpenedTask, current: Dispatch, reply: str) -> None:
+    """A worker's last message is its handoff if it states a status, unless the worker wrote the file itself."""
+    content = reply.encode(errors="replace")
+    file = Evidence(current.handoff_path, sha256(content).hexdigest())
+    if content and not os.path.lexists(opened.home / file.path) and handoff.read_handoff(file, content).status:
+        opened.write(file, content)
 
 
 def _read_handoff(opened: OpenedTask, current: Dispatch) -> tuple[Handoff | None, Review | None]:

@@ -5,6 +5,11 @@ from statemachines.kernel.errors import Blank, Command
 FILE = Blank("FILE")
 
 
+def tag(dispatch: str) -> str:
+    """What a worker's prompt begins with."""
+    return f"[NCCGS-DISPATCH:{dispatch}]"
+
+
 def task_command(task: str, verb: str, *arguments: object) -> Command:
     return Command.of("task", verb, "--id", task, *arguments)
 

@@ -1,23 +1,29 @@
 """The rules for every session, whether or not it has a task."""
 
 import os
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
 from statemachines import Reason
 from statemachines.adapter import Caller, Command, tasks
 from statemachines.adapter.workspace import FOLDER, Workspace
+from statemachines_claude.calls import TOOL_PREFIX, own_program
+from statemachines_claude.guard import sandbox
+from statemachines_claude.guard.decisions import decision_in
 from statemachines_claude.guard.places import Target
 from statemachines_claude.guard.uses import Actor, Use
 
 
 def commands_are_for_agents(_: Actor, use: Use) -> Iterator[Reason]:
-    """An agent runs only the commands that are declared for agents, and those that only read."""
+    """An agent runs only the commands that are declared for agents, and those that only read. It may ask for a decision."""
     for call in use.calls:
-        if call.caller not in (Caller.READER, Caller.AGENT):
+        if call.caller not in (Caller.READER, Caller.AGENT) and not decision_in(use):
             message = f"`statemachines {call.name}` is not among the commands that an agent may run"
             command = Command.of(*call.arguments, by="person")
-            yield Reason.mended_by("operator-only", message, "check its spelling; if it is right,", command)
+            way = "the user is asked if the main session runs it with Bash, alone; or else"
+            unknown = "check its spelling; if it is right,"
+            yield Reason.mended_by("operator-only", message, way if call.is_a_decision else unknown, command)
 
 
 def paths_are_not_protected(actor: Actor, use: Use) -> Iterator[Reason]:
@@ -41,7 +47,24 @@ def task_starts_where_the_session_is(actor: Actor, use: Use) -> Reason | None:
     return None
 
 
-RULES = (commands_are_for_agents, paths_are_not_protected, task_starts_where_the_session_is)
+def checks_stay_in_the_sandbox(actor: Actor, use: Use) -> Reason | None:
+    """While the client sandboxes its shell, tasks are moved only from that shell, so that their checks are held too."""
+    event, calls = use.event, [call for call in use.calls if call.may_run_checks]
+    if event.tool_name.startswith(TOOL_PREFIX):
+        fact = "this tool runs outside the sandbox"
+    elif event.tool_input.get("dangerouslyDisableSandbox"):
+        fact = "a check may have no more rights than the worker whose code it runs"
+    elif any("--background" in call.arguments for call in calls):
+        fact = "the sandbox ends a check along with the call that started it"
+    else:
+        return None
+    if not calls or not sandbox.is_on(actor.project.workspace.root):
+        return None
+    command = shlex.join([*own_program(), *calls[0].name.split()])
+    return Reason("sandbox-required", fact, f"run this with Bash, in the sandbox and the foreground: {command} ...")
+
+
+RULES = (commands_are_for_agents, paths_are_not_protected, task_starts_where_the_session_is, checks_stay_in_the_sandbox)
 
 
 def _is_own_evidence(actor: Actor, use: Use, target: Target) -> bool:

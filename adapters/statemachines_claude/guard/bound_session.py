@@ -1,16 +1,17 @@
 """The further rules for a session that is working on a task."""
 
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from statemachines import Reason
 from statemachines.adapter import Caller
 from statemachines.adapter.sessions import advice
 from statemachines.adapter.tasks import InFlight, find_task
-from statemachines.adapter.workspace import covers, ignores_case, inside
+from statemachines.adapter.workspace import FOLDER, PROJECT, covers, ignores_case, inside
 from statemachines_claude import layout
-from statemachines_claude.calls import is_plain_call, only_reads
 from statemachines_claude.guard import any_session
+from statemachines_claude.guard.lines import doubt_about, only_reads
 from statemachines_claude.guard.places import is_clients_note
 from statemachines_claude.guard.uses import EDIT_TOOLS, Actor, Use
 
@@ -19,7 +20,7 @@ _OTHER_ROUTES = {"EnterWorktree", "RemoteTrigger", "SendMessage", "Skill", "Team
 
 def worker_is_known(actor: Actor, use: Use) -> Reason | None:
     """A subagent does more than read only while the client's records tie it to a claimed dispatch."""
-    if use.event.agent_id and actor.worker is None and not only_reads(use.event):
+    if use.event.agent_id and actor.worker is None and not (only_reads(use.event) or _is_allowed(actor, use)):
         message = f"agent {use.event.agent_id} is not the worker of any dispatch in flight for {actor.task.id}"
         first = "stop; the coordinator goes on with:"
         return Reason.mended_by("worker-unknown", message, first, advice.advance(actor.task.id))
@@ -53,18 +54,18 @@ def paths_are_owned(actor: Actor, use: Use) -> Iterator[Reason]:
 
 
 def tool_suits_the_role(actor: Actor, use: Use) -> Reason | None:
-    """Only an implementation worker has a free shell and tools that the guard does not know."""
+    """Only an implementation worker has a free shell, and tools that neither the guard nor the project knows."""
     tool = use.event.tool_name
     is_judged_elsewhere = use.event.is_launch or tool in EDIT_TOOLS or tool in _OTHER_ROUTES
-    if actor.implements or is_judged_elsewhere or is_plain_call(use.event):
+    if actor.implements or is_judged_elsewhere or not (doubt := doubt_about(use.event)) or _is_allowed(actor, use):
         return None
+    fix = "use the tools that read, and statemachines' own"
     if tool == "Bash":
-        fix = (
-            "run one statemachines command per call, with no pipe, redirection, substitution, wildcard, cd or chaining"
-        )
-    else:
-        fix = "use the tools that read, and statemachines' own"
-    return Reason("tool-not-allowed", f"on {actor.task.id}, only an implementation worker has free use of {tool}", fix)
+        fix = "run only statemachines and commands that read, such as ls, grep, find and git diff; pipes are fine"
+    elif tool.startswith("mcp__"):
+        fix = f"the user can allow it, by naming it under allowedTools in {FOLDER}/{PROJECT}"
+    message = f"on {actor.task.id}, only an implementation worker has free use of {tool}: {doubt}"
+    return Reason("tool-not-allowed", message, fix)
 
 
 def commands_suit_the_role(actor: Actor, use: Use) -> Iterator[Reason]:
@@ -103,6 +104,13 @@ RULES = (
     commands_suit_the_role,
     session_stays_in_its_tree,
 )
+
+
+def _is_allowed(actor: Actor, use: Use) -> bool:
+    """The project names this tool of another MCP server."""
+    tool = use.event.tool_name
+    is_anothers = tool.startswith("mcp__") and not use.calls
+    return is_anothers and any(fnmatchcase(tool, name) for name in actor.project.workspace.settings().allowed_tools)
 
 
 def _owns(worker: InFlight, target: Path) -> bool:

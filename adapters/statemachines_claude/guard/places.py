@@ -28,6 +28,7 @@ class Places:
 
     def __init__(self, workspace: Workspace) -> None:
         self._settings = [str(workspace.root / name) for name in _SETTINGS]
+        self._settings.append(str(layout.client_home() / "settings.json"))  # a hook there could answer a prompt
         self._store = _real(workspace.store)
         self._folders = [workspace.folder / "evidence", workspace.folder, workspace.state_dir]
 

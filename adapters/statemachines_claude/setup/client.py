@@ -40,7 +40,7 @@ def is_recent(found: str | None) -> Reason | None:
 
 def setting(root: Path, *keys: str) -> tuple[Path | None, object]:
     """The value that applies in this project, and the file that gives it."""
-    personal = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude", "settings.json")
+    personal = layout.client_home() / "settings.json"
     for path in (root / layout.LOCAL_SETTINGS, root / layout.SHARED_SETTINGS, personal):
         with suppress(InvalidInput, OSError):  # the client skips such a file too
             if (value := at(entries.load(path), *keys)) is not None:

@@ -53,7 +53,7 @@ def is_complete(here: Installation) -> Iterator[Reason]:
     missing += [path for path in texts.PATHS if not (here.root / path).is_file()]
     if here.guard and here.guard.get("onFailure") != "block":
         missing.append(f"onFailure on the {PRE_TOOL_USE} hook")
-    if here.transport is Transport.MCP and not entries.runs_us(here.server, ["mcp"]):
+    if here.transport is Transport.MCP and not entries.runs_us(here.server, entries.SERVE):
         missing.append(f"our server in {layout.SERVERS}")
     if missing:
         yield Reason.mended_by("not-installed", f"missing: {', '.join(missing)}", here.reinstall)

@@ -2,6 +2,8 @@
 
 import copy
 import os
+import re
+import shlex
 import sys
 from collections.abc import Iterator
 from enum import StrEnum
@@ -9,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from statemachines import InvalidInput
-from statemachines.adapter import documents
+from statemachines.adapter import BRIEF, documents
+from statemachines.adapter.workspace import FOLDER
 from statemachines_claude import layout, shell
-from statemachines_claude.calls import HOOK_MODULE, PROGRAM, SERVER, TOOL_PREFIX
+from statemachines_claude.calls import HOOK_MODULE, PROGRAM, SERVER, TOOL_PREFIX, own_program
 from statemachines_claude.events import PRE_TOOL_USE, TEMPLATE, at, text_at
 
 Json = dict[str, Any]
@@ -19,6 +22,12 @@ Json = dict[str, Any]
 FOREGROUND = "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"
 ENABLED = "enabledMcpjsonServers"
 TIMEOUT_SECONDS = 120
+SERVE = ["mcp", "--tools", "claude"]
+_ENVIRONMENT = {FOREGROUND: "1", BRIEF: "1", "BASH_MAX_TIMEOUT_MS": str(1000 * layout.LONGEST_WAIT_SECONDS)}
+_UNASKED = ("start", "advance", "widen", "init", "reserve", "resume", "report", "inspect", "list", "diff")
+"""The task verbs that need no permission. All that they can run is the project's own checks."""
+_HANDOFFS = f"Edit(/{FOLDER}/evidence/handoffs/**)"
+_OUR_COMMAND = re.compile(rf"Bash\((.*[/ ])?{PROGRAM}'? task ({'|'.join(_UNASKED)}) \*\)")
 _DIRECT_HOOK = ["-P", "-m", HOOK_MODULE]
 
 
@@ -43,6 +52,7 @@ def hooks(transport: Transport, shared: bool) -> dict[str, list[Json]]:
     }
     warm = {"type": "mcp_tool", "server": SERVER, "tool": layout.HOOK_TOOL, "input": TEMPLATE}
     usual = cold if transport is Transport.COMMAND else warm | {"timeout": TIMEOUT_SECONDS}
+    advancing = {"timeout": layout.LONGEST_WAIT_SECONDS, "statusMessage": "Checking the work"}
     all_but_harmless = f"^(?!({'|'.join(layout.HARMLESS_TOOLS)})$)"
     return {
         "SessionStart": [{"hooks": [cold]}],
@@ -50,7 +60,8 @@ def hooks(transport: Transport, shared: bool) -> dict[str, list[Json]]:
         # Only here must a failed hook block. On other events that would end the whole turn.
         PRE_TOOL_USE: [{"matcher": all_but_harmless, "hooks": [usual | {"onFailure": "block"}]}],
         "PostToolUse": [
-            {"matcher": f"^(Agent|{TOOL_PREFIX}.*)$", "hooks": [usual]},
+            {"matcher": "Agent", "hooks": [usual | advancing]},
+            {"matcher": f"^{TOOL_PREFIX}.*$", "hooks": [usual]},
             {"matcher": "Bash", "hooks": [usual | {"if": f"Bash(*{PROGRAM}*)"}]},
         ],
         "PostToolUseFailure": [{"matcher": "Agent", "hooks": [usual]}],
@@ -65,6 +76,11 @@ def runs_us(entry: object, arguments: list[str]) -> bool:
     given = at(entry, "args")
     words = [shell.program(text_at(entry, "command")), *(given if isinstance(given, list) else [])]
     return words[-len(arguments) - 1 :] == [PROGRAM, *arguments]
+
+
+def is_our_server(entry: object) -> bool:
+    given = at(entry, "args")
+    return isinstance(given, list) and "mcp" in given and runs_us(entry, given[given.index("mcp") :])
 
 
 def is_our_hook(handler: object) -> bool:
@@ -108,18 +124,42 @@ def _misshapen(document: object) -> Iterator[str]:
             yield f"hooks.{event} must be a list of objects that each have a list of hooks"
 
 
-def with_ours(settings: Json, transport: Transport, shared: bool) -> Json:
-    merged = without_ours(settings, foreground=None)
-    for event, groups in hooks(transport, shared).items():
-        merged.setdefault("hooks", {}).setdefault(event, []).extend(groups)
-    merged.setdefault("env", {})[FOREGROUND] = "1"
-    if transport is Transport.MCP and SERVER not in merged.setdefault(ENABLED, []):
-        merged[ENABLED].append(SERVER)
-    return merged
+def additions(transport: Transport, shared: bool) -> Json:
+    """All that we put in a settings file."""
+    programs = dict.fromkeys([PROGRAM] if shared else [PROGRAM, shlex.join(own_program())])
+    commands = [f"Bash({program} task {verb} *)" for program in programs for verb in _UNASKED]
+    has_server = transport is Transport.MCP
+    return {
+        "hooks": hooks(transport, shared),
+        "env": _ENVIRONMENT,
+        "permissions": {"allow": [*(_tool_rules() if has_server else []), *commands, _HANDOFFS]},
+        **({ENABLED: [SERVER]} if has_server else {}),
+    }
 
 
-def without_ours(settings: Json, foreground: object) -> Json:
-    """`foreground` is the user's own value of that variable, or None if they had none."""
+def _tool_rules() -> list[str]:
+    return [f"{TOOL_PREFIX}task_{verb}" for verb in (*_UNASKED, "verify")]  # that tool takes no command
+
+
+def merged(theirs: Any, ours: Any) -> Any:
+    if isinstance(theirs, dict) and isinstance(ours, dict):
+        return theirs | {key: merged(theirs.get(key), value) for key, value in ours.items()}
+    if isinstance(theirs, list) and isinstance(ours, list):
+        return [*theirs, *(item for item in ours if item not in theirs)]
+    return ours
+
+
+def overlap(theirs: Any, ours: Any) -> Any:
+    """What the user has where we write: the containers, and those values that we replace or would add too."""
+    if isinstance(theirs, dict) and isinstance(ours, dict):
+        return {key: overlap(theirs[key], value) for key, value in ours.items() if key in theirs}
+    if isinstance(theirs, list) and isinstance(ours, list):
+        return [item for item in theirs if item in ours]
+    return theirs
+
+
+def without_ours(settings: Json, had: Json) -> Json:
+    """`had` is the `overlap` from before we were installed."""
     rest = copy.deepcopy(settings)
     if not our_hooks(rest):
         return rest
@@ -128,31 +168,42 @@ def without_ours(settings: Json, foreground: object) -> Json:
             group["hooks"] = [handler for handler in group["hooks"] if not is_our_hook(handler)]
             if not group["hooks"]:
                 rest["hooks"][event].remove(group)
-        _drop_if_empty(rest["hooks"], event)
-    rest[ENABLED] = [name for name in rest.get(ENABLED, []) if name != SERVER]
-    rest.setdefault("env", {})[FOREGROUND] = foreground
-    if foreground is None:
-        del rest["env"][FOREGROUND]
-    _drop_if_empty(rest, "hooks", "env", ENABLED)
+        _drop_if_empty(rest["hooks"], had.get("hooks"), event)
+    if SERVER in rest.get(ENABLED, []) and SERVER not in had.get(ENABLED, []):
+        rest[ENABLED].remove(SERVER)
+    if isinstance(rules := at(rest, "permissions", "allow"), list):
+        rules[:] = [rule for rule in rules if not _is_our_rule(rule) or rule in (at(had, "permissions", "allow") or [])]
+        _drop_if_empty(rest["permissions"], had.get("permissions"), "allow")
+    for name in [name for name, value in _ENVIRONMENT.items() if at(rest, "env", name) == value]:
+        rest["env"][name] = at(had, "env", name)
+        if rest["env"][name] is None:
+            del rest["env"][name]
+    _drop_if_empty(rest, had, "hooks", "env", "permissions", ENABLED)
     return rest
 
 
-def with_server(servers: Json, entry: Json | None) -> Json:
-    """The content of `.mcp.json` with our server set, keeping what the user added to it, or taken out."""
-    merged = copy.deepcopy(servers)
-    present = at(merged, "mcpServers", SERVER)
-    if entry and present is not None and not runs_us(present, ["mcp"]):
+def _is_our_rule(rule: object) -> bool:
+    return rule in (*_tool_rules(), _HANDOFFS) or bool(isinstance(rule, str) and _OUR_COMMAND.fullmatch(rule))
+
+
+def with_server(servers: Json, entry: Json) -> Json:
+    """The content of `.mcp.json` with our server set, keeping what the user added to it."""
+    present = at(servers, "mcpServers", SERVER)
+    if present is not None and not is_our_server(present):
         fix = "rename or remove that entry, then repeat the command"
         raise InvalidInput.of(f"{layout.SERVERS}: mcpServers.{SERVER} is not one that this command wrote", fix=fix)
-    if entry:
-        merged.setdefault("mcpServers", {})[SERVER] = (present or {}) | entry
-    elif runs_us(present, ["mcp"]):
-        del merged["mcpServers"][SERVER]
-        _drop_if_empty(merged, "mcpServers")
-    return merged
+    return servers | {"mcpServers": servers.get("mcpServers", {}) | {SERVER: (present or {}) | entry}}
 
 
-def _drop_if_empty(holder: Json, *keys: str) -> None:
+def without_server(servers: Json, had: Json) -> Json:
+    rest = copy.deepcopy(servers)
+    if is_our_server(at(rest, "mcpServers", SERVER)):
+        del rest["mcpServers"][SERVER]
+        _drop_if_empty(rest, had, "mcpServers")
+    return rest
+
+
+def _drop_if_empty(holder: Json, had: Json | None, *keys: str) -> None:
     for key in keys:
-        if not holder[key]:
+        if key in holder and not holder[key] and key not in (had or {}):
             del holder[key]

@@ -7,8 +7,6 @@ that works, and the same command finishes the job.
 import os
 import re
 import shlex
-import shutil
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.util import find_spec
@@ -20,10 +18,10 @@ from statemachines import Reason, Unavailable
 from statemachines.adapter import documents, missing_extra
 from statemachines.adapter.workspace import Workspace, replace_file, repository_around
 from statemachines_claude import layout
-from statemachines_claude.calls import PROGRAM, SERVER
-from statemachines_claude.events import at
+from statemachines_claude.calls import PROGRAM, SERVER, own_program
 from statemachines_claude.setup import client, entries, texts
-from statemachines_claude.setup.entries import FOREGROUND, Json, Transport
+from statemachines_claude.setup.entries import Transport
+from statemachines_claude.setup.files import ClientFile
 from statemachines_claude.setup.installation import install_command, worktree_is_guarded, worktrees
 
 
@@ -63,27 +61,29 @@ def install(workspace: Workspace, transport: Transport, shared: bool) -> Plan:
         raise Unavailable(too_old)
     shared = shared or bool(entries.our_hooks(entries.load(root / layout.SHARED_SETTINGS)))
     home = layout.SHARED_SETTINGS if shared else layout.LOCAL_SETTINGS
-    settings = entries.load(root / home)
-    receipt = entries.load(root / layout.RECEIPT)
-    if not entries.our_hooks(settings) and (own := at(settings, "env", FOREGROUND)) is not None:
-        receipt[home] = own
-    servers = entries.with_server(
-        entries.load(root / layout.SERVERS), entries.command(["mcp"], shared) if has_server else None
-    )
-    written = texts.texts(workspace.settings().model_profile, _program(shared), has_server)
+    settings, server_file = ClientFile(root, home), ClientFile(root, layout.SERVERS)
+    ours, entry = entries.additions(transport, shared), entries.command(entries.SERVE, shared)
+    servers = entries.with_server(server_file.document, entry) if has_server else server_file.theirs
+    receipt = entries.load(root / layout.RECEIPT) | {
+        home: settings.receipt(ours),
+        layout.SERVERS: server_file.receipt({"mcpServers": {}}) if has_server else server_file.noted,
+    }
+    receipt = {name: noted for name, noted in receipt.items() if noted is not None}
+    program = PROGRAM if shared else shlex.join(own_program())
+    written = texts.texts(workspace.settings(), program, has_server)
     kept = [path for path in written if (root / path).exists() and not _is_marked(root / path)]
     written = {path: text for path, text in written.items() if path not in kept}
     only_ours = servers.keys() == {"mcpServers"} and servers["mcpServers"].keys() == {SERVER}
     private = [layout.RECEIPT, home, *written, *([layout.SERVERS] if only_ours else [])]
-    server_change = list(_json_change(root / layout.SERVERS, servers))
+    server_change = Change(server_file.path, server_file.holding(servers))
     changes = [
         *_exclusion(root, [layout.RECEIPT, layout.LOCAL_SETTINGS] if shared else private),
-        *_json_change(root / layout.RECEIPT, receipt),
+        Change(root / layout.RECEIPT, (documents.pretty(receipt) + "\n").encode() if receipt else None),
         *(Change(root / path, text.encode()) for path, text in written.items()),
-        *(server_change if has_server else []),
-        *_json_change(root / home, entries.with_ours(settings, transport, shared)),
-        *(_removal(root, layout.LOCAL_SETTINGS) if shared else []),
-        *([] if has_server else server_change),
+        *([server_change] if has_server else []),
+        Change(settings.path, settings.holding(entries.merged(settings.theirs, ours))),
+        *([_removal(root, layout.LOCAL_SETTINGS)] if shared else []),
+        *([] if has_server else [server_change]),
     ]
     notes = [f"{path} is your own, and was kept." for path in kept]
     if version is None:
@@ -99,9 +99,7 @@ def install(workspace: Workspace, transport: Transport, shared: bool) -> Plan:
 def uninstall(workspace: Workspace) -> Plan:
     root = workspace.root
     changes = [
-        *_removal(root, layout.LOCAL_SETTINGS),
-        *_removal(root, layout.SHARED_SETTINGS),
-        *_json_change(root / layout.SERVERS, entries.with_server(entries.load(root / layout.SERVERS), None)),
+        *(_removal(root, name) for name in (layout.LOCAL_SETTINGS, layout.SHARED_SETTINGS, layout.SERVERS)),
         *(Change(root / path, None) for path in texts.PATHS if _is_marked(root / path)),
         Change(root / layout.RECEIPT, None),
         *_exclusion(root, []),
@@ -110,15 +108,9 @@ def uninstall(workspace: Workspace) -> Plan:
     return Plan(tuple(filter(_differs, changes)), vacated=tuple(sorted(folders, reverse=True)))
 
 
-def _removal(root: Path, home: str) -> Iterator[Change]:
-    """The receipt holds the one value of the user's that we replace."""
-    foreground = entries.load(root / layout.RECEIPT).get(home)
-    return _json_change(root / home, entries.without_ours(entries.load(root / home), foreground))
-
-
-def _json_change(path: Path, document: Json) -> Iterator[Change]:
-    if document != entries.load(path):
-        yield Change(path, (documents.pretty(document) + "\n").encode() if document or path.is_symlink() else None)
+def _removal(root: Path, name: str) -> Change:
+    file = ClientFile(root, name)
+    return Change(file.path, file.holding(file.theirs))
 
 
 def _exclusion(root: Path, paths: list[str]) -> Iterator[Change]:
@@ -138,12 +130,6 @@ def _exclusion(root: Path, paths: list[str]) -> Iterator[Change]:
     above, found, below = before.partition(heading)
     if found or block:
         yield Change(file, above + block + below.partition(ending)[2] if found else block + before)
-
-
-def _program(shared: bool) -> str:
-    """The agent's shell need not have our environment on its PATH."""
-    script = shutil.which(PROGRAM, path=os.path.dirname(sys.executable))
-    return PROGRAM if shared else shlex.join([script] if script else [sys.executable, "-P", "-m", PROGRAM])
 
 
 def _is_marked(path: Path) -> bool:

@@ -1,26 +1,33 @@
 """What we tell Claude Code's agents: the workers' roles, and the skill that teaches the coordinator."""
 
+import re
+from collections.abc import Sequence
 from importlib.resources import files
 from string import Template
 
 from attrs import frozen
 
 from statemachines.adapter import documents
-from statemachines.adapter.tasks import ModelProfile, Risk, roles
+from statemachines.adapter.tasks import Risk, Settings, roles
 from statemachines_claude import layout
 from statemachines_claude.calls import TOOL_PREFIX
 
 MARK = "<!-- Written by `statemachines claude install`. Delete this line to keep your own changes. -->"
 
+_WITHOUT_TOOLS = "Use it whenever the user asks for a fix or a feature in this project, or to go on with a task."
+_WITH_TOOLS = f"You need it only if {TOOL_PREFIX}task_start and its results leave a step unclear."
+_TOOLS = f"Each command is also a tool, such as `{TOOL_PREFIX}task_start`. Prefer those, unless the sandbox is on.\n"
+
 _IMPLEMENT = """\
 You make one change, inside the paths that your prompt gives you. Edits elsewhere are denied, and the reviewer is
-shown every file that your shell changed outside them. If the work needs more, stop and say so in your handoff.
-Run the checks that bear on your change. A test that failed before you began is yours only if the objective covers
-it. Never drop, skip or weaken a test to get a pass: the reviewer is shown that too.
+shown every file that your shell changed outside them. If the work needs more paths, stop and name them as your
+prompt says. The project's checks run when you finish, so run only what you need to get a hard change right.
+A test that failed before you began is yours only if the objective covers it.
+Never drop, skip or weaken a test to get a pass: the reviewer is shown that too.
 Leave the task's own commands to the coordinator."""
 _REVIEW = """\
 You judge work that another agent did, against the contract in your prompt. Look for the ways in which it fails.
-Your prompt holds the diff and each check's results beside its baseline; you cannot run or edit anything. Answer each
+Your prompt holds the diff and each check's results beside its baseline; you cannot run tests or edit. Answer each
 flag in your own words, or ask for changes. Pass the work only if nothing is left to confirm.
 Put your verdict in your handoff, in exactly the block that the prompt shows."""
 _SCOUT = """\
@@ -28,10 +35,14 @@ You answer the question in your prompt from the source, which you must not chang
 artifacts that the prompt declares, and keep what you saw apart from what you infer."""
 _QA = """\
 You check that a repair did what the feedback asked and broke nothing near it. Read the change and the evidence of
-the checks; you cannot run or edit anything. Say what holds, what fails and what you could not tell."""
-_HANDOFF = """\
-Write the handoff file that your prompt names early, with the line `Status: PARTIAL`, and keep it up to date.
-Change that to `Status: COMPLETE` only when you have finished."""
+the checks; you cannot run tests or edit. Say what holds, what fails and what you could not tell."""
+_READING = "Your shell runs only commands that read, such as ls, grep, find and git log, with no cd or redirection."
+_HANDOFF = "End with the handoff that your prompt asks for, and say COMPLETE only when you have finished."
+_NOT_FOR_WORKERS = (
+    *("Agent", "EnterWorktree", "ExitWorktree", "ListAgents", "ReportFindings", "SendMessage", "Skill", "Workflow"),
+    *(f"{TOOL_PREFIX}task_{verb}" for verb in ("start", "advance")),
+)
+"""The guard would deny them, and their descriptions would cost every request."""
 
 
 @frozen
@@ -43,13 +54,12 @@ class Role:
     max_turns: int
     brief: str
 
-    def tools(self, has_server: bool) -> list[str]:
-        common = ["Read", "Grep", "Glob", "Write", "Edit"]
+    def tools(self, others: Sequence[str]) -> dict[str, str]:
+        """An implementer has all that the session has, the tools of its MCP servers included."""
         if self.brief is _IMPLEMENT:
-            return [*common, "NotebookEdit", "Bash"]
-        # Claude Code takes Grep and Glob from an agent that has Bash, so a reader gets it only to run `task diff`.
-        ours = ["ToolSearch", f"{TOOL_PREFIX}task_diff", f"{TOOL_PREFIX}task_inspect"]
-        return [*common, *(ours if has_server else ["Bash"])]
+            return {"disallowedTools": ", ".join(_NOT_FOR_WORKERS)}
+        deferred = ["ToolSearch", *others] if others else []
+        return {"tools": _scalar(", ".join(["Read", "Grep", "Glob", "Bash", "Write", "Edit", *deferred]))}
 
 
 ROLES = (
@@ -63,28 +73,33 @@ ROLES = (
 PATHS = (*(layout.ROLE.format(role.name) for role in ROLES), layout.SKILL)
 
 
-def texts(profile: ModelProfile, program: str, has_server: bool) -> dict[str, str]:
+def texts(settings: Settings, program: str, has_server: bool) -> dict[str, str]:
     """Each file's text, by its path. `program` is how a shell runs statemachines."""
     template = Template(files(__package__).joinpath("skill.md").read_text(encoding="utf-8"))
-    tools = f"Each step is also a tool, such as `{TOOL_PREFIX}task_start`; prefer those.\n" if has_server else ""
-    skill = template.substitute(mark=MARK, program=program, tools=tools)
-    return dict(zip(PATHS, [*(_role_text(role, profile, has_server) for role in ROLES), skill], strict=True))
+    when, tools = (_WITH_TOOLS, _TOOLS) if has_server else (_WITHOUT_TOOLS, "")
+    skill = template.substitute(mark=MARK, program=program, when=when, tools=tools)
+    others = [
+        *([f"{TOOL_PREFIX}task_diff", f"{TOOL_PREFIX}task_inspect"] if has_server else []),
+        *settings.allowed_tools,
+    ]
+    return dict(zip(PATHS, [*(_role_text(role, settings, others) for role in ROLES), skill], strict=True))
 
 
-def _role_text(role: Role, profile: ModelProfile, has_server: bool) -> str:
-    route = profile.route(role.risk)
+def _role_text(role: Role, settings: Settings, others: Sequence[str]) -> str:
+    route = settings.model_profile.route(role.risk)
     header = {
         "name": role.name,
-        "description": f"{role.purpose}. Launch it only with the prompt of a statemachines dispatch.",
-        "tools": ", ".join(role.tools(has_server)),
+        "description": f"{role.purpose}, for statemachines only.",
+        **role.tools(others),
         "model": _scalar(route.model),
         "effort": _scalar(route.effort),
         "maxTurns": role.max_turns,
     }
     lines = "".join(f"{key}: {value}\n" for key, value in header.items())
-    return f"---\n{lines}---\n{MARK}\n\n{role.brief}\n\n{_HANDOFF}\n"
+    body = [role.brief, *([] if role.brief is _IMPLEMENT else [_READING]), _HANDOFF]
+    return f"---\n{lines}---\n{MARK}\n\n" + "\n".join(body) + "\n"
 
 
 def _scalar(text: str) -> str:
     """As YAML, in which a setting must stay one value."""
-    return text if text.isalpha() else documents.dumps(text).decode()
+    return text if re.fullmatch(r"[A-Za-z][\w, ]*", text) else documents.dumps(text).decode()

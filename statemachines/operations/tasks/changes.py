@@ -94,13 +94,15 @@ def unreviewed_beside(opened: OpenedTask, change: Change) -> tuple[str, ...]:
     return tuple(path for path in opened.changed(opened.task.baseline, change.start) if path in written)
 
 
-def diff(state: TaskState, opened: OpenedTask, wanted: Sequence[str | Path], page: int) -> Diff:
+def diff(
+    state: TaskState, opened: OpenedTask, wanted: Sequence[str | Path], page: int, size: int | None = None
+) -> Diff:
     change = change_of(state, opened)
     files = files_in(opened, change)
     if wanted:
         names = [_as_listed(opened, path) for path in wanted]
         files = tuple(file for file in files if any(scope.within(name, file) for name in names))
-    pages = paged(patch_of(opened, change, set(files)), PAGE_CHARACTERS)
+    pages = paged(patch_of(opened, change, set(files)), size or PAGE_CHARACTERS)
     if not 1 <= page <= len(pages):
         raise InvalidInput.of(f"page: must be from 1 to {len(pages):,}")
     earlier = set(opened.changed(change.before, change.start))

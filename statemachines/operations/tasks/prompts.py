@@ -14,6 +14,7 @@ from statemachines.operations.tasks.gathering import facts_of
 from statemachines.operations.tasks.opened import OpenedTask, named_by_content, task_folder
 from statemachines.operations.tasks.opening import dispatch_of
 from statemachines.operations.tasks.views import Launch
+from statemachines.tasks.advice import tag
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.facts import Facts
 from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch
@@ -27,21 +28,24 @@ DIFF_CHARACTERS = 40_000
 """How much of the diff a reviewer's prompt holds. The whole is then in a file."""
 
 
-def launch_of(context: Context, opened: OpenedTask, dispatch: str, facts: Facts | None = None) -> Launch:
+def launch_of(
+    context: Context, opened: OpenedTask, dispatch: str, facts: Facts | None = None, *, may_reply: bool = False
+) -> Launch:
+    """With `may_reply`, the worker is told that its last message can be its handoff."""
     reserved = dispatch_of(context, opened.task.id, dispatch).data
     with context.journal.reading() as reader:
         earlier = [reader.get(DISPATCH, a.id).data for a in opened.task.attempts if a.id != dispatch]
-    text = _prompt(opened, reserved, earlier, facts or facts_of(opened))
+    text = _prompt(opened, reserved, earlier, facts or facts_of(opened), may_reply)
     return Launch(dispatch, reserved.agent, text, opened.task.contract.route)
 
 
-def _prompt(opened: OpenedTask, dispatch: Dispatch, earlier: Sequence[Dispatch], facts: Facts) -> str:
+def _prompt(opened: OpenedTask, dispatch: Dispatch, earlier: Sequence[Dispatch], facts: Facts, may_reply: bool) -> str:
     task = opened.task
     own_part = (
         _review(opened, dispatch, earlier, facts) if dispatch.kind is Kind.REVIEW else _work(opened, dispatch, facts)
     )
     lines = [
-        f"[NCCGS-DISPATCH:{dispatch.id}]",
+        tag(dispatch.id),
         f"You are {dispatch.agent}, on task {task.id} in {_quoted(opened.checkout)}.",
         *(_flags(task) if dispatch.kind is Kind.REVIEW else ()),
         *_contract(task),
@@ -51,12 +55,23 @@ def _prompt(opened: OpenedTask, dispatch: Dispatch, earlier: Sequence[Dispatch],
         *_section("Also read", (_quoted(opened.locate(file.path)) for file in dispatch.cited)),
         "",
         "## Handoff",
-        f"Write your handoff in Markdown to {_quoted(opened.locate(dispatch.handoff_path))}.",
-        "Give it the line `Status: PARTIAL` while you work, and make that `Status: COMPLETE` once you have finished.",
+        *_delivery(_quoted(opened.locate(dispatch.handoff_path)), may_reply),
         "Say what you did, what you checked and what remains. Start no other workers, and do not move the task.",
         *(_review_block(task, dispatch) if dispatch.kind is Kind.REVIEW else ()),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _delivery(file: str, may_reply: bool) -> tuple[str, str]:
+    if may_reply:
+        return (
+            f"Your last message is your handoff. Only if it is very long, write that handoff in Markdown to {file}.",
+            "Begin it with the line `Status: COMPLETE` if you have finished, and with `Status: PARTIAL` if not.",
+        )
+    return (
+        f"Write your handoff in Markdown to {file}.",
+        "Give it the line `Status: PARTIAL` while you work, and make that `Status: COMPLETE` once you have finished.",
+    )
 
 
 def _flags(task: Task) -> list[str]:
@@ -144,7 +159,9 @@ def _diff(opened: OpenedTask, patch: str) -> Iterator[str]:
     if shown != patch:
         file, content = named_by_content(f"{task_folder(opened.task.id)}/change", ".diff", patch)
         opened.write(file, content)
+        whole, lines = shown.count("\n"), patch.count("\n")
         yield f"This is only its beginning. Read the rest in {_quoted(opened.locate(file.path))}."
+        yield f"There, go on from line {whole + 1} to line {lines}, at most 1,000 lines at a time, before you judge."
     fence = "~" * max([4, *(len(run) + 1 for run in re.findall("~{4,}", shown))])
     yield from ("", f"{fence}diff", _defused(shown).removesuffix("\n"), fence)
 

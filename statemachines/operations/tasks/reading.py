@@ -69,9 +69,9 @@ def telemetry(context: Context, id: str) -> Telemetry:
     )
 
 
-def diff(context: Context, id: str, files: Sequence[str | Path], page: int, cwd: Path | None) -> Diff:
+def diff(context: Context, id: str, files: Sequence[str | Path], page: int, cwd: Path | None, size: int | None) -> Diff:
     state, opened = open_task(context, id)
-    return changes.diff(state, opened, opened.as_typed_in(cwd, files), page)
+    return changes.diff(state, opened, opened.as_typed_in(cwd, files), page, size)
 
 
 def reference_to(context: Context, file: str | os.PathLike[str]) -> Evidence:

@@ -58,10 +58,27 @@ def bind(context: Context, id: str, session: str) -> None:
 def unbind(context: Context, id: str, session: str | None) -> tuple[str, ...]:
     journal = context.journal
     journal.get(TASK, id)
-    bound = journal.list(SESSION, BOUND).items()
-    freed = tuple(name for name, (_, held) in bound if id in held.lineage and session in (None, name))
+    freed = tuple(name for name in sorted(_bound_to(context, id)) if session in (None, name))
     journal.atomically(lambda ledger: [ledger.send(SESSION, name, Unbind()) for name in freed])
     return freed
+
+
+def set_aside(context: Context, id: str) -> None:
+    """The task's sessions go back to its parent or, if it has none, to their users. One with a running worker stays."""
+
+    def release(ledger: Ledger) -> None:
+        task = ledger.get(TASK, id).data
+        flights = (ledger.get(DISPATCH, each).data for each in ledger.get(BUDGET, task.lineage[-1]).data.in_flight)
+        for name in bound - {dispatch.session for dispatch in flights}:
+            if id in ledger.get(SESSION, name).data.lineage:
+                ledger.send(SESSION, name, Bind(task.lineage[1:], None) if task.ancestors else Unbind())
+
+    if bound := _bound_to(context, id):
+        context.journal.atomically(release)
+
+
+def _bound_to(context: Context, id: str) -> set[str]:
+    return {name for name, (_, held) in context.journal.list(SESSION, BOUND).items() if id in held.lineage}
 
 
 def scene(context: Context, session: str) -> Scene | None:

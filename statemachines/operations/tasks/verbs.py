@@ -82,6 +82,7 @@ class Tasks(Service[M]):
 
     @verb(
         AGENT,
+        takes_up=True,
         tool="Begin a code change. Then launch the `agent` in the result's `launch`, with its `prompt` unchanged.",
     )
     def start(
@@ -114,6 +115,7 @@ class Tasks(Service[M]):
 
     @verb(
         AGENT,
+        takes_up=True,
         tool="Call this after each worker. It runs the checks, records the work, and gives the next `launch` or closes "
         "the task. `waiting` lists what a person must do.",
     )
@@ -137,7 +139,11 @@ class Tasks(Service[M]):
         """List the project's tasks."""
         return reading.summaries(self._context, TaskState(state) if state else None)
 
-    @verb(AGENT, tool="Create a task from a full intake: an audit, a plan, or a change with measured criteria.")
+    @verb(
+        AGENT,
+        takes_up=True,
+        tool="Create a task from a full intake: an audit, a plan, or a change with measured criteria.",
+    )
     def init(
         self,
         id: Annotated[Name, Arg("TASK", "The new task.")],
@@ -158,6 +164,7 @@ class Tasks(Service[M]):
 
     @verb(
         AGENT,
+        takes_up=True,
         tool="Spend a slot on a dispatch that task_advance would not choose, such as a second implementer. "
         "Gives the `agent` to launch and its `prompt`.",
         not_for_models=("request",),
@@ -256,8 +263,14 @@ class Tasks(Service[M]):
         outcome: Annotated[Outcome | str, Arg(takes=Outcome)],
         summary: Annotated[Text, Arg("TEXT", "What happened, in a sentence or two.")],
     ) -> Evidence:
-        """Write a Markdown report. Success needs current work and a PASS review, or no file is written."""
-        return stages.report(self._context, id, Outcome(outcome), summary)
+        """Write a Markdown report. Success needs current work and a PASS review, or no file is written.
+
+        Blocked or failed also frees the sessions that are bound to the task, unless one of its workers is running.
+        """
+        written = stages.report(self._context, id, Outcome(outcome), summary)
+        if outcome in (Outcome.BLOCKED, Outcome.FAILED):
+            sessions.set_aside(self._context, id)
+        return written
 
     @verb(READER)
     def check(self, id: Id, target: Annotated[Literal["done"], Arg()] = "done") -> Closable:
@@ -280,9 +293,10 @@ class Tasks(Service[M]):
         page: Annotated[int, Arg("N", "A long diff comes in pages.")] = 1,
         *,
         cwd: Path | None = None,
+        page_characters: int | None = None,
     ) -> Diff:
         """Show the task's change: what would ship. That of ended work never changes."""
-        return reading.diff(self._context, id, files, page, cwd)
+        return reading.diff(self._context, id, files, page, cwd, page_characters)
 
     @verb(READER, key="criteria")
     def acceptance_status(self, id: Id) -> tuple[CriterionView, ...]:
@@ -314,7 +328,7 @@ class Tasks(Service[M]):
         """Note where work stands, for `resume` to show."""
         return stages.checkpoint(self._context, id, reason)
 
-    @verb(AGENT, tool="Take up an earlier task in this session. Shows its last checkpoint and what is in flight.")
+    @verb(AGENT, takes_up=True, tool="Take up an earlier task. Shows its last checkpoint and what is in flight.")
     def resume(self, id: Id) -> TaskView:
         """Show the last checkpoint and what is in flight. It spends nothing."""
         return reading.view_of(self._context, id)
