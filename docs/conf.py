@@ -1,0 +1,57 @@
+"""How Sphinx builds these pages into a site."""
+
+import inspect
+from typing import get_type_hints
+
+from sphinx.util.inspect import stringify_signature
+
+import statemachines
+from statemachines.operations.declaration import Arg
+from statemachines.tasks.documents import decisions, requests, risk
+
+project, release = "statemachines", statemachines.__version__
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx_click", "sphinxcontrib.mermaid"]
+html_theme, html_title = "furo", project
+html_show_copyright = html_show_sourcelink = False
+
+myst_heading_anchors = 3
+myst_fence_as_directive = ["mermaid"]
+default_role = "code"
+smartquotes = False  # which would make a dash of an option's two hyphens
+
+autodoc_member_order = "bysource"
+autodoc_default_options = {"members": True, "undoc-members": True}
+
+
+def as_example(app, what, name, documented, options, lines):
+    """A docstring marks an example with click's backspace, which keeps `--help` from wrapping it."""
+    while "\b" in lines:
+        start = lines.index("\b")
+        end = [*lines, ""].index("", start)
+        lines[start:end] = [".. code-block:: text", "", *(f"   {line}" for line in lines[start + 1 : end])]
+
+
+def with_arguments(app, what, name, documented, options, lines):
+    """A verb's arguments have the same help in Python as on the command line."""
+    if lines[:1] and lines[0].startswith("Alias for field number"):  # Python's own, for a named tuple
+        lines.clear()
+    for argument, kind in getattr(documented, "__annotations__", {}).items() if what == "method" else ():
+        lines += (
+            f":param {argument}: {a.help}" for a in getattr(kind, "__metadata__", ()) if type(a) is Arg and a.help
+        )
+
+
+def with_plain_types(app, what, name, documented, options, signature, returns):
+    """`Annotated` holds what the fronts need, which a reader of the signature does not."""
+    if what == "method" and "Annotated" in (signature or ""):
+        kinds = get_type_hints(documented, localns=vars(decisions) | vars(requests) | vars(risk))
+        _self, *parameters = inspect.signature(documented).parameters.values()
+        plain = inspect.Signature([each.replace(annotation=kinds[each.name]) for each in parameters])
+        return stringify_signature(plain, unqualified_typehints=True), returns
+    return None
+
+
+def setup(app):
+    app.connect("autodoc-process-signature", with_plain_types)
+    app.connect("autodoc-process-docstring", as_example)
+    app.connect("autodoc-process-docstring", with_arguments)
