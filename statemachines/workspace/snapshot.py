@@ -156,10 +156,11 @@ class Snapshots:
         return [(commit, tuple(map(path_of, sorted(names)))) for commit, names in found]
 
     def restore(self, snapshot: str, folder: Path, checkout: Path) -> None:
-        """Write `snapshot` into the empty `folder`, with the ignored files of `checkout` that its tests may need."""
+        """Write `snapshot` into the empty `folder`, with the ignored files and history that its tests may need."""
         entries = list(self._survey(checkout := _existing(checkout), ()))
         restoring.write_source(self._store, self._files(snapshot), folder, checkout)
         restoring.add_ignored(entries, folder, checkout)
+        restoring.add_history(folder, checkout)
 
     def tracked(self, checkout: Path, paths: Iterable[str]) -> tuple[str, ...]:
         """Those of `paths` that git tracks, or that are folders with a tracked file."""

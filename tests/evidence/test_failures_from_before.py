@@ -130,3 +130,14 @@ def test_tolerate_is_not_for_agents(shop, cli, monkeypatch):
         assert cli("task", *words, "--id", "t", "--json").codes == ["operator-only"]
     for words in (["checks", "add", "a", "true"], ["checks", "remove", "tests"], ["prune"]):
         assert cli("--json", *words).codes == ["operator-only"]
+
+
+def test_a_test_that_asks_git_can_still_be_broken_by_earlier_edits(open_shop):
+    asking = (
+        "from subprocess import check_output\nfrom shop import total\n\n"
+        "def test_git():\n    assert b'shop.py' in check_output(['git', 'ls-files']) and total([1])\n"
+    )
+    shop = open_shop({"shop.py": FIXED, "test_git.py": asking})
+    shop.write({"shop.py": BUGGY})
+    shop.start()
+    assert "nothing" in shop.tasks.tolerate("t", "try it").steps[0]

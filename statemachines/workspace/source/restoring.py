@@ -6,9 +6,11 @@ import stat
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from statemachines.kernel.errors import InvalidInput, Reason, Unavailable
-from statemachines.workspace.source import credentials
+from statemachines.workspace.repository import repository_at
+from statemachines.workspace.source import credentials, git
 from statemachines.workspace.source.byproducts import Kind
 from statemachines.workspace.source.ignored import Ignored
 from statemachines.workspace.source.marks import EXECUTABLE, LINK, Files, examine
@@ -70,6 +72,16 @@ def add_ignored(entries: Iterable[Ignored], folder: Path, checkout: Path) -> Non
                 shutil.copytree(original, target, symlinks=True)
             elif stat.S_ISREG(status.st_mode) and (kind is Kind.GENERATED or status.st_size <= MAX_COPIED_BYTES):
                 shutil.copy2(original, target)
+
+
+def add_history(folder: Path, checkout: Path) -> None:
+    """A clone of its own, for tests that ask git for a version or a file list. Nothing leads back to the checkout."""
+    if git.is_installed() and repository_at(checkout):
+        with suppress(Unavailable), TemporaryDirectory(dir=folder) as clone:  # most tests need none
+            git.run(folder, "clone", "-q", "--shared", "--no-checkout", "-o", "origin", bytes(checkout), clone)
+            git.run(Path(clone), "config", "--remove-section", "remote.origin")
+            Path(clone, ".git").rename(folder / ".git")
+            git.run(folder, "read-tree", "HEAD")
 
 
 def _link_packages(original: Path, target: Path) -> None:
