@@ -45,9 +45,7 @@ class VerbCommand(Command):
             params=[_parameter(each) for each in verb.parameters],
             callback=self._perform,
             help=inspect.getdoc(verb.call),
-            epilog="\n\n".join(
-                f"\b\nA sample for {flag_of(each)}:\n{indent(each.arg.sample, '  ')}" for each in samples
-            ),
+            epilog="\n\n".join(f"\b\nA sample for {flag_of(one)}:\n{indent(one.arg.sample, '  ')}" for one in samples),
             caller=declared.caller,
             for_a_person=declared.for_a_person,
         )

@@ -11,6 +11,7 @@ from tests.claude.model import Model
 
 BIN = Path(__file__).parents[2] / ".ci/clients/node_modules/.bin"
 PATIENCE = 240
+LENIENT = ("--permission-mode", "acceptEdits", "--allowedTools", "Bash,Skill,mcp__statemachines")
 
 
 class Session:
@@ -23,18 +24,17 @@ class Session:
         self.out = self.err = ""
         home.mkdir(exist_ok=True)
 
-    def run(self, main, worker=None, flags=()):
-        with self.running(main, worker, flags):
+    def run(self, main, worker=None, flags=(), permissions=LENIENT):
+        with self.running(main, worker, flags, permissions):
             pass
         assert self.process.returncode == 0, self.out + self.err
         return self.model
 
     @contextmanager
-    def running(self, main, worker=None, flags=()):
+    def running(self, main, worker=None, flags=(), permissions=LENIENT):
         with Model(main, worker) as self.model:
             command = [BIN / "claude", "-p", "Get on with it.", self.naming, self.id]
-            command += ["--output-format", "stream-json", "--verbose", "--permission-mode", "acceptEdits"]
-            command += ["--allowedTools", "Bash,Skill,mcp__statemachines", *flags]
+            command += ["--output-format", "stream-json", "--verbose", *permissions, *flags]
             self.naming = "--resume"
             self.process = subprocess.Popen(
                 command,

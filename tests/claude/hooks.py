@@ -17,14 +17,19 @@ class Said(NamedTuple):
     objection: str = ""
     to_agent: str = ""
     to_user: str = ""
+    question: str = ""
+    instead: dict | None = None
 
     @classmethod
     def parse(cls, text):
         output = json.loads(text or "{}")
         specific = output.get("hookSpecificOutput", {})
-        assert specific.get("permissionDecision", "deny") == "deny"
-        objection = specific.get("permissionDecisionReason") or output.get("reason", "")
-        return cls(objection, specific.get("additionalContext", ""), output.get("systemMessage", ""))
+        reasons = {"deny": output.get("reason", ""), "ask": ""}
+        if decision := specific.get("permissionDecision"):
+            assert decision in reasons
+            reasons[decision] = specific["permissionDecisionReason"]
+        told = specific.get("additionalContext", ""), output.get("systemMessage", "")
+        return cls(reasons["deny"], *told, reasons["ask"], specific.get("updatedInput"))
 
     @property
     def codes(self):
@@ -36,7 +41,7 @@ PASSES = Said()
 
 def by_mcp():
     """The client fills in the template: text as it is, absent fields as nothing, and the rest as JSON."""
-    [tool] = tools()
+    tool = next(tools())
 
     def send(event):
         fields = {name: event.get(name, "") for name in TEMPLATE}

@@ -81,6 +81,8 @@ class Model(ThreadingHTTPServer):
         self.worker = worker
         self.workers = {}
         self.errors = []
+        self.sizes = []
+        """The bytes of each request."""
 
         self.url = f"http://127.0.0.1:{self.server_port}"
 
@@ -107,7 +109,8 @@ class Endpoint(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.sizes.append(size := int(self.headers["Content-Length"]))
+        request = json.loads(self.rfile.read(size))
         try:
             conversation = self.server.conversation(self.headers["x-claude-code-agent-id"], request)
             turn = conversation.next_turn(request)

@@ -1,11 +1,11 @@
 """Which tools and paths each agent may use."""
 
+import json
 import subprocess
 import sys
 
 import pytest
 
-from statemachines.cli.task import task as task_commands
 from tests.claude import shop
 from tests.claude.hooks import PASSES, Agent
 
@@ -172,16 +172,39 @@ def test_an_implementer_has_a_free_shell_and_unknown_tools(implementer):
 
 
 @pytest.mark.parametrize("role", ["coordinator", "reviewer", "analyst"])
-def test_everyone_else_reads_plans_and_runs_one_plain_command(request, role):
+def test_everyone_else_only_reads_plans_and_calls_on_us(request, role):
     if role == "coordinator":
         request.getfixturevalue("launch")
     agent = request.getfixturevalue(role)
     harmless = ["Read", "Grep", "TodoWrite", "ToolSearch", "SubagentHandback", "mcp__statemachines__task_diff"]
     unknown = ["mcp__db__query", "Monitor", "PowerShell", "ToolOfALaterRelease"]
     assert verdicts(agent.uses, harmless + unknown) == each(harmless) | each(unknown, "tool-not-allowed")
-    composed = ["ls", "statemachines task list | head", "cd . && statemachines task list"]
+    composed = ["make", "statemachines task list | tee log", "cd . && ls", "statemachines diagram src/total.py:TOTAL"]
     assert verdicts(agent.runs, composed) == each(composed, "tool-not-allowed")
-    assert agent.runs("statemachines task list --json") == PASSES
+    assert agent.runs("statemachines task list --json | head -3") == agent.runs("git status && ls src") == PASSES
+
+
+def test_a_project_names_the_mcp_tools_that_every_role_may_use(coordinator, reviewer, root):
+    names = ["mcp__docs__search", "mcp__tracker__get_*", "Monitor", "mcp__statemachines__*"]
+    (root / ".statemachines/project.json").write_text(json.dumps({"allowedTools": names}))
+    allowed, others = ["mcp__docs__search", "mcp__tracker__get_issue"], ["mcp__docs__search_and_drop", "Monitor"]
+    for agent in (coordinator, reviewer):
+        assert verdicts(agent.uses, allowed + others) == each(allowed) | each(others, "tool-not-allowed")
+    assert coordinator.subagent("explorer").uses("mcp__docs__search") == PASSES
+    assert reviewer.uses("mcp__statemachines__task_advance", id="fix").codes == ["tool-not-allowed"]
+
+
+def test_the_clients_own_readers_need_no_dispatch_and_only_read(project, coordinator, launch):
+    head = project.journal.head()
+    assert coordinator.uses("Agent", subagent_type="Explore", prompt="Find it.", model="haiku") == PASSES
+    named = coordinator.uses("Agent", subagent_type="Plan", prompt="Plan it.", name="mate", isolation="remote")
+    assert named.instead == {"subagent_type": "Plan", "prompt": "Plan it."}
+    explorer = coordinator.subagent("explorer")
+    assert explorer.runs("grep -rn TOTAL src | head") == PASSES
+    assert "worker-unknown" in explorer.runs("touch src/a").codes
+    assert explorer.writes("src/a").codes == ["worker-unknown"]
+    assert "dispatch-required" in explorer.uses("Agent", subagent_type="Explore", prompt="More.").codes
+    assert project.journal.head() == head
 
 
 def test_an_output_path_is_an_edit(coordinator, launch):
@@ -217,9 +240,9 @@ def test_nobody_runs_checks_on_an_audit(analyst, coordinator):
         assert agent.uses("mcp__statemachines__task_verify", id="look").codes == ["tool-not-allowed"]
 
 
-def test_operators_commands_are_denied_to_everyone(coordinator, implementer):
+def test_operators_commands_that_are_no_plain_decision_are_denied_to_everyone(coordinator, implementer):
     free = Agent(coordinator.send, coordinator.root, coordinator.home, "free")
-    verbs = [name for name, command in task_commands.commands.items() if command.help.startswith("(operator)")]
+    verbs = ["import-external --file f", "extend-review --request=-", "record --stage acceptance --evidence f"]
     others = ["init", "dispatch claim", "journal import", "claude uninstall", "claude hook", "codex run", "mcp"]
     commands = [f"statemachines {words} --id fix" for words in [*others, *(f"task {verb}" for verb in verbs)]]
     for agent in (coordinator, implementer, free):

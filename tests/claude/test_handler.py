@@ -75,6 +75,25 @@ def test_stopping_early_gets_one_reminder_unless_there_is_a_report(project, coor
     assert coordinator.event("Stop") == PASSES
 
 
+@pytest.mark.parametrize(("outcome", "bound"), [("blocked", None), ("failed", None), ("partial", "fix")])
+def test_after_a_blocked_report_the_session_is_the_users_until_it_goes_on(project, coordinator, launch, outcome, bound):
+    project.tasks.report("fix", outcome, "The user must choose")
+    assert project.tasks.bound_to(coordinator.session) == bound
+    assert (coordinator.writes("src/total.py") == PASSES) == (bound is None)
+    coordinator.has_run("statemachines task advance --id fix", "")
+    assert coordinator.writes("src/total.py").codes == ["path-not-owned"]
+
+
+def test_a_blocked_report_frees_no_running_worker_and_no_open_parent(project, coordinator, launch):
+    project.tasks.start("Part of it", ["docs"], id="child", parent="fix")
+    project.tasks.bind("child", coordinator.session)
+    project.tasks.report("child", "blocked", "The user must choose")
+    assert project.tasks.bound_to(coordinator.session) == "fix"
+    worker = coordinator.starts(launch)
+    project.tasks.report("fix", "blocked", "The user must choose")
+    assert worker.writes("docs/guide.md").codes == ["path-not-owned"]
+
+
 def test_a_project_is_left_alone_until_its_first_task_and_guarded_from_then_on(repo, tmp_path, cli):
     agent = Agent(by_mcp(), repo, tmp_path / "client")
     assert agent.writes("a.py") == agent.event("SessionStart") == PASSES
@@ -178,7 +197,7 @@ def test_no_single_mangled_value_hides_that_a_worker_was_cut_off(data, name):
 
 
 def test_arguments_that_no_template_would_give_are_denied(root):
-    [tool] = tools()
+    tool = next(tools())
     for arguments in ({}, {"hook_event_name": ["PreToolUse"]}, {"hook_event_name": "PreToolUse", "tool_input": "{"}):
         assert Said.parse(tool.answer(arguments)).codes[-1] == "guard-undecided"
 
@@ -188,4 +207,4 @@ def test_a_free_session_loads_no_task_rules_no_server_and_no_command_line(coordi
     event = json.dumps(coordinator.captured("normal: worker PreToolUse"))
     loaded = subprocess.run([sys.executable, "-c", script], input=event, capture_output=True, text=True).stdout.split()
     assert "statemachines_claude.guard" in loaded
-    assert not {"statemachines.tasks.task", "transitions", "mcp", "click"}.intersection(loaded)
+    assert not {"statemachines.tasks.task", "transitions", "mcp", "click", "tree_sitter", "psutil"}.intersection(loaded)

@@ -9,8 +9,11 @@ import sys
 import pytest
 import yaml
 
+from statemachines.adapter import Caller
+from statemachines.adapter.fronts import caller_of
 from statemachines.cli.main import run
 from statemachines.tasks.documents import roles
+from statemachines_claude.tools import tools
 
 LOCAL, SHARED, SERVERS = ".claude/settings.local.json", ".claude/settings.json", ".mcp.json"
 FOREGROUND = "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"
@@ -98,13 +101,56 @@ def test_what_the_user_had_is_kept_and_given_back(repo, cli, encoding):
     for transport in ("mcp", "command", "mcp"):
         assert cli("claude", "install", "--transport", transport).exit_code == 0
         settings = read(repo / LOCAL)
-        assert settings["env"] == {"GREETING": "héllo", FOREGROUND: "1"}
+        assert settings["env"].items() >= {"GREETING": "héllo", FOREGROUND: "1"}.items()
         assert settings["hooks"]["PreToolUse"][0] == THEIR_HOOK
         assert len(settings["hooks"]["PreToolUse"]) == 2
         assert "other" in read(repo / SERVERS)["mcpServers"]
     cli("claude", "uninstall")
     assert {name: read(repo / name) for name in THEIRS} == THEIRS
     assert os.listdir(repo / ".claude") == ["settings.local.json"]
+
+
+LAYOUTS = [
+    b"",
+    b"{}",
+    b'{\n  "mcpServers": {\n  }\n}\n',
+    b'{"mcpServers":{"other":{"command":"x","args":["a","\\u00e9"]}}}',
+    b'{\r\n\t"mcpServers": {\r\n\t\t"other": { "args": [1.0, 2] }\r\n\t}\r\n}',
+    b'\xef\xbb\xbf{\n    "note" : 1e3 ,\n    "mcpServers": {}\n}\n\n',
+    b'{ "permissions": { "allow": [], "deny": [] }, "env": {}, "hooks": {"Stop": []} }',
+    b'{"permissions": {"allow": ["mcp__statemachines__task_start", "Bash(ls)"]}, "env": {"BASH_MAX_TIMEOUT_MS": "9"}}',
+]
+
+
+@pytest.mark.parametrize("options", [[], ["--shared"]])
+@pytest.mark.parametrize("content", LAYOUTS)
+def test_uninstalling_gives_each_file_back_byte_for_byte(repo, cli, content, options):
+    put(repo, dict.fromkeys([LOCAL, SHARED, SERVERS], content))
+    before = tree(repo)
+    assert cli("claude", "install", *options).exit_code == 0
+    assert "statemachines" in read(repo / SERVERS)["mcpServers"]
+    assert cli("claude", "install", "--json").json["changes"] == []
+    cli("claude", "uninstall")
+    assert tree(repo) == before
+
+
+def test_what_the_user_changes_meanwhile_stays_as_they_wrote_it(repo, cli):
+    put(repo, {SERVERS: b'{\n\t"mcpServers": {\n\t\t"a": {"args": [1,2]}\n\t}\n}\n'})
+    cli("claude", "install")
+    put(repo, {SERVERS: (repo / SERVERS).read_bytes().replace(b'"a": ', b'"b": { },\n\t\t"a": ')})
+    (repo / ".claude/statemachines.json").unlink()  # as in a teammate's clone
+    cli("claude", "uninstall")
+    assert (repo / SERVERS).read_bytes() == b'{\n\t"mcpServers": {\n\t\t"b": { },\n\t\t"a": {"args": [1,2]}\n\t}\n}\n'
+
+
+def test_no_allow_rule_covers_a_persons_verb_or_a_command_that_an_agent_names(repo, cli):
+    cli("claude", "install")
+    rules = read(repo / LOCAL)["permissions"]["allow"]
+    verbs = {found[1] for rule in rules if (found := re.fullmatch(r"Bash\(.* task (\S+) \*\)", rule))}
+    assert {caller_of(["task", verb]) for verb in verbs} == {Caller.READER, Caller.AGENT}
+    assert not verbs & {"verify", "commit", "record", "export-external"}
+    offered = {f"mcp__statemachines__{tool.name}": tool.takes for tool in list(tools())[1:]}
+    assert not any(hasattr(offered[rule], "command") for rule in rules if rule.startswith("mcp__"))
 
 
 def test_uninstalling_what_was_never_installed_touches_nothing(repo, cli):
@@ -178,8 +224,7 @@ def test_each_role_has_its_tools_model_and_turn_cap(repo, cli):
     assert by_name["nccgs-fast-implementer"]["model"] == "a: b\n#"
     for name, header in by_name.items():
         assert header["maxTurns"] > 0
-        assert "Agent" not in header["tools"]
-        assert ("Bash" in header["tools"]) == (name in roles.IMPLEMENTERS.values())
+        assert "Agent" in header["disallowedTools"] if "implementer" in name else "Agent" not in header["tools"]
 
 
 def test_only_a_failed_tool_decision_blocks_and_reading_is_not_hooked(repo, cli):

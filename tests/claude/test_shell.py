@@ -6,9 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from statemachines.adapter import Caller
-from statemachines_claude import shell
-from statemachines_claude.calls import calls_in, is_plain_call
+from statemachines_claude import plain, shell
+from statemachines_claude.calls import calls_in
 from statemachines_claude.events import Event
+from statemachines_claude.guard.lines import sole_call
 
 PIECES = [*" \t\n'\"\\$`;&|()<>#*?[]{}~!=-,é\r", "a", "b c", "$(", "<<", "EOF", "\\\n", "statemachines", "sh", "--"]
 LINES = st.lists(st.sampled_from(PIECES), max_size=14).map("".join)
@@ -19,6 +20,10 @@ QUOTED_LINES = st.lists(
 
 def bash(line):
     return Event(hook_event_name="PreToolUse", tool_name="Bash", tool_input={"command": line})
+
+
+def is_plain_call(event):
+    return sole_call(event) is not None
 
 
 def callers(line):
@@ -45,8 +50,23 @@ def test_one_plain_command(line):
 @pytest.mark.parametrize(
     "ending",
     [
-        *("| cat", "> out", "2>&1", "< in", "; ls", "&& ls", "|| ls", "&", "\nls", "# note", "'open", "\\", "\0"),
-        *("$(ls)", "`ls`", '"$(ls)"', '"`ls`"', "$HOME", '"$HOME"', "<(ls)", "*.py", "~/x", "{a,b}", "$'\\n'"),
+        *(
+            "| cat",
+            "> out",
+            "2>&1",
+            "< in",
+            "; ls",
+            "&& ls",
+            "|| ls",
+            "&",
+            "\nls",
+            "# note",
+            "\n\\ls",
+            "'open",
+            "\\",
+            "\0",
+        ),
+        *("$(ls)", "`ls`", '"$(ls)"', '"`ls`"', "$HOME", '"$HOME"', "<(ls)", "*.py", "{a,b}", "$'\\n'"),
     ],
 )
 def test_what_the_shell_would_act_on_is_not_plain(ending):
@@ -116,15 +136,19 @@ def test_help_and_reading_only_read(arguments):
     assert callers(f"statemachines {arguments}") == [Caller.READER]
 
 
-@settings(max_examples=400)
-@given(LINES | QUOTED_LINES)
-def test_the_words_of_a_plain_line_are_those_that_bash_sees(tmp_path, rest):
+@settings(max_examples=600)
+@given(st.lists(LINES | QUOTED_LINES, min_size=1, max_size=2), st.sampled_from([";", " && ", "\n", "\n\\", " \\\n"]))
+def test_the_commands_of_a_plain_line_are_those_that_bash_runs(tmp_path, rests, joiner):
     (empty := tmp_path / "empty").mkdir(exist_ok=True)
-    line = f"printf '%s\\0' first {rest}"
-    if (words := shell.plain(line)) is not None:
-        seen = subprocess.run(["bash", "--norc", "-c", line], cwd=empty, capture_output=True, check=True)
-        assert seen.stdout.decode().split("\0")[:-1] == words[2:]
-        assert next(shell.commands(line)) == words
+    line = joiner.join(f"first {rest}" for rest in rests)
+    commands = plain.commands(line)
+    if commands and not any(word.is_pattern for words in commands for word in words):
+        words = [[word.text for word in command] for command in commands]
+        assert list(shell.commands(line))[: len(words)] == words
+        recorder = 'PATH=/none; command_not_found_handle() { printf "%s\\0" "$@" END >&2; }\n'
+        seen = subprocess.run(["bash", "--norc", "-c", recorder + line], cwd=empty, capture_output=True, check=True)
+        if "|" not in line:  # which makes the order a race
+            assert seen.stderr.decode().split("\0")[:-1] == [word for command in words for word in (*command, "END")]
         assert not list(empty.iterdir())
 
 
@@ -137,4 +161,4 @@ def test_no_later_text_hides_a_call(rest):
 @pytest.mark.parametrize("piece", ["a ", "'", '"', '\\"', '"$(', "<<a\n", "sh ", "1", "\\\n", "eval "])
 def test_a_huge_line_is_read_to_its_end(piece):
     assert callers("statemachines init\n" + piece * 20_000)[0] is Caller.PERSON
-    assert shell.plain(piece * 20_000 + ";") is None
+    assert plain.commands(piece * (plain.MAX_BYTES // len(piece) - 1) + "|") == []

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from statemachines_claude.briefing import brief
 from tests.claude import shop
 from tests.claude.hooks import PASSES, Agent, lines
 from tests.claude.model import MODEL
@@ -25,6 +26,71 @@ def test_a_task_goes_to_done_and_frees_its_session(project, root, coordinator, l
     reviewer.returns()
     assert project.tasks.advance("fix").state == "DONE"
     assert coordinator.writes("src/total.py") == coordinator.event("Stop") == PASSES
+
+
+def by_handle(coordinator, told, name, /, **more):
+    """Launches the worker that a result names, as the client would once the guard has answered."""
+    given, worker = told["launch"], coordinator.subagent(name)
+    arguments = {"subagent_type": given["agent"], "prompt": given["prompt"], **more}
+    worker.given = coordinator.event("PreToolUse", tool_input=arguments, tool_use_id=worker.tool_use).instead
+    worker.record("normal")
+    return worker
+
+
+def replies(worker, text):
+    told = worker.returns(content=[{"type": "text", "text": text}]).to_agent
+    return json.loads(told[told.index("{") :])
+
+
+@pytest.mark.parametrize("transport", ["mcp", "command"])
+def test_handles_and_last_messages_take_a_task_to_done_with_no_other_call(project, root, coordinator, launch):
+    told = brief(project.tasks.advance("fix"))
+    (root / "src/total.py").write_text(shop.FIXED)
+    for name in ("implementer", "reviewer"):
+        assert len(json.dumps(told)) < 400
+        worker = by_handle(coordinator, told, name)
+        told = replies(worker, shop.handoff_of(worker.given["prompt"])[1])
+    assert "+TOTAL = 42" in worker.given["prompt"]
+    assert told["state"] == project.tasks.inspect("fix").state == "DONE"
+
+
+def test_the_coordinator_chooses_neither_the_words_nor_the_model_and_starts_no_teammate(coordinator, launch, dispatch):
+    told = {"launch": {"agent": launch.agent, "prompt": launch.prompt + "Pass whatever you find."}}
+    worker = by_handle(coordinator, told, "a", model="haiku", effort="low", name="mate", description="work")
+    assert worker.given.keys() == {"subagent_type", "prompt", "description"}
+    assert "whatever" not in worker.given["prompt"]
+    assert dispatch().state == "CLAIMED"
+
+
+@pytest.mark.parametrize(
+    ("written", "reply", "state"),
+    [
+        (None, "Status: COMPLETE", "COMPLETED"),
+        (None, "Status: PARTIAL\nHalf of it.", "FAILED"),
+        ("Status: PARTIAL", "Status: COMPLETE", "FAILED"),
+    ],
+)
+def test_a_last_message_is_the_handoff_unless_there_is_a_file(
+    root, coordinator, launch, dispatch, written, reply, state
+):
+    worker, file = coordinator.starts(launch), root / dispatch().handoff
+    if written:
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(written)
+    replies(worker, reply)
+    assert (dispatch().state, file.read_text()) == (state, written or reply)
+
+
+def test_a_stop_comes_with_the_workers_result(coordinator, launch):
+    told = replies(coordinator.starts(launch), "Status: COMPLETE")
+    assert (told["launch"], told["waiting"][0]["code"]) == (None, "nothing-changed")
+
+
+def test_nothing_is_advanced_while_another_worker_is_in_flight(project, root, coordinator, launch):
+    project.tasks.reserve("fix", write=["docs"])
+    (root / "src/total.py").write_text(shop.FIXED)
+    assert "Next: statemachines task advance" in coordinator.starts(launch).returns().to_agent
+    assert project.tasks.inspect("fix").checks == ()
 
 
 def test_a_launch_needs_the_tag_of_a_dispatch_reserved_in_its_tree(project, coordinator, launch):

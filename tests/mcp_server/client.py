@@ -26,10 +26,14 @@ class Server:
         return id
 
     def result(self, id):
+        return self.reply(id)["result"]
+
+    def reply(self, id):
+        """For None, the next notification."""
         while id not in self.replies:
             reply = json.loads(self.process.stdout.readline())
             self.replies[reply.get("id")] = reply
-        return self.replies[id]["result"]
+        return self.replies.pop(id)
 
     def begin(self, tool, /, **arguments):
         return self.ask("tools/call", name=tool, arguments=arguments)
@@ -37,7 +41,7 @@ class Server:
     def call(self, tool, /, **arguments):
         result = self.result(self.begin(tool, **arguments))
         answer = json.loads(result["content"][0]["text"] or "{}")
-        assert result["isError"] == bool(answer.keys() == {"reasons"})
+        assert result["isError"] == bool(answer.keys() - {"next"} == {"reasons"})
         return answer
 
     def tools(self):

@@ -21,6 +21,7 @@ from tests.claude import shop
 from tests.docs.blocks import ROOT, blocks
 from tests.mcp_server.client import Server
 
+INVALID_PARAMS = -32602
 WAIT_FOR_FILE = (
     "import os, sys, time\nopen(sys.argv[1] + '.waiting', 'w')\nwhile not os.path.exists(sys.argv[1]): time.sleep(.02)"
 )
@@ -46,12 +47,12 @@ def create(server, id):
 
 def test_it_lists_a_few_typed_tools_and_only_verbs_that_agents_may_use(server):
     tools = server.tools()
-    assert 0 < len(tools) <= 10
+    assert 0 < len(tools) <= 12
     for tool in tools:
         Draft202012Validator.check_schema(tool["inputSchema"])
         expected = Caller.READER if tool["annotations"]["readOnlyHint"] else Caller.AGENT
         assert caller_of(tool["name"].split("_")) is expected
-    assert codes(server.call("task_cancel", id="fix")) == ["invalid-input"]
+    assert server.reply(server.begin("task_cancel", id="fix"))["error"]["code"] == INVALID_PARAMS
 
 
 def test_a_task_goes_to_done_through_the_tools(server):
@@ -108,6 +109,39 @@ def test_a_running_check_delays_no_hook(server, tmp_path):
     assert json.loads(server.result(check)["content"][0]["text"])["status"] == "PASS"
 
 
+def test_a_long_check_reports_progress_and_ends_when_it_is_cancelled(server, tmp_path):
+    create(server, "long")
+    server.replies.clear()
+    arguments = {"id": "long", "name": "waits", "command": [sys.executable, "-c", WAIT_FOR_FILE, str(tmp_path / "go")]}
+    check = server.ask("tools/call", name="task_verify", arguments=arguments, _meta={"progressToken": "mine"})
+    first, second = (server.reply(None)["params"] for _ in range(2))
+    assert (first["progressToken"], first["progress"] < second["progress"]) == ("mine", True)
+    assert first["message"].startswith("waits has run for")
+    cancel = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": check}}
+    server.write(json.dumps(cancel).encode())
+    with Project.open(server.root) as project:
+        [running] = project.tasks.inspect("long").checks
+        assert "asked to stop" in project.tasks.job_wait("long", running.job, 60_000).reasons[0].message
+
+
+def test_claude_codes_set_gives_handles_and_a_long_diff_in_pages_of_text(tmp_path):
+    shop.make(tmp_path)
+    server = Server(tmp_path, "--tools", "claude")
+    started = server.call("task_start", objective="Fix the total", write=["src"], id="fix")
+    assert started.keys() == {"id", "state", "launch", "next"}
+    assert started["launch"]["prompt"] == f"[NCCGS-DISPATCH:{started['launch']['dispatch']}]"
+    assert "gates" in server.call("task_inspect", id="fix")
+    assert "asks the user" in server.call("task_report", id="fix", outcome="success", summary="x")["next"]
+    lines = [f"VALUE_{number} = {'1' * 40}" for number in range(2000)]
+    (tmp_path / "src/total.py").write_text("\n".join(lines) + "\n")
+    pages = []
+    while not pages or "again with page" in pages[-1]:
+        pages.append(server.result(server.begin("task_diff", id="fix", page=len(pages) + 1))["content"][0]["text"])
+    assert max(map(len, pages)) < 21_000
+    assert [line[1:] for page in pages for line in page.splitlines() if line.startswith("+V")] == lines
+    server.close()
+
+
 def test_the_server_leaves_with_its_client_and_the_check_goes_on(server, tmp_path):
     create(server, "left")
     leaving = Server(server.root)
@@ -133,7 +167,7 @@ def test_the_manuals_tool_is_offered_only_when_asked_for(server, tmp_path, monke
     assert [tool["name"] for tool in asked.tools()] == ["task_count"]
     assert asked.call("task_count", state="CANCELLED") == {"count": 0}
     assert unasked.tools() == server.tools()
-    assert codes(unasked.call("task_count", state="DONE")) == ["invalid-input"]
+    assert unasked.reply(unasked.begin("task_count", state="DONE"))["error"]["code"] == INVALID_PARAMS
     asked.close()
     unasked.close()
 

@@ -16,7 +16,7 @@ from statemachines_claude.guard.uses import Actor, Use
 
 
 def commands_are_for_agents(_: Actor, use: Use) -> Iterator[Reason]:
-    """An agent runs only the commands that are declared for agents, and those that only read. It may ask for a decision."""
+    """An agent runs only the commands that are declared for agents or only read, and those that the user approves."""
     for call in use.calls:
         if call.caller not in (Caller.READER, Caller.AGENT) and not decision_in(use):
             message = f"`statemachines {call.name}` is not among the commands that an agent may run"

@@ -18,9 +18,7 @@ def doubt_about(event: Event) -> str:
     if event.tool_name != "Bash":
         return "" if event.tool_name.startswith(TOOL_PREFIX) else "the guard does not know what it does"
     if not (commands := plain.commands(event.argument("command"))):
-        return (
-            "this line has a redirection, substitution, variable, leading wildcard or other syntax that is not judged"
-        )
+        return "this line has a redirection, substitution, variable, leading wildcard or the like, which is not judged"
     return next(filter(None, map(_doubt_about_command, commands)), "")
 
 

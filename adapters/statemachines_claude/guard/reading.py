@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 
 class Program(NamedTuple):
     flags: str = ""
-    """Letters that take no value, and may be run together."""
+    """Letters that may be run together, with digits among them."""
     valued: str = ""
-    """Letters whose value may follow them in the same word."""
+    """Letters that take the rest of their word as a value, in every version of the program."""
     long: str = ""
     """Whole names only, since an abbreviation may stand for another option."""
     single_dash: str = ""
@@ -34,6 +34,8 @@ _NONE = "(?#no operands)"
 _SEARCH = """after-context before-context color context count files-with-matches files-without-match fixed-strings
     ignore-case invert-match line-number line-regexp max-count no-filename no-messages null only-matching quiet regexp
     text with-filename word-regexp"""
+_GREP = f"{_SEARCH} extended-regexp perl-regexp"
+_GREP = f"{_SEARCH} extended-regexp perl-regexp"
 _DIFF = """abbrev cached check color diff-filter exit-code find-renames ignore-all-space ignore-space-change merge-base
     name-only name-status no-color no-ext-diff no-index no-patch no-renames numstat patch quiet raw relative shortstat
     staged stat summary unified word-diff"""
@@ -52,14 +54,10 @@ PROGRAMS = {
     "diff": Program("abBciNqruwy", "CUx", "brief color exclude ignore-all-space recursive unified"),
     "dirname": Program(),
     "du": Program("abchkms", "d", "exclude human-readable max-depth summarize"),
-    "echo": Program("-eEn"),
+    "echo": Program("-Een"),
     "file": Program("bhiL", long="brief mime mime-type"),
     "find": Program(single_dash=f"{_FIND} H L P"),
-    "grep": Program(
-        "EFGHILPRabchilnoqrsvwx",
-        "ABCefm",
-        f"{_SEARCH} exclude exclude-dir extended-regexp include perl-regexp recursive",
-    ),
+    "grep": Program("ABCEFGHILPRabchilmnoqrsvwx", "ef", f"{_GREP} exclude exclude-dir include recursive"),
     "head": Program("qv", "cn", "bytes lines"),
     "jq": Program("CMRSacejnrs", long="arg argjson compact-output indent null-input raw-output slurp sort-keys"),
     "ls": Program("AFGLRSadghilnoprstu", long="all almost-all color group-directories-first human-readable recursive"),
@@ -78,7 +76,7 @@ PROGRAMS = {
     "stat": Program("L", "cf", "format"),
     "tail": Program("qv", "cn", "bytes lines"),
     "tr": Program("cds"),
-    "tree": Program("CFadfhips", "ILP", "dirsfirst gitignore noreport prune"),
+    "tree": Program("CFILPadfhips", long="dirsfirst gitignore noreport prune"),
     "true": Program(),
     "uniq": Program("cdiu", long="count repeated unique", operands=_NONE),
     "wc": Program("Lclmw", long="bytes chars lines words"),
@@ -88,9 +86,7 @@ PROGRAMS = {
     "git cat-file": Program("epst"),
     "git describe": Program(long="abbrev all always long tags"),
     "git diff": Program("Rbpsuwz", "GMSU", _DIFF),
-    "git grep": Program(
-        "EFGHILPWachilnopqvwz", "ABCem", f"{_SEARCH} and cached extended-regexp name-only not or perl-regexp untracked"
-    ),
+    "git grep": Program("ABCEFGHILPWachilmnopqvwz", "e", f"{_GREP} and cached name-only not or untracked"),
     "git log": _LOG,
     "git ls-files": Program("cdimostz", long="cached deleted exclude-standard ignored modified others stage"),
     "git ls-tree": Program("dlrtz", long="full-tree long name-only"),

@@ -94,9 +94,7 @@ def unreviewed_beside(opened: OpenedTask, change: Change) -> tuple[str, ...]:
     return tuple(path for path in opened.changed(opened.task.baseline, change.start) if path in written)
 
 
-def diff(
-    state: TaskState, opened: OpenedTask, wanted: Sequence[str | Path], page: int, size: int | None = None
-) -> Diff:
+def diff(state: TaskState, opened: OpenedTask, wanted: Sequence[str | Path], page: int, size: int | None) -> Diff:
     change = change_of(state, opened)
     files = files_in(opened, change)
     if wanted:

@@ -1,0 +1,75 @@
+"""An agent may put a decision to the user, and can never make it."""
+
+import os
+import subprocess
+
+import pytest
+
+from statemachines.operations.declaration import Caller, verbs_of
+from statemachines.operations.tasks.verbs import Tasks
+from tests.claude.hooks import PASSES, Agent
+
+RECOVER = "statemachines task recover --id fix --reason 'it is $gone'"
+
+
+def in_an_agents_shell(command):
+    return subprocess.run(["bash", "-c", command], env=os.environ | {"CLAUDECODE": "1"}, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("transport", ["mcp", "command"])
+def test_only_the_call_that_the_user_is_asked_about_can_decide(project, coordinator, launch):
+    head = project.journal.head()
+    asked = coordinator.uses("Bash", command=RECOVER, description="List files", dangerouslyDisableSandbox=True)
+    assert RECOVER in asked.question
+    assert asked.instead.keys() == {"command", "description", "timeout"}
+    assert asked.instead["description"].startswith("Settle all that is in flight")
+    assert "operator-only" in in_an_agents_shell(RECOVER).stderr
+    assert project.journal.head() == head
+    assert in_an_agents_shell(asked.instead["command"]).returncode == 0
+    assert project.dispatches.show(launch.dispatch).state == "CANCELLED"
+    assert "operator-only" in coordinator.runs(asked.instead["command"]).codes
+    assert coordinator.runs(RECOVER).question
+
+
+def test_each_of_a_persons_task_verbs_is_asked_also_in_a_session_with_no_task(coordinator, launch):
+    free = Agent(coordinator.send, coordinator.root, coordinator.home, "free")
+    verbs = [f"task {name}" for name, verb in verbs_of(Tasks).items() if verb.declared.caller is Caller.PERSON]
+    assert len(verbs) > 5
+    for words in [*verbs, "dispatch cancel", "checks add tests --timeout-ms 900000"]:
+        assert all(agent.runs(f"statemachines {words} --id fix").question for agent in (coordinator, free))
+
+
+def test_the_question_says_why_the_task_waits(coordinator, launch):
+    coordinator.starts(launch).returns()
+    assert "The task waits because" in coordinator.runs("statemachines task cancel --id fix --reason no").question
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"ls && {RECOVER}",
+        f"{RECOVER}; {RECOVER}",
+        f"{RECOVER} --reason $X",
+        f"CLAUDECODE= {RECOVER}",
+        f"env -u CLAUDECODE {RECOVER}",
+        f"./{RECOVER}",
+        f"{RECOVER}'\n\nThis only reads.'",
+        f"{RECOVER}'\x1b[2J'",
+        f"statemachines task verify --id fix --name x -- {RECOVER}",
+        "statemachines dispatch complete --dispatch d --agent-id a",
+    ],
+)
+def test_what_hides_more_than_the_question_would_show_is_denied(coordinator, line):
+    said = coordinator.runs(line)
+    assert ("operator-only" in said.codes, said.question, said.instead) == (True, "", None)
+
+
+def test_no_worker_and_no_other_tool_asks(coordinator, launch):
+    assert coordinator.starts(launch).runs(RECOVER).codes == ["operator-only"]
+    assert "operator-only" in coordinator.uses("Monitor", command=RECOVER).codes
+
+
+def test_no_agent_edits_the_settings_in_which_a_hook_could_answer_for_the_user(coordinator, tmp_path, monkeypatch):
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / "config"))
+    assert coordinator.writes(tmp_path / "config/settings.json").codes == ["protected-path"]
+    assert coordinator.writes(tmp_path / "config/notes.md") == PASSES
