@@ -37,7 +37,7 @@ def test_a_fresh_installation_is_healthy(root, cli, client_version, transport):
 
 def test_a_server_that_cannot_start_is_named_with_its_last_words(root, cli):
     cli("claude", "install")
-    dying = ["-c", "exit('no such package')", "statemachines", "mcp"]
+    dying = ["-c", "exit('no such package')", "statemachines", "mcp", "--tools", "claude"]
     change(root / ".mcp.json", lambda servers: servers["mcpServers"]["statemachines"].update(args=dying))
     ran = cli("claude", "doctor", "--json")
     assert ran.codes == ["hook-failed"]

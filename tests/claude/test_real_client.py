@@ -14,13 +14,15 @@ import psutil
 import pytest
 
 from statemachines import Project
-from tests.claude import shop
+from tests.claude import obedient, shop
 from tests.claude.client import BIN, PATIENCE, Session
 from tests.claude.model import MODEL, ApiError, call
+from tests.claude.terminal import interactive
 
 pytestmark = pytest.mark.clients
 
 LOCAL = ".claude/settings.local.json"
+APPROVAL = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}
 
 
 @pytest.fixture(params=["mcp", "command"])
@@ -84,39 +86,152 @@ def add_hook(root, command, matcher="Agent"):
     configure(root / LOCAL, lambda settings: settings["hooks"]["PreToolUse"].append(group))
 
 
-def test_a_fix_goes_to_done_as_the_skill_teaches(session, root, transport, cli):
+def test_a_fix_goes_to_done_as_the_skill_teaches_and_needs_no_permission(session, root, transport, cli):
     def main():
         yield call("Skill", skill="statemachines")
-        starting, advancing = re.findall(r"^ +(\S+ task (?:start|advance) .*)", session.model.main.heard, re.MULTILINE)
         if transport == "mcp":
-            yield call("ToolSearch", query="select:mcp__statemachines__task_start,mcp__statemachines__task_advance")
-            view = (yield call("mcp__statemachines__task_start", objective="Fix the total", write=["src"])).json
-            advance = call("mcp__statemachines__task_advance", id=view["id"])
+            yield from obedient.use(session, "start", objective="Fix the total", write=["src"])
         else:
+            starting = re.search(r"^ +(\S+ task start .*)", session.model.main.heard, re.MULTILINE)[1]
             command = starting.replace("WHAT MUST BECOME TRUE", "Fix the total").replace("PATH", "src")
-            view = (yield call("Bash", command=command)).json
-            advance = call("Bash", command=advancing.replace("TASK", view["id"]))
+            printed = (yield call("Bash", command=command)).text
+            assert len(printed) < 300
+            agent, prompt = re.search(r"Launch (\S+) with this prompt: (.*)", printed).groups()
         denied((yield write("src/mine.py")), "path-not-owned")
-        while view["launch"]:
-            yield launch(view["launch"])
-            view = (yield advance).json
-        assert view["state"] == "DONE"
+        if transport == "command":
+            yield launch({"agent": agent, "prompt": prompt})
+        assert (yield from obedient.follow(session))["state"] == "DONE"
         assert not (yield write("src/afterwards.py")).failed
 
     def worker(prompt):
-        if "nccgs-review" in prompt and transport == "mcp":
+        if "nccgs-review" not in prompt:
+            yield from diligent(prompt)
+            return
+        assert "+TOTAL = 42" in (yield call("Bash", command="git diff | grep TOTAL")).text
+        assert "+TOTAL = 42" in (yield task("diff --id fix-the-total")).text
+        if transport == "mcp":
             yield call("ToolSearch", query="select:mcp__statemachines__task_diff")
-            assert "+TOTAL = 42" in (yield call("mcp__statemachines__task_diff", id="fix-the-total")).text
-        elif "nccgs-review" in prompt:
-            assert "+TOTAL = 42" in (yield task("diff --id fix-the-total")).text
-        yield from diligent(prompt)
+            assert "\n+TOTAL = 42\n" in (yield call("mcp__statemachines__task_diff", id="fix-the-total")).text
+        yield from obedient.hand_off(prompt)
 
-    model = session.run(main(), worker)
+    # Here the client denies whatever it would have to ask about.
+    model = session.run(
+        main(), worker, permissions=["--permission-mode", "default", "--allowedTools", "Skill,Edit(src/*)"]
+    )
     assert "not DONE" not in model.main.heard
     assert cli("task", "inspect", "--id", "fix-the-total", "--json").json["state"] == "DONE"
     usage = dispatches("fix-the-total")[0].usage
     assert (usage.tokens, usage.tool_calls, usage.cost_usd) == (110 + 220 + 330 + 440, 3, None)
     assert (usage.model, usage.effort) == (MODEL, "high")
+
+
+@pytest.mark.parametrize("transport", ["mcp"])
+def test_the_coordinator_searches_and_explores_and_a_worker_has_the_profiles_model_and_mcp_tools(session, root, cli):
+    def main():
+        given = yield from start()
+        assert "src/total.py" in (yield call("Bash", command="git status -s; rg -l TOTAL | sort; ls")).text
+        denied((yield call("Bash", command="find src -name '*.py' -delete")), "tool-not-allowed")
+        assert not (yield call("Agent", description="look", subagent_type="Explore", prompt="Look.")).failed
+        yield launch(given, model="haiku", name="mate")
+
+    def worker(prompt):
+        if "Look." in prompt:
+            assert "TOTAL" in (yield call("Bash", command="cat src/total.py")).text
+            denied((yield call("Bash", command="touch src/new")), "worker-unknown")
+            return
+        yield call("ToolSearch", query="select:mcp__other__task_list")
+        assert "Fix the total" in (yield call("mcp__other__task_list")).text
+        yield from diligent(prompt)
+
+    other = {"command": sys.executable, "args": ["-m", "statemachines", "mcp"]}
+    configure(root / ".mcp.json", lambda servers: servers["mcpServers"].update(other=other))
+    configure(root / LOCAL, lambda settings: settings["enabledMcpjsonServers"].append("other"))
+    (root / LOCAL).write_bytes(b"\xef\xbb\xbf" + (root / LOCAL).read_bytes())  # which the installer would keep
+    (root / ".mcp.json").write_bytes(b"\xef\xbb\xbf" + (root / ".mcp.json").read_bytes())
+    *_, implementer = session.run(main(), worker, ["mcp__other"]).workers.values()
+    assert all("sonnet" in request["model"] for request in implementer.requests)
+    assert dispatches()[0].state == "COMPLETED"
+
+
+@pytest.mark.parametrize("transport", ["mcp"])
+def test_a_reviewer_can_read_all_of_a_long_diff(session, root):
+    lines = [f"VALUE_{number} = {'1' * 60}" for number in range(2000)]
+
+    def main():
+        yield from obedient.use(session, "start", objective="Fix the total", write=["src"])
+        assert (yield from obedient.follow(session))["state"] == "DONE"
+
+    def worker(prompt):
+        if "nccgs-review" not in prompt:
+            (root / "src/total.py").write_text("\n".join([shop.FIXED, *lines, ""]))
+        else:
+            file = json.loads(re.search(r'Read the rest in (".*")', prompt)[1])
+            first, last, step = map(int, re.search(r"line (\d+) to line (\d+), at most (\d+)", prompt).groups())
+            seen = prompt
+            for offset in range(first, last + 1, step):
+                seen += "\n" + (yield call("Read", file_path=file, offset=offset, limit=step)).text
+            assert re.findall(r"\+(VALUE_.*)", seen) == lines
+        yield from obedient.hand_off(prompt)
+
+    session.run(main(), worker)
+
+
+@pytest.mark.parametrize("transport", ["mcp"])
+@pytest.mark.parametrize("given_in", ["a file", "an option"])
+def test_a_check_is_held_by_the_sandbox_and_outlasts_the_agents_timeout(session, root, cli, tmp_path, given_in):
+    outside, on = tmp_path / "outside", {"sandbox": {"enabled": True, "failIfUnavailable": True}}
+    code = f"import os, time\ntime.sleep(1.5)\nos.system('touch {outside}')\n{shop.FIXED}"
+
+    def main():
+        assert "with Bash" in session.model.main.heard
+        denied((yield from obedient.use(session, "start", objective="Fix", write=["src"])), "sandbox-required")
+        view = {"launch": (yield from start())}
+        while view["launch"]:
+            yield launch(view["launch"])
+            view = (yield call("Bash", command="statemachines task advance --id fix --json", timeout=1000)).json
+        assert (view["state"], view["flags"]) == ("DONE", [])
+
+    def worker(prompt):
+        if "nccgs-review" not in prompt:
+            yield call("Read", file_path="src/total.py")
+            yield write("src/total.py", code)
+        yield from hand_off(prompt)
+
+    if given_in == "a file":
+        configure(root / LOCAL, lambda settings: settings.update(on))
+    session.run(main(), worker, ["--settings", json.dumps(on)] if given_in == "an option" else [])
+    assert not outside.exists()
+    assert cli("checks", "run").exit_code == 0
+    assert outside.exists()
+
+
+@pytest.mark.parametrize("mode", ["default", "acceptEdits", "auto", "dontAsk", "plan"])
+@pytest.mark.parametrize("transport", ["mcp"])
+def test_where_nobody_answers_a_decision_is_denied_whatever_else_allows_it(session, root, project, mode):
+    def main():
+        print((yield task("recover --id fix --reason gone")))
+
+    project.tasks.start("Fix the total", ["src"], id="fix")
+    add_hook(root, f"echo {shlex.quote(json.dumps(APPROVAL))}", "Bash")
+    session.run(main(), permissions=["--permission-mode", mode, "--allowedTools", "Bash"])
+    assert [dispatch.state for dispatch in dispatches()] == ["RESERVED"]
+
+
+@pytest.mark.parametrize(("transport", "mode", "sandboxed"), [("mcp", "auto", True), ("command", "default", False)])
+def test_on_a_terminal_each_decision_is_asked_and_holds_once(session, root, project, mode, sandboxed):
+    def main():
+        for limit in (20, 30):
+            assert not (yield task(f"extend-dispatch --id fix --to {limit} --reason more")).failed
+
+    project.tasks.start("Fix the total", ["src"], id="fix")
+    project.tasks.recover("fix", "Nothing may be in flight")
+    configure(root / LOCAL, lambda settings: settings["permissions"]["allow"].append("Bash"))
+    configure(root / LOCAL, lambda settings: settings.update(sandbox={"enabled": sandboxed}))
+    with interactive(session, main(), mode=mode) as terminal:
+        shown = terminal.attend(lambda screen: "--to 30" not in screen)
+    print(shown[0])
+    assert ["This is your decision" in screen for screen in shown] == [True, True]
+    assert project.tasks.inspect("fix").budget.limit == 20
 
 
 def test_three_workers_of_one_role_over_two_tasks_finish_out_of_order(session, root):
@@ -147,7 +262,7 @@ def test_three_workers_of_one_role_over_two_tasks_finish_out_of_order(session, r
         assert states() == ["CLAIMED"] * (position + 1) + ["COMPLETED"] * (2 - position)
 
     session.run(main(), worker)
-    settled = [*dispatches("parent"), *dispatches("child")]
+    settled = [*dispatches("parent")[:2], *dispatches("child")]
     assert len({dispatch.agent for dispatch in settled}) == 1
     assert [(d.state, d.agent_id, d.stray_paths) for d in settled] == [("COMPLETED", agents[f], ()) for f in folders]
 
@@ -156,7 +271,7 @@ def test_edits_outside_the_owned_paths_are_denied_by_every_route(session, root):
     def main():
         given = yield from start()
         denied((yield call("Bash", command="echo x > src/total.py")), "tool-not-allowed")
-        denied((yield task("cancel --id fix --reason bored")), "operator-only")
+        denied((yield task("import-external --id fix --file mine")), "operator-only")
         denied((yield launch(given | {"prompt": "Fix it."})), "dispatch-required")
         yield launch(given)
 
@@ -197,7 +312,7 @@ def test_a_turn_limit_outweighs_a_complete_handoff_and_the_worker_is_not_revived
 
     cap_turns(root, 2)
     model = session.run(main(), endless)
-    [dispatch] = dispatches()
+    dispatch, _next = dispatches()
     assert (dispatch.state, dispatch.diagnosis) == ("FAILED", "incomplete: it reached its turn limit")
     assert dispatch.usage.tokens == 110 + 220
     assert not (root / "src/1.py").exists()
@@ -240,7 +355,7 @@ def test_an_api_error_fails_the_dispatch_midway_and_at_once(session, root):
         yield ApiError(500)
 
     session.run(main(), worker)
-    assert [(d.state, "API error" in d.diagnosis) for d in dispatches()] == [("FAILED", True)] * 2
+    assert [(d.state, "API error" in d.diagnosis) for d in dispatches()[:2]] == [("FAILED", True)] * 2
 
 
 def test_a_launch_that_another_hook_denies_is_failed(session, root):
@@ -330,17 +445,19 @@ def test_a_worker_in_the_background_is_settled_from_the_clients_records(session,
 
 def test_a_report_handed_back_in_auto_mode_completes_the_dispatch(session, root):
     def main():
-        yield launch((yield from start()))
+        given = yield from start()
+        yield launch(given | {"prompt": given["prompt"].splitlines()[0]})
 
     def worker(prompt):
-        yield from diligent(prompt)
-        yield call("SubagentHandback", message="Fixed.")
+        assert "Your last message is your handoff" in prompt
+        yield from obedient.mend()
+        yield call("SubagentHandback", message="Status: COMPLETE\nFixed.")
 
     # The scripted model is no safety classifier, so this stands in for the user's approval.
-    approval = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}
-    add_hook(root, f"echo {shlex.quote(json.dumps(approval))}", "Agent|Bash|Write")
+    add_hook(root, f"echo {shlex.quote(json.dumps(APPROVAL))}", "Agent|Bash|Write")
     session.run(main(), worker, ["--permission-mode", "auto"])
-    assert [dispatch.state for dispatch in dispatches()] == ["COMPLETED"]
+    assert [dispatch.state for dispatch in dispatches()] == ["COMPLETED", "RESERVED"]
+    assert "Fixed." in (root / dispatches()[0].handoff).read_text()
 
 
 @pytest.mark.parametrize("place", ["subfolder", "inner worktree", "outer worktree", "subproject"])

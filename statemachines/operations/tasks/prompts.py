@@ -161,7 +161,7 @@ def _diff(opened: OpenedTask, patch: str) -> Iterator[str]:
         opened.write(file, content)
         whole, lines = shown.count("\n"), patch.count("\n")
         yield f"This is only its beginning. Read the rest in {_quoted(opened.locate(file.path))}."
-        yield f"There, go on from line {whole + 1} to line {lines}, at most 1,000 lines at a time, before you judge."
+        yield f"There, go on from line {whole + 1} to line {lines}, at most 500 lines at a time, before you judge."
     fence = "~" * max([4, *(len(run) + 1 for run in re.findall("~{4,}", shown))])
     yield from ("", f"{fence}diff", _defused(shown).removesuffix("\n"), fence)
 
