@@ -151,6 +151,8 @@ def shape(command):
 def fill(project, command, word):
     if word not in command.fill:
         return [word]
+    if word == "TEXT":
+        return ["I tried it, and it works"]
     if word == "COMMAND":
         return TESTS
     if command.argv[command.argv.index(word) - 1] == "--write":

@@ -26,13 +26,13 @@ DISPATCHES_SHOWN = 8
 
 def _task(view: TaskView) -> str:
     budget = view.budget
-    kept = ", ".join(f"{count} {slot}" for slot, count in budget.protected.items() if count)
     spend = budget.summary
     spend += "".join(f", {budget.used.get(m, 0):,} of {ceiling:,} {m}" for m, ceiling in budget.ceilings.items())
     facts = [
         ("Objective", view.objective),
         ("Risk", f"{view.risk} ({view.risk_reason}); mode {view.mode}"),
-        ("Budget", spend + (f"; kept for {kept}" if kept and view.gates else "")),
+        ("Budget", spend),
+        ("Paths", listing(view.write_paths)),
         ("Parent", view.parent),
         ("Checkpoint", view.checkpoint),
         ("Report", view.report),

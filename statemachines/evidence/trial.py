@@ -12,6 +12,8 @@ class Trial:
     """Names its stored per-test results. None for a check that has only an exit code."""
     passes: int = 0
     failures: int = 0
+    unloaded: int = 0
+    """Those of the failures that are no test, but a file or package that did not load or compile."""
     skips: int = 0
     fault: str = ""
     found_none: bool = False
@@ -38,4 +40,12 @@ class Trial:
     def __str__(self) -> str:
         if self.results is None:
             return f"exit code {self.exit_code}"
-        return f"{self.passes:,} passed, {self.failures:,} failed, {self.skips:,} skipped"
+        return counts_in_words(self.passes, self.failures, self.skips, self.unloaded)
+
+
+def counts_in_words(passes: int, failures: int, skips: int, unloaded: int) -> str:
+    counts = f"{passes:,} passed, {failures - unloaded:,} failed, {skips:,} skipped"
+    if not unloaded:
+        return counts
+    fault = f"{unloaded:,} {'suite' if unloaded == 1 else 'suites'} did not compile or load"
+    return f"{fault}; {counts}" if passes or skips or failures > unloaded else f"{fault}, and no test ran"

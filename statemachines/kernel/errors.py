@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable, Mapping
 from typing import ClassVar, Literal, NamedTuple, Self
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 
 class Blank(str):
@@ -51,6 +51,11 @@ class Reason:
             else:
                 fix += f"{part} "
         return cls(code, message, fix.strip(), retryable, tuple(part for part in way if isinstance(part, Command)))
+
+    def led_by(self, command: Command) -> "Reason":
+        """With `command` ahead of its own way forward."""
+        first = self.mended_by(self.code, self.message, command).fix
+        return evolve(self, fix=f"{first}\n{self.fix}".strip(), commands=(command, *self.commands))
 
 
 class Failure(Exception):

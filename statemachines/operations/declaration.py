@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from enum import Enum, auto
 from functools import cached_property, wraps
@@ -24,7 +25,7 @@ from attrs import frozen
 
 from statemachines.kernel import documents
 from statemachines.kernel.documents import Text
-from statemachines.kernel.errors import Reason
+from statemachines.kernel.errors import InvalidInput, Reason
 from statemachines.operations.context import Context
 
 P = ParamSpec("P")
@@ -212,7 +213,16 @@ def _checked(parameter: Parameter, value: Any) -> Any:
         return parameter.default
     is_many = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
     plain = [_text(each) for each in value] if is_many else _text(value)
+    _refuse_placeholders(parameter, plain if isinstance(plain, list) else [plain])
     return documents.load(parameter.takes, plain, documents.camel(parameter.name))
+
+
+def _refuse_placeholders(parameter: Parameter, values: list[object]) -> None:
+    """The word that stands for a value in help and in printed commands is never meant as one, bare or in brackets."""
+    placeholder, name = re.search("[A-Z]{2,}", parameter.arg.metavar), documents.camel(parameter.name)
+    for value in values[:1] if parameter.arg.form is Form.POSITIONAL else values:
+        if placeholder and isinstance(value, str) and value.strip("<>[]{} ").removesuffix("...") == placeholder[0]:
+            raise InvalidInput.of(f"{name}: {value} is a placeholder; put what you mean in its place")
 
 
 def _text(value: object) -> object:

@@ -26,6 +26,7 @@ from statemachines.operations.tasks.gathering import facts_of
 from statemachines.operations.tasks.opened import OpenedTask, named_by_content, task_folder
 from statemachines.operations.tasks.opening import commit, open_task
 from statemachines.operations.tasks.views import DispatchView
+from statemachines.operations.tasks.widening import needs_of
 from statemachines.tasks.commands import dispatching
 from statemachines.tasks.documents import handoff
 from statemachines.tasks.facts import Evidence
@@ -180,6 +181,8 @@ def _read_handoff(opened: OpenedTask, current: Dispatch) -> tuple[Handoff | None
     if (content := evidence.read(opened.home, current.handoff_path, handoff.MAX_BYTES)) is None:
         return None, None
     read = handoff.read_handoff(Evidence(current.handoff_path, sha256(content).hexdigest()), content)
+    if current.kind is Kind.IMPLEMENTATION:
+        read = evolve(read, needs=needs_of(opened, handoff.read_needs(content), current.write_paths))
     if current.kind is not Kind.REVIEW:
         return read, None
     return read, handoff.read_review(content, current.task, current.contract_hash, current.snapshot)

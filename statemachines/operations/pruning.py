@@ -42,7 +42,7 @@ def _changes(project: Project) -> Iterator[tuple[str, str]]:
 def _named_by(opened: OpenedTask) -> Iterator[str | None]:
     task = opened.task
     yield from (task.baseline, task.outset.committed if task.outset else None)
-    if task.work and (change := task.work.change):
+    for change in filter(None, (each.change for each in (task.work, *task.attempts) if each)):
         yield from (change.before, change.start, change.after)
     for attempt in task.attempts:
         dispatch = opened.reader.get(DISPATCH, attempt.id).data

@@ -1,5 +1,7 @@
 """Ways forward, as commands that work when pasted."""
 
+from collections.abc import Iterable
+
 from statemachines.kernel.errors import Blank, Command
 
 FILE = Blank("FILE")
@@ -37,8 +39,14 @@ def name_paths(task: str) -> Command:
     return reserve(task, "--write", Blank("PATH"))
 
 
-def lift(task: str, ceiling: str) -> Command:
-    return operator_command(task, "lift", "--ceiling", ceiling, "--reason", "approved")
+def widen(task: str, paths: Iterable[str]) -> Command:
+    return task_command(task, "widen", *writing(paths))
+
+
+def writing(paths: Iterable[str]) -> tuple[str, ...]:
+    """Spelled so that none can be taken for an option, or for a placeholder."""
+    spelled = [f"./{path}" if path.startswith("-") or path.isupper() else path for path in paths]
+    return ("--write", *spelled) if spelled else ()
 
 
 def claim(dispatch: str) -> Command:
@@ -46,7 +54,7 @@ def claim(dispatch: str) -> Command:
 
 
 def accept(task: str) -> Command:
-    return operator_command(task, "accept", "--statement", "I tried it and accept it")
+    return operator_command(task, "accept", "--statement", Blank("TEXT"))
 
 
 def recover(task: str) -> Command:

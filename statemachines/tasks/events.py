@@ -11,9 +11,9 @@ from statemachines.tasks.documents.decisions import Decision, Receipt
 from statemachines.tasks.facts import Evidence, Facts
 from statemachines.tasks.machines.dispatch import Dispatch, DispatchState
 from statemachines.tasks.machines.job import Job
-from statemachines.tasks.model import Comparison, Report, TaskState
+from statemachines.tasks.model import Comparison, Report, TaskState, Widening
 from statemachines.tasks.runs import Baseline, Waiver
-from statemachines.tasks.vocabulary import Kind
+from statemachines.tasks.vocabulary import Kind, Needs
 
 
 @frozen
@@ -29,6 +29,8 @@ class Reserve(Observed):
     key: str | None = None
     request: str = ""
     """A digest of the caller's request, to tell a repeat from a reused key."""
+    change: Change | None = None
+    """What a review is shown."""
 
 
 class ReserveWork(Reserve):
@@ -60,6 +62,14 @@ class RecordWork(Record):
     pass
 
 
+@frozen
+class RecordEdits(Observed):
+    """The source as it stands becomes the work, with no new worker to certify it."""
+
+    flags: tuple[Flag, ...] = ()
+    change: Change | None = None
+
+
 class RecordReview(Record):
     """A PASS or BLOCKED review."""
 
@@ -77,6 +87,19 @@ class Track:
     agent_id: str | None = None
     verdict: Verdict | None = None
     unearned: bool = False
+    needs: Needs | None = None
+
+
+@frozen
+class Widen(Observed):
+    widening: Widening
+
+
+@frozen
+class ExpectWorker:
+    """An operator has made room for one, which also answers whether to try again."""
+
+    reason: str
 
 
 @frozen
@@ -193,4 +216,6 @@ class Cancel:
 
 
 CheckEvent = StartCheck | EndCheck | TakeBaseline | SkipBaseline | Tolerate | Recount
-TaskEvent = Observed | Track | CheckEvent | FollowSettings | TrackChild | WaiveMerge | Checkpoint | Cancel
+TaskEvent = (
+    Observed | Track | ExpectWorker | CheckEvent | FollowSettings | TrackChild | WaiveMerge | Checkpoint | Cancel
+)

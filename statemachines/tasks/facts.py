@@ -44,7 +44,7 @@ class Facts:
     """Children from other worktrees whose changes are present in this one."""
     settings_change: SettingsChange | None = None
     nothing_changed: bool = False
-    """Known only while finished work waits to be recorded."""
+    """Known only while finished work, or an edit to it, waits to be recorded."""
     idle_checks: tuple[str, ...] = ()
     """Checks that name `paths`, none of which has changed."""
     ignored_paths: tuple[str, ...] = ()

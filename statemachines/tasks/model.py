@@ -8,7 +8,7 @@ from attrs import Factory, frozen
 from statemachines.evidence.authorship import Change
 from statemachines.evidence.flags import Flag
 from statemachines.evidence.review import Assessment, Verdict
-from statemachines.evidence.scope import within
+from statemachines.evidence.scope import outside, within
 from statemachines.evidence.trial import Trial
 from statemachines.kernel import codec
 from statemachines.tasks.documents.contract import Contract
@@ -18,7 +18,7 @@ from statemachines.tasks.facts import Evidence, Facts
 from statemachines.tasks.machines.dispatch import IN_FLIGHT, DispatchState
 from statemachines.tasks.machines.job import CriterionStatus, Job, Measured
 from statemachines.tasks.runs import Baseline, CheckRun, Stand, Waiver
-from statemachines.tasks.vocabulary import Kind, Outcome, Purpose
+from statemachines.tasks.vocabulary import Kind, Needs, Outcome, Purpose
 
 NCCGS_EVIDENCE = ".nccgs/evidence"
 """Where documents written for NCCGS itself keep their evidence."""
@@ -80,17 +80,29 @@ class Attempt:
     consumed: bool = False
     mended: int | None = None
     """For a repair of nothing but failures from the start: how many had been mended before it."""
+    change: Change | None = None
+    """For a review: the change that it was shown."""
+    needs: Needs | None = None
 
 
 @frozen
 class Stage:
     dispatch: str
+    """Empty for work that no worker has had a hand in."""
     snapshot: str | None
     subject: str
     evidence: tuple[Evidence, ...]
     assessment: Assessment | None = None
     flags: tuple[Flag, ...] = ()
     change: Change | None = None
+    outgrown: bool = False
+    """The task has since got more paths, whose earlier edits belong to its change."""
+
+
+@frozen
+class Widening:
+    paths: tuple[str, ...]
+    reason: str
 
 
 @frozen
@@ -130,7 +142,12 @@ class Task:
     ancestors: tuple[str, ...] = ()
     """Its parent first."""
     write_paths: tuple[str, ...] = ()
-    """Everything that its deliveries have been given to write."""
+    """All that its workers may be given to write."""
+    given: tuple[str, ...] = ()
+    """The paths whose uncommitted edits it took as its work, if it began with those and no implementer."""
+    widenings: tuple[Widening, ...] = ()
+    room_made_after: int | None = None
+    """How many dispatches it had when an operator last made room for another worker."""
     clock: int = 0
     """Orders the starts of jobs and the ends of dispatches."""
     attempts: tuple[Attempt, ...] = ()
@@ -191,7 +208,29 @@ class Task:
 
     @property
     def has_had_a_writer(self) -> bool:
-        return any(attempt.kind is Kind.IMPLEMENTATION for attempt in self.attempts)
+        return bool(self.given) or any(attempt.kind is Kind.IMPLEMENTATION for attempt in self.attempts)
+
+    @property
+    def last_work(self) -> Attempt | None:
+        started = (a for a in self.attempts if a.started and self.is_work(a.kind, a.purpose))
+        return max(started, key=lambda attempt: attempt.settled_at, default=None)
+
+    @property
+    def needs(self) -> Needs | None:
+        """What its last worker asked for."""
+        last = self.last_work
+        return last.needs if last and last.revision == self.contract.revision else None
+
+    @property
+    def lacking(self) -> tuple[str, ...]:
+        """The paths that its last worker asked for, and that it could have but does not."""
+        return outside(self.write_paths, self.needs.paths) if self.needs else ()
+
+    @property
+    def rejection(self) -> Attempt | None:
+        """The review that has asked for changes to the recorded work, whether or not it is recorded itself."""
+        latest = self.last_verdict(self.work.subject) if self.work else None
+        return latest if latest and latest.verdict is Verdict.CHANGES_REQUIRED else None
 
     @property
     def flags(self) -> tuple[Flag, ...]:

@@ -29,9 +29,21 @@ class Outcome(StrEnum):
 
 
 @frozen
+class Needs:
+    """The paths that a worker has asked for, beyond its own."""
+
+    paths: tuple[str, ...]
+    barred: tuple[str, ...] = ()
+    """Those that no task can be given, such as one outside the checkout."""
+
+
+@frozen
 class Handoff:
     file: Evidence
     status: Literal["COMPLETE", "PARTIAL"] | None
+    needs: Needs | None = None
+    gave_up: bool = False
+    """Its status is BLOCKED or FAILED."""
 
 
 @frozen

@@ -67,6 +67,7 @@ def _trial(folder: Path, order: Order, exit_code: int | None) -> dict[str, objec
             "results": ResultStore(Path(order["state_dir"])).keep(results),
             "passes": counts[Outcome.PASSED],
             "failures": counts[Outcome.FAILED] + counts[Outcome.UNLOADED],
+            "unloaded": counts[Outcome.UNLOADED],
             "skips": counts[Outcome.SKIPPED],
             "fault": results.fault,
             "found_none": results.found_none,

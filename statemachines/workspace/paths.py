@@ -25,6 +25,11 @@ def inside(root: Path, text: str | Path) -> str | None:
     return target.relative_to(base).as_posix() if target.is_relative_to(base) else None
 
 
+def resolved(root: Path, paths: Iterable[str]) -> tuple[str, ...]:
+    """Each once, relative to `root`. One that leads outside it starts with `../`, for a guard to refuse."""
+    return tuple(dict.fromkeys(inside(root, path) or f"../{path}" for path in paths))
+
+
 def ignores_case(root: Path) -> bool:
     """Whether names that differ only in letter case are one file in `root`. Found without writing anything."""
     folder = real(root)

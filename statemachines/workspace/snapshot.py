@@ -14,7 +14,7 @@ from statemachines.kernel.errors import Reason, Unavailable
 from statemachines.workspace.paths import checkout_id, inside, real
 from statemachines.workspace.repository import repository_around
 from statemachines.workspace.source import git
-from statemachines.workspace.source.keeping import keep, keep_scanned
+from statemachines.workspace.source.keeping import is_credential, keep, keep_scanned
 from statemachines.workspace.source.leases import Leases
 from statemachines.workspace.source.listing import tracked_names
 from statemachines.workspace.source.manifests import Change, Manifests, RecordGone
@@ -167,6 +167,12 @@ class Snapshots:
             return ()
         index = b"/\0".join([b"", *tracked_names(_existing(checkout)), b""])
         return tuple(path for path in paths if any(b"\0" + name + b"/" in index for name in names_of([path])))
+
+    def credentials(self, checkout: Path, paths: Iterable[str]) -> tuple[str, ...]:
+        """Those of `paths`, which need not exist, whose content is kept only if a write path names them."""
+        suspects = [path for path in paths if is_credential(checkout / path, os.fsencode(path))]
+        tracked = self.tracked(checkout, suspects)
+        return tuple(path for path in suspects if path not in tracked)
 
     def ignored_paths(self, checkout: Path, paths: Iterable[str]) -> tuple[str, ...]:
         """Those of `paths`, which need not exist, that git ignores and tracks nothing in."""

@@ -22,7 +22,7 @@ def test_protected_slots_go_to_their_own_kinds_until_all_are_spent(team):
     team.tasks.verify("t", "tests")
     team.tasks.record("t", "implementation", dispatch=repair)
     team.judge()
-    with team.refused("budget-exhausted", saying="extend-dispatch"):
+    with team.refused("budget-exhausted", saying="task extend --id t"):
         team.reserve(kind="analysis")
     assert team.tasks.advance("t").state == "DONE"
 

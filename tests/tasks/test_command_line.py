@@ -153,6 +153,7 @@ def test_reading_creates_no_project(repo, cli):
         "task accept --id t --statement s",
         "task record --id t --stage acceptance --evidence empty.json",
         "task import-external --id t --file empty.json",
+        "task extend --id t --workers 1 --reason r",
         "task extend-dispatch --id t --to 20 --reason r",
         "task extend-review --id t --to 20 --reason r",
         "task dispatch-reconcile --id t --dispatch d --request empty.json",
@@ -177,8 +178,8 @@ def test_the_way_forward_from_a_stale_approval_works_when_pasted(team, cli):
     team.init()
     team.to_closable()
     team.write("src/app.py", GOOD + "# later\n")
-    fix = re.search("reserve new work: statemachines (.*)", cli("task", "close", "--id", "t").err)[1]
-    assert cli(*shlex.split(fix), "--json").json["writePaths"] == ["src"]
+    fix = re.search("checked and reviewed: statemachines (.*)", cli("task", "close", "--id", "t").err)[1]
+    assert cli(*shlex.split(fix), "--json").json["launch"]["agent"] == "nccgs-adversarial-reviewer"
 
 
 def test_inspect_shows_gates_and_keeps_others_words_from_the_terminal(team, cli):

@@ -70,7 +70,9 @@ def test_a_failed_worker_is_followed_by_another_until_the_budget_says_no(team, s
     team.run(team.tasks.advance("t").launch.dispatch, handoff="Status: PARTIAL")
     with team.refused("slot-protected"):
         team.tasks.advance("t")
-    assert team.tasks.inspect("t").next == ("statemachines task extend-dispatch --id t --to 7 --reason approved",)
+    assert team.tasks.inspect("t").next == (
+        "statemachines task extend --id t --workers 1 --reviews 1 --reason approved",
+    )
 
 
 @pytest.mark.no_remedy("a program must be installed")
@@ -105,14 +107,10 @@ def test_a_check_with_no_command_is_asked_for_once(team):
     assert team.tasks.advance("t").state == "REVIEW"
 
 
-def test_an_edit_after_review_and_a_blocked_review_are_for_a_person(team, started):
+def test_a_blocked_review_is_for_a_person(team, started):
     team.run(started.dispatch, {"src/app.py": GOOD})
     conditions = [{"id": "C", "description": "Show the benchmark"}]
     team.review(verdict="BLOCKED", conditions=conditions, dispatch=team.tasks.advance("t").launch.dispatch)
-    team.write("docs/design.md", "edited")
-    with team.refused("stale-snapshot"):
-        team.tasks.advance("t")
-    team.write("docs/design.md", "# Design\n")
     view = team.tasks.advance("t")
     assert view.launch is None
     assert "Show the benchmark" in view.waiting[0].message

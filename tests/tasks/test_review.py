@@ -21,7 +21,7 @@ def test_a_review_is_reserved_only_for_recorded_work_that_still_holds(team):
     with team.refused("work-not-ready"):
         team.reserve(kind="review")
     team.to_review()
-    team.write("src/app.py", BAD)
+    team.write("src/app.py", GOOD + "# later\n")
     with team.refused("work-not-ready", saying="src/app.py"):
         team.reserve(kind="review")
     team.write("src/app.py", GOOD)

@@ -1,5 +1,7 @@
 """`advance`: takes the steps that the workflow gives, by composing the other verbs."""
 
+from collections.abc import Collection
+
 from attrs import evolve
 
 from statemachines.kernel.errors import Refused
@@ -8,21 +10,28 @@ from statemachines.operations.context import Context
 from statemachines.operations.declaration import Progress
 from statemachines.operations.tasks import baselines, reservations, stages, verifying
 from statemachines.operations.tasks.describing import step_of
+from statemachines.operations.tasks.endings import settlement
 from statemachines.operations.tasks.gathering import facts_of
 from statemachines.operations.tasks.opened import OpenedTask
-from statemachines.operations.tasks.opening import open_task
+from statemachines.operations.tasks.opening import commit, open_task
 from statemachines.operations.tasks.prompts import launch_of
 from statemachines.operations.tasks.reading import view_of
 from statemachines.operations.tasks.views import TaskView
 from statemachines.tasks.facts import Facts
+from statemachines.tasks.machines.dispatch import Cancel
 from statemachines.tasks.model import TaskState
 from statemachines.tasks.runs import Stand
 from statemachines.tasks.task.table import TASK
 from statemachines.tasks.vocabulary import Kind, Outcome, Purpose
 from statemachines.tasks.workflow.situation import STOPS, Action, NextStep
 
+CLOSING = (Action.RECORD_REVIEW, Action.REPORT, Action.CLOSE)
+"""The steps that run nothing and spend nothing."""
 
-def advance(context: Context, id: str, on_progress: Progress | None) -> TaskView:
+
+def advance(
+    context: Context, id: str, on_progress: Progress | None, only: Collection[Action] = tuple(Action)
+) -> TaskView:
     taken: list[NextStep] = []
     done: list[str] = []
     while True:
@@ -32,6 +41,8 @@ def advance(context: Context, id: str, on_progress: Progress | None) -> TaskView
         if state not in TASK.final and baselines.catch_up(context.journal, opened, facts, on_progress):
             continue
         step = step_of(context.journal, state, opened, facts, taken)
+        if step.action not in only:
+            return view_of(context, id, facts, step)._replace(steps=tuple(done))
         if step.action is Action.REFUSE:
             raise Refused(*step.reasons)
         if step.action in STOPS:
@@ -61,6 +72,14 @@ def _take(
         case Action.AWAIT_JOB:
             job = verifying.job_wait(context, task.id, step.target, None, on_progress)
             return f"ran {job.name}: {job.status}"
+        case Action.WITHDRAW:
+            commit(
+                context, settlement(opened, step.target, Cancel("not launched: the work changed after it was reserved"))
+            )
+            return f"withdrew {step.target}, since the work has changed"
+        case Action.RECORD_WORK if not step.target:
+            stages.record_edits(context, opened, facts)
+            return "recorded the edits"
         case Action.RECORD_WORK | Action.RECORD_REVIEW:
             stage = Kind.REVIEW if step.action is Action.RECORD_REVIEW else task.work_kind
             stages.record_dispatch(context, opened, stage, step.target, facts.snapshot)

@@ -16,7 +16,8 @@ from statemachines.tasks.commands import running
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.facts import Facts
 from statemachines.tasks.machines.dispatch import DISPATCH
-from statemachines.tasks.runs import Baseline, Stand
+from statemachines.tasks.model import Task
+from statemachines.tasks.runs import Baseline, CheckRun, Stand
 from statemachines.tasks.task import checking
 
 
@@ -28,6 +29,13 @@ def before_a_writer(
     for check in checking.awaiting_baseline(opened.task, paths):
         if now := opened.snapshot(paths):
             opened = _take(journal, opened, check, Stand.START, now, on_progress, in_place=True)
+    return of_the_last_commit(journal, opened, paths, on_progress)
+
+
+def of_the_last_commit(
+    journal: Journal, opened: OpenedTask, paths: Collection[str], on_progress: Progress | None
+) -> OpenedTask:
+    """Where these paths hold edits from before the task, take the baselines of the source without them."""
     if (wanted := [check for check in opened.task.contract.required_checks if _tells_tests_apart(opened, check)]) and (
         now := opened.snapshot(paths)
     ):
@@ -47,7 +55,7 @@ def catch_up(journal: Journal, opened: OpenedTask, facts: Facts, on_progress: Pr
     """
     task = opened.task
     runs = (task.deciding_run(check, facts.snapshot) for check in task.required(facts))
-    doubtful = [run.job.check for run in runs if run and run.tally and (run.tally.lost or not run.tally.passes)]
+    doubtful = [run.job.check for run in runs if run and _is_doubtful(task, run)]
     if not doubtful or not facts.snapshot or task.in_flight or task.running or task.mode is not Mode.IMPLEMENT:
         return False
     change = changes.change_now(opened, facts.snapshot) if task.outset and task.has_had_a_writer else None
@@ -59,6 +67,12 @@ def catch_up(journal: Journal, opened: OpenedTask, facts: Facts, on_progress: Pr
             if _tells_tests_apart(opened, check) and tallies.needs_commit(opened, check, change):
                 opened = _take(journal, opened, check, Stand.COMMIT, change.before, on_progress)
     return jobs.recount(journal, opened).task != task
+
+
+def _is_doubtful(task: Task, run: CheckRun) -> bool:
+    """A task that began with its edits had no chance of a baseline before, and a pass may hide a lost test."""
+    may_hide = task.given and run.trial and run.trial.results and not task.baselines_of(run.job.check)
+    return bool(run.tally and (may_hide or run.tally.lost or not run.tally.passes))
 
 
 def _tells_tests_apart(opened: OpenedTask, check: str) -> bool:

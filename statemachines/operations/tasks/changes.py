@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
+from attrs import evolve
+
 from statemachines.evidence import authorship, scope
 from statemachines.evidence.authorship import Change, Contribution
 from statemachines.kernel.errors import InvalidInput
@@ -28,6 +30,22 @@ def committed(opened: OpenedTask) -> str:
     for _, paths in authorship.from_finished_work(opened.authorship, task.baseline, edited, opened.changed):
         clean = _graft(opened, clean, task.baseline, paths)
     return clean
+
+
+def with_its_edits(opened: OpenedTask) -> OpenedTask:
+    """A new task that takes the uncommitted edits in its paths as its work, and so begins at the source without them.
+
+    With no paths it gets each edited file, but for credentials, which would be stored and shown if it named them.
+    """
+    task, snapshots = opened.task, opened.workspace.snapshots
+    clean = task.outset.committed if task.outset else task.baseline
+    edited = opened.changed(clean, task.baseline)
+    secret = () if task.write_paths else snapshots.credentials(opened.checkout, edited)
+    paths = task.write_paths or tuple(path for path in edited if path not in secret)
+    taken = scope.inside(task.write_paths, edited) if task.write_paths else paths
+    start = _graft(opened, task.baseline, clean, taken)
+    begun = evolve(task, baseline=start, write_paths=paths, given=paths if taken else ())
+    return OpenedTask(opened.workspace, begun, opened.reader)
 
 
 def change_now(opened: OpenedTask, now: str, also_owned: Collection[str] = ()) -> Change:
@@ -59,6 +77,13 @@ def change_of(state: TaskState, opened: OpenedTask, now: str | None = None) -> C
 
 def files_in(opened: OpenedTask, change: Change) -> tuple[str, ...]:
     return tuple(sorted({*opened.changed(change.before, change.start), *opened.changed(change.start, change.after)}))
+
+
+def difference(opened: OpenedTask, approved: Change, change: Change) -> Change:
+    """What a review of `approved` has not seen of `change`. A file whose earlier side differs is unseen as a whole."""
+    moved = {*opened.changed(approved.before, change.before), *opened.changed(approved.start, change.start)}
+    seen = _graft(opened, approved.after, change.before, sorted(moved))
+    return Change(seen, seen, change.after)
 
 
 def patch_of(opened: OpenedTask, change: Change, only: Collection[str] | None = None) -> Iterator[str]:

@@ -61,7 +61,7 @@ def import_external(context: Context, id: str, receipt: Receipt | Document) -> T
     return view_of(context, id)
 
 
-def accept(context: Context, id: str, statement: str) -> TaskView:
+def accept(context: Context, id: str, statement: str) -> None:
     _, opened = open_task(context, id)
     contract, facts = opened.task.contract, facts_of(opened)
     decision = Decision(
@@ -76,7 +76,6 @@ def accept(context: Context, id: str, statement: str) -> TaskView:
         manual_gates=tuple(GateDecision(gate, "ACCEPTED", statement) for gate in contract.intake.gates_for_owner),
     )
     commit(context, lambda ledger: stepping.send(ledger, id, events.Accept(facts, decision)))
-    return view_of(context, id)
 
 
 def record_acceptance(context: Context, opened: OpenedTask, given: Document) -> None:

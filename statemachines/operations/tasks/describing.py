@@ -23,6 +23,7 @@ from statemachines.operations.tasks.views import (
     Tolerated,
 )
 from statemachines.tasks import advice
+from statemachines.tasks.commands import limits
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.facts import Evidence, Facts
 from statemachines.tasks.machines.budget import BUDGET
@@ -88,6 +89,7 @@ def task_view(
             spend.reviews_spent,
             spend.ceilings,
             spend.used,
+            limits.left(reader, task),
         ),
         tuple(dispatch_view(opened, reader.get(DISPATCH, attempt.id)) for attempt in task.attempts),
         tuple(job_view(opened, run.job) for run in runs if run),
@@ -100,6 +102,8 @@ def task_view(
         tuple(map(str, dict.fromkeys(commands))),
         tuple(flag_views(task)),
         tuple(_tolerated(reader, opened, state)),
+        write_paths=task.write_paths,
+        widenings=task.widenings,
     )
 
 

@@ -50,7 +50,7 @@ def _strays(opened: OpenedTask, change: Change) -> Found:
     """Judged from the source as it stands, so it does not matter how the dispatch that made one ended."""
     dispatches = [opened.reader.get(DISPATCH, attempt.id).data for attempt in opened.task.attempts]
     changed = opened.changed(change.start, change.after)
-    owned = [path for dispatch in dispatches for path in dispatch.write_paths]
+    owned = [*opened.task.given, *(path for dispatch in dispatches for path in dispatch.write_paths)]
     unowned = scope.outside(owned, changed, opened.ignores_case)
     others = {path for dispatch in dispatches for path in dispatch.stray_paths}.intersection(changed)
     return ((Kind.STRAY_CHANGE, path) for path in (*unowned, *others))
@@ -134,6 +134,8 @@ def _in_a_run(opened: OpenedTask, change: Change, run: CheckRun) -> Found:
         on_commit = any(baseline.is_usable for baseline in task.baselines_of(check, Stand.COMMIT))
         if trial.results and not on_commit and tallies.needs_commit(opened, check, change):
             yield Kind.COMMIT_UNCHECKED, check
+    elif task.given and trial.results:
+        yield Kind.COMMIT_UNCHECKED, check
 
 
 def _ignored(opened: OpenedTask) -> Found:

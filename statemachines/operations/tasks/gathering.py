@@ -52,7 +52,8 @@ def _has_changed_nothing(opened: OpenedTask, now: str, artifacts: dict[str, str 
     """A finished child's work and a required artifact count, though neither is in the task's own change."""
     task = opened.task
     done = [a for a in task.attempts if a.kind is Kind.IMPLEMENTATION and a.state is COMPLETED]
-    if not done or done[-1].consumed or any(a.kind is Kind.IMPLEMENTATION for a in task.in_flight):
+    is_recorded = (not done or done[-1].consumed) and task.work is not None and task.work.snapshot == now
+    if not (done or task.given) or is_recorded or any(a.kind is Kind.IMPLEMENTATION for a in task.in_flight):
         return False
     if TaskState.DONE in task.children.values() or any(map(artifacts.get, task.contract.outputs)):
         return False

@@ -1,6 +1,7 @@
 """What only an operator may do: settle what a runtime could not, and change what an agent must not."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from attrs import astuple, evolve
 
@@ -11,21 +12,36 @@ from statemachines.kernel.errors import Command, InvalidInput, Reason, Refused, 
 from statemachines.kernel.ledger import Ledger
 from statemachines.operations.context import Context
 from statemachines.operations.declaration import Document, Progress
-from statemachines.operations.tasks import baselines, describing, jobs, tallies, tolerating
+from statemachines.operations.tasks import baselines, describing, jobs, reservations, tallies, tolerating
 from statemachines.operations.tasks.endings import settlement
 from statemachines.operations.tasks.jobs import collect
-from statemachines.operations.tasks.opened import OpenedTask, named_by_content, task_folder
+from statemachines.operations.tasks.opened import OpenedTask, named_by_content, now_ms, task_folder
 from statemachines.operations.tasks.opening import commit, dispatch_of, open_task
 from statemachines.operations.tasks.reading import view_of
 from statemachines.operations.tasks.views import DispatchView, TaskView
-from statemachines.tasks import events
-from statemachines.tasks.commands import stepping
+from statemachines.tasks import advice, events
+from statemachines.tasks.commands import limits, stepping
+from statemachines.tasks.commands.limits import Room
 from statemachines.tasks.documents.requests import DispatchExtension, Reconciliation, ReviewExtension
 from statemachines.tasks.facts import Evidence
 from statemachines.tasks.machines import budget, dispatch
 from statemachines.tasks.machines.budget import BUDGET, Metric
 from statemachines.tasks.task.table import TASK
 from statemachines.workspace.settings import PROJECT, setting
+
+
+def make_room(context: Context, id: str, room: Room, write: Sequence[str], reason: str, cwd: Path | None) -> TaskView:
+    if not any(room):
+        raise InvalidInput.of("give --workers, --reviews or --lift", fix=advice.task_command(id, "inspect"))
+    opened, words = _still_open(context, id), _in_their_words(id, reason)
+    widen = reservations.widening(opened, write, cwd, reason)
+
+    def both(ledger: Ledger) -> None:
+        limits.make_room(ledger, id, room, reason, words[0], now_ms())
+        widen(ledger)
+
+    commit(context, both, opened, words)
+    return view_of(context, id)
 
 
 def extend(

@@ -110,6 +110,7 @@ def markdown(reader: Reader, state: TaskState, opened: OpenedTask, facts: Facts,
             "Changed files",
             [f"{file} (with earlier edits)" if file in earlier else file for file in changes.files_in(opened, change)],
         ),
+        _table("Paths added", ["Paths", "Why"], [(listing(w.paths, 200), w.reason) for w in view.widenings]),
         _list("Notes", view.notes),
         _list("Changed while no worker owned them", list(strays)),
     ]

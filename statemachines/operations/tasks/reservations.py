@@ -4,10 +4,11 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from attrs import evolve
 
+from statemachines.deferring import deferred
 from statemachines.evidence.scope import covers
 from statemachines.kernel import codec, documents
 from statemachines.kernel.errors import Blank, InvalidInput, Reason, Refused, require
@@ -21,16 +22,23 @@ from statemachines.operations.tasks.opened import EVIDENCE, OpenedTask, nonce, n
 from statemachines.operations.tasks.opening import commit, open_task
 from statemachines.operations.tasks.prompts import launch_of
 from statemachines.operations.tasks.repairs import files_to_repair
-from statemachines.operations.tasks.views import DispatchView
+from statemachines.operations.tasks.views import DispatchView, TaskView
+from statemachines.tasks import events
 from statemachines.tasks.advice import task_command
 from statemachines.tasks.commands import dispatching
 from statemachines.tasks.documents.requests import Request, WorkPacket
 from statemachines.tasks.documents.roles import role_for
 from statemachines.tasks.facts import Evidence, Facts
 from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch
+from statemachines.tasks.model import Widening
 from statemachines.tasks.task import checking
 from statemachines.tasks.vocabulary import Kind, Purpose
-from statemachines.workspace.paths import inside, paths_from
+from statemachines.workspace.paths import paths_from, resolved
+
+if TYPE_CHECKING:
+    from statemachines.operations.tasks import baselines, reading
+else:
+    globals().update(deferred(__package__, "baselines reading"))
 
 
 class Options(NamedTuple):
@@ -83,8 +91,6 @@ def reserve_opened(
     if request.kind is Kind.IMPLEMENTATION and any(
         opened.task.contract.settings_of(check).command for check in opened.task.contract.required_checks
     ):
-        from statemachines.operations.tasks import baselines  # which loads all that running a check needs
-
         rehearse_but_for_baselines(context, command)
         paths = resolved(opened.checkout, request.write_paths)
         later = baselines.before_a_writer(context.journal, opened, paths, on_progress)
@@ -153,14 +159,27 @@ def usual_request(opened: OpenedTask, kind: Kind | None, purpose: Purpose) -> Re
     return Request(kind=kind, purpose=purpose, write_paths=task.write_paths if kind is Kind.IMPLEMENTATION else ())
 
 
-def resolved(checkout: Path, paths: tuple[str, ...]) -> tuple[str, ...]:
-    """Relative to the checkout. One that leads outside it starts with `../`, for the guard to refuse."""
-    return tuple(dict.fromkeys(inside(checkout, path) or f"../{path}" for path in paths))
+def widen(context: Context, id: str, write: Sequence[str], cwd: Path | None, on_progress: Progress | None) -> TaskView:
+    _, opened = open_task(context, id)
+    commit(context, widening(opened, write, cwd, "they were asked for"))
+    if any(baseline.is_usable for baseline in opened.task.baselines):  # the paths may bring earlier edits
+        later = opened.again()
+        baselines.of_the_last_commit(context.journal, later, later.task.write_paths, on_progress)
+    return reading.view_of(context, id)
+
+
+def widening(opened: OpenedTask, write: Sequence[str], cwd: Path | None, reason: str) -> Callable[[Ledger], None]:
+    """Gathers the facts, and gives the command to run on them. Paths that the task has already change nothing."""
+    task = opened.task
+    paths = resolved(opened.checkout, opened.as_typed_in(cwd, write))
+    facts = Facts(None, ignored_paths=ignored_among(opened, paths))
+    event = events.Widen(facts, Widening(tuple(path for path in paths if path not in task.write_paths), reason))
+    return lambda ledger: dispatching.widen(ledger, task.id, event)
 
 
 def _repair_bounded(opened: OpenedTask, write_paths: tuple[str, ...], files: tuple[str, ...]) -> Iterator[Reason]:
     """A repair has a work packet that names exact files, and may write nothing else."""
-    named = task_command(opened.task.id, "reserve", "--purpose", "repair", "--write", Blank("FILE"))
+    named = task_command(opened.task.id, "reserve", "--purpose", "repair", "--write", Blank("PATH"))
     way = "name the files in workPacket.files, or run:", named
     if not files:
         yield Reason.mended_by("repair-unbounded", "the repair has no workPacket with files", named)

@@ -142,6 +142,12 @@ def record_dispatch(context: Context, opened: OpenedTask, stage: Kind, id: str, 
     _record_stage(context, opened, event)
 
 
+def record_edits(context: Context, opened: OpenedTask, facts: Facts) -> None:
+    change = changes.change_now(opened, facts.snapshot or "")
+    event = events.RecordEdits(facts, flagging.flags_on(opened, change), change)
+    commit(context, lambda ledger: stepping.send(ledger, opened.task.id, event))
+
+
 def _record_payload(context: Context, opened: OpenedTask, stage: Kind, given: Document) -> None:
     payload = documents.load(ReviewPayload if stage is Kind.REVIEW else WorkPayload, given, "evidence")
     dispatch: Dispatch = context.journal.get(DISPATCH, payload.dispatch_id).data

@@ -8,24 +8,29 @@ from typing import NamedTuple
 
 from attrs import evolve
 
+from statemachines.evidence import holds
 from statemachines.evidence.checks import TESTS
+from statemachines.evidence.wording import listing
 from statemachines.kernel import documents
-from statemachines.kernel.errors import Refused, require
+from statemachines.kernel.errors import InvalidInput, Reason, Refused, require
 from statemachines.kernel.ledger import Ledger
 from statemachines.operations.context import Context
 from statemachines.operations.declaration import Document, Progress
-from statemachines.operations.tasks import advancing, contracts
-from statemachines.operations.tasks.opened import now_ms
+from statemachines.operations.tasks import advancing, changes, contracts
+from statemachines.operations.tasks.gathering import ignored_among
+from statemachines.operations.tasks.opened import OpenedTask, now_ms
 from statemachines.operations.tasks.opening import commit
-from statemachines.operations.tasks.reservations import rehearse_but_for_baselines, reservation, resolved
+from statemachines.operations.tasks.reservations import rehearse_but_for_baselines, reservation
 from statemachines.operations.tasks.views import TaskView
 from statemachines.tasks.commands import stepping
 from statemachines.tasks.documents.requests import Request
-from statemachines.tasks.facts import Facts
-from statemachines.tasks.task import checking
-from statemachines.tasks.task.reserving import outside_source
+from statemachines.tasks.facts import Evidence, Facts
+from statemachines.tasks.model import Task
+from statemachines.tasks.task import checking, gates
+from statemachines.tasks.task.reserving import outside_source, write_paths_ship
 from statemachines.tasks.task.table import TASK
 from statemachines.tasks.workflow.situation import Action, NextStep
+from statemachines.workspace.paths import resolved
 
 
 class Wish(NamedTuple):
@@ -35,9 +40,12 @@ class Wish(NamedTuple):
     fast: bool
     parent: str | None
     checkout: str | os.PathLike[str] | None
+    from_diff: bool = False
 
 
 def start(context: Context, id: str | None, wish: Wish, on_progress: Progress | None) -> TaskView:
+    if not (wish.write or wish.from_diff):
+        raise InvalidInput.of("write: name the paths that may change, or take the uncommitted edits with --from-diff")
     objective, required = wish.objective, wish.checks
     request = documents.load(Request, {"kind": "implementation", "writePaths": wish.write}, "request")
     where = contracts.checkout_at(context, wish.checkout)
@@ -71,6 +79,8 @@ def _create_and_reserve(
     context: Context, id: str, intake: Document, request: Request, wish: Wish, on_progress: Progress | None
 ) -> TaskView:
     opened, *files = contracts.draft(context, id, intake, wish.parent, wish.checkout, request.write_paths)
+    if wish.from_diff:
+        return _create_from_edits(context, changes.with_its_edits(opened), files, wish, on_progress)
     facts = Facts(opened.task.baseline)
     reserve = reservation(opened, request, facts)
 
@@ -86,6 +96,32 @@ def _create_and_reserve(
         commit(context, create, opened, *files)
         return advancing.advance(context, id, on_progress)
     return advancing.stopped_at(context, id, facts, NextStep(Action.LAUNCH, commit(context, both, opened, *files)), [])
+
+
+def _create_from_edits(
+    context: Context, opened: OpenedTask, files: list[tuple[Evidence, bytes]], wish: Wish, on_progress: Progress | None
+) -> TaskView:
+    task = opened.task
+
+    def create(ledger: Ledger) -> None:
+        stepping.create(ledger, task, wish.parent, now_ms())
+        require(holds.in_the_way(ledger, opened.checkout_ids[0], holds.Read(holds.Hold("", task.id))))
+        require(gates.unmet([write_paths_ship], task, Facts(None, ignored_paths=ignored)))
+        if not task.given:
+            raise Refused(_no_edits(task))
+
+    ignored = ignored_among(opened, task.write_paths) if wish.write else ()
+    commit(context, create, opened, *files)
+    return advancing.advance(context, task.id, on_progress)
+
+
+def _no_edits(task: Task) -> Reason:
+    """A task that takes the uncommitted edits as its work has some, which no finished task has reviewed."""
+    if task.place.base_commit is None:
+        return Reason("nothing-changed", "there is no commit to compare the source with", "commit its starting state")
+    where = f" in {listing(task.write_paths)}" if task.write_paths else ""
+    message = f"no uncommitted edit{where} is left to review"
+    return Reason("nothing-changed", message, "make the change first, or start without --from-diff")
 
 
 def _unused_id(context: Context, objective: str) -> str:

@@ -33,6 +33,7 @@ from statemachines.operations.tasks.views import (
     TaskView,
     Telemetry,
 )
+from statemachines.tasks.commands.limits import Room
 from statemachines.tasks.documents.intake import Intake
 from statemachines.tasks.facts import Evidence
 from statemachines.tasks.machines.budget import Metric
@@ -69,6 +70,7 @@ Checkout = Annotated[
     str | PathLike[str] | None, Arg("PATH", "The worktree to work in. Default: this one.", takes=Text | None)
 ]
 NewLimit = Annotated[int | None, Arg("N", "The new limit.", takes=Annotated[int, between(1, 100_000)] | None)]
+HowMany = Annotated[int, between(0, 1_000)]
 WhyMore = Annotated[Text | None, Arg("TEXT", "With --to: why. Your words become the reference.")]
 StageName = Literal["implementation", "analysis", "review", "report", "acceptance"]
 
@@ -89,8 +91,11 @@ class Tasks(Service[M]):
         objective: Annotated[Text, Arg("OBJECTIVE", "What must become true.", Form.POSITIONAL)],
         write: Annotated[
             Sequence[str | Path], Arg("PATH...", "Files or folders that may change.", Form.PATHS, takes=Sequence[str])
-        ],
+        ] = (),
         *,
+        from_diff: Annotated[
+            bool, Arg(help="Take the uncommitted edits as the work: check and review them, with no implementer.")
+        ] = False,
         checks: Annotated[
             Sequence[Name], Arg("NAME", "A check that must pass, besides the project's.", flag="--check")
         ] = (),
@@ -104,12 +109,15 @@ class Tasks(Service[M]):
         """Create a task, run its checks on the starting source, and reserve its first worker.
 
         A start that is refused leaves no task, unless a check could not run. `advance` goes on once that is mended.
+        With --from-diff it checks the edits that are already made, in the --write paths if there are any, and
+        reserves their review.
 
         \b
         statemachines task start "Fix the rounding in totals" --write src/ --fast
+        statemachines task start "Fix the rounding in totals" --from-diff
         """
         paths = paths_from(None if checkout else cwd, write)
-        wish = starting.Wish(objective, paths, tuple(checks), fast, parent, checkout)
+        wish = starting.Wish(objective, paths, tuple(checks), fast, parent, checkout, from_diff)
         return starting.start(self._context, id, wish, on_progress)
 
     @verb(
@@ -124,6 +132,18 @@ class Tasks(Service[M]):
         person is needed. Each step is a command of its own, so those taken stand even if a later one is refused.
         """
         return advancing.advance(self._context, id, on_progress)
+
+    @verb(AGENT, tool="Let a task change more paths, as when its worker needs them. Then call task_advance.")
+    def widen(
+        self,
+        id: Id,
+        write: Annotated[Sequence[Text], Arg("PATH...", "Files or folders that may change too.", Form.PATHS)],
+        *,
+        cwd: Path | None = None,
+        on_progress: Progress | None = None,
+    ) -> TaskView:
+        """Add to the task's paths. Its reviewer and its report are told, and edits already in them are reviewed too."""
+        return reservations.widen(self._context, id, write, cwd, on_progress)
 
     @verb(READER, tool="Show a task's state, budget, dispatches and gates.")
     def inspect(self, id: Id) -> TaskView:
@@ -392,8 +412,9 @@ class Tasks(Service[M]):
 
     @verb(PERSON)
     def accept(self, id: Id, statement: Annotated[Text, Arg("TEXT", "The Product Owner's own words.")]) -> TaskView:
-        """As Product Owner, accept the work and each manual gate."""
-        return decisions.accept(self._context, id, statement)
+        """As Product Owner, accept the work and each manual gate. The task closes if nothing else is open."""
+        decisions.accept(self._context, id, statement)
+        return advancing.advance(self._context, id, None, advancing.CLOSING)
 
     @verb(PERSON)
     def tolerate(
@@ -437,6 +458,24 @@ class Tasks(Service[M]):
     ) -> DispatchView:
         """Fail or cancel one dispatch, citing evidence that its worker has stopped. It never completes or refunds."""
         return overrides.dispatch_reconcile(self._context, id, dispatch_id, request)
+
+    @verb(PERSON)
+    def extend(
+        self,
+        id: Id,
+        reason: Why,
+        *,
+        workers: Annotated[int, Arg("N", "Leave room for this many more workers.", takes=HowMany)] = 0,
+        reviews: Annotated[int, Arg("N", "Leave room for this many more reviews.", takes=HowMany)] = 0,
+        lift: Annotated[
+            Sequence[Metric | str], Arg(help="Remove this ceiling wherever it is reached.", takes=Sequence[Metric])
+        ] = (),
+        write: Annotated[Sequence[Text], Arg("PATH...", "Also add these to the task's paths.", Form.PATHS)] = (),
+        cwd: Path | None = None,
+    ) -> TaskView:
+        """Raise every limit that is in the way, the task's and its ancestors', and each no further than it takes."""
+        room = Room(workers, reviews, tuple(map(Metric, lift)))
+        return overrides.make_room(self._context, id, room, write, reason, cwd)
 
     @verb(PERSON)
     def extend_dispatch(

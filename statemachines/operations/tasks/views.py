@@ -9,14 +9,15 @@ from statemachines.evidence import flags
 from statemachines.evidence.policy import Risk, Route
 from statemachines.evidence.review import Assessment
 from statemachines.evidence.tally import Tally
-from statemachines.evidence.trial import Trial
+from statemachines.evidence.trial import Trial, counts_in_words
 from statemachines.kernel.errors import Reason
+from statemachines.tasks.commands.limits import Left
 from statemachines.tasks.documents.decisions import Receipt
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.facts import Evidence
 from statemachines.tasks.machines.dispatch import Diagnosis, DispatchState, Usage
 from statemachines.tasks.machines.job import CriterionStatus, JobState
-from statemachines.tasks.model import TaskState
+from statemachines.tasks.model import TaskState, Widening
 from statemachines.tasks.vocabulary import Kind, Purpose
 
 
@@ -46,10 +47,17 @@ class BudgetView(NamedTuple):
     reviews_spent: int
     ceilings: dict[str, float]
     used: dict[str, float]
+    left: Left
+
+    @property
+    def spendable(self) -> int:
+        """The limit, less the slots that `advance` cannot use."""
+        return self.spent + self.left.dispatches
 
     @property
     def summary(self) -> str:
-        return f"{self.spent} of {self.limit} dispatches, {self.reviews_spent} of {self.review_limit} reviews"
+        rest = f"; left for workers: {self.left.workers}, for reviews: {self.left.reviews}"
+        return f"{self.spent} of {self.spendable} dispatches" + rest * any(self.left)
 
 
 class Gate(NamedTuple):
@@ -87,13 +95,17 @@ class TestCounts(NamedTuple):
     passed: int
     failed: int
     skipped: int
+    unloaded: int = 0
+    """Those of the failed that are suites which did not compile or load."""
 
     @staticmethod
     def of(trial: Trial | None) -> "TestCounts | None":
-        return TestCounts(trial.passes, trial.failures, trial.skips) if trial and trial.results else None
+        return (
+            TestCounts(trial.passes, trial.failures, trial.skips, trial.unloaded) if trial and trial.results else None
+        )
 
     def __str__(self) -> str:
-        return f"{self.passed:,} passed, {self.failed:,} failed, {self.skipped:,} skipped"
+        return counts_in_words(*self)
 
 
 class FlagView(NamedTuple):
@@ -138,6 +150,8 @@ class TaskView(NamedTuple):
     launch: Launch | None = None
     steps: tuple[str, ...] = ()
     """What this call of `advance` did."""
+    write_paths: tuple[str, ...] = ()
+    widenings: tuple[Widening, ...] = ()
 
 
 class TaskSummary(NamedTuple):

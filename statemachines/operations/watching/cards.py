@@ -102,7 +102,7 @@ def task_card(reader: View, opened: OpenedTask, view: TaskView) -> Card:
         moved_at(reader, TASK.name, view.id),
         view.objective,
         _standing(ended=view.state in TASK.final, waiting=view.waiting, workers=workers),
-        Spend(view.budget.spent, view.budget.limit, "dispatches"),
+        Spend(view.budget.spent, view.budget.spendable, "dispatches"),
         workers,
         next((gate for gate in view.gates if not gate.met), None),
         report if report and report.outcome is not Outcome.SUCCESS else None,

@@ -15,13 +15,14 @@ from statemachines.kernel.ledger import Ledger, Reader, key_conflict
 from statemachines.kernel.lifecycle import Instance
 from statemachines.kernel.table import objections
 from statemachines.tasks import advice, events
+from statemachines.tasks.commands.limits import passed_by, way_past
 from statemachines.tasks.commands.stepping import ended, send
 from statemachines.tasks.documents.intake import Limits
 from statemachines.tasks.facts import Facts
 from statemachines.tasks.machines import budget, dispatch
 from statemachines.tasks.machines.budget import BUDGET, Metric
 from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, DispatchState
-from statemachines.tasks.model import Task
+from statemachines.tasks.model import Task, Widening
 from statemachines.tasks.task import reserving
 from statemachines.tasks.task.table import TASK
 from statemachines.tasks.vocabulary import Kind, Purpose
@@ -52,23 +53,27 @@ def reserve(
     is_work = task.is_work(new.kind, new.purpose)
     step = events.ReserveReview if new.kind is Kind.REVIEW else events.ReserveWork if is_work else events.ReserveSupport
     with _gathering(reasons):
-        send(ledger, task.id, step(facts, new, key, request))
+        shown = task.work.change if task.work and new.kind is Kind.REVIEW else None
+        send(ledger, task.id, step(facts, new, key, request, shown))
+        if new.purpose is Purpose.REPAIR and (added := scope.outside(task.write_paths, new.write_paths)):
+            send(ledger, task.id, events.Widen(facts, Widening(added, f"the repair {new.id} is to change them")))
     reasons += _early_criteria(ledger, task, new.kind)
     if former_checkout_id and (former := ledger.find(CHECKOUT, former_checkout_id)) and former.data.holds:
         new = evolve(new, checkout_id=former_checkout_id)
     with _gathering(reasons):
         holds.take(ledger, new.checkout_id, _hold(task, new.id, new.kind, new.write_paths), ignores_case)
-    with _gathering(reasons):
+    extend, unaffordable = way_past(ledger, task, now_ms, workers=int(new.kind is not Kind.REVIEW)), list[Reason]()
+    with _gathering(unaffordable):
         ledger.send(BUDGET, task.id, budget.Charge(new.id, _slot(new.kind, new.purpose), limits, now_ms))
     for ancestor in task.ancestors:
-        with _gathering(reasons):
+        with _gathering(unaffordable):
             ledger.send(BUDGET, ancestor, budget.Charge(new.id, None))
-    require(reasons)
+    require([*reasons, *passed_by(extend, unaffordable)])
     return ledger.create(DISPATCH, new.id, new).data.id
 
 
 def obstacles(
-    reader: Reader, task: Task, checkout_id: str, kind: Kind, purpose: Purpose, paths: tuple[str, ...]
+    reader: Reader, task: Task, checkout_id: str, kind: Kind, purpose: Purpose, paths: tuple[str, ...], now_ms: int
 ) -> tuple[Reason, ...]:
     """What the ancestors, the checkout and the budgets would answer to `reserve`."""
     reasons = [
@@ -77,8 +82,21 @@ def obstacles(
     ]
     for id in task.lineage:
         charge = budget.Charge("", _slot(kind, purpose) if id == task.id else None)
-        reasons += objections(budget.AFFORDABLE, reader.get(BUDGET, id).data, charge)
+        if unaffordable := objections(budget.AFFORDABLE, reader.get(BUDGET, id).data, charge):
+            reasons += passed_by(way_past(reader, task, now_ms, workers=int(kind is not Kind.REVIEW)), unaffordable)
     return tuple(reasons)
+
+
+def widen(ledger: Ledger, id: str, event: events.Widen) -> None:
+    """Add to a task's paths. A delivery that is not launched yet gets them too, unless another writer holds them."""
+    state, task = ledger.get(TASK, id)
+    if not event.widening.paths and state not in TASK.final:
+        return
+    for attempt in send(ledger, id, event).in_flight:
+        if (attempt.state, attempt.kind, attempt.purpose) == (dispatch.RESERVED, Kind.IMPLEMENTATION, Purpose.DELIVERY):
+            wider = ledger.send(DISPATCH, attempt.id, dispatch.AddPaths(event.widening.paths)).data
+            holds.give_up(ledger, wider.checkout_id, wider.id)
+            holds.take(ledger, wider.checkout_id, _hold(task, wider.id, wider.kind, wider.write_paths))
 
 
 def claim(
@@ -134,7 +152,8 @@ def settle(
         owned = [path for hold in place.holds if hold.dispatch == id for path in (*hold.paths, *hold.alongside)]
         ending = evolve(ending, stray_paths=scope.outside(owned, ending.stray_paths, place.ignores_case))
     state, current = _move(ledger, id, ending)
-    ledger.send(TASK, task_id, events.Track(id, state, current.agent_id, *_verdict(task, current)))
+    needs = current.handoff.needs if current.handoff else None
+    ledger.send(TASK, task_id, events.Track(id, state, current.agent_id, *_verdict(task, current), needs))
     holds.give_up(ledger, current.checkout_id, id)
     for checkout, now in (settings or {}).items():
         custody.tell(ledger, checkout, custody.Leave(custody.Worker(id, task_id), now))

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from statemachines.evidence.tally import Tally
 from statemachines.kernel.errors import Reason, require
 from statemachines.kernel.ledger import Ledger, Reader
-from statemachines.tasks import advice, events
+from statemachines.tasks import events
+from statemachines.tasks.commands import limits
 from statemachines.tasks.commands.stepping import send
 from statemachines.tasks.facts import Facts
-from statemachines.tasks.machines.budget import BUDGET, Metric
+from statemachines.tasks.machines.budget import BUDGET
 from statemachines.tasks.machines.job import JOB, End, Job
 from statemachines.tasks.model import Task
 from statemachines.tasks.runs import Baseline
@@ -47,6 +48,5 @@ def before_the_deadline(reader: Reader, task: Task, now_ms: int) -> Iterator[Rea
     """A job starts before the deadline of its task, and of each ancestor."""
     for id in task.lineage:
         if (deadline := reader.get(BUDGET, id).data.deadline_ms) is not None and deadline <= now_ms:
-            yield Reason.mended_by(
-                "check-timed-out", f"the deadline of {id} has passed", advice.lift(id, Metric.DURATION)
-            )
+            extend = limits.way_past(reader, task, now_ms, workers=0)
+            yield Reason.mended_by("check-timed-out", f"the deadline of {id} has passed", extend)

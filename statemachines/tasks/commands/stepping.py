@@ -86,8 +86,8 @@ def end(
 ) -> None:
     """Close or cancel a task. `left` is what it changed, if it ran in another worktree than its parent."""
     task = send(ledger, id, event)
-    if isinstance(event, events.Close) and task.work and (change := task.work.change):
-        checkout = ledger.get(DISPATCH, task.work.dispatch).data.checkout_id
+    if isinstance(event, events.Close) and task.review and task.work and (change := task.work.change):
+        checkout = ledger.get(DISPATCH, task.review.dispatch).data.checkout_id
         authorship.contribute(ledger, checkout, authorship.Contribution(id, change.before, change.after, finished=True))
     if heir := open_ancestor(ledger, task):
         state = TaskState.DONE if isinstance(event, events.Close) else TaskState.CANCELLED

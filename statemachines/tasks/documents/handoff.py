@@ -1,4 +1,4 @@
-"""Reads the Markdown that a worker leaves: its status line and, from a reviewer, its review block."""
+"""Reads the Markdown that a worker leaves: its status, the paths that it needs, and a reviewer's block."""
 
 import json
 import re
@@ -24,6 +24,11 @@ _WORD = re.compile(r"(COMPLETE|PARTIAL|INCOMPLETE|BLOCKED|FAILED)\b")
 _COMPLETE = re.compile(r"completed?\s*+([^\w\s?/].*)?", re.IGNORECASE)
 _QUALIFIED = re.compile(r"\b(partial(ly)?|partly|mostly|almost|except|not yet|incomplete)\b", re.IGNORECASE)
 _PARTIAL = re.compile(r"partial\b", re.IGNORECASE)
+_GAVE_UP = re.compile(r"(blocked|failed)\b", re.IGNORECASE)
+_NEEDS = re.compile(r"[\s>#*_+-]*+(?:\d++\.\s++)?[*_`]*+needs[*_`]*+\s*+(?::[*_]*+|$)(.*)", re.IGNORECASE)
+_ITEM = re.compile(r"\s*+(?:[-*+]|\d++\.)\s++(.*)")
+_REMARK = re.compile(r"(?:^|\s)(?:\(|[-#\u2013\u2014]++\s|(?:because|since|so|to|for|which)\s)|:\s")
+_WORDS = re.compile(r"""`([^`]++)`|"([^"]++)"|'([^']++)'|([^\s,;`]++)""")
 
 
 @frozen(kw_only=True)
@@ -53,7 +58,23 @@ def read_handoff(file: Evidence, content: bytes) -> Handoff:
     if any(_PARTIAL.match(status) for status in said):
         return Handoff(file, "PARTIAL")
     complete = any(_COMPLETE.fullmatch(status) and not _QUALIFIED.search(status) for status in said)
-    return Handoff(file, "COMPLETE" if complete else None)
+    return Handoff(file, "COMPLETE" if complete else None, gave_up=not complete and any(map(_GAVE_UP.match, said)))
+
+
+def read_needs(content: bytes) -> list[list[str]]:
+    """The words of each `Needs:` line, or of each item in a list under it, up to any remark. Some may be paths."""
+    lines, in_list = [], False
+    for line in filter(str.strip, _split(content)[0]):
+        if stated := _NEEDS.fullmatch(line.strip()) or (_ITEM.fullmatch(line) if in_list else None):
+            lines.append(_REMARK.split(stated[1], 1)[0])
+        in_list = bool(stated and (stated.re is _ITEM or not stated[1].strip()))
+    found = ([_bare("".join(word)) for word in _WORDS.findall(line)] for line in lines)
+    return [words for line in found if (words := list(filter(None, line)))]
+
+
+def _bare(word: str) -> str:
+    """Without emphasis, a line number or the end of a sentence."""
+    return re.sub(r"^\*\*(.+)\*\*$|(?::\d+)+$", r"\1", re.sub(r"(?<=[^./])[.:]$", "", word))
 
 
 def read_review(content: bytes, task: str, contract_hash: str, snapshot: str | None) -> Review:

@@ -7,7 +7,7 @@ from attrs import Factory, evolve, frozen
 
 from statemachines.evidence.policy import Risk
 from statemachines.evidence.wording import listing
-from statemachines.kernel.errors import Command, Reason
+from statemachines.kernel.errors import Reason
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.table import ANY, Guard, on
 from statemachines.tasks import advice
@@ -118,13 +118,12 @@ class Lift:
 
 def slot_available(budget: Budget, event: Charge) -> Iterator[Reason]:
     """The task and each ancestor has a slot left, and it is not kept for another kind of dispatch."""
-    fix = _operator_extends(budget, "extend-dispatch", budget.limit + max(1, 1 - budget.free))
     if budget.spent >= budget.limit:
-        yield Reason.mended_by("budget-exhausted", f"{budget.task} has spent all {budget.limit} of its dispatches", fix)
+        yield Reason("budget-exhausted", f"{budget.task} has spent all {budget.limit} of its dispatches")
     elif budget.free <= 0 and not budget.protected.get(event.slot or ""):
         kept = ", ".join(f"{count} for {slot}" for slot, count in budget.protected.items() if count)
-        message = f"{budget.task} has spent {budget.spent} of {budget.limit}, and keeps {kept}"
-        yield Reason.mended_by("slot-protected", message, fix)
+        message = f"{budget.task} has spent {budget.spent} of its {budget.limit} dispatches, and keeps {kept}"
+        yield Reason("slot-protected", message)
 
 
 def slot_available_as_asked(budget: Budget, event: Charge) -> Iterator[Reason]:
@@ -136,22 +135,19 @@ def review_round_left(budget: Budget, event: Charge) -> Reason | None:
     """The task has a review round left. A round is spent when it is reserved."""
     if event.slot == "review" and budget.reviews_spent >= budget.review_limit:
         message = f"{budget.task} has spent all {budget.review_limit} of its review rounds"
-        fix = _operator_extends(budget, "extend-review", budget.review_limit + 1)
-        return Reason.mended_by("review-rounds-exhausted", message, fix)
+        return Reason("review-rounds-exhausted", message)
     return None
 
 
 def under_ceilings(budget: Budget, event: Charge) -> Iterator[Reason]:
     """Time and cost are known, and below their ceilings."""
     for metric, ceiling in budget.ceilings.items():
-        lift = advice.lift(budget.task, metric)
         if (used := budget.used.get(metric, 0)) >= ceiling:
-            message = f"{budget.task} has used {used:,} {metric} of {ceiling:,}"
-            yield Reason.mended_by("budget-exhausted", message, lift)
+            yield Reason("budget-exhausted", f"{budget.task} has used {used:,} {metric} of {ceiling:,}")
         if unknown := budget.unmeasured.get(metric):
             measure = advice.dispatch_command(unknown[0], "measure", "--usage", advice.FILE)
             message = f"{budget.task} has a ceiling on {metric}, which is unknown for {listing(unknown)}"
-            yield Reason.mended_by("spend-unknown", message, "to supply it,", measure, "or", lift)
+            yield Reason.mended_by("spend-unknown", message, "or, to supply it,", measure)
 
 
 def within_the_intake(budget: Budget, event: Charge) -> Iterator[Reason]:
@@ -288,13 +284,10 @@ def _limited(budget: Budget, limits: Limits | None, now_ms: int) -> Budget:
     )
 
 
-def _operator_extends(budget: Budget, verb: str, limit: int) -> Command:
-    return advice.operator_command(budget.task, verb, "--to", limit, "--reason", "approved")
-
-
 OPEN, PINNED = BudgetState
 BudgetEvent = Charge | Share | Account | Supply | Rerate | Extend | Lift
 AFFORDABLE: tuple[Guard[Budget, Charge], ...] = (slot_available, review_round_left, under_ceilings)
+"""Their reasons name no extension: the one that passes every limit at once depends on other budgets too."""
 
 # fmt: off
 BUDGET = Lifecycle[BudgetState, Budget, BudgetEvent]("budget", Budget, initial=OPEN, transitions=[

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from attrs import evolve, field, frozen
 
+from statemachines.evidence.wording import listing
 from statemachines.kernel.documents import Text, between
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.lifecycle import Lifecycle
@@ -82,6 +83,11 @@ class Dispatch:
     @property
     def evidence(self) -> tuple[Evidence, ...]:
         return tuple(filter(None, (self.handoff.file if self.handoff else None, self.runtime)))
+
+
+@frozen
+class AddPaths:
+    paths: tuple[str, ...]
 
 
 @frozen
@@ -177,14 +183,20 @@ def ran_to_the_end(dispatch: Dispatch, event: Finish) -> Reason | None:
 
 
 def handoff_complete(dispatch: Dispatch, event: Finish) -> Iterator[Reason]:
-    """A handoff says `Status: COMPLETE`. Reviews and repairs must leave one."""
+    """A handoff says `Status: COMPLETE`, and asks for no more paths. Reviews and repairs must leave one."""
     fix = advice.advance(dispatch.task)
     if event.handoff is None:
         if dispatch.kind is Kind.REVIEW or dispatch.purpose is Purpose.REPAIR:
             yield Reason.mended_by("incomplete", f"there is no handoff at {dispatch.handoff_path}", fix)
+    elif needs := event.handoff.needs:
+        yield Reason.mended_by("incomplete", f"its worker needs {listing((*needs.paths, *needs.barred))}", fix)
     elif event.handoff.status != "COMPLETE":
         says = "says Status: PARTIAL" if event.handoff.status else "has no line Status: COMPLETE"
         yield Reason.mended_by("incomplete", f"{dispatch.handoff_path} {says}", fix)
+
+
+def add_paths(dispatch: Dispatch, event: AddPaths) -> Dispatch:
+    return evolve(dispatch, write_paths=tuple(dict.fromkeys(dispatch.write_paths + event.paths)))
 
 
 def note_claim(dispatch: Dispatch, event: Claim) -> Dispatch:
@@ -235,9 +247,10 @@ AfterWork = Finish | Fail | Reconcile
 Ending = AfterWork | Reject | Cancel
 
 # fmt: off
-DISPATCH = Lifecycle[DispatchState, Dispatch, Claim | Identify | Ending](
+DISPATCH = Lifecycle[DispatchState, Dispatch, AddPaths | Claim | Identify | Ending](
     "dispatch", Dispatch, initial=RESERVED, final=[COMPLETED, FAILED, CANCELLED], transitions=[
         on(Claim,    RESERVED, CLAIMED,   guards=[role_matches], apply=note_claim),
+        on(AddPaths, RESERVED, None,      apply=add_paths),
         on(Identify, CLAIMED,  None,      guards=[same_worker], apply=note_worker),
         on(Finish,   CLAIMED,  COMPLETED, guards=[same_worker, ran_to_the_end, handoff_complete], apply=pin_handoff),
         on(Finish,   CLAIMED,  FAILED,    guards=[same_worker], apply=note_incomplete),

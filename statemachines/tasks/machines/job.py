@@ -112,8 +112,8 @@ def left_source_alone(job: Job, event: End) -> Reason | None:
     """The source is the same after a check as before it."""
     if event.snapshot != job.snapshot and (event.snapshot or event.ending == "exited"):
         message = f"{listing(event.changed) or 'the source'} changed while {job.check} ran"
-        fix = "undo that; if the check writes these files, list them in .gitignore"
-        return Reason("check-changed-source", message, fix)
+        fix = "if the check wrote that, undo it and list the files in .gitignore; then:", advance(job.task)
+        return Reason.mended_by("check-changed-source", message, *fix)
     return None
 
 

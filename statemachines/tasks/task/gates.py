@@ -17,7 +17,7 @@ from statemachines.tasks.events import Observed
 from statemachines.tasks.facts import Evidence, Facts, SettingsChange
 from statemachines.tasks.machines.dispatch import RESERVED
 from statemachines.tasks.machines.job import CriterionStatus
-from statemachines.tasks.model import Task
+from statemachines.tasks.model import Attempt, Task
 from statemachines.tasks.vocabulary import Kind, Outcome
 
 _ABOUT_THE_TESTS = ("tests-not-run", "failing-test-dropped", "failed-before")
@@ -126,8 +126,15 @@ def work_current(task: Task, event: Observed) -> Iterator[Reason]:
     elif task.work.snapshot != event.facts.snapshot:
         passed = task.review and task.review.assessment and task.review.assessment.verdict is Verdict.PASS
         yield stale(task, event.facts, task.work.snapshot, "the review passed" if passed else "the work was recorded")
+    elif task.work.outgrown:
+        yield Reason.mended_by("work-not-ready", "the task was widened after its work was recorded", advance(task.id))
     else:
-        yield from intact(task.work.evidence, event.facts, reserve(task.id))
+        yield from work_evidence_intact(task, event)
+
+
+def work_evidence_intact(task: Task, event: Observed) -> Iterator[Reason]:
+    """What the recorded work rests on is as it was pinned."""
+    return intact(task.work.evidence if task.work else (), event.facts, reserve(task.id))
 
 
 def review_passed(task: Task, event: Observed) -> Iterator[Reason]:
@@ -144,8 +151,9 @@ def review_passed(task: Task, event: Observed) -> Iterator[Reason]:
     elif not (task.review and task.review.assessment and task.review.assessment.verdict is Verdict.PASS):
         yield Reason.mended_by("review-missing", "no PASS review is recorded", advance(task.id))
     elif task.review.subject != task.subject(event.facts):
-        fix = "undo the edit, or reserve new work:", reserve(task.id)
-        yield Reason.mended_by("review-missing", "the PASS review is of earlier work", *fix)
+        yield Reason.mended_by("review-missing", "the PASS review is of earlier work", *_after_an_edit(task))
+    elif not saw_the_change(task, task.attempt(task.review.dispatch)):
+        yield Reason.mended_by("review-missing", "the PASS review was shown another change", advance(task.id))
     else:
         yield from intact(task.review.evidence, event.facts, reserve(task.id, "--kind", "review"))
         reviewer = task.attempt(task.review.dispatch)
@@ -247,8 +255,20 @@ def independent(task: Task, reviewer: str | None) -> Iterator[Reason]:
 
 def stale(task: Task, facts: Facts, snapshot: str | None, moment: str) -> Reason:
     """A stage, receipt or decision is for the source as it is now."""
-    fix = "undo the edit, or reserve new work:", reserve(task.id)
-    return Reason.mended_by("stale-snapshot", f"{facts.changes(snapshot)} changed after {moment}", *fix)
+    message = f"{facts.changes(snapshot)} changed after {moment}"
+    return Reason.mended_by("stale-snapshot", message, *_after_an_edit(task))
+
+
+def _after_an_edit(task: Task) -> tuple[str, Command]:
+    if task.mode is Mode.IMPLEMENT:
+        return "undo the edit, or have it checked and reviewed:", advance(task.id)
+    return "undo the edit, or reserve new work:", reserve(task.id)
+
+
+def saw_the_change(task: Task, review: Attempt | None) -> bool:
+    """The same source can be a larger change: new paths bring the edits that were already in them."""
+    shown, recorded = review and review.change, task.work and task.work.change
+    return not shown or not recorded or shown.before == recorded.before
 
 
 def unmet(guards: Iterable[Guard[Task, Observed]], task: Task, facts: Facts) -> tuple[Reason, ...]:
@@ -260,13 +280,14 @@ def verify_command(task: Task, check: str) -> Command:
     return task_command(task.id, "verify", "--name", check, *([] if known else ["--", Blank("COMMAND")]))
 
 
-CONTRACT_HOLDS = (inputs_unchanged, policy_unchanged, settings_untouched, source_in_order)
+# Inputs cannot be refreshed under changed settings, so the settings come first.
+CONTRACT_HOLDS = (policy_unchanged, settings_untouched, inputs_unchanged, source_in_order)
 SUCCESS = (*CONTRACT_HOLDS, checks_pass, criteria_met, work_current, review_passed, flags_answered)
 
 GATES: dict[str, Guard[Task, Observed]] = {
-    "inputs": inputs_unchanged,
     "policy": policy_unchanged,
     "settings": settings_untouched,
+    "inputs": inputs_unchanged,
     "source": source_in_order,
     "dispatches": dispatches_settled,
     "checks": checks_pass,

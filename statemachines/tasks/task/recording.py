@@ -1,6 +1,6 @@
 """What must be true for a task to record a stage, a check, a report or a decision."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from shlex import join
 
 from statemachines.evidence.review import Verdict
@@ -9,9 +9,18 @@ from statemachines.kernel.errors import Command, Reason
 from statemachines.tasks import advice
 from statemachines.tasks.advice import advance, task_command
 from statemachines.tasks.documents.intake import Mode
-from statemachines.tasks.events import Accept, FileReport, ImportReceipt, Record, Revise, StartCheck, WaiveMerge
+from statemachines.tasks.events import (
+    Accept,
+    FileReport,
+    ImportReceipt,
+    Observed,
+    Record,
+    Revise,
+    StartCheck,
+    WaiveMerge,
+)
 from statemachines.tasks.facts import Evidence
-from statemachines.tasks.machines.dispatch import COMPLETED
+from statemachines.tasks.machines.dispatch import COMPLETED, Dispatch
 from statemachines.tasks.model import Attempt, Task
 from statemachines.tasks.task import gates
 from statemachines.tasks.vocabulary import Kind, Review
@@ -40,12 +49,28 @@ def unfitness(task: Task, attempt: Attempt, stage: Kind) -> Iterator[str]:
         yield f"is a {attempt.purpose} of kind {attempt.kind}, which does not certify the {stage} stage"
     if attempt.revision != task.contract.revision:
         yield "was reserved under an earlier contract"
+    if attempt.verdict is Verdict.PASS and not gates.saw_the_change(task, attempt):
+        yield "was shown another change"
     for later in task.attempts:
         if later.settled_at > attempt.settled_at:
             if later.started and later.state is not COMPLETED and task.is_work(later.kind, later.purpose):
                 yield f"was followed by {later.id}, which started work and did not complete"
             if stage is Kind.REVIEW and later.verdict and later.subject == attempt.subject:
                 yield f"was overtaken by the verdict of {later.id}"
+
+
+def work_was_delivered(task: Task, event: Observed) -> Reason | None:
+    """Edits are recorded on top of a worker's recorded implementation, or in a task that began with them."""
+    last = task.last_work
+    if task.mode is Mode.IMPLEMENT and (last.consumed and work_stands(task) if last else task.given):
+        return None
+    return Reason.mended_by("work-not-ready", "no implementation stands for these edits to join", advance(task.id))
+
+
+def work_stands(task: Task) -> bool:
+    """Its last worker can certify the work, or it began with edits and has had no worker."""
+    last = task.last_work
+    return not any(unfitness(task, last, task.work_kind)) if last else bool(task.given)
 
 
 def dispatch_unused(task: Task, event: Record) -> Reason | None:
@@ -131,6 +156,16 @@ def impacts_stated(task: Task, event: Record) -> Iterator[Reason]:
             if finding.acceptance_impact in (None, ""):
                 again = _redo(task, event)
                 yield Reason.mended_by("design-compare-missing", f"findings[{position}] has no acceptanceImpact", again)
+
+
+def last_approval(task: Task, dispatches: Iterable[Dispatch]) -> Attempt | None:
+    """The last of these to give a verdict, if it is a PASS that counted or would have. The next review builds on it."""
+    reviews = {dispatch.id: dispatch for dispatch in dispatches}
+    last = next((a for a in reversed(task.attempts) if a.verdict and a.id in reviews), None)
+    if last is None or last.verdict is not Verdict.PASS or last.unearned or last.revision != task.contract.revision:
+        return None
+    is_unobserved = task.contract.policy.require_observed_effort and reviews[last.id].usage.effort is None
+    return None if is_unobserved or any(gates.independent(task, last.agent_id)) else last
 
 
 def _redo(task: Task, event: Record) -> Command:

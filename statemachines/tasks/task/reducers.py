@@ -4,6 +4,7 @@ from typing import Any
 
 from attrs import evolve
 
+from statemachines.evidence.review import Verdict
 from statemachines.evidence.tally import Names
 from statemachines.tasks import events
 from statemachines.tasks.documents.intake import Mode
@@ -33,6 +34,7 @@ def add_attempt(task: Task, event: events.Reserve) -> Task:
         key=event.key,
         request=event.request,
         seen=seen,
+        change=event.change,
     )
     if dispatch.kind is Kind.IMPLEMENTATION and task.has_had_a_writer:
         attempt = evolve(attempt, mended=mended_so_far(task, event.facts))
@@ -53,6 +55,7 @@ def track(task: Task, event: events.Track) -> Task:
         agent_id=event.agent_id,
         verdict=event.verdict,
         unearned=event.unearned,
+        needs=event.needs,
         settled_at=task.clock,
     )
 
@@ -62,6 +65,29 @@ def record_work(task: Task, event: events.Record) -> Task:
     work = evolve(_stage(task, event, results), flags=event.flags, change=event.change)
     standing = task.review if task.review and task.review.subject == work.subject else None
     return _with_attempt(evolve(task, work=work, review=standing, report=None), event.dispatch.id, consumed=True)
+
+
+def record_edits(task: Task, event: events.RecordEdits) -> Task:
+    """An approval is kept, though it counts for nothing, since undoing the edits restores it."""
+    last, subject = task.last_work, task.subject(event.facts)
+    evidence = task.work.evidence if task.work else ()
+    work = Stage(last.id if last else "", event.facts.snapshot, subject, evidence, None, event.flags, event.change)
+    judged = task.review and task.review.assessment
+    stands = task.review and (task.review.subject == subject or (judged and judged.verdict is Verdict.PASS))
+    return evolve(task, work=work, review=task.review if stands else None, report=None)
+
+
+def widen(task: Task, event: events.Widen) -> Task:
+    return evolve(
+        task,
+        write_paths=tuple(dict.fromkeys(task.write_paths + event.widening.paths)),
+        widenings=(*task.widenings, event.widening),
+        work=task.work and evolve(task.work, outgrown=True),
+    )
+
+
+def expect_worker(task: Task, event: events.ExpectWorker) -> Task:
+    return evolve(task, room_made_after=len(task.attempts))
 
 
 def record_review(task: Task, event: events.Record) -> Task:

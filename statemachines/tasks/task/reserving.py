@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from attrs import evolve
 
 from statemachines.evidence.review import Verdict
-from statemachines.evidence.scope import within
+from statemachines.evidence.scope import outside, within
+from statemachines.evidence.wording import listing
 from statemachines.kernel.errors import Reason
 from statemachines.tasks import advice
 from statemachines.tasks.advice import advance, task_command, wait_or_recover
 from statemachines.tasks.documents.intake import Mode
-from statemachines.tasks.events import Observed, Reserve
+from statemachines.tasks.events import Observed, Reserve, Widen
 from statemachines.tasks.facts import Facts
 from statemachines.tasks.machines.dispatch import COMPLETED
 from statemachines.tasks.machines.job import CriterionStatus
@@ -52,7 +53,34 @@ def outside_source(paths: tuple[str, ...], checkout: str) -> Iterator[Reason]:
             yield Reason("bad-write-path", f"{path} is not source", "name a path outside .git and .statemachines")
 
 
-def write_paths_ship(task: Task, event: Reserve) -> Iterator[Reason]:
+def new_paths_sound(task: Task, event: Widen) -> Iterator[Reason]:
+    """Only an implementation has write paths."""
+    if task.mode is not Mode.IMPLEMENT:
+        message = f"{task.id} is in {task.mode} mode, which changes no source"
+        yield Reason("mode-forbids", message, "start another task for the change")
+    yield from outside_source(event.widening.paths, task.place.checkout)
+
+
+def needs_met(task: Task, event: Reserve) -> Reason | None:
+    """A worker that needed more paths is followed by one that has them, or that is given new evidence."""
+    lacking = outside(event.dispatch.write_paths, task.lacking)
+    return None if event.dispatch.cited or (task.lacking and not lacking) else unmet_needs(task, lacking)
+
+
+def unmet_needs(task: Task, lacking: tuple[str, ...]) -> Reason | None:
+    """A task whose worker needs more paths waits until it is widened or cancelled."""
+    needs, last = task.needs, task.last_work
+    if not (needs and last and (lacking or not needs.paths)):
+        return None
+    without = "to go on without, tell the next worker how:", advice.reserve(task.id, "--cite", advice.FILE)
+    if lacking:
+        fix = advice.widen(task.id, lacking), "or,", *without, "or", advice.cancel(task.id)
+        return Reason.mended_by("needs-paths", f"{last.id} needs {listing(lacking)}", *fix)
+    message = f"{last.id} needs {listing(needs.barred)}, which is not this checkout's source"
+    return Reason.mended_by("needs-paths", message, advice.cancel(task.id), "or,", *without)
+
+
+def write_paths_ship(task: Task, event: Observed) -> Iterator[Reason]:
     """A write path is not one that git ignores, where nothing would be reviewed or committed."""
     for path in event.facts.ignored_paths:
         fix = "name the source that it is made from, or stop ignoring it"
@@ -151,6 +179,8 @@ def early_criteria_pass(ancestor: Task) -> Iterator[Reason]:
 
 def has_feedback(task: Task, facts: Facts) -> bool:
     if task.review and task.review.assessment and task.review.assessment.verdict is not Verdict.PASS:
+        return True
+    if task.rejection and task.rejection.subject != task.subject(facts):  # an edit keeps it from being recorded
         return True
     for check in task.required(facts):
         run = task.deciding_run(check, facts.snapshot) or task.last_run(check)

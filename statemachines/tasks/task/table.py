@@ -18,7 +18,7 @@ MAY_DISPATCH = (
     reserving.qa_follows_repair,
     reserving.citations_intact,
 )
-MAY_WORK = (*MAY_DISPATCH, checking.baseline_taken)
+MAY_WORK = (*MAY_DISPATCH, checking.baseline_taken, reserving.needs_met)
 MAY_REVIEW = (
     *MAY_DISPATCH,
     reserving.work_ready,
@@ -42,6 +42,14 @@ WORK_DONE = (
     gates.checks_pass,
     recording.results_delivered,
 )
+EDITS_HOLD = (
+    *CONTRACT_HOLDS,
+    recording.work_was_delivered,
+    gates.work_evidence_intact,
+    gates.dispatches_settled,
+    gates.something_changed,
+    gates.checks_pass,
+)
 REVIEWED = (
     *CERTIFIED,
     gates.work_current,
@@ -52,6 +60,7 @@ REVIEWED = (
     recording.pass_answers_flags,
     recording.impacts_stated,
 )
+MAY_WIDEN = (reserving.new_paths_sound, reserving.write_paths_ship)
 MAY_REPIN = (gates.policy_unchanged, gates.settings_untouched)
 MAY_REVISE = (*MAY_REPIN, recording.same_mode)
 
@@ -60,6 +69,7 @@ TASK = Lifecycle[TaskState, Task, e.TaskEvent]("task", Task, initial=INIT, final
     on(e.ReserveWork,    ANY,            WORK,      guards=MAY_WORK,     apply=reducers.add_attempt),
     on(e.ReserveSupport, INIT,           WORK,      guards=MAY_DISPATCH, apply=reducers.add_attempt),
     on(e.RecordWork,     WORK,           REVIEW,    guards=WORK_DONE,    apply=reducers.record_work),
+    on(e.RecordEdits,    ANY,            REVIEW,    guards=EDITS_HOLD,   apply=reducers.record_edits),
     on(e.ReserveReview,  [WORK, REVIEW], REVIEW,    guards=MAY_REVIEW,   apply=reducers.add_attempt),
     on(e.RecordReview,   REVIEW,         REVIEW,    guards=REVIEWED,     apply=reducers.record_review),
     on(e.Close,          REVIEW,         DONE,      guards=[*GATES.values()]),
@@ -72,6 +82,8 @@ TASK = Lifecycle[TaskState, Task, e.TaskEvent]("task", Task, initial=INIT, final
     on(e.Revise,         [INIT, WORK],   None, guards=MAY_REVISE, apply=reducers.revise),
     on(e.ReportSuccess,  REVIEW, None, guards=[*SUCCESS, recording.report_evidence_intact], apply=reducers.file_report),
     on(e.ReportProblem,  ANY,    None, guards=[recording.report_evidence_intact], apply=reducers.file_report),
+    on(e.Widen,          ANY,    None, guards=MAY_WIDEN, apply=reducers.widen),
+    on(e.ExpectWorker,   ANY,    None, apply=reducers.expect_worker),
     on(e.StartCheck,     ANY,    None, guards=[recording.pinned_command_runs], apply=reducers.start_check),
     on(e.EndCheck,       ANY,    None, apply=reducers.end_check),
     on(e.TakeBaseline,   ANY,    None, guards=[checking.baseline_is_new], apply=reducers.take_baseline),

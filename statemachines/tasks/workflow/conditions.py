@@ -4,15 +4,16 @@ from typing import TypeAlias
 
 from statemachines.evidence import holds
 from statemachines.evidence.review import Verdict
+from statemachines.evidence.scope import inside
 from statemachines.kernel.errors import Reason
-from statemachines.tasks import advice
-from statemachines.tasks.commands import dispatching, running
+from statemachines.tasks.commands import limits, running
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.machines.dispatch import COMPLETED, RESERVED
 from statemachines.tasks.model import TaskState
 from statemachines.tasks.task import checking, gates, recording, reserving
 from statemachines.tasks.task.table import TASK
 from statemachines.tasks.vocabulary import Kind, Purpose
+from statemachines.tasks.workflow import stops
 from statemachines.tasks.workflow.situation import MOST_TRIES, Action, CheckStanding, Situation
 
 Found: TypeAlias = str | tuple[Reason, ...] | bool | None
@@ -20,6 +21,14 @@ Found: TypeAlias = str | tuple[Reason, ...] | bool | None
 
 def task_has_ended(now: Situation) -> Found:
     return now.state in TASK.final
+
+
+def reserved_review_is_stale(now: Situation) -> Found:
+    """The work has changed under it, so its launch would be refused."""
+    task, facts = now.task, now.facts
+    reserved = (a for a in task.in_flight if a.state is RESERVED and a.kind is Kind.REVIEW)
+    stale = (a.id for a in reserved if a.subject != task.subject(facts) or (task.work and task.work.outgrown))
+    return not now.unmet(*gates.CONTRACT_HOLDS) and next(stale, None)
 
 
 def worker_is_reserved(now: Situation) -> Found:
@@ -39,24 +48,60 @@ def contract_is_broken(now: Situation) -> Found:
     return now.unmet(*gates.CONTRACT_HOLDS)
 
 
+def paths_are_needed(now: Situation) -> Found:
+    return tuple(filter(None, [reserving.unmet_needs(now.task, now.task.lacking)]))
+
+
+def widening_would_not_do(now: Situation) -> Found:
+    """A limit stands in the next worker's way as well."""
+    purpose = now.last_work.purpose if now.last_work else Purpose.DELIVERY
+    obstacles = now.obstacles(Kind.IMPLEMENTATION, purpose, now.task.write_paths) if now.task.lacking else ()
+    return tuple(filter(limits.extension_in, obstacles))
+
+
 def no_work_stands(now: Situation) -> Found:
     """No worker has started, or the last one cannot certify the work."""
-    return now.last_work is None or any(recording.unfitness(now.task, now.last_work, now.task.work_kind))
+    why = now.last_work and now.dispatch(now.last_work).diagnosis
+    return not recording.work_stands(now.task) and (stops.unfinished(now, why) if why else True)
 
 
-def recorded_work_is_stale(now: Situation) -> Found:
-    """The source or the evidence has changed since the work was recorded."""
-    return now.last_work is not None and now.last_work.consumed and now.unmet(gates.work_current)
+def retry_would_be_the_same(now: Situation) -> Found:
+    """The last worker gave up, or the last two changed nothing and stopped short, and the source is as they left it."""
+    if now.last_work is None or now.task.needs or now.last_work.revision != now.task.contract.revision:
+        return False
+    last = now.dispatch(now.last_work)
+    if last.final_snapshot != now.facts.snapshot or now.task.mode is not Mode.IMPLEMENT:
+        return False
+    two = [now.dispatch(attempt) for attempt in now.task.attempts[-2:]]
+    idle = [d for d in two if d.handoff and d.handoff.status == "PARTIAL" and d.snapshot == last.final_snapshot]
+    is_stuck = len(idle) == len(two) > 1 and not any(d.handoff and d.handoff.needs for d in two)
+    return bool(last.handoff and (last.handoff.gave_up or is_stuck)) and stops.blocked_worker(now, last)
 
 
-def rejected_work_is_stale(now: Situation) -> Found:
-    """It is, but its review asked for more work anyway."""
-    judged = now.task.review and now.task.review.assessment
-    return bool(judged and judged.verdict is not Verdict.PASS and recorded_work_is_stale(now))
+def rejection_outlasts_an_edit(now: Situation) -> Found:
+    """A review asked for changes, and what has been edited since is not what it named."""
+    task = now.task
+    if not (task.rejection and task.work and _all_work_is_recorded(now) and now.unmet(gates.work_current)):
+        return False
+    review = now.dispatch(task.rejection).review
+    named = [f.file for f in review.assessment.findings if f.file] if review and review.assessment else []
+    edited = now.facts.changed_since.get(task.work.snapshot or "", ())
+    return bool(edited or not task.work.outgrown) and not inside(named or now.repairable, edited)
+
+
+def work_needs_doing_again(now: Situation) -> Found:
+    """What it rests on is lost or changed, as when someone edits an audit's results."""
+    return _all_work_is_recorded(now) and now.unmet(gates.work_evidence_intact)
 
 
 def nothing_changed(now: Situation) -> Found:
-    return bool(work_is_unrecorded(now)) and now.unmet(gates.something_changed)
+    unmet = now.unmet(gates.something_changed)
+    return bool(unmet) and stops.idle(now, unmet[0].message)
+
+
+def worker_is_expected(now: Situation) -> Found:
+    """An operator has made room for one since the last dispatch."""
+    return now.task.room_made_after == len(now.task.attempts)
 
 
 def baseline_is_owed(now: Situation) -> Found:
@@ -94,6 +139,11 @@ def work_is_unrecorded(now: Situation) -> Found:
     return now.last_work is not None and not now.last_work.consumed and now.last_work.id
 
 
+def edits_are_unrecorded(now: Situation) -> Found:
+    """The task began with them, or they came after its work was recorded."""
+    return now.task.mode is Mode.IMPLEMENT and bool(now.unmet(gates.work_current))
+
+
 def check_changed_source(now: Situation) -> Found:
     """A check that has just run wrote outside the work's paths."""
     return tuple(reason for run in now.fresh_runs if run.strayed for reason in run.faults)
@@ -111,7 +161,7 @@ def check_was_just_tried(now: Situation) -> Found:
 def last_try_fell_through(now: Situation) -> Found:
     """Since the work, the check could not start, or wrote outside the work's paths."""
     run = now.task.last_run(now.due_check)
-    if not (run and run.job.end and now.last_work and run.started_at > now.last_work.settled_at):
+    if not (run and run.job.end and run.started_at > (now.last_work.settled_at if now.last_work else 0)):
         return False
     return (run.strayed or run.job.end.ending == "not-started") and run.faults
 
@@ -122,11 +172,27 @@ def command_is_unknown(now: Situation) -> Found:
     return not known and now.unmet(gates.checks_pass)
 
 
-def repair_may_help(now: Situation) -> Found:
+def old_failures_had_their_repair(now: Situation) -> Found:
     """Failures from the start get one repair, and another only after each that mended one of them."""
     mended = checking.mended_so_far(now.task, now.facts)
     earlier = [a.mended for a in now.task.attempts if a.mended is not None and a.state is COMPLETED]
-    return mended is None or all(mended > before for before in earlier)
+    return mended is not None and any(mended <= before for before in earlier)
+
+
+def repair_was_idle(now: Situation) -> Found:
+    """The source is as the last repair found it."""
+    last = now.last_work
+    if last is None or last.purpose is not Purpose.REPAIR or now.dispatch(last).snapshot != now.facts.snapshot:
+        return False
+    return stops.idle(now, f"the repair {last.id} changed nothing")
+
+
+def rejection_went_unanswered(now: Situation) -> Found:
+    """A worker has followed the review that asked for changes, and left the work as that review saw it."""
+    last, review = now.last_work, now.last_verdict
+    if not (last and review and review.verdict is Verdict.CHANGES_REQUIRED and last.settled_at > review.settled_at):
+        return False
+    return stops.idle(now, f"{last.id} changed nothing, though {review.id} asks for changes")
 
 
 def one_plan_is_uncompared(now: Situation) -> Found:
@@ -141,10 +207,12 @@ def plans_are_uncompared(now: Situation) -> Found:
 
 def verdict_is_in_prose(now: Situation) -> Found:
     """The policy asks for no review block, and the reviewer wrote none."""
+    if not now.task.attempts:
+        return False
     task, last = now.task, now.task.attempts[-1]
     unread = last.kind is Kind.REVIEW and last.state is COMPLETED and last.verdict is None
     current = last.subject == task.subject(now.facts)
-    return unread and current and not task.contract.policy.review_contract_required and (_in_prose(task.id, last.id),)
+    return unread and current and not task.contract.policy.review_contract_required and stops.in_prose(task.id, last.id)
 
 
 def verdict_is_unrecorded(now: Situation) -> Found:
@@ -156,7 +224,8 @@ def review_has_passed(now: Situation) -> Found:
 
 
 def changes_are_required(now: Situation) -> Found:
-    return now.last_verdict is not None and now.last_verdict.verdict is Verdict.CHANGES_REQUIRED
+    is_rejected = now.last_verdict is not None and now.last_verdict.verdict is Verdict.CHANGES_REQUIRED
+    return is_rejected and now.unmet(gates.review_passed)
 
 
 def review_is_blocked(now: Situation) -> Found:
@@ -165,7 +234,7 @@ def review_is_blocked(now: Situation) -> Found:
     if latest is None or latest.verdict is not Verdict.BLOCKED or reserving.checked_since(task, latest, now.facts):
         return False
     conditions = task.review.assessment.objections if task.review and task.review.assessment else []
-    return (_blocked(task.id, latest.id, conditions),)
+    return stops.blocked_review(now, latest.id, conditions)
 
 
 def verdict_is_sound(now: Situation) -> Found:
@@ -185,6 +254,11 @@ def flags_are_unanswered(now: Situation) -> Found:
 
 def report_is_owed(now: Situation) -> Found:
     return not now.has_taken(Action.REPORT) and bool(now.unmet(gates.success_reported))
+
+
+def external_review_objects(now: Situation) -> Found:
+    receipts = now.task.current_receipts(now.task.subject(now.facts))
+    return not all(receipt.passes for receipt in receipts) and now.unmet(gates.external_review_met)
 
 
 def gates_are_unmet(now: Situation) -> Found:
@@ -208,12 +282,12 @@ def another_is_writing(now: Situation) -> Found:
 
 
 def paths_are_unknown(now: Situation) -> Found:
-    return now.task.mode is Mode.IMPLEMENT and not now.task.write_paths and (_no_paths(now.task.id),)
+    return now.task.mode is Mode.IMPLEMENT and not now.task.write_paths and stops.no_paths(now.task.id)
 
 
 def nothing_to_repair(now: Situation) -> Found:
-    """Nothing has failed, or there is no file that a repair could be given."""
-    return not (reserving.has_feedback(now.task, now.facts) and now.repairable)
+    """Nothing has failed, or a repair could not be given the files that it takes."""
+    return not now.can_repair
 
 
 def results_are_missing(now: Situation) -> Found:
@@ -224,18 +298,23 @@ def results_are_missing(now: Situation) -> Found:
 
 def no_room_for_a_delivery(now: Situation) -> Found:
     """A budget is spent, or another task or a batch is in the way. So too for a repair and a review."""
-    task = now.task
-    return dispatching.obstacles(now.reader, task, now.checkout_id, task.work_kind, Purpose.DELIVERY, task.write_paths)
+    return now.obstacles(now.task.work_kind, Purpose.DELIVERY, now.task.write_paths)
 
 
 def no_room_for_a_repair(now: Situation) -> Found:
-    return dispatching.obstacles(
-        now.reader, now.task, now.checkout_id, now.task.work_kind, Purpose.REPAIR, now.repairable
-    )
+    return now.obstacles(now.task.work_kind, Purpose.REPAIR, now.repairable)
+
+
+def no_room_for_a_worker(now: Situation) -> Found:
+    return no_room_for_a_repair(now) if now.can_repair else no_room_for_a_delivery(now)
 
 
 def no_room_for_a_review(now: Situation) -> Found:
-    return dispatching.obstacles(now.reader, now.task, now.checkout_id, Kind.REVIEW, Purpose.DELIVERY, ())
+    return now.obstacles(Kind.REVIEW, Purpose.DELIVERY)
+
+
+def _all_work_is_recorded(now: Situation) -> bool:
+    return now.last_work is None or now.last_work.consumed
 
 
 def _awaiting_baseline(now: Situation) -> list[str]:
@@ -245,20 +324,3 @@ def _awaiting_baseline(now: Situation) -> list[str]:
 def _unusable_baselines(now: Situation) -> tuple[Reason, ...]:
     latest = (baseline for check in _awaiting_baseline(now) for baseline in now.task.baselines_of(check)[-1:])
     return tuple(checking.unusable(now.task, baseline) for baseline in latest)
-
-
-def _no_paths(task: str) -> Reason:
-    """Someone has said which paths an implementation may write."""
-    return Reason.mended_by("bad-write-path", "nobody has said which paths may be written", advice.name_paths(task))
-
-
-def _in_prose(task: str, review: str) -> Reason:
-    """A verdict that was given in prose is written out and recorded."""
-    record = advice.task_command(task, "record", "--stage", "review", "--evidence", advice.FILE)
-    return Reason.mended_by("review-missing", f"{review} gave its verdict in prose", record)
-
-
-def _blocked(task: str, review: str, conditions: list[str]) -> Reason:
-    """A BLOCKED review is answered with evidence or a repair."""
-    fix = "bring evidence:", advice.review_with_evidence(task), "or repair it:", advice.repair(task)
-    return Reason.mended_by("review-missing", "; ".join([f"{review} says BLOCKED", *conditions]), *fix)

@@ -7,16 +7,20 @@ from typing import NamedTuple
 
 from attrs import frozen
 
+from statemachines.evidence.scope import outside
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.ledger import Reader
 from statemachines.kernel.table import Guard
+from statemachines.tasks.commands import dispatching
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.events import Observed
 from statemachines.tasks.facts import Facts
+from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch
 from statemachines.tasks.machines.job import CriterionStatus
 from statemachines.tasks.model import Attempt, Task, TaskState
 from statemachines.tasks.runs import CheckRun
-from statemachines.tasks.task import gates
+from statemachines.tasks.task import gates, reserving
+from statemachines.tasks.vocabulary import Kind, Purpose
 
 MOST_TRIES = 3
 """How often `advance` runs one check: again after a formatter, and again after a new failure."""
@@ -33,6 +37,7 @@ class Action(Enum):
     REPAIR = auto()
     DELIVER = auto()
     BASELINE = auto()
+    WITHDRAW = auto()
     AWAIT_JOB = auto()
     LAUNCH = auto()
     AWAIT_WORKER = auto()
@@ -90,9 +95,21 @@ class Situation:
         return self.find_repairable() if self.task.mode is Mode.IMPLEMENT else results
 
     @cached_property
+    def can_repair(self) -> bool:
+        """Something has failed, and exact files will do to mend it."""
+        needed = self.task.needs.paths if self.task.needs else ()
+        has_feedback = reserving.has_feedback(self.task, self.facts)
+        return has_feedback and bool(self.repairable) and not outside(self.repairable, needed)
+
+    @cached_property
     def last_work(self) -> Attempt | None:
-        started = (a for a in self.task.attempts if a.started and self.task.is_work(a.kind, a.purpose))
-        return max(started, key=lambda attempt: attempt.settled_at, default=None)
+        return self.task.last_work
+
+    def dispatch(self, attempt: Attempt) -> Dispatch:
+        return self.reader.get(DISPATCH, attempt.id).data
+
+    def obstacles(self, kind: Kind, purpose: Purpose, paths: tuple[str, ...] = ()) -> tuple[Reason, ...]:
+        return dispatching.obstacles(self.reader, self.task, self.checkout_id, kind, purpose, paths, self.now_ms)
 
     @cached_property
     def last_verdict(self) -> Attempt | None:
@@ -124,7 +141,7 @@ class Situation:
             return CheckStanding.PASSED
         failed = not run.tally.passes if run.tally else end.exit_code not in (0, None)
         the_works_fault = end.ending == "timed-out" or failed or CriterionStatus.FAIL in statuses
-        after_the_work = self.last_work and run.started_at > self.last_work.settled_at
+        after_the_work = not self.last_work or run.started_at > self.last_work.settled_at
         really_ran = end.ending in ("exited", "timed-out") and after_the_work
         if not (the_works_fault and really_ran and self.task.mode is Mode.IMPLEMENT):
             return CheckStanding.OWED

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from statemachines.workspace import evidence
 from statemachines.workspace.source import credentials
@@ -41,6 +42,16 @@ def keep(
     if files:
         store.add(contents(store.lacking(files)))
     return gaps
+
+
+def is_credential(path: Path, name: bytes) -> bool:
+    """By its name or by how it begins, as for a file that git does not track."""
+    with suppress(OSError):
+        if file := evidence.open_regular(path):
+            with file:
+                if credentials.is_private_key(file.read(4096)):
+                    return True
+    return credentials.is_named_like_one(name)
 
 
 def _read_unless_secret(name: bytes, path: bytes, mark: bytes) -> bytes | Gap:

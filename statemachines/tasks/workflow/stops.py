@@ -1,0 +1,65 @@
+"""Why `advance` stops, where no guard says so, and how several reasons become one stop."""
+
+from collections.abc import Sequence
+
+from statemachines.kernel.errors import Command, Reason
+from statemachines.tasks import advice
+from statemachines.tasks.commands import limits
+from statemachines.tasks.machines.dispatch import Dispatch
+from statemachines.tasks.workflow.situation import Situation
+
+Stop = tuple[Reason, ...]
+
+
+def as_one(obstacles: Stop, causes: Sequence[Reason]) -> Stop:
+    """A refused step's obstacles, with what called for the step. The first command gets past them all.
+
+    At a limit the causes lead, since they tell a person whether more is worth spending. Their own commands would be
+    refused, so they take the extension. What waiting alone clears needs no cause.
+    """
+    if extension := next(filter(None, map(limits.extension_in, obstacles)), None):
+        explained = (Reason.mended_by(cause.code, cause.message, extension) for cause in causes)
+        return (*explained, *sorted(obstacles, key=lambda reason: limits.extension_in(reason) is None))
+    return obstacles if all(reason.retryable for reason in obstacles) else (*obstacles, *causes)
+
+
+def no_paths(task: str) -> Stop:
+    """Someone has said which paths an implementation may write."""
+    return (Reason.mended_by("bad-write-path", "nobody has said which paths may be written", advice.name_paths(task)),)
+
+
+def in_prose(task: str, review: str) -> Stop:
+    """A verdict that was given in prose is written out and recorded."""
+    record = advice.task_command(task, "record", "--stage", "review", "--evidence", advice.FILE)
+    return (Reason.mended_by("review-missing", f"{review} gave its verdict in prose", record),)
+
+
+def blocked_review(now: Situation, review: str, conditions: list[str]) -> Stop:
+    """A BLOCKED review is answered with a repair or with evidence."""
+    fix = "repair it:", _another_worker(now), "or bring evidence:", advice.review_with_evidence(now.task.id)
+    return (Reason.mended_by("review-missing", "; ".join([f"{review} says BLOCKED", *conditions]), *fix),)
+
+
+def unfinished(now: Situation, diagnosis: str) -> Stop:
+    """The last worker finished its work."""
+    message = f"the last worker did not finish: {diagnosis}"
+    return (Reason.mended_by("work-not-ready", message, advice.advance(now.task.id)),)
+
+
+def blocked_worker(now: Situation, last: Dispatch) -> Stop:
+    """A worker that cannot go on is not followed by another until someone has read why."""
+    message = f"{last.id} could not go on, and says why in {last.handoff_path}"
+    return (Reason.mended_by("worker-blocked", message, *_again_or_not(now)),)
+
+
+def idle(now: Situation, message: str) -> Stop:
+    """A worker, and a repair too, has changed the source."""
+    return (Reason.mended_by("nothing-changed", message, *_again_or_not(now)),)
+
+
+def _again_or_not(now: Situation) -> tuple[str | Command, ...]:
+    return "try another worker:", _another_worker(now), "or", advice.cancel(now.task.id)
+
+
+def _another_worker(now: Situation) -> Command:
+    return advice.repair(now.task.id) if now.can_repair else advice.reserve(now.task.id)
