@@ -26,7 +26,8 @@ DISPATCHES_SHOWN = 8
 
 def _task(view: TaskView) -> str:
     budget = view.budget
-    spend = budget.summary
+    rest = f" (left for workers: {budget.left.workers}, for reviews: {budget.left.reviews})"
+    spend = budget.summary + (rest if view.gates else "")
     spend += "".join(f", {budget.used.get(m, 0):,} of {ceiling:,} {m}" for m, ceiling in budget.ceilings.items())
     facts = [
         ("Objective", view.objective),

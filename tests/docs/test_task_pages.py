@@ -15,7 +15,9 @@ EXAMPLES = ROOT / "docs/examples"
 def test_the_bug_fix_reaches_done(tmp_path):
     page = (ROOT / "docs/tasks.md").read_text(encoding="utf-8")
     script = "".join(body for _, body in re.findall(r"^(`{3,})sh\n(.*?)^\1$", page, re.MULTILINE | re.DOTALL))
-    assert "Task total is DONE" in run_shell(script, tmp_path)
+    printed = run_shell(script, tmp_path)
+    assert "Task total is DONE" in printed
+    assert "\nnccgs-adversarial-reviewer\n" in printed
 
 
 def test_the_checks_page_runs(repo):

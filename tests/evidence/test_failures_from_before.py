@@ -115,7 +115,7 @@ def test_a_failure_that_earlier_edits_caused_is_not_from_before(open_shop):
     view = shop.start()
     assert "nothing" in shop.tasks.tolerate("t", "try it").steps[0]
     stopped = shop.drive(view, {"a.txt": ""})
-    assert ("failed-before" in stopped, "slot-protected" in stopped) == (False, True)
+    assert ("failed-before" in stopped, "nothing-changed" in stopped) == (False, True)
 
 
 def test_a_failing_test_that_earlier_edits_dropped_is_not_fixed(shop):

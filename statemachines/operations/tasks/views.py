@@ -56,8 +56,7 @@ class BudgetView(NamedTuple):
 
     @property
     def summary(self) -> str:
-        rest = f"; left for workers: {self.left.workers}, for reviews: {self.left.reviews}"
-        return f"{self.spent} of {self.spendable} dispatches" + rest * any(self.left)
+        return f"{self.spent} of {self.spendable} dispatches"
 
 
 class Gate(NamedTuple):
