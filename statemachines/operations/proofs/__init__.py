@@ -1,0 +1,1 @@
+"""Committing finished work with its proof, and judging such commits. Both protocols use it."""

@@ -1,0 +1,141 @@
+"""Commits a finished piece of work with its proof, for any protocol."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+from statemachines.evidence import proof as proofs
+from statemachines.evidence.authorship import Change
+from statemachines.evidence.proof import Checked, Excused, Proof, Reviewer, Tree, Work
+from statemachines.evidence.standing import Commit, is_as_reviewed
+from statemachines.kernel.errors import InvalidInput, Reason, Refused, require
+from statemachines.operations.cancellation import stop_if_cancelled
+from statemachines.operations.declaration import Progress
+from statemachines.operations.proofs.pull_requests import Remark, pull_request
+from statemachines.operations.proofs.rerunning import Check, Confine, failures, rerun
+from statemachines.operations.proofs.views import Committed
+from statemachines.workspace.paths import real
+from statemachines.workspace.shipping import history, hooks, landing
+from statemachines.workspace.shipping.drafts import Draft, Drafter
+from statemachines.workspace.snapshot import Snapshots
+from statemachines.workspace.source import commits
+from statemachines.workspace.source.names import path_of
+
+_WITHOUT_THE_REST = "the work needs something that is not in the commit: commit that first, then repeat this"
+
+
+class Finished(NamedTuple):
+    """Work whose checks passed on `change.after`. The proof says no more than this does."""
+
+    kind: str
+    id: str
+    objective: str
+    checkout: Path
+    change: Change
+    checks: tuple[Check, ...] = ()
+    reviews: tuple[Reviewer, ...] = ()
+    tolerated: tuple[Excused, ...] = ()
+    remarks: tuple[Remark, ...] = ()
+    """For the pull request: flags with their answers, and findings that remain."""
+    base_commit: str | None = None
+    """HEAD when it began. Its own commit is looked for after that."""
+    not_source: Collection[str] = ()
+    """What its snapshots leave out."""
+    write_paths: Collection[str] = ()
+    """An untracked credential is committed only if one of these names it exactly."""
+    withheld: Collection[str] = ()
+    """Files of the change that must not be committed."""
+    confine: Confine | None = None
+
+    @property
+    def work(self) -> Work:
+        return Work(self.kind, self.id, self.change.after[:12])
+
+
+def commit(
+    snapshots: Snapshots, finished: Finished, message: str | None = None, on_progress: Progress | None = None
+) -> Committed:
+    """All that can refuse comes before HEAD or the index moves. A repeat gives the commit that is already there."""
+    checkout = real(finished.checkout)
+    top = history.top_of(checkout)
+    words = _not_blank(proofs.words_for(finished.objective) if message is None else message)
+    require(landing.at_rest(top))
+    head = landing.head_of(top)
+    if head.commit and (made := history.with_line(top, proofs.naming(finished.work), head.commit, finished.base_commit)):
+        return _view(top, finished, head, made[0], _intact(top, made[0]))
+
+    draft = Drafter(snapshots, checkout, top, head.commit).draft(finished.change, finished.withheld, finished.write_paths)
+    if not draft.new:
+        raise _nothing_to_commit(draft)
+    trial = landing.make_commit(top, draft.tree, head.commit, words, final=False)
+    words = _not_blank(hooks.before_committing(top, draft, words))
+    checks, folder = finished.checks, checkout.relative_to(top).as_posix()
+    # Snapshots end at the project's root, so they cannot vouch for the rest of a larger repository.
+    if rechecked := bool(checks) and (checkout != top or _differs(snapshots, finished, draft, trial)):
+        reruns = rerun(top, folder, trial, checks, on_progress, finished.confine)
+        require(failures(reruns, _WITHOUT_THE_REST))
+        checks = tuple(run.check for run in reruns)
+
+    proof = Proof(
+        finished.work,
+        Tree(draft.tree, None if checkout == top else folder),
+        history.fingerprint(top, head.commit, draft.tree),
+        tuple(map(_as_proven, checks)),
+        finished.reviews,
+        finished.tolerated,
+    )
+    id = landing.make_commit(top, draft.tree, head.commit, proofs.message_with(words, proof), final=True)
+    (new,) = history.commits(top, [id])
+    stop_if_cancelled()
+    landing.land(top, head, draft, id, new.title)
+    hooks.after_committing(top)
+    return _view(top, finished, head, new, proof)._replace(left_out=draft.left_out, rechecked=rechecked, repeated=False)
+
+
+def _not_blank(words: str) -> str:
+    if not (words := proofs.tidied(words)):
+        raise InvalidInput.of("message: must not be blank")
+    return words
+
+
+def _differs(snapshots: Snapshots, finished: Finished, draft: Draft, trial: str) -> bool:
+    """Whether a checkout of the new commit would be other source than the checks saw.
+
+    Only the files are looked at that have changed since, are uncommitted, or are in the commit.
+    """
+    checkout, checked = finished.checkout, finished.change.after
+    now = snapshots.take(checkout, finished.not_source)
+    doubtful = {*snapshots.changed(checked, now), *map(path_of, commits.uncommitted(checkout) | draft.new.keys())}
+    return snapshots.as_committed(checked, checkout, trial, doubtful, finished.not_source) != checked
+
+
+def _as_proven(check: Check) -> Checked:
+    settings = check.settings
+    return Checked(check.name, settings.command or (), check.passed, settings.cwd, settings.junit, settings.timeout_ms)
+
+
+def _intact(top: Path, made: Commit) -> Proof:
+    """Work that has been committed is not committed again, even if that commit has been amended since."""
+    try:
+        proof = proofs.proof_in(made.message)
+        if is_as_reviewed(made, proof, history.fingerprint(top, next(iter(made.parents), None), made.tree)):
+            return proof
+    except Refused:
+        pass
+    message = f"the work is in {made.id[:12]}, which has been changed since"
+    raise Refused(Reason("already-committed", message, "undo that commit with `git reset --soft`, then repeat this"))
+
+
+def _nothing_to_commit(draft: Draft) -> Refused:
+    """The reviewed change has something that HEAD lacks."""
+    if draft.left_out:
+        message, fix = f"all that is left of the change is {draft.left_out[0]}, which does not ship", "commit it by hand"
+    else:
+        message, fix = "HEAD already has the change", "if it was committed by hand, undo that with `git reset --soft`"
+    return Refused(Reason("nothing-to-commit", message, fix))
+
+
+def _view(top: Path, finished: Finished, head: landing.Head, made: Commit, proof: Proof) -> Committed:
+    files = tuple(map(path_of, history.differences(top, next(iter(made.parents), None), made.tree)))
+    text = pull_request(made, proof, finished.objective, files, finished.remarks)
+    return Committed(made.id, head.branch, files, (), rechecked=False, repeated=True, pull_request=text)

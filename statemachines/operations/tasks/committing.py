@@ -1,0 +1,103 @@
+"""What a DONE task has to say in its commit's proof."""
+
+from collections.abc import Iterator
+
+from attrs import evolve
+
+from statemachines.evidence import scope
+from statemachines.evidence.authorship import Change
+from statemachines.evidence.proof import Excused, Reviewer
+from statemachines.kernel.errors import Reason, require
+from statemachines.operations.context import Context
+from statemachines.operations.declaration import Progress
+from statemachines.operations.proofs import committing
+from statemachines.operations.proofs.pull_requests import Remark
+from statemachines.operations.proofs.rerunning import Check
+from statemachines.operations.proofs.views import Committed
+from statemachines.operations.tasks import changes, describing, tallies
+from statemachines.operations.tasks.opened import OpenedTask
+from statemachines.operations.tasks.opening import open_task
+from statemachines.evidence import tolerance
+from statemachines.evidence.comparison import name_of
+from statemachines.tasks import advice
+from statemachines.tasks.documents.intake import Mode
+from statemachines.tasks.machines.dispatch import DISPATCH
+from statemachines.tasks.model import Task, TaskState
+from statemachines.tasks.runs import CheckRun
+from statemachines.tasks.vocabulary import Kind
+
+
+def commit(context: Context, id: str, message: str | None, on_progress: Progress | None) -> Committed:
+    state, opened = open_task(context, id)
+    task = opened.task
+    require(_has_a_reviewed_change(state, task))
+    change = changes.change_of(state, opened)
+    runs = [run for name in task.contract.required_checks if (run := task.deciding_run(name, change.after)) and run.passed]
+    tolerated = tuple(excused for run in runs for excused in _tolerated(opened, run))
+    finished = committing.Finished(
+        "task",
+        id,
+        task.contract.intake.objective,
+        opened.checkout,
+        change,
+        tuple(_check(task, run, tolerated) for run in runs),
+        tuple(_reviewers(opened)),
+        tolerated,
+        tuple(_remarks(task)),
+        task.place.base_commit,
+        task.not_source,
+        task.write_paths,
+        (*changes.unignored(opened, change), *_the_users_own(opened, change)),
+    )
+    return committing.commit(opened.workspace.snapshots, finished, message, on_progress)
+
+
+def _has_a_reviewed_change(state: TaskState, task: Task) -> Iterator[Reason]:
+    """Only an implementation that is DONE is committed."""
+    if state is not TaskState.DONE:
+        fix = "start a new task" if state is TaskState.CANCELLED else advice.advance(task.id)
+        yield Reason.mended_by("wrong-state", f"{task.id} is {state}, and only a DONE task is committed", fix)
+    elif task.mode is not Mode.IMPLEMENT:
+        yield Reason("nothing-to-commit", f"an {task.mode} changes no source", "commit its artifacts by hand")
+
+
+def _check(task: Task, run: CheckRun, tolerated: tuple[Excused, ...]) -> Check:
+    job, trial = run.job, run.trial
+    settings = evolve(task.contract.settings_of(job.check), command=job.command)
+    may_fail = {each.test for each in tolerated if each.check == job.check}
+    return Check(job.check, settings, trial.passes if trial and trial.results else None, may_fail)
+
+
+def _tolerated(opened: OpenedTask, run: CheckRun) -> Iterator[Excused]:
+    """A tally names only the first few. The run passed, so any other test that failed in it was tolerated too."""
+    if not (run.tally and run.tally.tolerated and run.trial):
+        return
+    check, named = run.job.check, run.tally.tolerated
+    grants = (*tolerance.tolerated(opened.reader, opened.project_id).grants, *opened.task.waivers)
+    reasons = {test: grant.reason for grant in grants if grant.check == check for test in grant.tests}
+    tests = [*named.first]
+    if named.count > len(tests):
+        observed = tallies.trials_of(opened).observed(run.trial)
+        tests += [*map(name_of, observed.failing), *opened.task.waived(check)] if observed else reasons
+    yield from (Excused(check, test, reasons.get(test, "tolerated at the time")) for test in dict.fromkeys(tests))
+
+
+def _reviewers(opened: OpenedTask) -> Iterator[Reviewer]:
+    if review := opened.task.review:
+        dispatch = opened.reader.get(DISPATCH, review.dispatch).data
+        yield Reviewer(dispatch.agent, dispatch.agent_id, dispatch.usage.model, len(opened.task.flags) or None)
+
+
+def _remarks(task: Task) -> Iterator[Remark]:
+    yield from (Remark(f"{flag.subject} {flag.meaning}", flag.answer or "") for flag in describing.flag_views(task))
+    for finding in task.review.assessment.findings if task.review and task.review.assessment else ():
+        if finding.status != "RESOLVED":
+            yield Remark(f"{finding.severity} finding, {finding.status}", finding.description)
+
+
+def _the_users_own(opened: OpenedTask, change: Change) -> Iterator[str]:
+    """Files outside the task's paths that changed while none of its writers ran, such as a note saved in a review."""
+    task = opened.task
+    writers = [opened.reader.get(DISPATCH, each.id).data for each in task.attempts if each.kind is Kind.IMPLEMENTATION]
+    owned = [*task.write_paths, *(path for writer in writers for path in (*writer.write_paths, *writer.stray_paths))]
+    yield from scope.outside(owned, changes.files_in(opened, change), opened.ignores_case)

@@ -1,0 +1,84 @@
+"""The user's git hooks. They run as under `git commit`, but before there is a commit that a refusal would have to undo."""
+
+import os
+import shutil
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from statemachines.evidence.wording import listing
+from statemachines.kernel.errors import Reason, Refused
+from statemachines.workspace.shipping import history
+from statemachines.workspace.shipping.drafts import Draft
+from statemachines.workspace.shipping.entries import own_index
+from statemachines.workspace.source import git
+from statemachines.workspace.source.marks import examine
+from statemachines.workspace.source.names import path_of
+
+_OUTPUT_SHOWN = 4000
+
+
+def before_committing(top: Path, draft: Draft, words: str) -> str:
+    """Run the three hooks that may object, with just the draft staged. Gives the message as they leave it."""
+    on_disk = _marks(top, draft)
+    with own_index(top) as index:
+        with suppress(FileNotFoundError):  # a copy knows which files are unchanged, or outside a sparse checkout
+            shutil.copy2(git_path(top, "index"), index.file)
+        index.run("read-tree", "--reset", "-i", draft.tree)
+        message = index.file.with_name("COMMIT_EDITMSG")
+        message.write_text(f"{words}\n", encoding="utf-8")
+        calls = {"pre-commit": [], "prepare-commit-msg": [str(message), "message"], "commit-msg": [str(message)]}
+        for hook, arguments in calls.items():
+            if (objection := _run(top, hook, arguments, index.file)) is not None:
+                break
+        changed = {name for name, _ in on_disk.items() ^ _marks(top, draft).items()}
+        changed |= history.differences(top, draft.tree, index.tree()).keys()
+        reasons = [*([_changed(changed)] if changed else ()), *([_objects(hook, objection)] if objection else ())]
+        if reasons:
+            raise Refused(*reasons)
+        return message.read_text(encoding="utf-8", errors="replace")
+
+
+def after_committing(top: Path) -> None:
+    _run(top, "post-commit", [], git_path(top, "index"))
+
+
+def git_path(top: Path, name: str) -> Path:
+    return top / os.fsdecode(git.run(top, "rev-parse", "--git-path", name)[:-1])
+
+
+def _run(top: Path, hook: str, arguments: list[str], index: Path) -> str | None:
+    """How it failed, if it did."""
+    command = ["git", "hook", "run", "--ignore-missing", hook, "--", *arguments]
+    if not _git_runs_hooks(top):
+        if not os.access(program := git_path(top, f"hooks/{hook}"), os.X_OK):
+            return None
+        command = ["sh", "-c", '"$0" "$@"', str(program), *arguments]
+    variables = git.environment() | {"GIT_INDEX_FILE": str(index), "GIT_EDITOR": ":"}
+    with TemporaryFile() as output:  # a pipe would wait for whatever the hook leaves running
+        code = subprocess.call(command, cwd=top, env=variables, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        output.seek(max(0, output.seek(0, os.SEEK_END) - _OUTPUT_SHOWN))
+        return f"exited {code}\n{output.read().decode(errors='replace')}".strip() if code else None
+
+
+def _git_runs_hooks(top: Path) -> bool:
+    """It does from version 2.36."""
+    return b"hook" in git.run(top, "--list-cmds=builtins").split()
+
+
+def _marks(top: Path, draft: Draft) -> dict[bytes, bytes | None]:
+    return {name: examine(os.fsencode(top) + b"/" + name)[0] for name in draft.new}
+
+
+def _objects(hook: str, how: str) -> Reason:
+    """The user's git hooks accept the commit."""
+    fix = "mend what it objects to, and repeat this" if hook == "pre-commit" else "give a --message that it accepts"
+    return Reason("hook-failed", f"the {hook} hook {how}", fix)
+
+
+def _changed(names: set[bytes]) -> Reason:
+    """No git hook edits a reviewed file, or stages anything more."""
+    message = f"a git hook changed or staged {listing(sorted(map(path_of, names)))}, and nobody has reviewed that"
+    fix = "have the files reviewed as the hook left them; a formatter that is also a check runs before the review"
+    return Reason("hook-changed-content", message, fix)
