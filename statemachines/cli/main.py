@@ -19,6 +19,7 @@ COMMANDS = {
     "demo": ("demo", "Watch a small real task go to DONE, with refusals on the way."),
     "init": ("setup", "Set up this project, or give a fresh clone its journal."),
     "task": ("task", "Take a task from INIT to DONE."),
+    "verify": ("verify", "Judge commits by their proofs, with no journal."),
     "checks": ("checks", "List, change and run the project's checks."),
     "dispatch": ("dispatch", "Report on workers that you launch yourself."),
     "batch": ("batch", "Receive CER batches so that none runs twice."),

@@ -7,6 +7,7 @@ from statemachines.cli.deriving import Texts, Verbs
 from statemachines.cli.output import columns, format_reasons
 from statemachines.evidence.wording import listing
 from statemachines.kernel import codec, documents
+from statemachines.operations.proofs.views import Committed
 from statemachines.operations.tasks.verbs import Tasks
 from statemachines.operations.tasks.views import (
     Binding,
@@ -105,6 +106,19 @@ def _diff(view: Diff) -> str:
     return "\n".join([*([*names, ""] if view.page == 1 else ()), view.patch.removesuffix("\n"), *more])
 
 
+def _committed(view: Committed) -> str:
+    facts = [
+        ("Files", listing(view.files)),
+        ("Left out", listing(view.left_out)),
+        ("Checks", "ran again, on the commit's own tree" * view.rechecked),
+    ]
+    head = f"{'Already committed' if view.repeated else 'Committed'} as {view.commit[:12]}"
+    lines = [f"{head} on {view.branch or 'a detached HEAD'}", columns(row for row in facts if row[1])]
+    return "\n".join(
+        [*lines, "", f"For a pull request: {view.pull_request.title}", "", view.pull_request.body.rstrip()]
+    )
+
+
 def _telemetry(view: Telemetry) -> str:
     totals = {
         "Time (ms)": view.duration_ms,
@@ -132,6 +146,7 @@ TEXTS: Texts = {
     DispatchView: _dispatch,
     JobView: _job,
     Diff: _diff,
+    Committed: _committed,
     Telemetry: _telemetry,
     Closable: lambda view: f"{view.id} can be closed.",
     Binding: lambda view: f"Session {view.session} is bound to {view.id}.",

@@ -4,22 +4,22 @@ from shlex import join
 
 from statemachines.cli.deriving import VerbCommand
 from statemachines.cli.output import columns
-from statemachines.evidence.standing import Standing
+from statemachines.evidence.validity import Validity
 from statemachines.operations.declaration import verbs_of
 from statemachines.operations.proofs.verifying import Judged, Proofs, Verified
 
 _CHECKS = {
-    Standing.HOLDS: "hold",
-    Standing.STALE: "do not hold: they ran on another tree",
-    Standing.RERUN: "ran just now, and pass",
-    Standing.FAILS: "do not hold",
-    Standing.NONE: "none ran",
+    Validity.HOLDS: "hold",
+    Validity.STALE: "do not hold: they ran on another tree",
+    Validity.RERUN: "ran just now, and pass",
+    Validity.FAILS: "do not hold",
+    Validity.NONE: "none ran",
 }
-_REVIEW = {Standing.HOLDS: "holds", Standing.FAILS: "does not hold", Standing.NONE: "none"}
+_REVIEW = {Validity.HOLDS: "holds", Validity.FAILS: "does not hold", Validity.NONE: "none"}
 
 
 def _judged(judged: Judged) -> str:
-    proof = judged.proof if judged.review is not Standing.FAILS else None
+    proof = judged.proof if judged.review is not Validity.FAILS else None
     rows = [
         ("review", _REVIEW[judged.review]),
         *(("", f"by {reviewer}") for reviewer in (proof.reviews if proof else ())),

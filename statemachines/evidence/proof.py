@@ -62,6 +62,10 @@ class Reviewer:
     flags: int | None = None
     """How many it answered."""
 
+    def __str__(self) -> str:
+        known = ", ".join(filter(None, (self.agent, self.model)))
+        return f"{self.role} ({known})" if known else self.role
+
 
 @frozen
 class Excused:

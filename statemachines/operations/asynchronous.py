@@ -17,6 +17,7 @@ from statemachines.operations.declaration import Awaited
 from statemachines.operations.dispatches import Dispatches
 from statemachines.operations.machines import Machines
 from statemachines.operations.project import Project
+from statemachines.operations.proofs.verifying import Proofs
 from statemachines.operations.tasks.verbs import Tasks
 
 R = TypeVar("R")
@@ -34,6 +35,7 @@ class AsyncProject:
         self.tasks = Tasks[Awaited](project.context, self._on_a_thread)
         self.dispatches = Dispatches[Awaited](project.context, self._on_a_thread)
         self.checks = Checks[Awaited](project.context, self._on_a_thread)
+        self.proofs = Proofs[Awaited](project.context, self._on_a_thread)
         self.batches = Batches[Awaited](project.context, self._on_a_thread)
         self.cycles = Cycles[Awaited](project.context, self._on_a_thread)
         self.machines = Machines[Awaited](project.context, self._on_a_thread)

@@ -12,9 +12,12 @@ from statemachines.workspace.root import Workspace
 
 if TYPE_CHECKING:
     from statemachines.operations import batches, checks, cycles, dispatches, machines, setup
+    from statemachines.operations.proofs import verifying
     from statemachines.operations.tasks import verbs
 else:
-    globals().update(deferred(__package__, "batches checks cycles dispatches machines setup tasks.verbs"))
+    globals().update(
+        deferred(__package__, "batches checks cycles dispatches machines proofs.verifying setup tasks.verbs")
+    )
 
 
 class Project:
@@ -56,6 +59,10 @@ class Project:
     @cached_property
     def checks(self) -> "checks.Checks[Blocking]":
         return checks.Checks(self.context)
+
+    @cached_property
+    def proofs(self) -> "verifying.Proofs[Blocking]":
+        return verifying.Proofs(self.context)
 
     @cached_property
     def batches(self) -> "batches.Batches[Blocking]":

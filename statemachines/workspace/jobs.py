@@ -68,6 +68,8 @@ class JobSpec:
     """Its folder, variables and report."""
     copy_of: str | None = None
     """A snapshot to run on, in a scratch copy, in place of the checkout as it is."""
+    original: Path | None = None
+    """What `checkout` is itself a scratch copy of, and borrows its tools from."""
     tolerating: bool = False
     """Some failures are tolerated, so the runners exit with 0 for failed tests, and the rest of the check runs."""
 
@@ -151,7 +153,7 @@ def _order(folder: Path, spec: JobSpec, job: _Job, workspace: Workspace) -> Orde
         snapshots.restore(spec.copy_of, checkout, original)
     drop_stale_bytecode(checkout)
     cwd, in_place = checkout / plain(check.cwd or "."), job.scratch is None and checkout.is_dir()
-    environment = {**check_environment(checkout, check, original if job.scratch else None), job.marker: "1"}
+    environment = {**check_environment(checkout, check, original if job.scratch else spec.original), job.marker: "1"}
     (folder / REPORTS).mkdir()
     return Order(
         launch=instrument(spec.command, checkout, cwd, environment, check.junit, folder / REPORTS, spec.tolerating),

@@ -119,7 +119,7 @@ class Snapshots:
         """The snapshot that is `base` with the files `paths` as `other` has them, or lacks them."""
         if base == other or not (names := names_of(paths)):
             return base
-        files, donor = self._files(base), self._files(other)
+        files, donor = self.files(base), self.files(other)
         grafted = grafts.overlay(files, names, {name: donor[name] for name in names & donor.keys()})
         return self._leases.grant(self._manifests.add_files(grafted))
 
@@ -138,7 +138,7 @@ class Snapshots:
         names = commits.uncommitted(checkout) if paths is None else names_of(paths)
         if not (places := set(source_among(names, excluded))):
             return snapshot
-        with grafts.committed(self._files(snapshot), checkout, commit, places, excluded) as (files, written):
+        with grafts.committed(self.files(snapshot), checkout, commit, places, excluded) as (files, written):
             snapshot = self._leases.grant(self._manifests.add_files(files))
             with suppress(StoreFailed):
                 keep(self._store, {name: files[name] for name in written.keys() & files.keys()}, written.__getitem__)
@@ -157,9 +157,11 @@ class Snapshots:
 
     def restore(self, snapshot: str, folder: Path, checkout: Path) -> None:
         """Write `snapshot` into the empty `folder`, with the ignored files and history that its tests may need."""
-        entries = list(self._survey(checkout := _existing(checkout), ()))
-        restoring.write_source(self._store, self._files(snapshot), folder, checkout)
-        restoring.add_ignored(entries, folder, checkout)
+        restoring.write_source(self._store, self.files(snapshot), folder, checkout := _existing(checkout))
+        self.lend_ignored(checkout, folder)
+
+    def lend_ignored(self, checkout: Path, folder: Path) -> None:
+        restoring.add_ignored(list(self._survey(checkout, ())), folder, checkout)
         restoring.add_history(folder, checkout)
 
     def tracked(self, checkout: Path, paths: Iterable[str]) -> tuple[str, ...]:
@@ -202,8 +204,11 @@ class Snapshots:
         """
         return self._store.keep_only(lambda: pruning.needed(self._manifests, self._leases, keep, changes))
 
-    def _files(self, snapshot: str) -> Files:
+    def files(self, snapshot: str) -> Files:
         return grafts.files_of(self._manifests, snapshot)
+
+    def content(self, name: bytes, mark: bytes) -> bytes | Gap:
+        return self._store.read(name, mark)
 
     def _changes(self, before: str, after: str, paths: Iterable[str] | None) -> list[Change]:
         changes = self._manifests.changes(before, after)

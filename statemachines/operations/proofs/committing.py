@@ -7,7 +7,7 @@ from typing import NamedTuple
 from statemachines.evidence import proof as proofs
 from statemachines.evidence.authorship import Change
 from statemachines.evidence.proof import Checked, Excused, Proof, Reviewer, Tree, Work
-from statemachines.evidence.standing import Commit, is_as_reviewed
+from statemachines.evidence.validity import Commit, is_as_reviewed
 from statemachines.kernel.errors import InvalidInput, Reason, Refused, require
 from statemachines.operations.cancellation import stop_if_cancelled
 from statemachines.operations.declaration import Progress
@@ -61,10 +61,14 @@ def commit(
     words = _not_blank(proofs.words_for(finished.objective) if message is None else message)
     require(landing.at_rest(top))
     head = landing.head_of(top)
-    if head.commit and (made := history.with_line(top, proofs.naming(finished.work), head.commit, finished.base_commit)):
+    if head.commit and (
+        made := history.with_line(top, proofs.naming(finished.work), head.commit, finished.base_commit)
+    ):
         return _view(top, finished, head, made[0], _intact(top, made[0]))
 
-    draft = Drafter(snapshots, checkout, top, head.commit).draft(finished.change, finished.withheld, finished.write_paths)
+    draft = Drafter(snapshots, checkout, top, head.commit).draft(
+        finished.change, finished.withheld, finished.write_paths
+    )
     if not draft.new:
         raise _nothing_to_commit(draft)
     trial = landing.make_commit(top, draft.tree, head.commit, words, final=False)
@@ -129,7 +133,10 @@ def _intact(top: Path, made: Commit) -> Proof:
 def _nothing_to_commit(draft: Draft) -> Refused:
     """The reviewed change has something that HEAD lacks."""
     if draft.left_out:
-        message, fix = f"all that is left of the change is {draft.left_out[0]}, which does not ship", "commit it by hand"
+        message, fix = (
+            f"all that is left of the change is {draft.left_out[0]}, which does not ship",
+            "commit it by hand",
+        )
     else:
         message, fix = "HEAD already has the change", "if it was committed by hand, undo that with `git reset --soft`"
     return Refused(Reason("nothing-to-commit", message, fix))

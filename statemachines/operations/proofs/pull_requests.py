@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from statemachines.evidence import markdown
 from statemachines.evidence.proof import Proof
-from statemachines.evidence.standing import Commit
+from statemachines.evidence.validity import Commit
 from statemachines.operations.proofs.views import PullRequest
 
 _MOST_ROWS = 50

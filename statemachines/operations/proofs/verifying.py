@@ -6,11 +6,11 @@ from typing import Annotated, NamedTuple
 
 from attrs import evolve
 
-from statemachines.evidence import standing
+from statemachines.evidence import validity
 from statemachines.evidence.checks import CheckSettings, is_test_suite, plain
 from statemachines.evidence.policy import Settings
 from statemachines.evidence.proof import Proof, proof_in
-from statemachines.evidence.standing import Commit, Standing
+from statemachines.evidence.validity import Commit, Validity
 from statemachines.kernel.documents import Text
 from statemachines.kernel.errors import Command, InvalidInput, Reason, Refused, require
 from statemachines.operations.declaration import Arg, Caller, Form, M, Progress, Service, verb
@@ -21,14 +21,14 @@ from statemachines.workspace.root import Workspace
 from statemachines.workspace.shipping import history
 from statemachines.workspace.source.names import path_of
 
-HOLDS, STALE, RERUN, FAILS, NONE = Standing
+HOLDS, STALE, RERUN, FAILS, NONE = Validity
 
 
 class Judged(NamedTuple):
     commit: str
     title: str
-    review: Standing
-    checks: Standing
+    review: Validity
+    checks: Validity
     proof: Proof | None
     """What it claims, true or not."""
     reasons: tuple[Reason, ...] = ()
@@ -90,17 +90,23 @@ def _judge(top: Path, commit: Commit, is_cut_off: bool) -> Judged:
     try:
         require([_too_shallow()] if is_cut_off else ())
         if commit.is_merge and history.is_clean_merge(top, commit):
-            return Judged(commit.id, commit.title, NONE, STALE, None, (standing.checks_are_stale(commit, None),))
+            return Judged(commit.id, commit.title, NONE, STALE, None, (validity.checks_are_stale(commit, None),))
         proof = proof_in(commit.message)
-        if not standing.is_as_made(commit, proof):
+        if not validity.is_as_made(commit, proof):
             parent = next(iter(commit.parents), None)
             is_moved = parent is not None and parent != proof.change.parent
             require([_too_shallow()] if parent and is_moved and not history.has(top, parent) else ())
-            require(standing.review_holds(commit, proof, history.fingerprint(top, parent, commit.tree) if is_moved or not parent else proof.change))
+            require(
+                validity.review_holds(
+                    commit,
+                    proof,
+                    history.fingerprint(top, parent, commit.tree) if is_moved or not parent else proof.change,
+                )
+            )
     except Refused as refusal:
         return Judged(commit.id, commit.title, FAILS, FAILS, proof, refusal.reasons)
     checks = NONE if not proof.checks else HOLDS if commit.tree == proof.tree.id else STALE
-    reasons = (standing.checks_are_stale(commit, proof),) if checks is STALE else ()
+    reasons = (validity.checks_are_stale(commit, proof),) if checks is STALE else ()
     return Judged(commit.id, commit.title, HOLDS if proof.reviews else NONE, checks, proof, reasons)
 
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from attrs import evolve
 
-from statemachines.evidence import scope
+from statemachines.evidence import scope, tolerance
 from statemachines.evidence.authorship import Change
+from statemachines.evidence.comparison import name_of
 from statemachines.evidence.proof import Excused, Reviewer
 from statemachines.kernel.errors import Reason, require
 from statemachines.operations.context import Context
@@ -17,8 +18,6 @@ from statemachines.operations.proofs.views import Committed
 from statemachines.operations.tasks import changes, describing, tallies
 from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.operations.tasks.opening import open_task
-from statemachines.evidence import tolerance
-from statemachines.evidence.comparison import name_of
 from statemachines.tasks import advice
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.machines.dispatch import DISPATCH
@@ -32,7 +31,9 @@ def commit(context: Context, id: str, message: str | None, on_progress: Progress
     task = opened.task
     require(_has_a_reviewed_change(state, task))
     change = changes.change_of(state, opened)
-    runs = [run for name in task.contract.required_checks if (run := task.deciding_run(name, change.after)) and run.passed]
+    runs = [
+        run for name in task.contract.required_checks if (run := task.deciding_run(name, change.after)) and run.passed
+    ]
     tolerated = tuple(excused for run in runs for excused in _tolerated(opened, run))
     finished = committing.Finished(
         "task",

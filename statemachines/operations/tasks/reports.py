@@ -1,9 +1,9 @@
 """A task's report in Markdown. Words that others wrote are escaped, so that they stay text."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from shlex import join
 
+from statemachines.evidence.markdown import bullets, table, text
 from statemachines.evidence.review import Finding
 from statemachines.evidence.wording import listing
 from statemachines.kernel.ledger import Reader
@@ -12,9 +12,6 @@ from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.tasks.facts import Evidence, Facts
 from statemachines.tasks.model import TaskState
 from statemachines.tasks.vocabulary import Outcome
-
-_MARKUP = re.compile(r"[\\`*\[\]|~#!$]|(?<!\w)_|_(?!\w)|(?<=\w):(?=//)")
-_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def markdown(reader: Reader, state: TaskState, opened: OpenedTask, facts: Facts, outcome: Outcome, summary: str) -> str:
@@ -42,9 +39,9 @@ def markdown(reader: Reader, state: TaskState, opened: OpenedTask, facts: Facts,
     earlier = set(opened.changed(change.before, change.start))
     decision = task.acceptance.decision if task.acceptance else None
     parts = [
-        f"# {_text(task.id)}: {outcome}",
-        f"Summary: {_text(summary)}",
-        _table(
+        f"# {text(task.id)}: {outcome}",
+        f"Summary: {text(summary)}",
+        table(
             "Contract",
             ["Term", "Value"],
             [
@@ -59,27 +56,27 @@ def markdown(reader: Reader, state: TaskState, opened: OpenedTask, facts: Facts,
                 ),
             ],
         ),
-        _list("Unresolved", unresolved or ["Nothing."]),
-        _table(
+        bullets("Unresolved", unresolved or ["Nothing."]),
+        table(
             "Flags",
             ["Flag", "About", "The reviewer's answer"],
             [(f.id, f"{f.subject} {f.meaning}", f.answer or "none") for f in view.flags],
         ),
-        _table(
+        table(
             "Tolerated", ["Check", "Tests", "Why"], [(t.check, listing(t.tests, 200), t.reason) for t in view.tolerated]
         ),
-        _table(
+        table(
             "Gates",
             ["Gate", "Status", "Evidence"],
             [(g.name, "met" if g.met else "unmet", _files(evidence.get(g.name, ()))) for g in gates],
         ),
-        _table("Criteria", ["Criterion", "Status", "Detail"], list(describing.criteria_views(state, task, facts))),
-        _table(
+        table("Criteria", ["Criterion", "Status", "Detail"], list(describing.criteria_views(state, task, facts))),
+        table(
             "Checks",
             ["Check", "Status", "Tests", "Command", "Log"],
             [(c.name, c.status, c.tests or "", join(c.command), _files([c.log] if c.log else [])) for c in view.checks],
         ),
-        _table(
+        table(
             "Dispatches",
             ["Dispatch", "Kind", "Worker", "State", "Result"],
             [
@@ -93,42 +90,28 @@ def markdown(reader: Reader, state: TaskState, opened: OpenedTask, facts: Facts,
                 for d in view.dispatches
             ],
         ),
-        _table(
+        table(
             "Findings",
             ["From", "Severity", "Status", "Description"],
             [(by, f.severity, f.status, f.description) for by, f in findings],
         ),
-        _table(
+        table(
             "External review",
             ["Receipt", "Reviewer", "Verdict"],
             [(r.id, r.actor, r.verdict) for r in view.external_reviews],
         ),
-        _list(
+        bullets(
             "Product Owner", [f"{decision.decision} at {decision.decided_at}: {decision.statement}"] if decision else []
         ),
-        _list(
+        bullets(
             "Changed files",
             [f"{file} (with earlier edits)" if file in earlier else file for file in changes.files_in(opened, change)],
         ),
-        _list("Notes", view.notes),
-        _list("Changed while no worker owned them", list(strays)),
+        bullets("Notes", view.notes),
+        bullets("Changed while no worker owned them", list(strays)),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def _files(files: Iterable[Evidence]) -> str:
     return ", ".join(f"{file.path} ({file.sha256[:12]})" for file in files)
-
-
-def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *([_text(cell) for cell in row] for row in rows)]
-    return "\n".join([f"## {title}", "", *(f"| {' | '.join(line)} |" for line in lines)]) if rows else ""
-
-
-def _list(title: str, items: Sequence[str]) -> str:
-    return "\n".join([f"## {title}", "", *(f"- {_text(item)}" for item in items)]) if items else ""
-
-
-def _text(value: object) -> str:
-    line = " ".join("".join(c if c.isprintable() else " " for c in str(value)).split())
-    return _MARKUP.sub(r"\\\g<0>", line).translate(_ENTITIES)

@@ -21,6 +21,7 @@ from statemachines.operations.declaration import (
     method,
     verb,
 )
+from statemachines.operations.proofs.views import Committed
 from statemachines.operations.tasks.views import (
     Binding,
     Closable,
@@ -43,6 +44,7 @@ from statemachines.workspace.paths import paths_from
 if TYPE_CHECKING:
     from statemachines.operations.tasks import (
         advancing,
+        committing,
         contracts,
         decisions,
         overrides,
@@ -57,7 +59,7 @@ if TYPE_CHECKING:
     from statemachines.tasks.documents.requests import DispatchExtension, Reconciliation, Request, ReviewExtension
     from statemachines.tasks.documents.risk import Classification
 else:
-    _WORK = "advancing contracts decisions overrides reading reservations sessions stages starting verifying"
+    _WORK = "advancing committing contracts decisions overrides reading reservations sessions stages starting verifying"
     globals().update(deferred(__package__, _WORK))
 
 READER, AGENT, _, PERSON = Caller
@@ -269,6 +271,19 @@ class Tasks(Service[M]):
     def close(self, id: Id) -> TaskView:
         """Check every gate afresh, and move to DONE. There is no other way there."""
         return stages.close(self._context, id)
+
+    @verb(AGENT, tool="Commit a DONE task's reviewed change with its proof, if the user wants a commit.")
+    def commit(
+        self,
+        id: Id,
+        message: Annotated[Text | None, Arg("TEXT", "The commit's message. Default: the objective.")] = None,
+        on_progress: Progress | None = None,
+    ) -> Committed:
+        """Commit a DONE task's reviewed change with its proof, and offer a pull request's text.
+
+        Your other work and staging stay as they are. Your git hooks and signing apply.
+        """
+        return committing.commit(self._context, id, message, on_progress)
 
     @verb(READER, tool="Show a task's change, in `pages` if it is long.")
     def diff(

@@ -172,7 +172,9 @@ class Drafter:
                 has_content = commits.committed_content(folder, head, inner, mark) is not None
                 return has_content and there[inner].mode == _MODES.get(mark[:1])
 
-            if all(map(is_there, wanted, wanted.values())) and commits.differing(folder, held.object, head) <= {*wanted}:
+            if all(map(is_there, wanted, wanted.values())) and commits.differing(folder, held.object, head) <= {
+                *wanted
+            }:
                 return Entry(SUBMODULE, head)
         message = f"the change reaches into {path_of(name)}, which is a repository of its own"
         fix = f"commit just that part in {path_of(name)}, then repeat this; a new submodule is committed by hand"
@@ -191,7 +193,9 @@ class Drafter:
 def _head_takes_the_change(conflicts: Collection[bytes]) -> Iterator[Reason]:
     """The reviewed change applies to HEAD without a conflict."""
     if conflicts:
-        message = f"HEAD does not have {listing(sorted(map(path_of, conflicts)))} as the work found it, and the edits clash"
+        message = (
+            f"HEAD does not have {listing(sorted(map(path_of, conflicts)))} as the work found it, and the edits clash"
+        )
         fix = "commit first what the work built on, such as an earlier task; or have the files reviewed as they are now"
         yield Reason("head-conflicts", message, fix)
 

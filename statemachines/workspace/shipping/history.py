@@ -7,7 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from statemachines.evidence.proof import Fingerprint
-from statemachines.evidence.standing import Commit
+from statemachines.evidence.validity import Commit
 from statemachines.kernel.errors import InvalidInput, Reason, Unavailable
 from statemachines.workspace.source import git
 
@@ -66,7 +66,9 @@ def named_by(top: Path, revision: str) -> tuple[list[Commit], set[str]]:
         if not has(top, first := alone[0].parents[0]):
             return alone, {id}
         revision = f"{first}..{id}"
-    listed = git.ask(top, AS_STORED, "rev-list", "--parents", "--topo-order", "--reverse", "--end-of-options", revision, "--")
+    listed = git.ask(
+        top, AS_STORED, "rev-list", "--parents", "--topo-order", "--reverse", "--end-of-options", revision, "--"
+    )
     if listed is None:
         raise _unknown(revision)
     parents = {id: tuple(others) for id, *others in map(str.split, listed.splitlines())}
@@ -85,7 +87,14 @@ def has(top: Path, commit: str) -> bool:
 
 def with_line(top: Path, line: str, head: str, since: str | None) -> list[Commit]:
     """The commits after `since` whose message has this line, newest first."""
-    search = "rev-list", "--ignore-missing", "--fixed-strings", f"--grep={line}", head, *([f"^{since}"] if since else ())
+    search = (
+        "rev-list",
+        "--ignore-missing",
+        "--fixed-strings",
+        f"--grep={line}",
+        head,
+        *([f"^{since}"] if since else ()),
+    )
     found = commits(top, git.run(top, "-c", "i18n.logOutputEncoding=UTF-8", *search, "--").decode().split())
     return [commit for commit in found if line in commit.message.split("\n")]
 

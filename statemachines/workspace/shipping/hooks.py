@@ -1,4 +1,4 @@
-"""The user's git hooks. They run as under `git commit`, but before there is a commit that a refusal would have to undo."""
+"""The user's git hooks. They run as under `git commit`, but before there is a commit that a refusal must undo."""
 
 import os
 import shutil

@@ -37,5 +37,12 @@ def _borrow_history(top: Path, folder: Path, commit: str) -> None:
     with suppress(FileNotFoundError):
         shutil.copyfile(git_path(top, "shallow"), folder / ".git/shallow")
     tags = git.run(top, "for-each-ref", "--format=create %(refname) %(objectname)", "refs/tags")
-    git.run(folder, *commits.OWN_INDEX, "update-ref", "--no-deref", "--stdin", feed=tags + f"update HEAD {commit}\n".encode())
+    git.run(
+        folder,
+        *commits.OWN_INDEX,
+        "update-ref",
+        "--no-deref",
+        "--stdin",
+        feed=tags + f"update HEAD {commit}\n".encode(),
+    )
     git.run(folder, *commits.OWN_INDEX, "read-tree", commit)

@@ -12,7 +12,7 @@ from statemachines.workspace.source.marks import is_content_of
 from statemachines.workspace.source.names import folders_of, is_within, source_among
 
 _SUBMODULE = b"160000"
-_OWN_INDEX = ["-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false", "-c", f"core.hooksPath={os.devnull}"]
+OWN_INDEX = ["-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false", "-c", f"core.hooksPath={os.devnull}"]
 # Of `ls-files -sv`: entries with any tag but H, which `git status` passes over, and submodules.
 _UNWATCHED = re.compile(rb"\0([^H]|H(?= 160000)) (\d+) [^\t]*\t([^\0]*)")
 DIFF_TREE = ("diff-tree", "-r", "-z", "--relative", "--no-renames", "--ignore-submodules=none")
@@ -91,12 +91,12 @@ def _write(folder: Path, commit: str, names: list[bytes], into: Path, *, old_att
     tree.mkdir(parents=True)
     with TemporaryDirectory() as scratch:
         own = {"GIT_INDEX_FILE": f"{scratch}/index"}
-        git.run(folder, *_OWN_INDEX, "read-tree", commit, feed=b"", **own)
+        git.run(folder, *OWN_INDEX, "read-tree", commit, feed=b"", **own)
         # Git reads attributes from the work tree first. An empty one has none, but lacks a filter's own script too.
         if old_attributes:
             own["GIT_WORK_TREE"], names = str(tree), [prefix + name for name in names]
         arguments = "checkout-index", "-f", "-z", "--stdin", f"--prefix={tree}/"
-        git.run(folder, *_OWN_INDEX, *arguments, feed=b"\0".join([*names, b""]), **own)
+        git.run(folder, *OWN_INDEX, *arguments, feed=b"\0".join([*names, b""]), **own)
     return os.fsencode(tree) + b"/" + prefix
 
 

@@ -34,11 +34,14 @@ def repository_of(folder: Path) -> Repository | None:
     return repository if ignored is None else None
 
 
+def environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _REDIRECTIONS}
+
+
 def start(folder: Path, *arguments: str | bytes, **variables: str) -> "subprocess.Popen[bytes]":
-    inherited = {name: value for name, value in os.environ.items() if name not in _REDIRECTIONS}
     return subprocess.Popen(
         ["git", "-C", folder, "--no-optional-locks", *_STRICT, *arguments],
-        env=inherited | variables,
+        env=environment() | variables,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,

@@ -8,7 +8,7 @@ from statemachines.evidence.proof import Fingerprint, Proof
 from statemachines.kernel.errors import Command, Reason
 
 
-class Standing(StrEnum):
+class Validity(StrEnum):
     HOLDS = "holds"
     STALE = "stale"
     """The checks ran on another tree."""
