@@ -30,6 +30,10 @@ class Commit(NamedTuple):
         return self.message.strip().partition("\n")[0]
 
     @property
+    def parent(self) -> str | None:
+        return next(iter(self.parents), None)
+
+    @property
     def is_merge(self) -> bool:
         return len(self.parents) > 1
 

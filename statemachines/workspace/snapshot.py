@@ -159,10 +159,10 @@ class Snapshots:
         """Write `snapshot` into the empty `folder`, with the ignored files and history that its tests may need."""
         restoring.write_source(self._store, self.files(snapshot), folder, checkout := _existing(checkout))
         self.lend_ignored(checkout, folder)
+        restoring.add_history(folder, checkout)
 
     def lend_ignored(self, checkout: Path, folder: Path) -> None:
         restoring.add_ignored(list(self._survey(checkout, ())), folder, checkout)
-        restoring.add_history(folder, checkout)
 
     def tracked(self, checkout: Path, paths: Iterable[str]) -> tuple[str, ...]:
         """Those of `paths` that git tracks, or that are folders with a tracked file."""

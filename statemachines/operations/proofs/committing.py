@@ -122,7 +122,7 @@ def _intact(top: Path, made: Commit) -> Proof:
     """Work that has been committed is not committed again, even if that commit has been amended since."""
     try:
         proof = proofs.proof_in(made.message)
-        if is_as_reviewed(made, proof, history.fingerprint(top, next(iter(made.parents), None), made.tree)):
+        if is_as_reviewed(made, proof, history.fingerprint(top, made.parent, made.tree)):
             return proof
     except Refused:
         pass
@@ -143,6 +143,6 @@ def _nothing_to_commit(draft: Draft) -> Refused:
 
 
 def _view(top: Path, finished: Finished, head: landing.Head, made: Commit, proof: Proof) -> Committed:
-    files = tuple(map(path_of, history.differences(top, next(iter(made.parents), None), made.tree)))
+    files = tuple(map(path_of, history.differences(top, made.parent, made.tree)))
     text = pull_request(made, proof, finished.objective, files, finished.remarks)
     return Committed(made.id, head.branch, files, (), rechecked=False, repeated=True, pull_request=text)

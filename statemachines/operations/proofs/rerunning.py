@@ -54,7 +54,14 @@ def rerun(
         reruns = []
         for number, check in enumerate(checks):
             command, timeout = check.settings.command or (), check.settings.timeout_ms or DEFAULT_TIMEOUT_MS
-            spec = jobs.JobSpec(command, copy / folder, timeout, check=check.settings, original=top / folder)
+            spec = jobs.JobSpec(
+                command,
+                copy / folder,
+                timeout,
+                check=check.settings,
+                original=top / folder,
+                tolerating=bool(check.may_fail),
+            )
             each_second = partial(_each_second, check.name, on_progress)
             job = records.root / "jobs" / str(number)
             reruns.append(_run(records, job, confine(spec) if confine else spec, check, each_second))

@@ -93,16 +93,8 @@ def _judge(top: Path, commit: Commit, is_cut_off: bool) -> Judged:
             return Judged(commit.id, commit.title, NONE, STALE, None, (validity.checks_are_stale(commit, None),))
         proof = proof_in(commit.message)
         if not validity.is_as_made(commit, proof):
-            parent = next(iter(commit.parents), None)
-            is_moved = parent is not None and parent != proof.change.parent
-            require([_too_shallow()] if parent and is_moved and not history.has(top, parent) else ())
-            require(
-                validity.review_holds(
-                    commit,
-                    proof,
-                    history.fingerprint(top, parent, commit.tree) if is_moved or not parent else proof.change,
-                )
-            )
+            require([_too_shallow()] if commit.parent and not history.has(top, commit.parent) else ())
+            require(validity.review_holds(commit, proof, history.fingerprint(top, commit.parent, commit.tree)))
     except Refused as refusal:
         return Judged(commit.id, commit.title, FAILS, FAILS, proof, refusal.reasons)
     checks = NONE if not proof.checks else HOLDS if commit.tree == proof.tree.id else STALE
@@ -147,7 +139,7 @@ def _checks_for(
     project = Workspace(root)
     settings = project.settings() if project.settings_files.exist() else Settings(checks=evident_suites(root))
     pinned = {name: check for name, check in settings.checks.items() if check.command}
-    parent, prefix = next(iter(commit.parents), None), "" if root == top else f"{root.relative_to(top).as_posix()}/"
+    parent, prefix = commit.parent, "" if root == top else f"{root.relative_to(top).as_posix()}/"
     touched = history.differences(top, parent, commit.tree) if not parent or history.has(top, parent) else None
     changed = ["."] if touched is None else [path_of(name).removeprefix(prefix) for name in touched]
     claimed = {check.name: check for check in proof.checks} if proof else {}

@@ -22,7 +22,7 @@ from statemachines.tasks import advice
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.machines.dispatch import DISPATCH
 from statemachines.tasks.model import Task, TaskState
-from statemachines.tasks.runs import CheckRun
+from statemachines.tasks.runs import CheckRun, Waiver
 from statemachines.tasks.vocabulary import Kind
 
 
@@ -74,7 +74,10 @@ def _tolerated(opened: OpenedTask, run: CheckRun) -> Iterator[Excused]:
     if not (run.tally and run.tally.tolerated and run.trial):
         return
     check, named = run.job.check, run.tally.tolerated
-    grants = (*tolerance.tolerated(opened.reader, opened.project_id).grants, *opened.task.waivers)
+    grants: tuple[tolerance.Grant | Waiver, ...] = (
+        *tolerance.tolerated(opened.reader, opened.project_id).grants,
+        *opened.task.waivers,
+    )
     reasons = {test: grant.reason for grant in grants if grant.check == check for test in grant.tests}
     tests = [*named.first]
     if named.count > len(tests):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from statemachines.evidence.authorship import Change
 from statemachines.evidence.wording import listing
 from statemachines.kernel.errors import Reason, Refused, require
+from statemachines.workspace.project_files import content_of
 from statemachines.workspace.repository import repository_at
 from statemachines.workspace.shipping import history
 from statemachines.workspace.shipping.entries import (
@@ -28,6 +29,7 @@ from statemachines.workspace.source import commits, credentials, git, marks
 from statemachines.workspace.source.names import folders_of, names_of, path_of
 from statemachines.workspace.source.store import Gap
 
+_KEY_HEADER_BYTES = 4096
 _MODES = {marks.PLAIN: PLAIN, marks.EXECUTABLE: EXECUTABLE, marks.LINK: LINK}
 
 
@@ -84,8 +86,10 @@ class Drafter:
         """One that git tracked was kept, and the reviewer saw it."""
         if file.after is None or self._prefix + file.name in self._held:
             return False
-        content = self._snapshots.content(file.name, file.after)
-        return content is Gap.CREDENTIAL or (isinstance(content, Gap) and credentials.is_named_like_one(file.name))
+        if not isinstance(gap := self._snapshots.content(file.name, file.after), Gap):
+            return False
+        start = content_of(self._checkout / os.fsdecode(file.name), _KEY_HEADER_BYTES) or b""
+        return gap is Gap.CREDENTIAL or credentials.is_named_like_one(file.name) or credentials.is_private_key(start)
 
     def _repository_around(self, name: bytes) -> bytes | None:
         for folder in reversed([*folders_of(name)]):

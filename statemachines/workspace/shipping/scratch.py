@@ -1,16 +1,16 @@
 """A throw-away checkout of a commit, in which checks can run. The user's repository never learns of it."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from statemachines.kernel.errors import Unavailable
 from statemachines.workspace.paths import real
 from statemachines.workspace.root import Workspace
 from statemachines.workspace.shipping.hooks import git_path
-from statemachines.workspace.source import commits, git
+from statemachines.workspace.source import commits, git, restoring
 
 
 @contextmanager
@@ -29,20 +29,10 @@ def checked_out(top: Path, commit: str) -> Iterator[tuple[Path, Workspace]]:
 
 
 def _borrow_history(top: Path, folder: Path, commit: str) -> None:
-    """Tests and build tools may ask git for the version or the files."""
+    """Tests and build tools may ask git for the version or the files. A clone alone may lack a commit on no branch."""
     folder.mkdir(parents=True)
-    hashes = "sha256" if len(commit) == 64 else "sha1"
-    git.run(folder, "init", "-q", "--template=", f"--object-format={hashes}")
-    (folder / ".git/objects/info/alternates").write_bytes(os.fsencode(git_path(top, "objects")) + b"\n")
-    with suppress(FileNotFoundError):
-        shutil.copyfile(git_path(top, "shallow"), folder / ".git/shallow")
-    tags = git.run(top, "for-each-ref", "--format=create %(refname) %(objectname)", "refs/tags")
-    git.run(
-        folder,
-        *commits.OWN_INDEX,
-        "update-ref",
-        "--no-deref",
-        "--stdin",
-        feed=tags + f"update HEAD {commit}\n".encode(),
-    )
-    git.run(folder, *commits.OWN_INDEX, "read-tree", commit)
+    restoring.add_history(folder, top)
+    with suppress(FileNotFoundError, Unavailable):
+        (folder / ".git/objects/info/alternates").write_bytes(bytes(git_path(top, "objects")) + b"\n")
+        git.run(folder, *commits.OWN_INDEX, "update-ref", "--no-deref", "HEAD", commit)
+        git.run(folder, *commits.OWN_INDEX, "read-tree", commit)

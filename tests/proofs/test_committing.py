@@ -1,0 +1,317 @@
+"""The commit is the reviewed change, and all else that the user has stays as it was."""
+
+import os
+import shutil
+
+import pytest
+
+from statemachines import Project, Unavailable
+from statemachines.workspace.source.store import MAX_KEPT_BYTES
+from tests.proofs.conftest import LINES
+from tests.tasks.team import BAD, GOOD, python
+
+FIRST, LAST = LINES.replace("line 1\n", "first\n"), LINES.replace("line 12", "last")
+BOTH = FIRST.replace("line 12", "last")
+
+
+def test_a_done_task_is_committed_once(author, cli):
+    author.finish()
+    made = cli("task", "commit", "--id", "t", "--json").json
+    assert (made["commit"], made["branch"]) == (author.git("rev-parse", "HEAD").strip(), "main")
+    assert (made["files"], made["rechecked"], made["repeated"]) == (["src/app.py"], False, False)
+    assert made["pullRequest"]["title"] == "Answer correctly"
+    assert "critic-2" in made["pullRequest"]["body"]
+    assert "critic-2" in author.git("log", "-1", "--format=%(trailers:key=Proof-Review)")
+    assert (author.status(), author.verdict()) == ([], [])
+    author.commit({"src/app.py": "answer = 6 * 7\n"})
+    assert f"Already committed as {made['commit'][:12]}" in cli("task", "commit", "--id", "t").out
+    assert author.git("log", "-1", "--format=%s") == "By hand\n"
+
+
+def test_only_a_done_task_is_committed(author):
+    author.init()
+    author.to_closable()
+    with author.refused("wrong-state"):
+        author.tasks.commit("t")
+    author.tasks.close("t")
+    with author.invalid("message"):
+        author.tasks.commit("t", "\x01")
+    author.commit({"src/app.py": GOOD})
+    with author.refused("nothing-to-commit"):
+        author.tasks.commit("t")
+    author.git("reset", "--soft", "HEAD~")
+    author.tasks.commit("t")
+    author.git("commit", "--amend", "-qm", author.git("log", "-1", "--format=%B").replace("correctly", "well"))
+    with author.refused("already-committed"):
+        author.tasks.commit("t")
+
+
+def test_other_work_and_its_staging_stay(author):
+    author.write("notes.txt", "staged\n")
+    author.git("add", "notes.txt", author.write("new.txt", "new\n"))
+    author.git("add", "-N", author.write("intended.txt", "soon\n"))
+    author.write("notes.txt", "staged, and more\n")
+    author.write("untracked.txt", "mine\n")
+    before = author.status(), author.git("diff"), author.git("diff", "--cached")
+    assert author.ship().rechecked
+    assert (author.status(), author.git("diff"), author.git("diff", "--cached")) == before
+    assert (author.committed(), author.verdict()) == (["M", "src/app.py"], [])
+
+
+@pytest.mark.parametrize(
+    ("staged", "then"),
+    [(None, FIRST), (FIRST, FIRST), (BOTH, BOTH), (LAST, BOTH), ("quite different\n", "quite different\n")],
+    ids=["nothing", "the change", "the change and more", "only their own", "a clash"],
+)
+def test_later_edits_to_a_reviewed_file_are_neither_committed_nor_lost(author, staged, then):
+    author.finish({"src/list.txt": FIRST})
+    if staged:
+        author.git("add", author.write("src/list.txt", staged))
+    author.write("src/list.txt", "unreviewed\n")
+    assert not author.tasks.commit("t").rechecked
+    assert (author.git("show", "HEAD:src/list.txt"), author.git("show", ":src/list.txt")) == (FIRST, then)
+    assert (author.root / "src/list.txt").read_text() == "unreviewed\n"
+
+
+def test_staged_edits_that_the_work_built_on_are_part_of_it(author):
+    author.git("add", author.write("src/app.py", "answer = 40\n"))
+    author.ship()
+    assert (author.status(), author.verdict()) == ([], [])
+
+
+def test_a_note_saved_in_a_review_stays_the_users_but_a_workers_stray_ships(author):
+    author.write("TODO.txt", "milk\n")
+    made = author.ship({"helper.txt": "needed\n"}, in_review={"TODO.txt": "milk, eggs\n"})
+    assert (made.files, author.status()) == (("helper.txt", "src/app.py"), ["?? TODO.txt"])
+    assert "helper.txt changed outside" in made.pull_request.body
+
+
+def test_checks_that_need_the_users_other_edits_refuse(author):
+    author.settings(checks={"tests": {"command": python("assert open('notes.txt').read() == 'on'")}})
+    author.write("notes.txt", "on")
+    author.finish()
+    with author.refused("check-failed", saying="AssertionError"):
+        author.tasks.commit("t")
+    author.commit({"notes.txt": "on"})
+    assert not author.tasks.commit("t").rechecked
+
+
+def test_an_edit_that_the_checks_saw_counts_though_it_was_undone_since(author):
+    author.settings(checks={"tests": {"command": python("open('switch')")}})
+    author.write("switch", "")
+    author.finish()
+    (author.root / "switch").unlink()
+    with author.refused("check-failed"):
+        author.tasks.commit("t")
+
+
+def test_an_edit_that_git_is_told_to_overlook_counts(author):
+    author.settings(checks={"tests": {"command": python("assert open('notes.txt').read() == 'on'")}})
+    author.git("update-index", "--assume-unchanged", "notes.txt")
+    author.write("notes.txt", "on")
+    author.finish()
+    with author.refused("check-failed"):
+        author.tasks.commit("t")
+
+
+def test_a_check_that_rewrites_the_commits_tree_has_not_checked_it(author):
+    author.settings(checks={"tests": {"command": python("open('notes.txt', 'w').write('tidy')")}})
+    author.write("notes.txt", "tidy")
+    author.finish()
+    with author.refused("check-failed", saying="rewrote notes.txt"):
+        author.tasks.commit("t")
+
+
+def test_the_scratch_checkout_has_history_and_ignored_files(open_author):
+    author = open_author({".gitignore": "local.cfg\n", "local.cfg": ""})
+    author.settings(checks={"tests": {"command": ["sh", "-c", "git describe --tags && cat local.cfg"]}})
+    author.git("tag", "v1")
+    author.write("untracked.txt", "")
+    assert author.ship().rechecked
+
+
+def test_a_moved_head_takes_the_change_as_a_rebase_would(author):
+    author.finish({"src/list.txt": FIRST})
+    author.commit({"src/list.txt": "rewritten\n"})
+    with author.refused("head-conflicts", saying="src/list.txt"):
+        author.tasks.commit("t")
+    author.commit({"src/list.txt": LAST})
+    assert author.tasks.commit("t").rechecked
+    assert (author.git("show", "HEAD:src/list.txt"), author.verdict()) == (BOTH, [])
+
+
+def test_a_folder_that_head_has_gained_is_not_dropped_for_a_file(author):
+    author.finish({"src/new": "a file\n"})
+    (author.root / "src/new").unlink()
+    author.commit({"src/new/theirs.txt": "theirs\n"})
+    with author.refused("head-conflicts", saying="src/new/theirs.txt"):
+        author.tasks.commit("t")
+
+
+def test_two_finished_tasks_get_a_commit_each(author):
+    author.finish({"src/list.txt": FIRST})
+    author.finish({"src/list.txt": BOTH}, id="second")
+    assert not author.tasks.commit("t").rechecked
+    assert author.tasks.commit("second").files == ("src/list.txt",)
+    assert (author.status(), author.verdict("HEAD~2..")) == ([], [])
+
+
+def test_nothing_is_committed_into_a_merge_or_a_rebase(author):
+    author.commit({"notes.txt": "ours\n"})
+    author.upstream({"notes.txt": "theirs\n"})
+    author.finish()
+    author.git("checkout", "src")
+    for verb in ("merge", "rebase", "cherry-pick"):
+        author.git(verb, "up", check=False)
+        author.git("add", author.write("notes.txt", "both\n"))
+        with author.refused("git-busy", saying=verb):
+            author.tasks.commit("t")
+        author.git(verb, "--abort")
+    author.git("checkout", "-q", "--detach")
+    assert author.tasks.commit("t").branch is None
+    assert author.git("show", "main:src/app.py") == BAD
+
+
+def test_every_kind_of_change_is_committed_as_reviewed(open_author):
+    author = open_author({"src/run.sh": "", "src/gone.txt": "", "src/was-a-file": "", "src/was-a-folder/a": ""})
+    src = author.root / "src"
+
+    def edit():
+        (src / "run.sh").chmod(0o755)
+        (src / "gone.txt").unlink()
+        (src / "list.txt").rename(src / "moved.txt")
+        (src / "link").symlink_to("nowhere")
+        (src / "was-a-file").unlink()
+        shutil.rmtree(src / "was-a-folder")
+        for name in ("was-a-file/a", "was-a-folder", '-odd *\n"name', os.fsdecode(b"caf\xe9")):
+            author.write(f"src/{name}", b"\0\xff\r\n")
+
+    author.finish(edit)
+    author.git("add", "-A")
+    reviewed = author.git("write-tree")
+    for forget in (False, True):  # from the disk, then from kept content
+        author.git("reset", "-q", *["--hard"] * forget, "main@{1}" if forget else "HEAD")
+        assert not author.tasks.commit("t").rechecked
+        assert author.git("rev-parse", "HEAD^{tree}") == author.git("write-tree") == reviewed
+        assert author.verdict() == []
+
+
+def test_a_file_too_large_to_keep_is_committed_only_while_it_is_unchanged(author):
+    large = b"x" * (MAX_KEPT_BYTES + 1)
+    author.finish({"src/large.bin": large})
+    author.write("src/large.bin", "other")
+    with author.refused("content-gone"):
+        author.tasks.commit("t")
+    author.write("src/large.bin", large)
+    assert "src/large.bin" in author.tasks.commit("t").files
+
+
+@pytest.mark.parametrize("edited_later", [False, True])
+def test_line_endings_and_filters_apply_as_in_git_add(open_author, edited_later):
+    author = open_author({"src/dos.txt": b"a\r\nb\r\n", "src/secret.rot": "nop\n"})
+    for way in ("clean", "smudge"):
+        author.git("config", f"filter.rot.{way}", "tr a-z n-za-m")
+    author.commit({".gitattributes": "*.txt text=auto\nlist.txt text eol=crlf\n*.rot filter=rot\n"})
+    (author.root / "src/list.txt").unlink(), (author.root / "src/secret.rot").unlink()
+    author.git("checkout", "src")
+    edits = {"src/dos.txt": "a\r\nc\r\n", "src/list.txt": FIRST.replace("\n", "\r\n"), "src/secret.rot": "abcd\n"}
+    author.finish(edits)
+    for path in edits if edited_later else ():
+        author.write(path, "later\n")
+    author.tasks.commit("t")
+    assert [author.git("show", f"HEAD:{path}") for path in edits] == ["a\r\nc\r\n", FIRST, "nopq\n"]
+    assert len(author.status()) == 3 * edited_later
+
+
+def test_what_a_filter_drops_is_checked_without_it(open_author):
+    author = open_author({".gitattributes": "app.py filter=drop\n"})
+    author.git("config", "filter.drop.clean", "sed s/42/43/")
+    author.finish()
+    with author.refused("check-failed"):
+        author.tasks.commit("t")
+
+
+def test_credentials_and_formerly_ignored_files_stay_out_unless_named(open_author):
+    author = open_author({"src/.gitignore": "local.cfg\n", "src/local.cfg": "password"})
+    key = "-----BEGIN PRIVATE KEY-----\n"
+    edits = {"src/.env": "A=1", "src/deploy": key, "src/.gitignore": "", "src/.env.example": "A="}
+    author.finish(edits, paths=["src", "src/.env.example"])
+    shutil.rmtree(author.project.workspace.state_dir / "content")
+    made = author.tasks.commit("t")
+    assert made.left_out == ("src/.env", "src/deploy", "src/local.cfg")
+    assert made.files == ("src/.env.example", "src/.gitignore", "src/app.py")
+
+
+def test_a_change_in_a_submodule_is_committed_there_first(author, tmp_path):
+    author.git("clone", "-q", ".", tmp_path / "library")
+    author.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", tmp_path / "library", "src/library")
+    author.git("commit", "-qm", "Add the library")
+    author.finish({"src/library/notes.txt": "reviewed\n"})
+    inner = author.root / "src/library"
+    with author.refused("in-a-submodule"):
+        author.tasks.commit("t")
+    author.write("src/library/src/list.txt", "unreviewed\n")
+    author.git("commit", "-qam", "Too much", cwd=inner)
+    with author.refused("in-a-submodule"):
+        author.tasks.commit("t")
+    author.git("reset", "-q", "HEAD~", cwd=inner)
+    author.git("commit", "-qm", "Just that", "notes.txt", cwd=inner)
+    assert author.tasks.commit("t").files == ("src/app.py", "src/library")
+    assert author.verdict(rerun=True) == []
+
+
+def test_a_linked_worktree_commits_to_its_own_branch(author, tmp_path):
+    author.git("worktree", "add", "-qb", "side", tmp_path / "side")
+    author.hook("pre-commit", "git diff --cached --name-only > ../seen")
+    main, author.root = author.root, tmp_path / "side"
+    with Project.open(author.root) as project:
+        author.tasks, author.dispatches = project.tasks, project.dispatches
+        author.write("untracked.txt", "")
+        author.finish()
+    assert author.project.tasks.commit("t").branch == "side"
+    assert (author.status(), author.git("status", "--porcelain", cwd=main)) == (["?? untracked.txt"], "")
+    assert (author.verdict("side"), (tmp_path / "seen").read_text()) == ([], "src/app.py\n")
+
+
+def test_a_project_below_the_top_is_checked_with_the_rest_of_the_commit(open_author, repo):
+    author = open_author(root=repo / "app")
+    author.settings(checks={"tests": {"command": python("open('../shared.txt')")}})
+    shutil.rmtree(repo / "app/.git")
+    author.git("add", ".")
+    author.git("commit", "-qm", "Begin")
+    author.write("../shared.txt", "")
+    with Project.open(repo / "app") as project:
+        project.setup.init()
+        author.project, author.tasks, author.dispatches = project, project.tasks, project.dispatches
+        author.finish()
+        with author.refused("check-failed"):
+            author.tasks.commit("t")
+        author.commit({"../shared.txt": ""})
+        assert author.tasks.commit("t").files == ("app/src/app.py",)
+    with Project.open(repo) as at_the_top:
+        assert [each.checks for each in at_the_top.proofs.verify(rerun=True).commits] == ["rerun"]
+
+
+def test_the_first_commit_of_a_repository(author):
+    author.git("checkout", "-q", "--orphan", "fresh")
+    author.git("rm", "-qrf", "src", "notes.txt")
+    author.git("rm", "-qr", "--cached", ".")
+    assert author.ship().files == ("src/app.py",)
+    assert (author.verdict(), author.git("diff", "--cached")) == ([], "")
+
+
+def test_without_git_there_is_nothing_to_commit_to(author, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ran = cli("verify", "--json")
+    assert (ran.exit_code, ran.codes) == (3, ["no-repository"])
+
+
+@pytest.mark.parametrize("lock", ["index.lock", "refs/heads/main.lock"])
+def test_a_locked_repository_is_left_as_it_was(author, lock):
+    author.finish()
+    held = author.write(f".git/{lock}", "")
+    with author.refused("commit-failed", error=Unavailable):
+        author.tasks.commit("t")
+    held.unlink()
+    author.tasks.commit("t")
+    assert author.status() == []
