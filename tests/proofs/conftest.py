@@ -24,17 +24,18 @@ class Author(Team):
         assert done.returncode == 0 or not check, done.stderr
         return done.stdout.decode(errors="replace")
 
-    def finish(self, edit=None, id="t", paths=("src",), objective="Answer correctly", in_review=None):
+    def finish(self, edit=None, id="t", paths=("src",), objective="Answer correctly", afterwards=None):
         view = self.tasks.start(objective, paths, id=id)
         handoff = self.claim(view.launch.dispatch).handoff
         self.write("src/app.py", GOOD)
         edit() if callable(edit) else [self.write(*each) for each in (edit or {}).items()]
         self.write(handoff, "Status: COMPLETE\n")
         self.dispatches.complete(view.launch.dispatch, "writer")
+        for each in (afterwards or {}).items():
+            self.write(*each)
         while (view := self.tasks.advance(id)).launch:
             if "review" in view.launch.agent:
-                handoff = f"Status: COMPLETE\n{self.block(id)}"
-                self.run(view.launch.dispatch, in_review, handoff, f"critic-{len(view.dispatches)}")
+                self.review(id, dispatch=view.launch.dispatch, agent=f"critic-{len(view.dispatches)}")
             else:
                 self.run(view.launch.dispatch)
         assert view.state == "DONE", view.waiting

@@ -79,9 +79,9 @@ def test_staged_edits_that_the_work_built_on_are_part_of_it(author):
     assert (author.status(), author.verdict()) == ([], [])
 
 
-def test_a_note_saved_in_a_review_stays_the_users_but_a_workers_stray_ships(author):
+def test_a_note_saved_meanwhile_stays_the_users_but_a_workers_stray_ships(author):
     author.write("TODO.txt", "milk\n")
-    made = author.ship({"helper.txt": "needed\n"}, in_review={"TODO.txt": "milk, eggs\n"})
+    made = author.ship({"helper.txt": "needed\n"}, afterwards={"TODO.txt": "milk, eggs\n"})
     assert (made.files, author.status()) == (("helper.txt", "src/app.py"), ["?? TODO.txt"])
     assert "helper.txt changed outside" in made.pull_request.body
 
