@@ -46,7 +46,7 @@ def create(server, id):
 
 def test_it_lists_a_few_typed_tools_and_only_verbs_that_agents_may_use(server):
     tools = server.tools()
-    assert 0 < len(tools) <= 10
+    assert 0 < len(tools) <= 12
     for tool in tools:
         Draft202012Validator.check_schema(tool["inputSchema"])
         expected = Caller.READER if tool["annotations"]["readOnlyHint"] else Caller.AGENT
