@@ -44,7 +44,9 @@ class Call:
         """Who may make it, by the verb's own declaration. Anyone may ask for help."""
         rest = set(self.arguments) - {*self.name.split(), "--json"}
         asks_for_help = rest <= {"-h", "--help", "--version"} and (rest or not self.name or fronts.is_group(self.name))
-        return Caller.READER if asks_for_help else fronts.caller_of(self.arguments)
+        flag = self.verb.declared.reads_without if self.verb else ""
+        reads = asks_for_help or (flag and not any(word.startswith(flag) for word in rest))
+        return Caller.READER if reads else fronts.caller_of(self.arguments)
 
     @cached_property
     def verb(self) -> "fronts.Verb[..., object] | None":
@@ -64,8 +66,8 @@ class Call:
 
     @property
     def may_run_checks(self) -> bool:
-        """A verb that can tell of a check's progress, or a command that is no verb, such as `verify`."""
-        return "on_progress" in self.verb.signature.parameters if self.verb else self.name == "verify"
+        """Every such verb can tell of their progress."""
+        return self.verb is not None and "on_progress" in self.verb.signature.parameters
 
     @property
     def creates(self) -> bool:

@@ -209,7 +209,7 @@ def test_a_check_is_held_by_the_sandbox_and_outlasts_the_agents_timeout(session,
 @pytest.mark.parametrize("transport", ["mcp"])
 def test_where_nobody_answers_a_decision_is_denied_whatever_else_allows_it(session, root, project, mode):
     def main():
-        print((yield task("recover --id fix --reason gone")))
+        denied((yield task("recover --id fix --reason gone")), "No answer is a no")
 
     project.tasks.start("Fix the total", ["src"], id="fix")
     add_hook(root, f"echo {shlex.quote(json.dumps(APPROVAL))}", "Bash")
@@ -229,7 +229,6 @@ def test_on_a_terminal_each_decision_is_asked_and_holds_once(session, root, proj
     configure(root / LOCAL, lambda settings: settings.update(sandbox={"enabled": sandboxed}))
     with interactive(session, main(), mode=mode) as terminal:
         shown = terminal.attend(lambda screen: "--to 30" not in screen)
-    print(shown[0])
     assert ["This is your decision" in screen for screen in shown] == [True, True]
     assert project.tasks.inspect("fix").budget.limit == 20
 
