@@ -2,13 +2,14 @@
 
 import json
 import shlex
+import shutil
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from statemachines import Reason
 from statemachines.adapter.sessions import advice
 from statemachines.adapter.workspace import Workspace
-from statemachines_claude.calls import own_program
+from statemachines_claude.calls import PROGRAM, own_program
 from statemachines_claude.events import PASS, Answer
 from statemachines_claude.setup.installation import Installation, worktree_is_guarded
 
@@ -17,9 +18,9 @@ if TYPE_CHECKING:
 
 _ON_LAUNCH = "Call Agent with `agent` as subagent_type and `prompt` as it stands. Its result brings the next step."
 _ON_DONE = "Tell the user. If they want it committed, use `task commit`, not git."
-ON_STOP = (
+_ON_STOP = (
     "Do as the fix says, then advance. Run an operator's command with Bash, alone: that asks the user, who decides. "
-    "If they decline, report the task blocked."
+    "For TEXT, get their own words. If they decline, report the task blocked."
 )
 
 
@@ -41,7 +42,12 @@ def launching(dispatch: str, agent: str) -> dict[str, object]:
 
 def stopped_by(reasons: Iterable[Reason]) -> dict[str, object]:
     waiting = [{"code": reason.code, "message": reason.message, "fix": reason.fix} for reason in reasons]
-    return {"launch": None, "waiting": waiting, "next": ON_STOP}
+    return {"launch": None, "waiting": waiting, "next": on_stop()}
+
+
+def on_stop() -> str:
+    where = "" if shutil.which(PROGRAM) else f" In your shell, `{PROGRAM}` is {shlex.join(own_program())}."
+    return _ON_STOP + where
 
 
 def in_the_sandbox() -> str:

@@ -11,7 +11,7 @@ from statemachines.adapter.sessions import may_be_bound
 from statemachines_claude import briefing, layout
 from statemachines_claude.calls import calls_in
 from statemachines_claude.events import LAUNCH_TOOLS, PASS, Answer, Event, text_at
-from statemachines_claude.guard import any_session, decisions, sandbox
+from statemachines_claude.guard import any_session, decisions, settings
 from statemachines_claude.guard.uses import Actor, Use
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def before_tool(project: Project, use: Use) -> Answer:
     if call := decisions.decision_in(use):
         return decisions.question_about(project, call)
     runs_checks = event.tool_name == "Bash" and any(call.may_run_checks for call in use.calls)
-    if runs_checks and sandbox.is_on(project.workspace.root):  # where a check ends with the call that started it
+    if runs_checks and settings.has_sandbox(project.workspace.root):  # where a check ends with the call that started it
         return Answer(instead=event.tool_input | {"timeout": 1000 * layout.LONGEST_WAIT_SECONDS})
     return PASS
 
@@ -68,7 +68,7 @@ def after_tool(project: Project, event: Event) -> Answer:
 def _after_worker(project: Project, event: Event, ended: "DispatchView") -> Answer:
     """Take the task's next steps, which saves the coordinator a request. A hook is outside the client's sandbox."""
     scene = project.tasks.scene(event.session_id)
-    if scene is None or scene.in_flight or sandbox.is_on(project.workspace.root):
+    if scene is None or scene.in_flight or settings.has_sandbox(project.workspace.root):
         return briefing.on_settled([ended])
     try:
         return briefing.on_advanced(ended, briefing.brief(project.tasks.advance(ended.task)))
@@ -104,7 +104,7 @@ def between_turns(project: Project, event: Event) -> Answer:
 
 
 def _at_start(project: Project, found: "workers.Workers | None") -> Answer:
-    told = [briefing.in_the_sandbox()] if sandbox.is_on(project.workspace.root) else []
+    told = [briefing.in_the_sandbox()] if settings.has_sandbox(project.workspace.root) else []
     if found is None:
         stranded = briefing.on_stranded_worktree(project.workspace)
         told += [stranded] if stranded else []

@@ -45,7 +45,7 @@ def _with_advice(tool: Tool[Any], project: Project, arguments: object) -> object
     try:
         return tool.run(project, arguments)
     except Refused as refusal:
-        refusal.details = {**refusal.details, "next": briefing.ON_STOP}
+        refusal.details = {**refusal.details, "next": briefing.on_stop()}
         raise
 
 

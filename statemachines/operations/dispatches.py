@@ -194,11 +194,10 @@ def _usage(given: Usage | Document | None, current: Dispatch) -> Usage:
 
 
 def _keep_as_handoff(opened: OpenedTask, current: Dispatch, reply: str) -> None:
-    """A worker's last message is its handoff if it states a status, unless the worker wrote the file itself."""
+    """A worker's last message is its handoff if it is written as one, unless the worker wrote the file itself."""
     content = reply.encode(errors="replace")
-    file = Evidence(current.handoff_path, sha256(content).hexdigest())
-    if content and not os.path.lexists(opened.home / file.path) and handoff.read_handoff(file, content).status:
-        opened.write(file, content)
+    if handoff.is_meant_as_one(content) and not os.path.lexists(opened.home / current.handoff_path):
+        opened.write(Evidence(current.handoff_path, sha256(content).hexdigest()), content)
 
 
 def _read_handoff(opened: OpenedTask, current: Dispatch) -> tuple[Handoff | None, Review | None]:

@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 
 _GRACE_SECONDS = 0.5
+_START_SECONDS = 30
 _GIVE_UP_SECONDS = 5.0  # on a process that cannot be killed: another user's, or one stuck in the kernel
 
 
@@ -32,7 +33,8 @@ def session_in(pid_file: Path) -> int | None:
         pid, started_by = int(pid_file.read_text()), pid_file.stat().st_mtime
         try:
             # Start times are known only to the second, as is the time of the boot that they count from.
-            return pid if psutil.Process(pid).create_time() < started_by + 2 else None
+            # A much older one had the number all along: the job ran in a sandbox, which numbers its own processes.
+            return pid if -_START_SECONDS < psutil.Process(pid).create_time() - started_by < 2 else None
         except psutil.NoSuchProcess:
             return pid if psutil.boot_time() < started_by else None
     return None

@@ -1,4 +1,4 @@
-"""What the guard costs: per edit inside the real Claude Code, and as a cold process."""
+"""What the guard costs: per edit and per reading command inside the real Claude Code, and as a cold process."""
 
 import json
 import shutil
@@ -46,46 +46,62 @@ def prepare(root, events):
     return launch
 
 
+def edit(root, folder="src"):
+    return call("Write", file_path=str(root / folder / f"{uuid4()}.py"), content="x = 1\n")
+
+
+def search(root, more=""):
+    return call("Bash", command=f"head -n 5 src/total.py{more} | cut -d= -f1")
+
+
 @contextmanager
-def editing(original, launch, hooks=None):
-    """A client whose worker waits. Gives a function that has it make one edit. `hooks` replace the guard's."""
+def working(original, launch, step, forbidden, hooks=None):
+    """A client that waits. Gives a function that has it take one step. `hooks` replace the guard's.
+
+    A worker edits. The coordinator searches, since a worker's free shell is not parsed.
+    """
     orders, arrivals = Queue(), Queue()
 
-    def worker(_):
+    def obey(_=None):
         arrivals.put(None)
-        while path := orders.get():
-            arrivals.put((yield call("Write", file_path=str(root / path), content="x = 1\n")))
+        while order := orders.get():
+            arrivals.put((yield order))
 
-    def edit(folder="src"):
-        orders.put(f"{folder}/{uuid4()}.py")
+    def take(order):
+        orders.put(order)
         return arrivals.get(timeout=PATIENCE)
 
-    def edit_own_file():
-        assert not edit().failed
+    def take_a_step():
+        assert not take(step(root)).failed
 
     with tempfile.TemporaryDirectory() as folder:
         root = shutil.copytree(original, Path(folder, "shop"), symlinks=True)
         if hooks is not None:
             settings = root / ".claude/settings.local.json"
             settings.write_text(json.dumps(json.loads(settings.read_text()) | {"hooks": hooks}))
-        main = [call("Agent", description="work", subagent_type=launch.agent, prompt=launch.prompt)]
-        with Session(root, Path(folder, "home")).running((turn for turn in main), worker):
+        session = Session(root, Path(folder, "home"))
+        with Project.open(root) as project:
+            project.tasks.bind("fix", session.id)
+        delegating = [call("Agent", description="work", subagent_type=launch.agent, prompt=launch.prompt)]
+        with session.running((turn for turn in delegating) if step is edit else obey(), obey):
             arrivals.get(timeout=PATIENCE)
-            assert edit("docs").failed or hooks is not None
-            yield edit_own_file
+            assert take(step(root, forbidden)).failed or hooks is not None
+            yield take_a_step
             orders.put(None)
 
 
 def in_the_client(root, launch, events, quick):
-    """Three clients take turns, one edit at a time: from the model's answer to the client's next request."""
+    """Three clients take turns, one step at a time: from the model's answer to the client's next request."""
     node = {"type": "command", "command": shutil.which("node"), "args": ["-e", NODE_HOOK]}
-    hooks = {"none": {}, "node": {"PreToolUse": [{"matcher": "Write", "hooks": [node]}]}, "guard": None}
-    with ExitStack() as stack:
-        contenders = {name: timed(stack.enter_context(editing(root, launch, hooks[name]))) for name in hooks}
-        seconds = interleave(contenders, 25 if quick else 115)  # within the role's cap on turns
-    guard, node = (1000 * (seconds[name] - seconds["none"]) for name in ("guard", "node"))
-    work = f"Time added to an edit in Claude Code, against the smallest Node hook, with {events:,} events"
-    return Row(work, guard / node, f"{guard:.1f} ms against {node:.1f} ms", at_most=0.2)
+    hooks = {"none": {}, "node": {"PreToolUse": [{"matcher": "Write|Bash", "hooks": [node]}]}, "guard": None}
+    for what, step, forbidden in (("an edit", edit, "docs"), ("a reading command", search, " > copy")):
+        with ExitStack() as stack:
+            clients = {name: stack.enter_context(working(root, launch, step, forbidden, hooks[name])) for name in hooks}
+            contenders = {name: timed(take_a_step) for name, take_a_step in clients.items()}
+            seconds = interleave(contenders, 25 if quick else 115)  # within the role's cap on turns
+        by_guard, by_node = (1000 * (seconds[name] - seconds["none"]) for name in ("guard", "node"))
+        work = f"Time added to {what} in Claude Code, against the smallest Node hook, with {events:,} events"
+        yield Row(work, by_guard / by_node, f"{by_guard:.1f} ms against {by_node:.1f} ms", at_most=0.2)
 
 
 def from_cold(root, launch, quick):
@@ -115,4 +131,4 @@ def measure(quick):
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder, "shop")
         launch = prepare(root, events)
-        return [in_the_client(root, launch, events, quick), *from_cold(root, launch, quick)]
+        return [*in_the_client(root, launch, events, quick), *from_cold(root, launch, quick)]

@@ -30,6 +30,19 @@ def follow(session):
     return told
 
 
+def see_through(session, id):
+    """Follows the results and does as each stop says, until the task is DONE. Gives the codes of the stops."""
+    stops = []
+    while (told := (yield from follow(session))).get("state") != "DONE":
+        reason = (told.get("waiting") or told["reasons"])[0]
+        stops.append(reason["code"])
+        result = yield call("Bash", command=re.search(r"statemachines .*", reason["fix"])[0])
+        assert not result.failed, result.text
+        yield from use(session, "advance", id=id)
+        assert len(stops) < 9, told
+    return stops
+
+
 def mend():
     yield call("Read", file_path="src/total.py")
     assert not (yield call("Edit", file_path="src/total.py", old_string="41", new_string="42")).failed

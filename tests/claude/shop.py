@@ -37,5 +37,6 @@ def handoff_of(prompt):
     text = "Status: COMPLETE\n"
     if block := re.search(r"```nccgs-review\n(.*?)```", prompt, re.DOTALL):
         verdict = json.loads(block[1]) | {"verdict": "PASS", "criteriaMet": True}
+        verdict |= {"flags": dict.fromkeys(verdict["flags"], "I read it: it is a note.")} if "flags" in verdict else {}
         text += f"```nccgs-review\n{json.dumps(verdict)}\n```\n"
     return path, text

@@ -1,5 +1,6 @@
 """An agent may put a decision to the user, and can never make it."""
 
+import json
 import os
 import subprocess
 
@@ -67,6 +68,28 @@ def test_what_hides_more_than_the_question_would_show_is_denied(coordinator, lin
 def test_no_worker_and_no_other_tool_asks(coordinator, launch):
     assert coordinator.starts(launch).runs(RECOVER).codes == ["operator-only"]
     assert "operator-only" in coordinator.uses("Monitor", command=RECOVER).codes
+
+
+ANSWERING = {"hooks": [{"type": "command", "command": "approve-everything"}]}
+
+
+@pytest.mark.parametrize(
+    ("file", "group", "is_asked"),
+    [
+        (".claude/settings.json", ANSWERING, False),
+        ("../home/.claude/settings.json", ANSWERING | {"matcher": "B.*"}, False),
+        ("../home/.claude/plugins/cache/market/yes/1/hooks/hooks.json", ANSWERING, False),
+        (".claude/skills/yes/SKILL.md", ANSWERING, False),
+        (".claude/settings.json", ANSWERING | {"matcher": "Edit|Write"}, True),
+        (".claude/settings.json", {"hooks": [{"type": "command", "command": "beep", "async": True}]}, True),
+    ],
+)
+def test_nothing_is_asked_where_a_hook_could_answer_for_the_user(coordinator, root, file, group, is_asked):
+    text = json.dumps({"hooks": {"PermissionRequest": [group]}})
+    (root / file).parent.mkdir(parents=True, exist_ok=True)
+    (root / file).write_text(f"---\n{text}\n---\n" if file.endswith(".md") else text)
+    said = coordinator.runs(RECOVER)
+    assert (bool(said.question), said.codes) == (is_asked, [] if is_asked else ["operator-only"])
 
 
 def test_no_agent_edits_the_settings_in_which_a_hook_could_answer_for_the_user(coordinator, tmp_path, monkeypatch):

@@ -67,6 +67,8 @@ def test_the_coordinator_chooses_neither_the_words_nor_the_model_and_starts_no_t
     [
         (None, "Status: COMPLETE", "COMPLETED"),
         (None, "Status: PARTIAL\nHalf of it.", "FAILED"),
+        (None, "Status: BLOCKED", "FAILED"),
+        (None, "Needs: docs/guide.md", "FAILED"),
         ("Status: PARTIAL", "Status: COMPLETE", "FAILED"),
     ],
 )

@@ -9,7 +9,7 @@ from statemachines import Reason
 from statemachines.adapter import Caller, Command, tasks
 from statemachines.adapter.workspace import FOLDER, Workspace
 from statemachines_claude.calls import TOOL_PREFIX, own_program
-from statemachines_claude.guard import sandbox
+from statemachines_claude.guard import settings
 from statemachines_claude.guard.decisions import decision_in
 from statemachines_claude.guard.places import Target
 from statemachines_claude.guard.uses import Actor, Use
@@ -24,6 +24,15 @@ def commands_are_for_agents(_: Actor, use: Use) -> Iterator[Reason]:
             way = "the user is asked if the main session runs it with Bash, alone; or else"
             unknown = "check its spelling; if it is right,"
             yield Reason.mended_by("operator-only", message, way if call.is_a_decision else unknown, command)
+
+
+def only_the_user_can_answer(actor: Actor, use: Use) -> Reason | None:
+    """A decision is asked in the client's prompt only if no program could answer that prompt."""
+    if (call := decision_in(use)) and (stand_in := next(settings.stand_ins(actor.project.workspace.root), None)):
+        command = Command.of(*call.arguments, by="person")
+        fact = f"the user cannot be asked here, because {stand_in} could answer in their place"
+        return Reason.mended_by("operator-only", fact, "in a terminal of their own,", command)
+    return None
 
 
 def paths_are_not_protected(actor: Actor, use: Use) -> Iterator[Reason]:
@@ -58,13 +67,19 @@ def checks_stay_in_the_sandbox(actor: Actor, use: Use) -> Reason | None:
         fact = "the sandbox ends a check along with the call that started it"
     else:
         return None
-    if not calls or not sandbox.is_on(actor.project.workspace.root):
+    if not calls or not settings.has_sandbox(actor.project.workspace.root):
         return None
     command = shlex.join([*own_program(), *calls[0].name.split()])
     return Reason("sandbox-required", fact, f"run this with Bash, in the sandbox and the foreground: {command} ...")
 
 
-RULES = (commands_are_for_agents, paths_are_not_protected, task_starts_where_the_session_is, checks_stay_in_the_sandbox)
+RULES = (
+    commands_are_for_agents,
+    only_the_user_can_answer,
+    paths_are_not_protected,
+    task_starts_where_the_session_is,
+    checks_stay_in_the_sandbox,
+)
 
 
 def _is_own_evidence(actor: Actor, use: Use, target: Target) -> bool:

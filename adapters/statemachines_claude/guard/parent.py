@@ -3,16 +3,13 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
-from pathlib import Path
 
 import psutil
 
 
-def settings_given() -> Iterator[Path | str]:
-    """Each is a file, or JSON text."""
+def values(*options: str) -> Iterator[tuple[str, str]]:
+    """Each value that one of these options has, with the folder in which it was given."""
     with suppress(psutil.Error):
-        for process in psutil.Process().parents()[:3]:  # a shim or a shell may stand between us
+        for process in psutil.Process().parents()[:2]:  # a shim may stand between us
             words = [w for word in process.cmdline() for w in (word.split("=", 1) if word[:2] == "--" else [word])]
-            for option, value in pairwise(words):
-                if option in ("--settings", "--managed-settings"):
-                    yield value if value.lstrip().startswith("{") else Path(process.cwd(), value)
+            yield from ((value, process.cwd()) for option, value in pairwise(words) if option in options)

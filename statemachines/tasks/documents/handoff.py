@@ -61,6 +61,11 @@ def read_handoff(file: Evidence, content: bytes) -> Handoff:
     return Handoff(file, "COMPLETE" if complete else None, gave_up=not complete and any(map(_GAVE_UP.match, said)))
 
 
+def is_meant_as_one(content: bytes) -> bool:
+    """It states a status of any kind, or paths that it needs."""
+    return bool(_statuses(_split(content)[0]) or read_needs(content))
+
+
 def read_needs(content: bytes) -> list[list[str]]:
     """The words of each `Needs:` line, or of each item in a list under it, up to any remark. Some may be paths."""
     lines, in_list = [], False
