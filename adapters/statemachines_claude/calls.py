@@ -49,7 +49,7 @@ class Call:
         return Caller.READER if reads else fronts.caller_of(self.arguments)
 
     @cached_property
-    def verb(self) -> "fronts.Verb[..., object] | None":
+    def verb(self) -> "fronts.AboutVerb | None":
         return fronts.verb_of(self.arguments)
 
     @property
@@ -62,12 +62,11 @@ class Call:
         if self.caller is not Caller.PERSON or self.verb is None or not self.verb.declared.is_a_decision:
             return False
         options = {word.partition("=")[0] for word in self.arguments}
-        return not options & fronts.options_with_files(self.verb) and all(map(str.isprintable, self.arguments))
+        return not options & self.verb.file_options and all(map(str.isprintable, self.arguments))
 
     @property
     def may_run_checks(self) -> bool:
-        """Every such verb can tell of their progress."""
-        return self.verb is not None and "on_progress" in self.verb.signature.parameters
+        return self.verb is not None and self.verb.may_run_checks
 
     @property
     def creates(self) -> bool:

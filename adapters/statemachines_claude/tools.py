@@ -32,13 +32,11 @@ def tools() -> Iterator[Tool[Any] | Unlisted]:
         return answer.as_json(name)
 
     yield Unlisted(layout.HOOK_TOOL, hook)
-    yield from (tool for tool in task_tools() if tool.name == "task_inspect")  # which is asked for its detail
     # A command of the agent's choosing goes through Bash, where the user's own rules and sandbox hold it.
     for tool in task_tools(without=("command",), present=_shortened):
         if tool.name in _AT_HAND:
             tool = evolve(tool, description=_AT_HAND[tool.name], meta={"anthropic/alwaysLoad": True})
-        if tool.name != "task_inspect":
-            yield evolve(tool, run=partial(_with_advice, tool))
+        yield evolve(tool, run=partial(_with_advice, tool))
 
 
 def _with_advice(tool: Tool[Any], project: Project, arguments: object) -> object:
@@ -49,9 +47,9 @@ def _with_advice(tool: Tool[Any], project: Project, arguments: object) -> object
         raise
 
 
-def _shortened(result: object) -> object:
+def _shortened(verb: str, result: object) -> object:
     match result:
-        case TaskView():
+        case TaskView() if verb != "inspect":  # which is asked for its detail
             return briefing.brief(result)
         case DispatchView():
             return {"id": result.task, **briefing.launching(result.id, result.agent)}

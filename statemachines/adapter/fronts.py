@@ -1,6 +1,8 @@
 """Adding commands and MCP tools, and asking about the commands that there are."""
 
+import inspect
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import click
 
@@ -8,12 +10,12 @@ from statemachines.cli.deriving import VerbCommand, flag_of
 from statemachines.cli.main import root
 from statemachines.cli.output import DOCUMENT, Command, Group, format_reasons, say, show, show_unmet, wants_json
 from statemachines.mcp.tool import Tool, Unlisted
-from statemachines.operations.declaration import Caller, Form, Verb
+from statemachines.operations.declaration import Caller, Declared, Form
 
 # fmt: off
 __all__ = [
-    "DOCUMENT", "Group", "Tool", "Unlisted", "Verb", "caller_of", "format_reasons", "is_command", "is_group",
-    "options_with_files", "options_with_values", "say", "show", "show_unmet", "verb_of", "wants_json",
+    "DOCUMENT", "AboutVerb", "Group", "Tool", "Unlisted", "caller_of", "format_reasons", "is_command", "is_group",
+    "options_with_values", "say", "show", "show_unmet", "verb_of", "wants_json",
 ]
 # fmt: on
 
@@ -32,13 +34,20 @@ def caller_of(words: Sequence[str]) -> Caller:
     return found.caller_with(words) if isinstance(found, Command) else Caller.PERSON
 
 
-def verb_of(words: Sequence[str]) -> Verb[..., object] | None:
-    found = _command(words)
-    return found.verb if isinstance(found, VerbCommand) else None
+class AboutVerb(NamedTuple):
+    declared: Declared
+    summary: str
+    file_options: frozenset[str]
+    """Those that name a file for it to read."""
+    may_run_checks: bool
 
 
-def options_with_files(verb: Verb[..., object]) -> set[str]:
-    return {flag_of(each) for each in verb.parameters if each.arg.form in (Form.DOCUMENT, Form.PINNED_DOCUMENT)}
+def verb_of(words: Sequence[str]) -> AboutVerb | None:
+    if not isinstance(found := _command(words), VerbCommand):
+        return None
+    verb, summary = found.verb, (inspect.getdoc(found.verb.call) or "").partition("\n\n")[0]
+    files = frozenset(flag_of(p) for p in verb.parameters if p.arg.form in (Form.DOCUMENT, Form.PINNED_DOCUMENT))
+    return AboutVerb(verb.declared, " ".join(summary.split()), files, "on_progress" in verb.signature.parameters)
 
 
 def options_with_values(group: str, verb: str) -> set[str]:

@@ -15,7 +15,7 @@ from statemachines.operations.tasks.verbs import Tasks
 PAGE_CHARACTERS = 20_000
 """Clients cut a longer result short, or move it to a file."""
 
-Present = Callable[[Any], object]
+Present = Callable[[str, Any], object]
 
 
 def tools_of(
@@ -43,7 +43,7 @@ def tools_of(
 
 
 def task_tools(without: Collection[str] = (), present: Present | None = None) -> Iterator[Tool[Any]]:
-    """No tool takes the arguments in `without`. `present` may give another answer for a verb's result, or None."""
+    """No tool takes the arguments in `without`. `present` may answer for a verb's name and result, or give None."""
     return tools_of("task", Tasks, without, present)
 
 
@@ -52,6 +52,6 @@ def _perform(
 ) -> object:
     given, adds = attrs.asdict(arguments, recurse=False), verb.declared.tool_adds
     result = verb.perform(service(project.context), given, on_progress=PROGRESS.get(), page_characters=PAGE_CHARACTERS)
-    if present and (answer := present(result)):
+    if present and (answer := present(verb.name or "", result)):
         return answer
     return {**verb.answer(result, given), **(adds(project.context, result) if adds else {})}

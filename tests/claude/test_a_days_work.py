@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -50,7 +51,7 @@ def test_a_wider_scope_an_old_failure_a_saved_note_and_a_spent_budget_end_in_a_p
     def worker(prompt):
         if "nccgs-review" in prompt:
             reviews.append(prompt)
-            (root / "TODO.txt").write_text("Buy milk.\n")  # the user, in their editor
+            (root / "TODO.txt").write_text("Buy milk.\n" * min(len(reviews), 2))  # the user, in their editor
             yield shop.handoff_of(prompt)[1]
         elif '- "src/tax.py"' not in prompt:
             yield "Status: PARTIAL\nNeeds: src/tax.py"
@@ -75,8 +76,10 @@ def test_a_wider_scope_an_old_failure_a_saved_note_and_a_spent_budget_end_in_a_p
     with interactive(session, main(), worker, "acceptEdits") as terminal:
         prompts = terminal.attend(lambda screen: True)
 
-    open("/tmp/client-x/day.txt","w").write("\n".join(map(str,[stops, len(session.model.sizes), *(p[-1500:] for p in prompts), session.model.main.heard[-9000:]])))
-    assert len(reviews) == 2
+    assert stops[:2] == ["needs-paths", "failed-before"]
+    asked = [re.findall(r"once: statemachines task (\S+)|Task (Commit) Tool", screen)[-1] for screen in prompts]
+    assert ["".join(found) for found in asked] == ["tolerate", "extend", "Commit"]
+    assert len(reviews) == 3
     assert git(root, "status", "--porcelain") == "?? TODO.txt\n"
     git(tmp_path, "clone", root, "clone")
     monkeypatch.chdir(tmp_path / "clone")

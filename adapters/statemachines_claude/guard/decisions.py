@@ -5,7 +5,6 @@ hand it the command without that variable, to run if the answer is yes. So an ap
 there is no token or record that an agent could forge or use again, and with the hook off the command still refuses.
 """
 
-import inspect
 import shlex
 
 from statemachines import Project
@@ -30,7 +29,7 @@ def decision_in(use: Use) -> Call | None:
 def question_about(project: Project, call: Call) -> Answer:
     """The agent's own description and options are dropped, so that what is asked is all that runs."""
     assert call.verb
-    meaning = " ".join((inspect.getdoc(call.verb.call) or "").partition("\n\n")[0].split())
+    meaning = call.verb.summary
     ids = [id for id in call.values("--id")[-1:] if tasks.find_task(project, id)]
     waiting = [reason.message for id in ids for reason in project.tasks.inspect(id).waiting][:REASONS_SHOWN]
     lines = [
