@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from attrs import Factory, field, frozen
 
 from statemachines.evidence.checks import CheckSettings
-from statemachines.kernel.documents import Name, Text, between, spelt
+from statemachines.kernel.documents import NOT_EMPTY, Name, Text, between, spelt
 
 
 class Risk(StrEnum):
@@ -62,9 +62,23 @@ class ModelProfile:
 
 
 @frozen
+class AgentSettings:
+    command: Annotated[tuple[Text, ...], NOT_EMPTY] | None = None
+    """Without one, these are settings for an agent that an adapter provides."""
+    model: Text | None = None
+    network: bool = False
+    """Whether its commands, and the checks of its work, may use the network."""
+    writable: tuple[Text, ...] = ()
+    """Folders outside the checkout that they may write."""
+
+
+@frozen
 class Settings:
     schema_version: Literal[1] = 1
     model_profile: ModelProfile = ModelProfile()
     required_checks: tuple[Name, ...] = ()
     checks: dict[Name, CheckSettings] = Factory(dict)
     store: Text | None = None
+    agents: dict[Name, AgentSettings] = Factory(dict)
+    setup: tuple[Text, ...] | None = None
+    """The command that prepares a new worktree. By default it is detected, and an empty one does nothing."""

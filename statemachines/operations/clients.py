@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from importlib.metadata import EntryPoints
 
 
+WORKER = "STATEMACHINES_WORKER"
+"""Set for each agent that we start, whatever program that is."""
+
+
 class Client(NamedTuple):
     name: str
     markers: tuple[str, ...]
@@ -33,7 +37,8 @@ def known() -> Iterator[Client]:
 
 def surrounding() -> Client | None:
     """The client in whose agent's session this process runs."""
-    return next((client for client in known() if any(map(os.environ.get, client.markers))), None)
+    candidates = (*known(), Client("a task's run", (WORKER,)))
+    return next((client for client in candidates if any(map(os.environ.get, client.markers))), None)
 
 
 def require_a_person(command: str) -> None:

@@ -36,7 +36,7 @@ def lay_out(workspace: Workspace, open_journal: Callable[[bool], object], *, may
 
 def _first_settings(workspace: Workspace) -> bytes:
     document = documents.dump(Settings())
-    del document["store"]
+    del document["store"], document["agents"], document["setup"]
     for name, check in evident_suites(workspace.root).items():
         document["checks"][name] = written(check)
     return render(document)

@@ -27,12 +27,14 @@ from statemachines.workspace import evidence, paths
 from statemachines.workspace.bytecode import drop_stale_bytecode
 from statemachines.workspace.environment import check_environment
 from statemachines.workspace.foreign import foreign_code
+from statemachines.workspace.inherited import inherited
 from statemachines.workspace.logs import log_tail as log_tail
 from statemachines.workspace.order import LOCK, LOG, PID, STOP, Order
 from statemachines.workspace.outcome import REPORTS, RESULT, publish
 from statemachines.workspace.programs import runner_programs
 from statemachines.workspace.root import Workspace
-from statemachines.workspace.runners import instrument
+from statemachines.workspace.runners import Launch, instrument
+from statemachines.workspace.sandbox import Sandbox, variables_within
 
 if TYPE_CHECKING:
     from statemachines.workspace import processes
@@ -68,6 +70,7 @@ class JobSpec:
     """Its folder, variables and report."""
     copy_of: str | None = None
     """A snapshot to run on, in a scratch copy, in place of the checkout as it is."""
+    sandbox: Sandbox | None = None
 
 
 @frozen(kw_only=True)
@@ -103,6 +106,7 @@ class _Job:
     prepared_at: float
     timeout_ms: int
     scratch: str | None = None
+    """A temporary folder, for its copy of the source and for what it may write in a sandbox."""
 
 
 @contextmanager
@@ -125,7 +129,8 @@ def prepare(folder: Path, spec: JobSpec, workspace: Workspace) -> Iterator[Prepa
         )
     with launcher:  # what follows overlaps with the supervisor's start-up
         assert launcher.stdin is not None
-        scratch = os.path.realpath(tempfile.mkdtemp(prefix="statemachines-")) if spec.copy_of else None
+        needs_room = spec.copy_of or spec.sandbox
+        scratch = os.path.realpath(tempfile.mkdtemp(prefix="statemachines-")) if needs_room else None
         job = _Job(paths.host_name(), marker, time.time(), spec.timeout_ms, scratch)
         evidence.write(folder / _JOB, codec.dumps(asdict(job)))
         try:
@@ -148,11 +153,12 @@ def _order(folder: Path, spec: JobSpec, job: _Job, workspace: Workspace) -> Orde
         checkout = Path(job.scratch, original.name)
         snapshots.restore(spec.copy_of, checkout, original)
     drop_stale_bytecode(checkout)
-    cwd, in_place = checkout / plain(check.cwd or "."), job.scratch is None and checkout.is_dir()
-    environment = {**check_environment(checkout, check, original if job.scratch else None), job.marker: "1"}
+    cwd, in_place = checkout / plain(check.cwd or "."), spec.copy_of is None and checkout.is_dir()
+    environment = {**check_environment(checkout, check, original if spec.copy_of else None), job.marker: "1"}
     (folder / REPORTS).mkdir()
+    launch = instrument(spec.command, checkout, cwd, environment, check.junit, folder / REPORTS)
     return Order(
-        launch=instrument(spec.command, checkout, cwd, environment, check.junit, folder / REPORTS),
+        launch=_confined(launch, spec.sandbox, job, check) if spec.sandbox and cwd.is_dir() else launch,
         objection=foreign_code(checkout, check, environment) if in_place else None,
         marker=job.marker,
         checkout=str(checkout),
@@ -170,6 +176,16 @@ def _order(folder: Path, spec: JobSpec, job: _Job, workspace: Workspace) -> Orde
         journal_file=workspace.journal_file,
         afterwards=list(spec.afterwards),
     )
+
+
+def _confined(launch: Launch, sandbox: Sandbox, job: _Job, check: CheckSettings) -> Launch:
+    checkout, temporary = Path(launch["checkout"]), Path(job.scratch or "", ".tmp")
+    temporary.mkdir()
+    own = variables_within(checkout, temporary, sandbox.granted)
+    inside = launch["environment"] | {name: value for name, value in own.items() if name not in check.env}
+    outside = inherited() | {job.marker: "1"}
+    command = sandbox.around(launch["command"], inside, outside, checkout, temporary, Path(launch["reports"]))
+    return {**launch, "command": command, "environment": outside}
 
 
 def trial_from(stored: dict[str, Any]) -> Trial:

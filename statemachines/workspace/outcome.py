@@ -54,7 +54,7 @@ def conclude(
         snapshot_after=snapshot,
         captured=captured,
         trial=trial,
-        in_a_copy=order["scratch"] is not None,
+        in_a_copy=order["copy_of"] is not None,
     )
 
 

@@ -38,8 +38,8 @@ def session_in(pid_file: Path) -> int | None:
     return None
 
 
-def end_all(find: Callable[[], set[psutil.Process]]) -> None:
-    """Ask the processes to end, then kill them, looking again until none is left: they may be starting more."""
+def end_all(find: Callable[[], set[psutil.Process]]) -> set[psutil.Process]:
+    """Ask the processes to end, then kill them, and look again, since they may be starting more. Gives any left."""
     began = time.monotonic()
     asked: set[psutil.Process] = set()
     while (alive := set(filter(_runs, find() | asked))) and (waited := time.monotonic() - began) < _GIVE_UP_SECONDS:
@@ -51,6 +51,7 @@ def end_all(find: Callable[[], set[psutil.Process]]) -> None:
                     process.terminate()
         asked |= alive
         time.sleep(0.005)
+    return alive
 
 
 def _runs(process: psutil.Process) -> bool:

@@ -15,10 +15,15 @@ from statemachines.workspace.paths import checkout_id
 from statemachines.workspace.programs import runner_programs
 from statemachines.workspace.results import ResultStore
 from statemachines.workspace.root import Workspace
+from statemachines.workspace.sandbox import Rights
 
 
 class Trials:
-    def __init__(self, workspace: Workspace, checkout: Path, exclude: Collection[str] = ()) -> None:
+    def __init__(
+        self, workspace: Workspace, checkout: Path, exclude: Collection[str] = (), rights: Rights | None = None
+    ) -> None:
+        """With `rights`, the results are those from a sandbox, where other tests may pass than outside it."""
+        self._confinement = [ascii(rights)] if rights else []
         self.store = ResultStore(workspace.state_dir)
         self._snapshots, self._checkout, self._exclude = workspace.snapshots, checkout, exclude
 
@@ -49,4 +54,4 @@ class Trials:
         return then is not None and {*differences(then, now), *differences(now, then)} <= {*trial.wrote}
 
     def _way(self, check: CheckSettings, scratch: bool) -> str:
-        return codec.digest([ascii(checkout_id(self._checkout)), check.command, check.manner, scratch])
+        return codec.digest([ascii(checkout_id(self._checkout)), check.command, check.manner, scratch, *self._confinement])

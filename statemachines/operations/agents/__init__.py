@@ -1,0 +1,1 @@
+"""The programs that work and review, behind one interface. Nothing here knows of tasks or cycles."""

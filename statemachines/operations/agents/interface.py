@@ -1,0 +1,80 @@
+"""What an agent is asked, what it answers, and what an adapter provides to make one."""
+
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+from attrs import Factory, frozen
+
+from statemachines.kernel.errors import Reason
+from statemachines.workspace.order import LOG, PID
+from statemachines.workspace.sandbox import Enter, Rights
+
+Find: TypeAlias = Callable[[], Enter | Reason]
+
+
+@frozen(kw_only=True)
+class Assignment:
+    prompt: str
+    checkout: Path
+    folder: Path
+    """Its own, for its log and its answer. Whoever knows the folder can end the agent's processes."""
+    write: tuple[str, ...] = ()
+    """The paths that it may change, from the checkout's root. With none it only reads."""
+    read: tuple[Path, ...] = ()
+    """Folders outside the checkout that the prompt sends it to."""
+    schema: Mapping[str, Any] | None = None
+    """The JSON Schema of the answer's `data`."""
+    rights: Rights = Rights()
+    """What its commands may do beyond the checkout."""
+    model: str | None = None
+    max_cost_usd: float | None = None
+    show: Callable[[str], object] = lambda doing: None
+    """Takes a few words on what it is doing now."""
+    environment: Mapping[str, str] = Factory(dict)
+    """Filled in by `ask`: the variables to start it with."""
+    for_commands: Mapping[str, str] = Factory(dict)
+    """Filled in by `ask`: the variables that its commands need in a sandbox."""
+
+    def start(self, command: Sequence[str], stdin: Any, stdout: Any = None) -> "subprocess.Popen[bytes]":
+        """Start a program in the checkout. Any output that the caller does not take goes to the log."""
+        with (self.folder / LOG).open("ab") as log:
+            process = subprocess.Popen(
+                command,
+                cwd=self.checkout,
+                env=self.environment,
+                stdin=stdin,
+                stdout=stdout or log,
+                stderr=log,
+                start_new_session=True,
+            )
+        (self.folder / PID).write_text(str(process.pid))
+        return process
+
+
+@frozen(kw_only=True)
+class Answer:
+    text: str = ""
+    """Its last message."""
+    data: Any = None
+    """What it gave for the schema. Nothing has checked it."""
+    usage: dict[str, Any] = Factory(dict)
+    """Any of durationMs, toolCalls, tokens, costUsd and model. What is unknown is left out."""
+    cut_off: str | None = None
+    """Why it did not run to its end."""
+    fault: Reason | None = None
+    """Why another attempt would fare no better, such as a usage limit."""
+
+
+class Agent(NamedTuple):
+    work: Callable[[Assignment], Answer]
+    """It runs on a thread, and must return once its processes have been ended."""
+    is_installed: Callable[[], bool] = lambda: True
+    obstacle: Callable[[], Reason | None] = lambda: None
+    """Why it cannot start, as when it is missing or signed out. Finding out costs no model request."""
+    sandbox: Find | None = None
+    """The way into its sandbox, or why this machine has none. None for an agent that is not confined."""
+    writes_handoff: bool = False
+    """Whether it reports through the file that its prompt names, and not in its answer."""
+    reports_cost: bool = False
