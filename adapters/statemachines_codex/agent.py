@@ -1,9 +1,7 @@
 """Codex as a worker or a reviewer: one turn on a thread of its own, in Codex's sandbox."""
 
 import asyncio
-import json
 import shutil
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import gettempdir
@@ -13,30 +11,11 @@ from attrs import define, field
 
 from statemachines import Failure, Reason
 from statemachines.adapter import documents
-from statemachines.adapter.agents import Agent, Answer, Assignment, Enter, Rights
-from statemachines_codex import SERVER_NAME, TESTED_VERSION
+from statemachines.adapter.agents import Agent, Answer, Assignment
+from statemachines_codex import SERVER_NAME
 from statemachines_codex.rpc import Incoming, Rejected, ServerLost
+from statemachines_codex.sandbox import MISSING, PROFILE, find, profile
 from statemachines_codex.server import Codex, Server, serve
-
-_MISSING = Reason("agent-missing", "Codex is not installed", f"npm install -g @openai/codex@{TESTED_VERSION}")
-
-
-def sandbox(program: str = "codex") -> Enter | Reason:
-    if (found := shutil.which(program)) is None:
-        return _MISSING
-
-    def enter(rights: Rights) -> Sequence[str]:
-        policy = {
-            "writable_roots": [str(folder) for folder in rights.writable],
-            "network_access": rights.network,
-            "exclude_slash_tmp": True,
-            "exclude_tmpdir_env_var": True,
-        }
-        settings = (f"sandbox_workspace_write.{key}={json.dumps(v, ensure_ascii=False)}" for key, v in policy.items())
-        overrides = ("sandbox_mode=workspace-write", "shell_environment_policy.inherit=all", *settings)
-        return [str(Path(found).absolute()), "sandbox", *(word for each in overrides for word in ("-c", each)), "--"]
-
-    return enter
 
 
 def _is_installed() -> bool:
@@ -49,7 +28,7 @@ def _obstacle() -> Reason | None:
             await server.require_account()
 
     if not _is_installed():
-        return _MISSING
+        return MISSING
     try:
         asyncio.run(look())
     except Failure as failure:
@@ -110,17 +89,21 @@ async def _take_turn(server: Server, assignment: Assignment, heard: _Heard, code
         threadSource=SERVER_NAME,
         model=assignment.model,
         approvalPolicy="never",
-        sandbox="read-only",  # a thread that starts as a writer has Codex trust the folder for good
-        config={f"shell_environment_policy.set.{name}": value for name, value in assignment.for_commands.items()},
+        permissions=":read-only",  # a thread that starts as a writer has Codex trust the folder for good
+        config={
+            "default_permissions": ":read-only",
+            f"permissions.{PROFILE}": profile(assignment.rights),
+            **{f"shell_environment_policy.set.{name}": value for name, value in assignment.for_commands.items()},
+        },
     )
     thread, heard.usage["model"] = started["thread"]["id"], started["model"]
     await connection.request(
         "turn/start",
         threadId=thread,
         input=[{"type": "text", "text": assignment.prompt}],
-        sandboxPolicy=_policy(assignment),
+        permissions=PROFILE if assignment.write else ":read-only",
         approvalPolicy="never",
-        outputSchema=assignment.schema,
+        outputSchema=assignment.schema and _strict(assignment.schema),
     )
     clock = asyncio.get_running_loop().time
     deadline = clock() + codex.silence
@@ -164,16 +147,17 @@ def _note(message: Incoming, heard: _Heard, assignment: Assignment) -> None:
             assignment.show("edits " + ", ".join(Path(change["path"]).name for change in item["changes"]))
 
 
-def _policy(assignment: Assignment) -> dict[str, object]:
-    if not assignment.write:
-        return {"type": "readOnly"}
-    return {
-        "type": "workspaceWrite",
-        "writableRoots": [str(folder) for folder in assignment.rights.writable],
-        "networkAccess": assignment.rights.network,
-        "excludeSlashTmp": True,
-        "excludeTmpdirEnvVar": True,
+def _strict(schema: Any) -> Any:
+    """The model's API wants every property required, so one that is optional may be null instead."""
+    if "items" in schema:
+        return {**schema, "items": _strict(schema["items"])}
+    if "properties" not in schema:
+        return schema
+    properties = {
+        key: _strict(each) if key in schema.get("required", ()) else {"anyOf": [_strict(each), {"type": "null"}]}
+        for key, each in schema["properties"].items()
     }
+    return {**schema, "properties": properties, "required": [*properties], "additionalProperties": False}
 
 
 def _fault(error: dict[str, Any]) -> Reason:
@@ -188,4 +172,4 @@ def _fault(error: dict[str, Any]) -> Reason:
     return Reason("model-unreachable", f"Codex got no answer from its model: {said}", fix, retryable=True)
 
 
-AGENT = Agent(_work, _is_installed, _obstacle, sandbox)
+AGENT = Agent(_work, _is_installed, _obstacle, find)

@@ -71,6 +71,8 @@ class JobSpec:
     copy_of: str | None = None
     """A snapshot to run on, in a scratch copy, in place of the checkout as it is."""
     sandbox: Sandbox | None = None
+    tolerating: bool = False
+    """Some failures are tolerated, so the runners exit with 0 for failed tests, and the rest of the check runs."""
 
 
 @frozen(kw_only=True)
@@ -156,7 +158,7 @@ def _order(folder: Path, spec: JobSpec, job: _Job, workspace: Workspace) -> Orde
     cwd, in_place = checkout / plain(check.cwd or "."), spec.copy_of is None and checkout.is_dir()
     environment = {**check_environment(checkout, check, original if spec.copy_of else None), job.marker: "1"}
     (folder / REPORTS).mkdir()
-    launch = instrument(spec.command, checkout, cwd, environment, check.junit, folder / REPORTS)
+    launch = instrument(spec.command, checkout, cwd, environment, check.junit, folder / REPORTS, spec.tolerating)
     return Order(
         launch=_confined(launch, spec.sandbox, job, check) if spec.sandbox and cwd.is_dir() else launch,
         objection=foreign_code(checkout, check, environment) if in_place else None,
@@ -184,7 +186,8 @@ def _confined(launch: Launch, sandbox: Sandbox, job: _Job, check: CheckSettings)
     own = variables_within(checkout, temporary, sandbox.granted)
     inside = launch["environment"] | {name: value for name, value in own.items() if name not in check.env}
     outside = inherited() | {job.marker: "1"}
-    command = sandbox.around(launch["command"], inside, outside, checkout, temporary, Path(launch["reports"]))
+    rights = sandbox.granted.at_work_in(checkout, temporary, Path(launch["reports"]))
+    command = sandbox.around(launch["command"], inside, outside, rights)
     return {**launch, "command": command, "environment": outside}
 
 

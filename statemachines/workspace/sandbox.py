@@ -8,7 +8,8 @@ from typing import NamedTuple, TypeAlias
 from statemachines.workspace import evidence
 from statemachines.workspace.paths import FOLDER
 
-_CACHES = {"GOCACHE": "go", "UV_CACHE_DIR": "uv", "npm_config_cache": "npm"}
+_CACHES = f"{FOLDER}/caches"
+_CACHE_OF = {"GOCACHE": "go", "UV_CACHE_DIR": "uv", "npm_config_cache": "npm"}
 
 
 class Rights(NamedTuple):
@@ -16,9 +17,13 @@ class Rights(NamedTuple):
 
     writable: tuple[Path, ...] = ()
     network: bool = False
+    protected: tuple[Path, ...] = ()
+    """These stay read-only within a writable folder, but for a writable one that lies deeper still."""
 
-    def and_write(self, *folders: Path) -> "Rights":
-        return self._replace(writable=(*folders, *self.writable))
+    def at_work_in(self, checkout: Path, *others: Path) -> "Rights":
+        """Neither the history nor our own files can be changed, other than the caches among them."""
+        writable = (checkout, checkout / _CACHES, *others, *self.writable)
+        return Rights(writable, self.network, (checkout / ".git", checkout / FOLDER, *self.protected))
 
 
 Enter: TypeAlias = Callable[[Rights], Sequence[str]]
@@ -31,18 +36,20 @@ class Sandbox(NamedTuple):
     """What the user allows beyond the checkout and a temporary folder."""
 
     def around(
-        self, command: Sequence[str], inside: Mapping[str, str], outside: Mapping[str, str], *writable: Path
+        self, command: Sequence[str], inside: Mapping[str, str], outside: Mapping[str, str], rights: Rights
     ) -> list[str]:
         """The command to start with the variables `outside`. Those `inside` lead to code that a worker wrote."""
         unset = (word for name in outside if name not in inside for word in ("-u", name))
         changed = (f"{name}={value}" for name, value in inside.items() if outside.get(name) != value)
-        return [*self.enter(self.granted.and_write(*writable)), "/usr/bin/env", *unset, *changed, *command]
+        return [*self.enter(rights), "/usr/bin/env", *unset, *changed, *command]
 
 
 def variables_within(checkout: Path, temporary: Path, rights: Rights) -> dict[str, str]:
     """Tools that cannot run without writing a cache get one that the sandbox lets them write."""
-    caches = checkout / FOLDER / "caches"
+    caches = checkout / _CACHES
     if not os.path.lexists(caches):
         evidence.write(caches / ".gitignore", "*\n", durable=False)
-    offline = {} if rights.network else {"UV_NO_SYNC": "1"}
-    return {"TMPDIR": str(temporary), **{name: str(caches / tool) for name, tool in _CACHES.items()}, **offline}
+    variables = {"TMPDIR": str(temporary), **{name: str(caches / tool) for name, tool in _CACHE_OF.items()}}
+    if not rights.network:
+        variables |= {"UV_OFFLINE": "1", **({"UV_NO_SYNC": "1"} if os.path.isdir(checkout / ".venv") else {})}
+    return variables

@@ -54,4 +54,6 @@ class Trials:
         return then is not None and {*differences(then, now), *differences(now, then)} <= {*trial.wrote}
 
     def _way(self, check: CheckSettings, scratch: bool) -> str:
-        return codec.digest([ascii(checkout_id(self._checkout)), check.command, check.manner, scratch, *self._confinement])
+        return codec.digest(
+            [ascii(checkout_id(self._checkout)), check.command, check.manner, scratch, *self._confinement]
+        )

@@ -30,7 +30,8 @@ def arguments(assignment: Assignment) -> list[str]:
         "--setting-sources": None if assignment.write else "user",
         "--json-schema": assignment.schema and documents.dumps(assignment.schema).decode(),
         "--max-budget-usd": assignment.max_cost_usd,
-        "--model": assignment.model,
+        "--model": assignment.model or (assignment.route and assignment.route.model),
+        "--effort": None if assignment.model else assignment.route and assignment.route.effort,
     }
     given = (word for option, value in options.items() if value for word in (option, str(value)))
     return ["-p", *_STREAMS, "--strict-mcp-config", "--disable-slash-commands", *given]

@@ -7,11 +7,12 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 
 from statemachines import Reason
 from statemachines.adapter.agents import Enter, Rights
 
-_PROTECTED = (".git", ".claude", ".mcp.json")
+_OWN_FILES = (".claude", ".mcp.json")
 """What lies there is run later, outside any sandbox."""
 
 
@@ -31,14 +32,22 @@ def can_confine_commands() -> bool:
 
 
 def settings(rights: Rights) -> dict[str, object]:
+    # Here nothing can be allowed within what is denied, so a folder that holds a writable one is denied by its parts.
+    parts = (part for path in rights.protected for part in _all_but(path, rights.writable))
+    denied = [f"/{part}" for part in parts]
     return {
         "enabled": True,
         "failIfUnavailable": True,
         "autoAllowBashIfSandboxed": True,
         "allowUnsandboxedCommands": False,
-        "filesystem": {"allowWrite": [f"/{folder}" for folder in rights.writable]},
+        "filesystem": {"allowWrite": [f"/{folder}" for folder in rights.writable], "denyWrite": denied},
         **({"network": {"allowedDomains": ["*"], "allowLocalBinding": True}} if rights.network else {}),
     }
+
+
+def _all_but(path: Path, writable: Sequence[Path]) -> list[Path]:
+    holds_one = any(folder.parent == path for folder in writable)
+    return [part for part in path.iterdir() if part not in writable] if holds_one else [path]
 
 
 @cache
@@ -49,17 +58,21 @@ def _works(program: str) -> bool:
 def _bubblewrap(program: str, rights: Rights) -> Sequence[str]:
     words = [os.path.abspath(program), "--die-with-parent", "--new-session", "--unshare-pid", "--cap-drop", "ALL"]
     words += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", *(["--unshare-net"] * (not rights.network))]
-    for folder in rights.writable:
-        words += ["--bind-try", str(folder), str(folder)]
-        words += (word for name in _PROTECTED for word in ("--ro-bind-try", str(folder / name), str(folder / name)))
+    for path, is_writable in _layers(rights):
+        words += ["--bind-try" if is_writable else "--ro-bind-try", path, path]
     return [*words, "--"]
 
 
 def _seatbelt(rights: Rights) -> Sequence[str]:
-    def under(*paths: object) -> str:
-        return " ".join(f"(subpath {json.dumps(str(path), ensure_ascii=False)})" for path in paths)
+    rules = ["(version 1)", "(allow default)", "(deny file-write*)", '(allow file-write* (subpath "/dev"))']
+    for path, is_writable in _layers(rights):
+        rules += [
+            f"({'allow' if is_writable else 'deny'} file-write* (subpath {json.dumps(path, ensure_ascii=False)}))"
+        ]
+    return ["/usr/bin/sandbox-exec", "-p", " ".join([*rules, *(["(deny network*)"] * (not rights.network))])]
 
-    protected = [folder / name for folder in rights.writable for name in _PROTECTED]
-    profile = ["(version 1)", "(allow default)", "(deny file-write*)"]
-    profile += [f"(allow file-write* {under('/dev', *rights.writable)})", f"(deny file-write* {under(*protected)})"]
-    return ["/usr/bin/sandbox-exec", "-p", " ".join([*profile, *(["(deny network*)"] * (not rights.network))])]
+
+def _layers(rights: Rights) -> list[tuple[str, bool]]:
+    """Each path and whether it can be written, after any that it lies in and so overrules."""
+    protected = [*rights.protected, *(folder / name for folder in rights.writable for name in _OWN_FILES)]
+    return sorted([*((str(path), True) for path in rights.writable), *((str(path), False) for path in protected)])

@@ -29,7 +29,10 @@ _TICK_SECONDS = 0.25
 def ask(agent: Agent, assignment: Assignment, on_tick: Callable[[float], object] = lambda seconds: None) -> Answer:
     """Any exception ends the agent, also one from `on_tick`, which is called a few times a second."""
     folder, began = assignment.folder, time.monotonic()
-    with TemporaryDirectory(prefix="statemachines-", ignore_cleanup_errors=True) as temporary, ThreadPoolExecutor(1) as pool:
+    with (
+        TemporaryDirectory(prefix="statemachines-", ignore_cleanup_errors=True) as temporary,
+        ThreadPoolExecutor(1) as pool,
+    ):
         ready, abandoned = _equipped(agent, assignment, Path(temporary).resolve()), threading.Event()
 
         def work() -> Answer:
@@ -86,7 +89,7 @@ def _equipped(agent: Agent, assignment: Assignment, temporary: Path) -> Assignme
         return ready
     changed = {name: value for name, value in aimed.items() if usual.get(name) != value and name != "PWD"}
     within = changed | variables_within(checkout, temporary, assignment.rights)
-    return evolve(ready, for_commands=within, rights=assignment.rights.and_write(temporary))
+    return evolve(ready, for_commands=within, rights=assignment.rights.at_work_in(checkout, temporary))
 
 
 def _attempt(agent: Agent, assignment: Assignment) -> Answer:

@@ -24,7 +24,9 @@ def command_agent(name: str, command: Sequence[str], root: Path) -> Agent:
             try:
                 process = assignment.start([os.path.abspath(program or command[0]), *command[1:]], prompt)
             except OSError as error:
-                return Answer(fault=_missing(name, f"{command[0]} cannot run: {error.strerror}"), usage={"toolCalls": 0})
+                return Answer(
+                    fault=_missing(name, f"{command[0]} cannot run: {error.strerror}"), usage={"toolCalls": 0}
+                )
         if (code := process.wait()) == 0:
             return Answer()
         how = f"exited {code}" if code > 0 else f"was ended by signal {-code}"

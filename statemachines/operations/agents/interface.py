@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from attrs import Factory, frozen
 
+from statemachines.evidence.policy import Route
 from statemachines.kernel.errors import Reason
 from statemachines.workspace.order import LOG, PID
 from statemachines.workspace.sandbox import Enter, Rights
@@ -27,8 +28,10 @@ class Assignment:
     schema: Mapping[str, Any] | None = None
     """The JSON Schema of the answer's `data`."""
     rights: Rights = Rights()
-    """What its commands may do beyond the checkout."""
+    """What the user allows its commands. For a writer, `ask` adds the checkout and a temporary folder."""
     model: str | None = None
+    route: Route | None = None
+    """What the project's model profile asks for, which serves an agent that knows those names and has no `model`."""
     max_cost_usd: float | None = None
     show: Callable[[str], object] = lambda doing: None
     """Takes a few words on what it is doing now."""
