@@ -1,0 +1,48 @@
+"""A run's own folder, beside the journal, where no sandboxed worker can write."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from statemachines.kernel.errors import Reason, Refused
+from statemachines.workspace.jobs import require_posix
+from statemachines.workspace.root import Workspace
+
+if sys.platform != "win32":
+    import fcntl
+
+
+def folder_of(workspace: Workspace, id: str) -> Path:
+    return workspace.state_dir / "runs" / id
+
+
+@contextmanager
+def driving(workspace: Workspace, id: str) -> Iterator[None]:
+    """One process at a time drives a run."""
+    try:
+        lock = _locked(folder_of(workspace, id) / "lock", wait=False)
+    except BlockingIOError:
+        message, fix = f"another process is running {id}", "wait for it, or stop it with Ctrl-C"
+        raise Refused(Reason("run-busy", message, fix, retryable=True)) from None
+    with lock:
+        yield
+
+
+def in_turn(workspace: Workspace) -> BinaryIO:
+    """Held while a run takes its id, or git adds a worktree, which fails if it meets another that is half made."""
+    return _locked(workspace.state_dir / "runs.lock", wait=True)
+
+
+def _locked(path: Path, *, wait: bool) -> BinaryIO:
+    """The lock goes when the file is closed, or its process ends."""
+    require_posix()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file = path.open("ab")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    except BaseException:
+        file.close()
+        raise
+    return file

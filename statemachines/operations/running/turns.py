@@ -1,0 +1,173 @@
+"""A dispatch from its claim to its end, whether we see its agent finish or find it left by a run that was killed."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from attrs import evolve
+
+from statemachines.evidence.wording import listing
+from statemachines.kernel.errors import Reason, Refused, Unavailable
+from statemachines.operations.agents import asking
+from statemachines.operations.agents.interface import Answer, Assignment
+from statemachines.operations.agents.roster import Roster
+from statemachines.operations.agents.verdicts import assessment_in, verdict_schema
+from statemachines.operations.context import Context
+from statemachines.operations.declaration import Blocking
+from statemachines.operations.dispatches import Dispatches
+from statemachines.operations.running import folders
+from statemachines.operations.running.watching import Watcher
+from statemachines.operations.tasks import prompts
+from statemachines.operations.tasks.opened import EVIDENCE, OpenedTask, now_ms
+from statemachines.operations.tasks.opening import open_task
+from statemachines.operations.tasks.views import DispatchView, Launch
+from statemachines.tasks import advice
+from statemachines.tasks.commands import dispatching, running
+from statemachines.tasks.documents import handoff
+from statemachines.tasks.facts import Evidence
+from statemachines.tasks.machines.budget import BUDGET, Metric
+from statemachines.tasks.machines.dispatch import CLAIMED, DISPATCH, Dispatch
+from statemachines.tasks.machines.run import Run
+from statemachines.tasks.vocabulary import Kind, Purpose
+from statemachines.workspace import evidence
+
+SESSION = "task run"
+"""Who claims a run's dispatches."""
+
+
+class Turns:
+    def __init__(self, context: Context, run: Run, watcher: Watcher) -> None:
+        self._context, self._run, self._watcher = context, run, watcher
+        self._dispatches, self._roster = Dispatches[Blocking](context), Roster(context.workspace)
+
+    def take(self, launch: Launch) -> DispatchView:
+        """Raises the agent's fault, if it has one, once the dispatch is settled or waiting again."""
+        dispatch = self._context.journal.get(DISPATCH, launch.dispatch).data
+        crew, opened = self._run.crew, open_task(self._context, dispatch.task)[1]
+        name = crew.worker if dispatch.kind is Kind.IMPLEMENTATION else crew.reviewer
+        doing = [""]
+        assignment = evolve(self._assignment(opened, dispatch, launch, name), show=lambda text: doing.insert(0, text))
+        tick, deadline = self._watcher.ticker(name, lambda: doing[0]), running.deadline_ms(opened.reader, opened.task)
+
+        def each_tick(seconds: float) -> None:
+            tick(seconds)
+            if deadline is not None and now_ms() > deadline:
+                raise Refused(*running.before_the_deadline(opened.reader, opened.task, now_ms()))
+
+        shutil.rmtree(assignment.folder, ignore_errors=True)
+        try:
+            self._dispatches.claim(dispatch.id, SESSION, name)
+            self._watcher.say(f"{name} is {_activity(dispatch)} ({dispatch.id})")
+            answer = asking.ask(self._roster.agent(name), assignment, each_tick)
+        except BaseException:
+            self.settle_left_over()
+            raise
+        return self._settle(dispatch.id, answer)
+
+    def settle_left_over(self) -> None:
+        """Work that was finished counts. Whatever else its agent did stays in the checkout, for the next one."""
+        opened = open_task(self._context, self._run.id)[1]
+        for state, dispatch in (self._context.journal.get(DISPATCH, each.id) for each in opened.task.in_flight):
+            if state is CLAIMED and dispatch.session == SESSION:
+                asking.stop(folder := self._folder(dispatch))
+                if not asking.has_begun(folder):
+                    self._withdraw(opened, dispatch, "its agent was never started")
+                elif answer := asking.kept_answer(folder):
+                    self._settle(dispatch.id, evolve(answer, fault=None, cut_off=_why_cut_off(answer)))
+                else:
+                    written = evidence.read(opened.home, dispatch.handoff_path, handoff.MAX_BYTES) or b""
+                    finished = _status_in(written) == "COMPLETE"
+                    self._settle(dispatch.id, Answer(cut_off=None if finished else "it was interrupted, and stopped"))
+
+    def _assignment(self, opened: OpenedTask, dispatch: Dispatch, launch: Launch, name: str) -> Assignment:
+        answers = not self._roster.agent(name).writes_handoff
+        budgets = (opened.reader.get(BUDGET, id).data for id in opened.task.lineage)
+        left = [b.ceilings[Metric.COST] - b.used.get(Metric.COST, 0) for b in budgets if Metric.COST in b.ceilings]
+        flags = [flag.id for flag in opened.task.flags]
+        return Assignment(
+            prompt=prompts.for_an_answer(self._context, opened, dispatch) if answers else launch.prompt,
+            checkout=opened.checkout,
+            folder=self._folder(dispatch),
+            write=dispatch.write_paths if dispatch.kind is Kind.IMPLEMENTATION else (),
+            read=(opened.home / EVIDENCE,),
+            schema=verdict_schema(flags) if dispatch.kind is Kind.REVIEW else None,
+            rights=self._roster.rights(name, self._run.crew.network),
+            model=self._roster.settings(name).model,
+            route=launch.requested,
+            max_cost_usd=min(left, default=None),
+        )
+
+    def _settle(self, id: str, answer: Answer) -> DispatchView:
+        dispatch = self._context.journal.get(DISPATCH, id).data
+        opened = open_task(self._context, dispatch.task)[1]
+        if answer.fault and answer.usage.get("toolCalls") == 0 and not answer.usage.get("tokens"):
+            self._withdraw(opened, dispatch, answer.fault.message)
+            raise Unavailable(answer.fault)
+        meddled = () if dispatch.kind is Kind.IMPLEMENTATION else opened.changed(dispatch.snapshot, opened.snapshot())
+        void = f"its review is void, because {listing(meddled)} changed meanwhile" if meddled else None
+        cut_off = _why_cut_off(answer) or void
+        if not os.path.lexists(path := opened.home / dispatch.handoff_path) and (text := _as_handoff(dispatch, answer)):
+            evidence.write(path, text.encode(errors="replace"))
+        ended = self._dispatches.complete(id, f"{dispatch.tool_use}:{id}", answer.usage, cut_off=cut_off)
+        if meddled and dispatch.snapshot and self._run.worktree:
+            self._put_back(opened, dispatch, dispatch.snapshot, meddled)
+        self._watcher.say(f"{dispatch.tool_use} {_outcome(ended)}")
+        if answer.fault:
+            raise Unavailable(answer.fault)
+        return ended
+
+    def _withdraw(self, opened: OpenedTask, dispatch: Dispatch, why: str) -> None:
+        settings = opened.settings
+        self._context.journal.atomically(lambda ledger: dispatching.withdraw(ledger, dispatch.id, why, settings))
+
+    def _put_back(self, opened: OpenedTask, dispatch: Dispatch, snapshot: str, paths: tuple[str, ...]) -> None:
+        """A reviewer's edit must not become the work. It is moved aside, in case it was really a person's."""
+        aside = self._folder(dispatch) / "edits"
+        with TemporaryDirectory(prefix="statemachines-") as copy:
+            opened.workspace.snapshots.restore(snapshot, Path(copy), opened.checkout)
+            for source, target in ((opened.checkout, aside), (Path(copy), opened.checkout)):
+                for path in (path for path in paths if os.path.lexists(source / path)):
+                    (target / path).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.move(source / path, target / path)
+        self._watcher.say(f"Put back {listing(paths)}; the edits are in {aside}")
+
+    def _folder(self, dispatch: Dispatch) -> Path:
+        return folders.folder_of(self._context.workspace, self._run.id) / dispatch.id
+
+
+def _why_cut_off(answer: Answer) -> str | None:
+    return answer.fault.message if answer.fault else answer.cut_off
+
+
+def _status_in(content: bytes) -> str | None:
+    return handoff.read_handoff(Evidence("", ""), content).status
+
+
+def _as_handoff(dispatch: Dispatch, answer: Answer) -> str | None:
+    """An agent that answers spends no model request on writing a file, or on copying hashes into it."""
+    if dispatch.kind is not Kind.REVIEW:
+        states_it = answer.cut_off or not answer.text or handoff.states_a_status(answer.text.encode(errors="replace"))
+        return answer.text if states_it else f"Status: COMPLETE\n\n{answer.text}\n"
+    if (assessment := assessment_in(answer.data)) is None:
+        return answer.text
+    about = {"taskId": dispatch.task, "contractHash": dispatch.contract_hash, "snapshot": dispatch.snapshot}
+    block = json.dumps({**assessment, "schemaVersion": 1, **about}, indent=2)
+    return f"Status: COMPLETE\n\n```{handoff.REVIEW_FENCE}\n{block}\n```\n"
+
+
+def _activity(dispatch: Dispatch) -> str:
+    return "reviewing" if dispatch.kind is Kind.REVIEW else "repairing" if dispatch.purpose is Purpose.REPAIR else "working"
+
+
+def _outcome(ended: DispatchView) -> str:
+    if ended.review:
+        return f"says {ended.review.verdict}" + "".join(f"; {each.description}" for each in ended.review.findings[:3])
+    return f"did not finish: {ended.diagnosis}" if ended.diagnosis else "has finished"
+
+
+def keeps_failing(task: str, last: DispatchView) -> Reason:
+    """An agent that has failed twice in a row is not given a third dispatch unasked."""
+    message = f"two attempts in a row came to nothing; the last: {last.diagnosis}"
+    return Reason.mended_by("agent-failed", message, "mend that or name another agent, then", advice.run(task))

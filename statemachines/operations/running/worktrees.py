@@ -1,0 +1,97 @@
+"""A run's worktree and branch: where they go, making them, and removing them once nothing would be lost."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from statemachines.kernel import codec
+from statemachines.kernel.errors import Reason, Refused
+from statemachines.operations.agents import asking
+from statemachines.operations.context import Context
+from statemachines.operations.running import folders
+from statemachines.tasks.machines.run import RUN, Run, Worktree
+from statemachines.tasks.task.table import TASK
+from statemachines.workspace.repository import Repository, repository_around
+from statemachines.workspace.root import Workspace
+from statemachines.workspace.source import git
+
+BRANCHES = "statemachines"
+
+
+def starting_point(workspace: Workspace) -> tuple[Repository, str]:
+    """A run has a git repository to commit to, and a commit to start from."""
+    if (repository := git.repository_of(workspace.root)) and (head := git.commit_id(workspace.root, "HEAD")):
+        return repository, head
+    fact = "has no commit yet" if repository else "is not in a git repository"
+    fix = "commit the project as it stands: git init && git add . && git commit"
+    raise Refused(Reason("no-commit", f"{workspace.root} {fact}, and a run ends in a commit on top of one", fix))
+
+
+def planned(repository: Repository, base: str, id: str) -> Worktree:
+    return Worktree(str(_shelf(repository) / id), f"{BRANCHES}/{id}", base)
+
+
+def in_the_way(top: Path, worktree: Worktree) -> Iterator[Reason]:
+    """A run's branch and folder are new."""
+    if git.commit_id(top, f"refs/heads/{worktree.branch}"):
+        yield Reason("already-exists", f"there is already a branch {worktree.branch}", "give another --id")
+    if os.path.lexists(worktree.path):
+        yield Reason("already-exists", f"there is already a folder {worktree.path}", "give another --id")
+
+
+def _shelf(repository: Repository) -> Path:
+    """Outside the user's checkout, so that no tool which looks upwards or downwards finds the other's files."""
+    main = repository.in_main_worktree(repository.top)
+    if os.access(main.parent, os.W_OK) and repository_around(main.parent) is None:
+        return main.with_name(f"{main.name}.worktrees")
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state").resolve()
+    return state / "statemachines" / f"{main.name}-{codec.digest(ascii(main))[:8]}"
+
+
+def commands_to_make(root: Path, worktree: Worktree) -> tuple[str, ...]:
+    """Clears away what an attempt that was killed has left. No agent has been there yet."""
+    if os.path.lexists(worktree.path):
+        shutil.rmtree(worktree.path)
+    branch = f"refs/heads/{worktree.branch}"
+    where = (worktree.branch,) if git.commit_id(root, branch) else ("--no-track", "-b", worktree.branch, worktree.base)
+    return ("git", "worktree", "add", "--quiet", "--force", "--force", worktree.path, *where)
+
+
+def uncommitted(checkout: Path) -> list[str]:
+    """From the repository's top. A folder that is wholly untracked is one entry, which ends in a slash."""
+    outside_ours = (":/", ":(exclude).statemachines")
+    entries = git.records(checkout, "status", "--porcelain", "-z", "--no-renames", "-unormal", "--", *outside_ours)
+    return [os.fsdecode(entry[3:]) for entry in entries]
+
+
+def remove_merged(context: Context) -> Iterator[str]:
+    """Remove each worktree that is at rest and holds nothing which no other branch has, and give its path."""
+    for run in (each.data for each in context.journal.list(RUN).values()):
+        task = context.journal.find(TASK, run.id)
+        if run.worktree and os.path.isdir(run.worktree.path) and (task is None or task.state in TASK.final):
+            with suppress(Refused), folders.driving(context.workspace, run.id):
+                if _remove(context.workspace, run, run.worktree):
+                    yield run.worktree.path
+
+
+def _remove(workspace: Workspace, run: Run, worktree: Worktree) -> bool:
+    root, path, own = workspace.root, Path(worktree.path), f"refs/heads/{worktree.branch}"
+    for turn in folders.folder_of(workspace, run.id).iterdir():
+        asking.stop(turn)
+    tips = {git.commit_id(path, "HEAD"), git.commit_id(root, own)} - {None}
+    if not tips or not all(_is_merged(root, str(tip)) for tip in tips) or uncommitted(path):
+        return False
+    if git.ask(root, "worktree", "remove", worktree.path) is None:  # unforced, so git has the last word
+        return False
+    git.ask(root, "branch", "-D", worktree.branch)
+    shutil.rmtree(folders.folder_of(workspace, run.id), ignore_errors=True)
+    with suppress(OSError):
+        path.parent.rmdir()
+    return True
+
+
+def _is_merged(root: Path, commit: str) -> bool:
+    branches = git.ask(root, "for-each-ref", "--format=%(refname)", "--contains", commit, "refs/heads") or ""
+    return any(not branch.startswith(f"refs/heads/{BRANCHES}/") for branch in branches.splitlines())
