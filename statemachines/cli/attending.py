@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import click
 
-from statemachines.cli.output import format_reasons, printable, say
+from statemachines.cli.output import format_reasons, printable, say, show, wants_json
 from statemachines.kernel.errors import Command, Reason
 from statemachines.operations import clients
 
@@ -40,16 +40,25 @@ def _filled(command: Command) -> list[str]:
     return [given.get(word, word) for word in command.argv[1:]]
 
 
+def _interrupted() -> Reason:
+    """The command is left to run to its end."""
+    return Reason("interrupted", "it was stopped, and so was its agent", "resume it with its --id")
+
+
 @contextmanager
-def signals_interrupt() -> Iterator[None]:
-    """`kill` and a closed terminal then stop an agent as Ctrl-C does. Under `nohup` the second stays ignored."""
+def attended() -> Iterator[dict[str, object]]:
+    """Gives a verb's callbacks. `kill` and a closed terminal act as Ctrl-C does, unless they are ignored."""
     ending = (getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name))
     is_main = threading.current_thread() is threading.main_thread()
     taken = [number for number in ending if is_main and signal.getsignal(number) == signal.SIG_DFL]
     for number in taken:
         signal.signal(number, signal.default_int_handler)
     try:
-        yield
+        yield {"on_step": show_step, "on_question": put_question}
+    except (KeyboardInterrupt, click.Abort):
+        if wants_json():
+            show({"reasons": [_interrupted()]}, "")
+        raise
     finally:
         for number in taken:
             signal.signal(number, signal.SIG_DFL)

@@ -3,20 +3,27 @@
 import inspect
 import os
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from decimal import Decimal
 from enum import Enum
 from pathlib import Path
 from textwrap import indent
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Union, get_args, get_origin
 
 import click
 
 from statemachines.cli.output import DOCUMENT, Command, Group, prints_aside, progress, show, show_unmet
+from statemachines.deferring import deferred
 from statemachines.kernel import codec, documents
 from statemachines.kernel.errors import InvalidInput, Refused
 from statemachines.operations.declaration import Form, Parameter, Service, Verb, verbs_of
 from statemachines.operations.project import Project
+
+if TYPE_CHECKING:
+    from statemachines.cli import attending
+else:
+    globals().update(deferred(__package__, "attending"))
 
 Texts = Mapping[object, Callable[[Any], str]]
 """How a result reads, by its verb's name, by its key or by its type. Any other is shown as JSON."""
@@ -70,11 +77,13 @@ class VerbCommand(Command):
             each for each in verb.parameters if given.get(each.name, ()) is None and each.arg.form is not Form.JSON
         ]:
             raise InvalidInput.of(*(f"{each.name}: must be an object, not null" for each in empty))
-        with Project.open() as project, progress() as on_progress, prints_aside():
+        attended = attending.attended() if "on_question" in verb.signature.parameters else nullcontext({})
+        with Project.open() as project, progress() as on_progress, prints_aside(), attended as callbacks:
+            offered = {"cwd": Path.cwd(), "on_progress": on_progress, **callbacks}
             missing = (each for each in verb.parameters if each.name not in given)
             given |= {each.name: each.arg.otherwise(project.context) for each in missing if each.arg.otherwise}
             try:
-                result = verb.perform(self._service(project.context), given, cwd=Path.cwd(), on_progress=on_progress)
+                result = verb.perform(self._service(project.context), given, **offered)
             except Refused as refusal:
                 if not refusal.details:
                     refusal.add_note(f"Cannot {verb.name} {given.get('id', '')}".rstrip())

@@ -56,11 +56,12 @@ def migrate_execution(to: str | None, model_profile: str | None, rollback: str |
 def prune() -> None:
     """Free the file contents and test results that ended work no longer needs.
 
-    Open tasks keep everything, and the diff of an ended task stays as it is.
+    Open tasks keep everything, and the diff of an ended task stays as it is. An ended run's worktree and branch
+    are removed once all that they hold is merged.
     """
     with Project.open() as project:
         pruned = pruning.prune(project)
-    show(pruned, f"Freed {pruned.freed_bytes:,} bytes.")
+    show(pruned, "\n".join([f"Freed {pruned.freed_bytes:,} bytes.", *(f"Removed {path}" for path in pruned.worktrees)]))
 
 
 def _describe_project(view: ProjectView) -> str:

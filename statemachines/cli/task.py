@@ -62,6 +62,32 @@ def _task(view: TaskView) -> str:
     return "\n\n".join([head, *(f"{title}\n{body}" for title, body in sections.items() if body)])
 
 
+def _run(view: TaskView) -> str:
+    assert view.run
+    run, spent = view.run, view.run.spent
+    review = next((dispatch.review for dispatch in reversed(view.dispatches) if dispatch.review), None)
+    cost = spent.cost_usd.known
+    money = "cost unknown" if cost is None else f"{'at least ' * (spent.cost_usd.total is None)}${cost:,.2f}"
+    tokens = [f"{spent.tokens.known:,.0f} tokens"] if spent.tokens.known else []
+    facts = [
+        ("Branch", view.branch),
+        ("Checkout", view.checkout),
+        ("Commit", view.commit and view.commit[:12]),
+        *(("Check", f"{job.name}: {job.status}" + (f" ({job.tests})" if job.tests else "")) for job in view.checks),
+        *(("Tolerated", f"{listing(t.tests)} in {t.check}: {t.reason}") for t in view.tolerated),
+        ("Review", review and f"{review.verdict}, by {run.reviewer}"),
+        *(("Finding", f"{f.severity} {f.status}: {f.description}") for f in (review.findings if review else ())),
+        *(("Flag", f"{f.subject} {f.meaning}: {f.answer or 'unanswered'}") for f in view.flags),
+        ("Flags", not view.flags and view.commit and "none"),
+        *(("Note", note) for note in view.notes),
+        ("Spent", "; ".join([money, *tokens, view.budget.summary])),
+    ]
+    ending = [f"Once this is seen to, go on with: {view.next[-1]}"] if view.waiting and view.next else []
+    ending += [f"To merge it: {command}" for command in view.next if view.commit]
+    head = f"Task {view.id} is {view.state}\n{columns(row for row in facts if row[1])}"
+    return "\n\n".join(filter(None, [head, run.changes, *ending]))
+
+
 def _summaries(tasks: Sequence[TaskSummary]) -> str:
     rows = columns((t.id, t.state, t.risk, t.objective[:80]) for t in tasks)
     return rows or 'No tasks. Start one: statemachines task start "OBJECTIVE" --write PATH'
@@ -137,6 +163,7 @@ TEXTS: Texts = {
     Binding: lambda view: f"Session {view.session} is bound to {view.id}.",
     Packet: lambda packet: "\n".join([packet.path, *packet.notes]),
     Evidence: lambda file: codec.dumps(documents.dump(file)).decode(),
+    "run": _run,
     "report": lambda file: str(file.path),
     "tasks": _summaries,
     "prompt": str.rstrip,

@@ -36,6 +36,10 @@ Document: TypeAlias = Mapping[str, Any]
 """A JSON object in the protocol's spelling."""
 Progress: TypeAlias = Callable[[str, float, str], None]
 """Called now and then with a check's name, the seconds that it has run, and the last line of its log."""
+OnStep: TypeAlias = Callable[[str], object]
+"""Takes a line on what has just happened."""
+OnQuestion: TypeAlias = Callable[[Sequence[Reason]], bool]
+"""Puts a stop to a person, and says whether they have done something about it."""
 
 
 class Caller(Enum):

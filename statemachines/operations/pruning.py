@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from statemachines.operations.project import Project
+from statemachines.operations.running.worktrees import remove_merged
 from statemachines.operations.tasks import changes
 from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.tasks.machines.dispatch import DISPATCH
@@ -13,6 +14,8 @@ from statemachines.workspace.results import ResultStore
 
 class Pruned(NamedTuple):
     freed_bytes: int
+    worktrees: tuple[str, ...] = ()
+    """Those of ended runs that were removed, since their work is merged."""
 
 
 def prune(project: Project) -> Pruned:
@@ -20,7 +23,8 @@ def prune(project: Project) -> Pruned:
     whole = (snapshot for opened in _open_tasks(project) for snapshot in _named_by(opened) if snapshot)
     freed = project.workspace.snapshots.prune(whole, _changes(project))
     results = {trial.results for opened in _open_tasks(project) for trial in opened.task.trials if trial.results}
-    return Pruned(freed + ResultStore(project.workspace.state_dir).prune(results))
+    freed += ResultStore(project.workspace.state_dir).prune(results)
+    return Pruned(freed, tuple(remove_merged(project.context)))
 
 
 def _open_tasks(project: Project) -> Iterator[OpenedTask]:

@@ -21,6 +21,10 @@ def advance(task: str) -> Command:
     return task_command(task, "advance")
 
 
+def run(task: str) -> Command:
+    return task_command(task, "run")
+
+
 def reserve(task: str, *arguments: object) -> Command:
     return task_command(task, "reserve", *arguments)
 

@@ -10,6 +10,7 @@ from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.tasks.machines.budget import BUDGET
 from statemachines.tasks.machines.dispatch import DISPATCH
 from statemachines.tasks.machines.job import JOB
+from statemachines.tasks.machines.run import RUN
 from statemachines.tasks.machines.session import SESSION
 from statemachines.tasks.task.table import TASK
 from statemachines.tasks.workflow.table import NEXT
@@ -22,6 +23,7 @@ MACHINES: tuple[Lifecycle[Any, Any, Any], ...] = (
     CHECKOUT,
     JOB,
     SESSION,
+    RUN,
     AUTHORSHIP,
     CUSTODY,
     TOLERANCE,

@@ -114,7 +114,7 @@ class _Job:
 @contextmanager
 def prepare(folder: Path, spec: JobSpec, workspace: Workspace) -> Iterator[PreparedJob]:
     """The job reads as running from here on. Record it, then `start` it: otherwise it ends as not started."""
-    _require_posix()
+    require_posix()
     folder = folder.absolute()
     marker = f"STATEMACHINES_JOB_{os.urandom(8).hex()}"
     folder.mkdir(parents=True, exist_ok=True)
@@ -142,7 +142,7 @@ def prepare(folder: Path, spec: JobSpec, workspace: Workspace) -> Iterator[Prepa
             raise
 
 
-def _require_posix() -> None:
+def require_posix() -> None:
     """Checks run on a POSIX system."""
     if sys.platform == "win32":
         raise Unavailable(Reason("platform-unsupported", "checks cannot run on Windows itself", "use WSL"))

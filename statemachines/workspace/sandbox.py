@@ -44,12 +44,16 @@ class Sandbox(NamedTuple):
         return [*self.enter(rights), "/usr/bin/env", *unset, *changed, *command]
 
 
-def variables_within(checkout: Path, temporary: Path, rights: Rights) -> dict[str, str]:
+def caches_within(checkout: Path) -> dict[str, str]:
     """Tools that cannot run without writing a cache get one that the sandbox lets them write."""
     caches = checkout / _CACHES
     if not os.path.lexists(caches):
         evidence.write(caches / ".gitignore", "*\n", durable=False)
-    variables = {"TMPDIR": str(temporary), **{name: str(caches / tool) for name, tool in _CACHE_OF.items()}}
+    return {name: str(caches / tool) for name, tool in _CACHE_OF.items()}
+
+
+def variables_within(checkout: Path, temporary: Path, rights: Rights) -> dict[str, str]:
+    variables = {"TMPDIR": str(temporary), **caches_within(checkout)}
     if not rights.network:
         variables |= {"UV_OFFLINE": "1", **({"UV_NO_SYNC": "1"} if os.path.isdir(checkout / ".venv") else {})}
     return variables

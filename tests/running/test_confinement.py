@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from statemachines import Project
-from statemachines.adapter.agents import Assignment, Rights, Roster, ask, assessment_in, verdict_schema
+from statemachines.adapter.agents import Assignment, Roster, ask, assessment_in, verdict_schema
 from statemachines.workspace import jobs
 from tests.running.clients import Fail, Shell, Write
 
@@ -58,7 +58,7 @@ def turn(workspace, name, **asked):
 @BOTH
 @pytest.mark.parametrize("network", [False, True])
 def test_a_check_writes_only_the_checkout_and_has_the_network_only_if_allowed(workspace, repo, probe, name, network):
-    sandbox = Roster(workspace).sandbox(name, Rights(network=network))
+    sandbox = Roster(workspace).sandbox(name, network)
     result = jobs.run(workspace.folder / "evidence/job", jobs.JobSpec(probe, repo, 60_000, sandbox=sandbox), workspace)
     assert result.exit_code == 0, result.log.read_text()
     assert reached(repo) == ["inside", *["connected"] * network]

@@ -34,19 +34,19 @@ class Roster:
         provided: Agent = self._provided[name].load()
         return provided
 
-    def rights(self, name: str) -> Rights:
+    def rights(self, name: str, network: bool = False) -> Rights:
         settings = self.settings(name)
         folders = (Path(os.path.realpath(self._root / os.path.expanduser(folder))) for folder in settings.writable)
-        return Rights(tuple(folders), settings.network)
+        return Rights(tuple(folders), network or settings.network)
 
-    def sandbox(self, name: str, rights: Rights | None = None) -> Sandbox | None:
+    def sandbox(self, name: str, network: bool = False) -> Sandbox | None:
         """Where the checks of this agent's work run. If its own sandbox is not on this machine, another's will do."""
         if (own := self.agent(name).sandbox) is None:
             return None
         faults = []
         for find in self._sandboxes(own):
             if not isinstance(found := find(), Reason):
-                return Sandbox(found, rights or self.rights(name))
+                return Sandbox(found, self.rights(name, network))
             faults.append(found)
         raise Unavailable(faults[0])
 

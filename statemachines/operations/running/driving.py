@@ -127,7 +127,8 @@ class Driver:
                 options = reservations.Options(None, None, brief.write, ())
                 reservations.reserve(context, run.id, None, options, None, on_progress)
             view = advancing.advance(context, run.id, on_progress)
-        self._watcher.say(*(step[:1].upper() + step[1:] for step in view.steps))
+        for step in view.steps:
+            self._watcher.say(step[:1].upper() + step[1:])
         return view
 
     def _would_try_again(self) -> bool:

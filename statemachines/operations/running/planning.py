@@ -52,7 +52,6 @@ def run_for(context: Context, asked: Asked) -> tuple[str, bool]:
 
 def amend(context: Context, run: Run, asked: Asked) -> None:
     """Agents can be changed at any time, and the rest until the task has begun."""
-    require(_is_on_this_host(context, run))
     task, brief = context.journal.find(TASK, run.id), _brief(context, run.brief, asked)
     if (task and brief != run.brief) or brief.objective != run.brief.objective or (asked.here and run.worktree):
         raise Refused(_taken(run.id))
@@ -125,7 +124,7 @@ def _taken(id: str) -> Reason:
     return Reason.mended_by("already-exists", f"{id} is taken, by work on other terms", *way)
 
 
-def _is_on_this_host(context: Context, run: Run) -> Iterator[Reason]:
+def require_this_host(context: Context, run: Run) -> None:
     """A run goes on where it began, since only there can its worker be seen to have stopped."""
     if run.host != host_name() and not context.workspace.holds_its_journal:
-        yield Reason("run-elsewhere", f"{run.id} runs on {run.host}", "resume it there")
+        raise Refused(Reason("run-elsewhere", f"{run.id} runs on {run.host}", "resume it there"))

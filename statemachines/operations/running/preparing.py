@@ -31,7 +31,7 @@ def place(workspace: Workspace, run: Run, worktree: Worktree, watcher: Watcher) 
     """Git can make the worktree."""
     folder = _afresh(workspace, run, "worktree")
     with folders.in_turn(workspace):
-        step = Step(worktrees.commands_to_make(workspace.root, worktree), workspace.root)
+        step = Step(worktrees.command_to_make(workspace.root, worktree), workspace.root)
         if fault := _perform(step, folder, watcher):
             raise Unavailable(Reason("worktree-failed", fault, "mend what git objects to"))
     if not Path(run.checkout).is_dir():

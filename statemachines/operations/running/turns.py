@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from collections import deque
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -47,8 +48,8 @@ class Turns:
         dispatch = self._context.journal.get(DISPATCH, launch.dispatch).data
         crew, opened = self._run.crew, open_task(self._context, dispatch.task)[1]
         name = crew.worker if dispatch.kind is Kind.IMPLEMENTATION else crew.reviewer
-        doing = [""]
-        assignment = evolve(self._assignment(opened, dispatch, launch, name), show=lambda text: doing.insert(0, text))
+        doing = deque([""], maxlen=1)
+        assignment = evolve(self._assignment(opened, dispatch, launch, name), show=doing.append)
         tick, deadline = self._watcher.ticker(name, lambda: doing[0]), running.deadline_ms(opened.reader, opened.task)
 
         def each_tick(seconds: float) -> None:

@@ -1,15 +1,9 @@
 """How a run's caller follows it, and is asked."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable
+from typing import NamedTuple
 
-from statemachines.kernel.errors import Reason
-from statemachines.operations.declaration import Progress
-
-OnStep: TypeAlias = Callable[[str], object]
-"""Takes a line on what has just happened."""
-OnQuestion: TypeAlias = Callable[[Sequence[Reason]], bool]
-"""Puts a stop to a person, and says whether they have done something about it."""
+from statemachines.operations.declaration import OnQuestion, OnStep, Progress
 
 
 class Watcher(NamedTuple):
@@ -17,9 +11,8 @@ class Watcher(NamedTuple):
     on_step: OnStep | None = None
     on_question: OnQuestion | None = None
 
-    def say(self, *lines: str) -> None:
-        for line in lines if self.on_step else ():
-            assert self.on_step
+    def say(self, line: str) -> None:
+        if self.on_step:
             self.on_step(line)
 
     def ticker(self, who: str, doing: Callable[[], str]) -> Callable[[float], None]:

@@ -50,7 +50,7 @@ def _shelf(repository: Repository) -> Path:
     return state / "statemachines" / f"{main.name}-{codec.digest(ascii(main))[:8]}"
 
 
-def commands_to_make(root: Path, worktree: Worktree) -> tuple[str, ...]:
+def command_to_make(root: Path, worktree: Worktree) -> tuple[str, ...]:
     """Clears away what an attempt that was killed has left. No agent has been there yet."""
     if os.path.lexists(worktree.path):
         shutil.rmtree(worktree.path)

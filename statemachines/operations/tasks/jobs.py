@@ -14,7 +14,7 @@ from statemachines.kernel.errors import require
 from statemachines.kernel.ledger import Ledger, Reader, Rehearsal
 from statemachines.operations.cancellation import stop_if_cancelled
 from statemachines.operations.declaration import Progress
-from statemachines.operations.tasks import tallies
+from statemachines.operations.tasks import confining, tallies
 from statemachines.operations.tasks.gathering import environment_digest
 from statemachines.operations.tasks.opened import (
     OpenedTask,
@@ -88,6 +88,7 @@ def launch(
         afterwards=record if unattended else (),
         check=task.contract.settings_of(job.check),
         copy_of=job.snapshot if scratch else None,
+        sandbox=confining.sandbox_of(opened),
         tolerating=bool(tallies.may_fail(opened, job.check)),
     )
     opened.keep_untracked()

@@ -35,12 +35,27 @@ def launch_of(context: Context, opened: OpenedTask, dispatch: str, facts: Facts 
     return Launch(dispatch, reserved.agent, text, opened.task.contract.route)
 
 
-def _prompt(opened: OpenedTask, dispatch: Dispatch, earlier: Sequence[Dispatch], facts: Facts) -> str:
+def for_an_answer(context: Context, opened: OpenedTask, dispatch: Dispatch) -> str:
+    """The prompt for an agent that writes no handoff file. A reviewer is given the schema of its answer."""
+    task = opened.task
+    earlier = [context.journal.get(DISPATCH, a.id).data for a in task.attempts if a.id != dispatch.id]
+    ending = ["Give your verdict as the structured answer that is asked of you.", *_review_rules(task)]
+    if dispatch.kind is not Kind.REVIEW:
+        ending = [
+            "Your last message is your handoff: say what you did, what you checked and what remains.",
+            "If you could not finish, begin it with the line `Status: PARTIAL`.",
+            "If the work needs a path that is not yours, give it the line `Needs: PATH`.",
+            "The checks are run and the work is committed for you. Start no other workers.",
+        ]
+    return "\n".join([*_briefing(opened, dispatch, earlier, facts_of(opened)), *ending]) + "\n"
+
+
+def _briefing(opened: OpenedTask, dispatch: Dispatch, earlier: Sequence[Dispatch], facts: Facts) -> list[str]:
     task = opened.task
     own_part = (
         _review(opened, dispatch, earlier, facts) if dispatch.kind is Kind.REVIEW else _work(opened, dispatch, facts)
     )
-    lines = [
+    return [
         f"[NCCGS-DISPATCH:{dispatch.id}]",
         f"You are {dispatch.agent}, on task {task.id} in {_quoted(opened.checkout)}.",
         *(_flags(task) if dispatch.kind is Kind.REVIEW else ()),
@@ -51,6 +66,13 @@ def _prompt(opened: OpenedTask, dispatch: Dispatch, earlier: Sequence[Dispatch],
         *_section("Also read", (_quoted(opened.locate(file.path)) for file in dispatch.cited)),
         "",
         "## Handoff",
+    ]
+
+
+def _prompt(opened: OpenedTask, dispatch: Dispatch, earlier: Sequence[Dispatch], facts: Facts) -> str:
+    task = opened.task
+    lines = [
+        *_briefing(opened, dispatch, earlier, facts),
         f"Write your handoff in Markdown to {_quoted(opened.locate(dispatch.handoff_path))}.",
         "Give it the line `Status: PARTIAL` while you work, and make that `Status: COMPLETE` once you have finished.",
         "Say what you did, what you checked and what remains. Start no other workers, and do not move the task.",
@@ -163,6 +185,10 @@ def _review_block(task: Task, dispatch: Dispatch) -> Iterator[str]:
     }
     yield from ("End it with exactly one block like this, keeping the first four values:", "")
     yield from ("```nccgs-review", json.dumps(block, indent=2, ensure_ascii=False), "```", "")
+    yield from _review_rules(task)
+
+
+def _review_rules(task: Task) -> Iterator[str]:
     yield "- verdict: PASS, CHANGES_REQUIRED or BLOCKED. A finished review is COMPLETE whatever its verdict."
     yield (
         '- Each finding: {"severity": BLOCKER|HIGH|MEDIUM|LOW|INFO, "status": OPEN|RESOLVED|ACCEPTED, "description"}, '

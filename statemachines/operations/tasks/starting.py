@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections.abc import Iterator
 from itertools import count
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from statemachines.operations.tasks.views import TaskView
 from statemachines.tasks.commands import stepping
 from statemachines.tasks.documents.requests import Request
 from statemachines.tasks.facts import Facts
+from statemachines.tasks.machines.run import RUN
 from statemachines.tasks.task import checking
 from statemachines.tasks.task.reserving import outside_source
 from statemachines.tasks.task.table import TASK
@@ -35,6 +37,7 @@ class Wish(NamedTuple):
     fast: bool
     parent: str | None
     checkout: str | os.PathLike[str] | None
+    max_cost_usd: float | None = None
 
 
 def start(context: Context, id: str | None, wish: Wish, on_progress: Progress | None) -> TaskView:
@@ -50,6 +53,7 @@ def start(context: Context, id: str | None, wish: Wish, on_progress: Progress | 
         "schemaVersion": 1,
         "objective": objective,
         "mode": "implement",
+        **({"limits": {"maxCostUsd": wish.max_cost_usd}} if wish.max_cost_usd else {}),
         **({"readiness": "ready", "scope": "local", "target": "fix"} if wish.fast else {}),
         **(
             {"requiredChecks": required}
@@ -89,7 +93,10 @@ def _create_and_reserve(
 
 
 def _unused_id(context: Context, objective: str) -> str:
+    return next(id for id in ids_for(objective) if not any(context.journal.find(each, id) for each in (TASK, RUN)))
+
+
+def ids_for(objective: str) -> Iterator[str]:
     plain = unicodedata.normalize("NFKD", objective).encode("ascii", "ignore").decode().lower()
     stem = "-".join(re.findall("[a-z0-9]{1,12}", plain)[:4]) or "task"
-    candidates = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
-    return next(id for id in candidates if context.journal.find(TASK, id) is None)
+    return (stem if number == 1 else f"{stem}-{number}" for number in count(1))

@@ -5,6 +5,7 @@ from statemachines.evidence.authorship import Change
 from statemachines.evidence.comparison import EVERYTHING, EXIT, Before, Comparison, Observed, compare, updated
 from statemachines.evidence.tally import Tally
 from statemachines.evidence.trial import Trial
+from statemachines.operations.tasks.confining import confinement_of
 from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.tasks.events import Recount
 from statemachines.tasks.runs import Stand
@@ -15,7 +16,7 @@ FOR_ONE_TASK = {EXIT, EVERYTHING}
 
 
 def trials_of(opened: OpenedTask) -> Trials:
-    return Trials(opened.workspace, opened.checkout, opened.task.not_source)
+    return Trials(opened.workspace, opened.checkout, opened.task.not_source, confinement_of(opened))
 
 
 def before_of(opened: OpenedTask, check: str) -> Before | None:

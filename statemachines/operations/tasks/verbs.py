@@ -14,6 +14,8 @@ from statemachines.operations.declaration import (
     Document,
     Form,
     M,
+    OnQuestion,
+    OnStep,
     Progress,
     Service,
     Why,
@@ -41,6 +43,7 @@ from statemachines.tasks.vocabulary import Kind, Outcome, Purpose
 from statemachines.workspace.paths import paths_from
 
 if TYPE_CHECKING:
+    from statemachines.operations.running import driving, planning, watching
     from statemachines.operations.tasks import (
         advancing,
         contracts,
@@ -59,8 +62,9 @@ if TYPE_CHECKING:
 else:
     _WORK = "advancing contracts decisions overrides reading reservations sessions stages starting verifying"
     globals().update(deferred(__package__, _WORK))
+    globals().update(deferred("statemachines.operations.running", "driving planning watching"))
 
-READER, AGENT, _, PERSON = Caller
+READER, AGENT, HOST, PERSON = Caller
 
 Id = Annotated[str, Arg("TASK", "The task.")]
 JobId = Annotated[str, Arg("ID", "The job, as `verify` printed it.")]
@@ -76,9 +80,48 @@ StageName = Literal["implementation", "analysis", "review", "report", "acceptanc
 class Tasks(Service[M]):
     """Take a task from INIT to DONE.
 
-    A bug fix is: start, worker, advance, reviewer, advance. The other verbs are the steps that those two compose.
+    `run` does it all. If you launch the agents yourself, a bug fix is: start, worker, advance, reviewer, advance.
+    The other verbs are the steps that those compose.
     Verbs marked (operator) refuse to run in an agent's session.
     """
+
+    @verb(HOST, unmet=lambda view: view.waiting)
+    def run(
+        self,
+        objective: Annotated[Text | None, Arg("[OBJECTIVE]", "What must become true.", Form.POSITIONAL)] = None,
+        write: Annotated[
+            Sequence[str | Path],
+            Arg("PATH...", "What may change. Default: the whole checkout.", Form.PATHS, takes=Sequence[Text]),
+        ] = (),
+        *,
+        worker: Annotated[Name | None, Arg("AGENT", "Default: the first that is installed.")] = None,
+        reviewer: Annotated[Name | None, Arg("AGENT", "Default: another than the worker, if there is one.")] = None,
+        id: Annotated[Name | None, Arg("TASK", "The run to resume, or a name for a new one.")] = None,
+        here: Annotated[bool, Arg(help="Work and commit in this checkout, not in a new worktree.")] = False,
+        network: Annotated[bool, Arg(help="Let a sandboxed worker's commands and checks use the network.")] = False,
+        max_cost_usd: Annotated[
+            float | None, Arg("USD", "Stop at this cost.", takes=Annotated[float, between(0.0001, 10**9)] | None)
+        ] = None,
+        checks: Annotated[
+            Sequence[Name], Arg("NAME", "A check that must pass, besides the project's.", flag="--check")
+        ] = (),
+        fast: Annotated[bool, Arg(help="It is a ready, local fix: less effort and a smaller budget.")] = False,
+        cwd: Path | None = None,
+        on_progress: Progress | None = None,
+        on_step: OnStep | None = None,
+        on_question: OnQuestion | None = None,
+    ) -> TaskView:
+        """Drive the agents from an objective to a proven commit, on a branch of its own.
+
+        An AGENT is one that an adapter provides, or a command under `agents` in project.json. If the run stops for a
+        person, `waiting` says why. However it ended, the same id resumes it.
+
+        \b
+        statemachines task run "Count the first price"
+        """
+        paths = paths_from(cwd, write)
+        asked = planning.Asked(id, objective, paths, tuple(checks), fast, max_cost_usd, worker, reviewer, network, here)
+        return driving.run(self._context, asked, watching.Watcher(on_progress, on_step, on_question))
 
     @verb(
         AGENT,

@@ -138,6 +138,10 @@ class TaskView(NamedTuple):
     launch: Launch | None = None
     steps: tuple[str, ...] = ()
     """What this call of `advance` did."""
+    branch: str | None = None
+    commit: str | None = None
+    run: "RunView | None" = None
+    """These three are given by `run` alone."""
 
 
 class TaskSummary(NamedTuple):
@@ -170,6 +174,14 @@ class Telemetry(NamedTuple):
     started: int
     requested: Route
     observed_models: tuple[str, ...]
+
+
+class RunView(NamedTuple):
+    worker: str
+    reviewer: str
+    changes: str
+    """The commit's files, as `git show --stat` lists them."""
+    spent: Telemetry
 
 
 class Diff(NamedTuple):

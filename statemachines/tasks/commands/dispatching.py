@@ -121,6 +121,13 @@ def identify(ledger: Ledger, task_id: str, id: str, event: dispatch.Identify) ->
         _move(ledger, id, event)
 
 
+def withdraw(ledger: Ledger, id: str, reason: str, settings: Mapping[str, Fingerprints]) -> None:
+    current = ledger.send(DISPATCH, id, dispatch.Withdraw(reason)).data
+    ledger.send(TASK, current.task, events.Track(id, dispatch.RESERVED))
+    for checkout, now in settings.items():
+        custody.tell(ledger, checkout, custody.Leave(custody.Worker(id, current.task), now))
+
+
 def settle(
     ledger: Ledger, task_id: str, id: str, ending: dispatch.Ending, settings: Mapping[str, Fingerprints] | None = None
 ) -> None:

@@ -112,6 +112,13 @@ class Finish:
 
 
 @frozen
+class Withdraw:
+    """Its worker did nothing at all, as when a client is at its usage limit. It can be claimed again."""
+
+    reason: str
+
+
+@frozen
 class Reject:
     reason: str
 
@@ -191,6 +198,10 @@ def note_claim(dispatch: Dispatch, event: Claim) -> Dispatch:
     return evolve(dispatch, session=event.session, tool_use=event.tool_use)
 
 
+def forget_claim(dispatch: Dispatch, event: Withdraw) -> Dispatch:
+    return evolve(dispatch, session=None, tool_use=None, agent_id=None)
+
+
 def note_worker(dispatch: Dispatch, event: Identify) -> Dispatch:
     return evolve(dispatch, agent_id=event.agent_id, usage=Usage(effort=event.effort))
 
@@ -235,10 +246,11 @@ AfterWork = Finish | Fail | Reconcile
 Ending = AfterWork | Reject | Cancel
 
 # fmt: off
-DISPATCH = Lifecycle[DispatchState, Dispatch, Claim | Identify | Ending](
+DISPATCH = Lifecycle[DispatchState, Dispatch, Claim | Identify | Withdraw | Ending](
     "dispatch", Dispatch, initial=RESERVED, final=[COMPLETED, FAILED, CANCELLED], transitions=[
         on(Claim,    RESERVED, CLAIMED,   guards=[role_matches], apply=note_claim),
         on(Identify, CLAIMED,  None,      guards=[same_worker], apply=note_worker),
+        on(Withdraw, CLAIMED,  RESERVED,  apply=forget_claim),
         on(Finish,   CLAIMED,  COMPLETED, guards=[same_worker, ran_to_the_end, handoff_complete], apply=pin_handoff),
         on(Finish,   CLAIMED,  FAILED,    guards=[same_worker], apply=note_incomplete),
         on(Fail,     CLAIMED,  FAILED,    apply=note_failure),

@@ -1,0 +1,106 @@
+"""A run that is stopped, or killed, at any moment."""
+
+import asyncio
+import json
+import os
+import signal
+from itertools import count
+
+import pytest
+
+from statemachines import AsyncProject, Refused
+from statemachines.cli.main import run
+from statemachines.journal.journal import Journal
+from tests.running.shop import AGENTS, FIX, OBJECTIVE, PASS, POLISHED, THE_LONG_WAY, have_ended
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_stops_the_worker_and_all_that_it_started(shop, how):
+    shop.script(worker=["hang()", FIX])
+    with shop.launch(OBJECTIVE, "--id", "fix", *AGENTS, "--json") as process:
+        worker = shop.hanging()
+        with pytest.raises(Refused, match="run-busy"):
+            shop.run(None)
+        assert not have_ended(worker)
+        process.send_signal(how)
+        assert json.loads(process.communicate()[0])["reasons"][0]["code"] == "interrupted"
+    assert (process.returncode, have_ended(worker), shop.states()) == (130, True, ["FAILED"])
+    assert shop.run(None).commit
+
+
+def test_cancelling_the_coroutine_stops_the_worker(shop):
+    shop.script(worker=["hang()"])
+
+    async def main():
+        async with AsyncProject.open(shop.root) as project:
+            running = asyncio.create_task(project.tasks.run(OBJECTIVE, id="fix", worker="worker", reviewer="reviewer"))
+            worker = await asyncio.to_thread(shop.hanging)
+            running.cancel()
+            await asyncio.to_thread(until, lambda: shop.states() == ["FAILED"])
+            return worker
+
+    assert have_ended(asyncio.run(main()))
+
+
+@pytest.mark.parametrize(
+    ("moves", "calls"),
+    [
+        ({"worker": ["hang()", FIX]}, (2, 1)),
+        ({"worker": [f"{FIX}; hang()"]}, (1, 1)),
+        ({"reviewer": ["hang()", PASS]}, (1, 2)),
+    ],
+)
+def test_after_a_kill_the_old_agent_is_ended_first_and_finished_work_is_kept(shop, moves, calls):
+    shop.script(**moves)
+    with shop.launch() as process:
+        agent = shop.hanging()
+        process.kill()
+    assert not have_ended(agent)
+    at_each_step = []
+    assert shop.run(None, on_step=lambda _: at_each_step.append(have_ended(agent))).commit
+    assert all(at_each_step)
+    assert (len(shop.calls("worker")), len(shop.calls("reviewer"))) == calls
+
+
+def test_a_set_up_that_outlives_a_kill_is_ended(shop):
+    agent = json.loads((shop.root / ".statemachines/project.json").read_text())["agents"]["worker"]["command"]
+    shop.script(setup=["hang()"])
+    shop.configure(setup=["sh", "-c", """echo 'handoff in Markdown to "x"' | "$@" """, "sh", *agent[:-1], "setup"])
+    with shop.launch() as process:
+        set_up = shop.hanging()
+        process.kill()
+    shop.configure(setup=[])
+    assert shop.run(None).commit
+    assert have_ended(set_up)
+
+
+def test_a_deadline_stops_the_worker(shop, monkeypatch):
+    shop.script(worker=["hang()"])
+    intake = {"schemaVersion": 1, "objective": OBJECTIVE, "mode": "implement", "limits": {"maxDurationMs": 600_000}}
+    shop.project.tasks.init("fix", intake)
+    monkeypatch.setattr("statemachines.operations.running.turns.now_ms", lambda: 10**15 * (shop.folder / "hanging").exists())
+    assert "deadline" in shop.run(None).waiting[0].message
+    assert have_ended(shop.hanging_ids())
+
+
+def killed_at_a_commit(words, *, before):
+    """The command's exit code, or None if it was killed: just after its first new commit, or just before its second."""
+    if (child := os.fork()) == 0:
+        commits, atomically = count(1), Journal.atomically
+
+        def mortal(journal, command, *more, **options):
+            def last_moment(ledger):
+                result = command(ledger)
+                if before and next(commits) == 2:
+                    os.kill(os.getpid(), signal.SIGKILL)
+                return result
+
+            result = atomically(journal, last_moment, *more, **options)
+            if not before:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return result
+
+        Journal.atomically = mortal
+        os._exit(run(words))
+    status = os.waitpid(child, 0)[1]
+    return None if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
