@@ -71,6 +71,8 @@ class JobSpec:
     copy_of: str | None = None
     """A snapshot to run on, in a scratch copy, in place of the checkout as it is."""
     sandbox: Sandbox | None = None
+    original: Path | None = None
+    """What `checkout` is itself a scratch copy of, and borrows its tools from."""
     tolerating: bool = False
     """Some failures are tolerated, so the runners exit with 0 for failed tests, and the rest of the check runs."""
 
@@ -156,7 +158,7 @@ def _order(folder: Path, spec: JobSpec, job: _Job, workspace: Workspace) -> Orde
         snapshots.restore(spec.copy_of, checkout, original)
     drop_stale_bytecode(checkout)
     cwd, in_place = checkout / plain(check.cwd or "."), spec.copy_of is None and checkout.is_dir()
-    environment = {**check_environment(checkout, check, original if spec.copy_of else None), job.marker: "1"}
+    environment = {**check_environment(checkout, check, original if spec.copy_of else spec.original), job.marker: "1"}
     (folder / REPORTS).mkdir()
     launch = instrument(spec.command, checkout, cwd, environment, check.junit, folder / REPORTS, spec.tolerating)
     return Order(

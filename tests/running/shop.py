@@ -1,6 +1,7 @@
 """A repository whose total skips the first price, with two scripted commands as its agents."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -56,7 +57,14 @@ class Shop:
         return self.project.tasks.run(objective, **{"id": "fix", "worker": "worker", "reviewer": "reviewer"} | options)
 
     def launch(self, *words, **options):
-        command = [sys.executable, "-m", "statemachines", "task", "run", *(words or (OBJECTIVE, "--id", "fix", *AGENTS))]
+        command = [
+            sys.executable,
+            "-m",
+            "statemachines",
+            "task",
+            "run",
+            *(words or (OBJECTIVE, "--id", "fix", *AGENTS)),
+        ]
         return subprocess.Popen(command, **{"cwd": self.root, "stdout": subprocess.PIPE, "text": True} | options)
 
     def hanging(self):
@@ -78,3 +86,18 @@ def until(condition):
 
 def have_ended(processes):
     return not any(process.is_running() and process.status() != psutil.STATUS_ZOMBIE for process in processes)
+
+
+def killed_at_each_commit(project, when, *words):
+    """Run the task `fix` to its end, in processes that each die one commit further on. Gives how many did."""
+    mortal = Path(__file__).parents[1] / "codex/mortal.py"
+    for kills in range(100):
+        dispatches = project.tasks.dispatch_status("fix") if project.tasks.list() else ()
+        # A claim whose agent never started is withdrawn and made again, which is no progress.
+        nth = 2 if when == "before" else 3 if dispatches and dispatches[-1].state == "CLAIMED" else 1
+        command = [sys.executable, "-P", mortal, when, str(nth), "task", "run", "--id", "fix", *words]
+        ran = subprocess.run(command, cwd=project.workspace.root, capture_output=True, text=True)
+        if ran.returncode != -signal.SIGKILL:
+            assert ran.returncode == 0, ran.stdout + ran.stderr
+            return kills
+    raise AssertionError("it makes no progress")

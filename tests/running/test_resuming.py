@@ -2,16 +2,23 @@
 
 import asyncio
 import json
-import os
 import signal
-from itertools import count
 
+import psutil
 import pytest
 
 from statemachines import AsyncProject, Refused
-from statemachines.cli.main import run
-from statemachines.journal.journal import Journal
-from tests.running.shop import AGENTS, FIX, OBJECTIVE, PASS, POLISHED, THE_LONG_WAY, have_ended
+from tests.running.shop import (
+    AGENTS,
+    FIX,
+    OBJECTIVE,
+    PASS,
+    POLISHED,
+    THE_LONG_WAY,
+    have_ended,
+    killed_at_each_commit,
+    until,
+)
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
@@ -78,29 +85,19 @@ def test_a_deadline_stops_the_worker(shop, monkeypatch):
     shop.script(worker=["hang()"])
     intake = {"schemaVersion": 1, "objective": OBJECTIVE, "mode": "implement", "limits": {"maxDurationMs": 600_000}}
     shop.project.tasks.init("fix", intake)
-    monkeypatch.setattr("statemachines.operations.running.turns.now_ms", lambda: 10**15 * (shop.folder / "hanging").exists())
+    monkeypatch.setattr(
+        "statemachines.operations.running.turns.now_ms", lambda: 10**15 * (shop.folder / "hanging").exists()
+    )
     assert "deadline" in shop.run(None).waiting[0].message
-    assert have_ended(shop.hanging_ids())
+    assert not any(psutil.pid_exists(call["pid"]) for call in shop.calls("worker"))
 
 
-def killed_at_a_commit(words, *, before):
-    """The command's exit code, or None if it was killed: just after its first new commit, or just before its second."""
-    if (child := os.fork()) == 0:
-        commits, atomically = count(1), Journal.atomically
-
-        def mortal(journal, command, *more, **options):
-            def last_moment(ledger):
-                result = command(ledger)
-                if before and next(commits) == 2:
-                    os.kill(os.getpid(), signal.SIGKILL)
-                return result
-
-            result = atomically(journal, last_moment, *more, **options)
-            if not before:
-                os.kill(os.getpid(), signal.SIGKILL)
-            return result
-
-        Journal.atomically = mortal
-        os._exit(run(words))
-    status = os.waitpid(child, 0)[1]
-    return None if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_a_kill_at_each_journal_commit_repeats_nothing(shop, cli, when):
+    shop.script(**THE_LONG_WAY)
+    assert killed_at_each_commit(shop.project, when, OBJECTIVE, *AGENTS) > 25
+    view = shop.run(None)
+    assert (len(shop.calls("worker")), len(shop.calls("reviewer")), view.budget.spent) == (3, 2, 5)
+    assert shop.git("show", f"{view.branch}:total.py") == POLISHED.strip()
+    assert shop.git("rev-list", f"main..{view.branch}") == view.commit
+    assert cli("verify", view.commit).exit_code == cli("journal", "verify").exit_code == 0

@@ -151,7 +151,7 @@ class Driver:
 
     def _changes(self, run: Run) -> str:
         root = self._context.workspace.root
-        return run.commit and git.ask(root, "show", "--stat=100,70,30", "--format=", "--no-color", run.commit) or ""
+        return (run.commit and git.ask(root, "show", "--stat=100,70,30", "--format=", "--no-color", run.commit)) or ""
 
 
 def _asks_a_person(stop: Sequence[Reason]) -> bool:

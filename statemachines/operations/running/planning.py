@@ -1,6 +1,5 @@
 """A run's record: made for a new objective or for a task that is already there, or amended by whoever resumes it."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -100,7 +99,11 @@ def _adopt(context: Context, id: str, asked: Asked) -> str:
 
 def _brief(context: Context, known: Brief, asked: Asked) -> Brief:
     root = context.workspace.root
-    write = tuple(dict.fromkeys(inside(root, path) or f"../{path}" for path in documents.load(tuple[Text, ...], asked.write, "write")))
+    write = tuple(
+        dict.fromkeys(
+            inside(root, path) or f"../{path}" for path in documents.load(tuple[Text, ...], asked.write, "write")
+        )
+    )
     require(outside_source(write, str(root)))
     return Brief(
         objective=asked.objective or known.objective,

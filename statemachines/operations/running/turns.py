@@ -159,7 +159,13 @@ def _as_handoff(dispatch: Dispatch, answer: Answer) -> str | None:
 
 
 def _activity(dispatch: Dispatch) -> str:
-    return "reviewing" if dispatch.kind is Kind.REVIEW else "repairing" if dispatch.purpose is Purpose.REPAIR else "working"
+    return (
+        "reviewing"
+        if dispatch.kind is Kind.REVIEW
+        else "repairing"
+        if dispatch.purpose is Purpose.REPAIR
+        else "working"
+    )
 
 
 def _outcome(ended: DispatchView) -> str:
