@@ -78,7 +78,7 @@ class VerbCommand(Command):
         ]:
             raise InvalidInput.of(*(f"{each.name}: must be an object, not null" for each in empty))
         attended = attending.attended() if "on_question" in verb.signature.parameters else nullcontext({})
-        with Project.open() as project, progress() as on_progress, prints_aside(), attended as callbacks:
+        with Project.open() as project, progress() as on_progress, attended as callbacks, prints_aside():
             offered = {"cwd": Path.cwd(), "on_progress": on_progress, **callbacks}
             missing = (each for each in verb.parameters if each.name not in given)
             given |= {each.name: each.arg.otherwise(project.context) for each in missing if each.arg.otherwise}

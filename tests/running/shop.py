@@ -10,6 +10,8 @@ from pathlib import Path
 import psutil
 
 from statemachines import Project
+from statemachines.tasks.machines.dispatch import CLAIMED, DISPATCH
+from statemachines.tasks.machines.job import JOB, JobState
 
 OBJECTIVE = "Count the first price"
 BROKEN, WRONG, RIGHT = (f"def total(prices):\n    return sum({it})\n" for it in ("prices[1:]", "[]", "prices"))
@@ -21,6 +23,7 @@ THE_LONG_WAY = {
     "reviewer": [f"verdict('CHANGES_REQUIRED', findings=[{FINDING}])", PASS],
 }
 CHECK = [sys.executable, "-BS", "-c", "from total import total; assert total([1, 2]) == 3"]
+INTAKE = {"schemaVersion": 1, "objective": OBJECTIVE, "mode": "implement", "requiredChecks": ["tests"]}
 AGENTS = ["--worker", "worker", "--reviewer", "reviewer"]
 
 
@@ -91,10 +94,10 @@ def have_ended(processes):
 def killed_at_each_commit(project, when, *words):
     """Run the task `fix` to its end, in processes that each die one commit further on. Gives how many did."""
     mortal = Path(__file__).parents[1] / "codex/mortal.py"
-    for kills in range(100):
-        dispatches = project.tasks.dispatch_status("fix") if project.tasks.list() else ()
-        # A claim whose agent never started is withdrawn and made again, which is no progress.
-        nth = 2 if when == "before" else 3 if dispatches and dispatches[-1].state == "CLAIMED" else 1
+    for kills in range(60):
+        # A worker or a job that was recorded and never started takes two commits to be recorded again.
+        is_pending = project.journal.ids(DISPATCH, CLAIMED) or project.journal.ids(JOB, JobState.RUNNING)
+        nth = 2 if when == "before" else 3 if is_pending else 1
         command = [sys.executable, "-P", mortal, when, str(nth), "task", "run", "--id", "fix", *words]
         ran = subprocess.run(command, cwd=project.workspace.root, capture_output=True, text=True)
         if ran.returncode != -signal.SIGKILL:

@@ -11,6 +11,7 @@ from statemachines import AsyncProject, Refused
 from tests.running.shop import (
     AGENTS,
     FIX,
+    INTAKE,
     OBJECTIVE,
     PASS,
     POLISHED,
@@ -83,7 +84,7 @@ def test_a_set_up_that_outlives_a_kill_is_ended(shop):
 
 def test_a_deadline_stops_the_worker(shop, monkeypatch):
     shop.script(worker=["hang()"])
-    intake = {"schemaVersion": 1, "objective": OBJECTIVE, "mode": "implement", "limits": {"maxDurationMs": 600_000}}
+    intake = {**INTAKE, "limits": {"maxDurationMs": 600_000}}
     shop.project.tasks.init("fix", intake)
     monkeypatch.setattr(
         "statemachines.operations.running.turns.now_ms", lambda: 10**15 * (shop.folder / "hanging").exists()

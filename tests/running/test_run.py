@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from statemachines import InvalidInput, Refused, Unavailable
-from tests.running.shop import AGENTS, BROKEN, FIX, OBJECTIVE, PASS, POLISHED, RIGHT, THE_LONG_WAY, WRONG
+from tests.running.shop import AGENTS, BROKEN, FIX, INTAKE, OBJECTIVE, PASS, POLISHED, RIGHT, THE_LONG_WAY, WRONG
 
 
 def test_a_failed_check_and_a_requested_change_lead_to_a_verified_commit_beside_the_users_checkout(shop, cli):
@@ -56,7 +56,7 @@ def test_paths_are_typed_in_the_users_checkout_and_hold_in_the_worktree(shop):
 
 
 def test_a_task_that_was_started_by_hand_is_driven_where_it_is(shop):
-    shop.project.tasks.init("fix", {"schemaVersion": 1, "objective": OBJECTIVE, "mode": "implement"})
+    shop.project.tasks.init("fix", INTAKE)
     assert shop.run(None).commit == shop.git("rev-parse", "HEAD")
 
 
@@ -154,8 +154,9 @@ def test_a_review_that_changed_source_is_void_and_its_edit_does_not_ship(shop):
     assert [path.read_text() for path in shop.project.workspace.state_dir.glob("runs/fix/*/edits/new.py")] == ["x"]
 
 
-def test_a_worker_that_commits_its_work_still_ends_in_a_verified_commit(shop, cli):
-    shop.script(worker=[f"{FIX}; subprocess.run(['git', 'commit', '-qam', 'Mine'], check=True)"])
+@pytest.mark.parametrize("command", ["git commit -am Mine", "git checkout -b mine && git commit -am Mine"])
+def test_a_worker_that_commits_its_work_still_ends_in_a_verified_commit(shop, cli, command):
+    shop.script(worker=[f"{FIX}; subprocess.run({command!r}, shell=True, check=True)"])
     view = shop.run()
     assert (view.waiting, cli("verify", f"main..{view.branch}").exit_code) == ((), 0)
 

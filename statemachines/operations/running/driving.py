@@ -10,7 +10,7 @@ from attrs import evolve
 from statemachines.kernel import documents
 from statemachines.kernel.errors import Failure, Reason, Refused, Unavailable
 from statemachines.operations.context import Context
-from statemachines.operations.running import folders, planning, preparing, turns
+from statemachines.operations.running import folders, planning, preparing, turns, worktrees
 from statemachines.operations.running.watching import Watcher
 from statemachines.operations.tasks import advancing, committing, reading, reservations, starting
 from statemachines.operations.tasks.views import RunView, TaskView
@@ -27,11 +27,11 @@ FAILURES_IN_A_ROW = 2
 
 def run(context: Context, asked: planning.Asked, watcher: Watcher) -> TaskView:
     id, is_new = planning.run_for(context, asked)
-    with folders.driving(context.workspace, id):
+    with folders.driving(context.workspace, id) as was_killed:
         driver = Driver(context, id, watcher)
         try:
             if not is_new:
-                driver.take_over(asked)
+                driver.take_over(asked, was_killed)
             return driver.drive()
         except KeyboardInterrupt:
             watcher.say(f"Stopped. To go on: {advice.run(id)}")
@@ -52,13 +52,15 @@ class Driver:
     def _has_task(self) -> bool:
         return self._journal.find(TASK, self._id) is not None
 
-    def take_over(self, asked: planning.Asked) -> None:
-        """The old worker is stopped first, whatever may then be refused."""
+    def take_over(self, asked: planning.Asked, was_killed: bool) -> None:
+        """What the last process left is settled first, whatever may then be refused."""
         state, run = self._journal.get(RUN, self._id)
         if state is COMMITTED:
             planning.amend(self._context, run, asked)
             return
         planning.require_this_host(self._context, run)
+        if was_killed and run.worktree:
+            worktrees.unlock(self._context.workspace, run.worktree)
         if self._has_task:
             turns.Turns(self._context, run, self._watcher).settle_left_over()
         elif run.worktree and state is not PLANNED and not os.path.isdir(run.checkout):

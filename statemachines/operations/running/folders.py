@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from statemachines.kernel.errors import Reason, Refused
+from statemachines.operations.agents import asking
 from statemachines.workspace.jobs import require_posix
 from statemachines.workspace.root import Workspace
 
@@ -19,15 +20,25 @@ def folder_of(workspace: Workspace, id: str) -> Path:
 
 
 @contextmanager
-def driving(workspace: Workspace, id: str) -> Iterator[None]:
-    """One process at a time drives a run."""
+def driving(workspace: Workspace, id: str) -> Iterator[bool]:
+    """One process at a time drives a run. Gives whether the last one was killed.
+
+    Whatever that left running has been ended by the time this one begins."""
     try:
         lock = _locked(folder_of(workspace, id) / "lock", wait=False)
     except BlockingIOError:
         message, fix = f"another process is running {id}", "wait for it, or stop it with Ctrl-C"
         raise Refused(Reason("run-busy", message, fix, retryable=True)) from None
     with lock:
-        yield
+        was_killed = lock.tell() > 0
+        lock.write(b"x")
+        lock.flush()
+        for turn in folder_of(workspace, id).glob("*/") if was_killed else ():
+            asking.stop(turn)
+        try:
+            yield was_killed
+        finally:
+            lock.truncate(0)
 
 
 def in_turn(workspace: Workspace) -> BinaryIO:

@@ -18,7 +18,7 @@ from statemachines.operations.agents.verdicts import assessment_in, verdict_sche
 from statemachines.operations.context import Context
 from statemachines.operations.declaration import Blocking
 from statemachines.operations.dispatches import Dispatches
-from statemachines.operations.running import folders
+from statemachines.operations.running import folders, worktrees
 from statemachines.operations.running.watching import Watcher
 from statemachines.operations.tasks import prompts
 from statemachines.operations.tasks.opened import EVIDENCE, OpenedTask, now_ms
@@ -36,6 +36,7 @@ from statemachines.workspace import evidence
 
 SESSION = "task run"
 """Who claims a run's dispatches."""
+_TIP = "tip"
 
 
 class Turns:
@@ -58,6 +59,8 @@ class Turns:
                 raise Refused(*running.before_the_deadline(opened.reader, opened.task, now_ms()))
 
         shutil.rmtree(assignment.folder, ignore_errors=True)
+        if self._run.worktree and (tip := opened.workspace.snapshots.head(opened.checkout)):
+            evidence.write(assignment.folder / _TIP, tip, durable=False)
         try:
             self._dispatches.claim(dispatch.id, SESSION, name)
             self._watcher.say(f"{name} is {_activity(dispatch)} ({dispatch.id})")
@@ -106,6 +109,8 @@ class Turns:
         if answer.fault and answer.usage.get("toolCalls") == 0 and not answer.usage.get("tokens"):
             self._withdraw(opened, dispatch, answer.fault.message)
             raise Unavailable(answer.fault)
+        if self._run.worktree and (tip := evidence.read(self._folder(dispatch), _TIP)):
+            worktrees.uncommit(self._run.worktree, tip.decode())
         meddled = () if dispatch.kind is Kind.IMPLEMENTATION else opened.changed(dispatch.snapshot, opened.snapshot())
         void = f"its review is void, because {listing(meddled)} changed meanwhile" if meddled else None
         cut_off = _why_cut_off(answer) or void

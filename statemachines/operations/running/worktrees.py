@@ -8,12 +8,11 @@ from pathlib import Path
 
 from statemachines.kernel import codec
 from statemachines.kernel.errors import Reason, Refused
-from statemachines.operations.agents import asking
 from statemachines.operations.context import Context
 from statemachines.operations.running import folders
 from statemachines.tasks.machines.run import RUN, Run, Worktree
 from statemachines.tasks.task.table import TASK
-from statemachines.workspace.repository import Repository, repository_around
+from statemachines.workspace.repository import Repository, repository_around, repository_at
 from statemachines.workspace.root import Workspace
 from statemachines.workspace.source import git
 
@@ -66,6 +65,22 @@ def uncommitted(checkout: Path) -> list[str]:
     return [os.fsdecode(entry[3:]) for entry in entries]
 
 
+def unlock(workspace: Workspace, worktree: Worktree) -> None:
+    """Git leaves its lock files when it is killed. These guard nothing but the run's own worktree and branch."""
+    main, own = repository_around(workspace.root), repository_at(Path(worktree.path))
+    locks = [main.common_dir / f"refs/heads/{worktree.branch}.lock"] if main else []
+    for lock in (*locks, *((own.git_dir / "index.lock", own.git_dir / "HEAD.lock") if own else ())):
+        lock.unlink(missing_ok=True)
+
+
+def uncommit(worktree: Worktree, tip: str) -> None:
+    """Put HEAD back on the branch at `tip`, and leave the files. What an agent commits by itself has no proof."""
+    path, branch = Path(worktree.path), f"refs/heads/{worktree.branch}"
+    if path.is_dir() and git.ask(path, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD") != f"{tip}\n{branch}":
+        git.run(path, "symbolic-ref", "HEAD", branch)
+        git.run(path, "reset", "--quiet", "--mixed", tip)
+
+
 def remove_merged(context: Context) -> Iterator[str]:
     """Remove each worktree that is at rest and holds nothing which no other branch has, and give its path."""
     for run in (each.data for each in context.journal.list(RUN).values()):
@@ -78,8 +93,6 @@ def remove_merged(context: Context) -> Iterator[str]:
 
 def _remove(workspace: Workspace, run: Run, worktree: Worktree) -> bool:
     root, path, own = workspace.root, Path(worktree.path), f"refs/heads/{worktree.branch}"
-    for turn in folders.folder_of(workspace, run.id).iterdir():
-        asking.stop(turn)
     tips = {git.commit_id(path, "HEAD"), git.commit_id(root, own)} - {None}
     if not tips or not all(_is_merged(root, str(tip)) for tip in tips) or uncommitted(path):
         return False

@@ -1,0 +1,129 @@
+"""`task run` on the real Claude Code and Codex."""
+
+import json
+import re
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from statemachines import Unavailable
+from tests.running.clients import Fail, Shell, Write
+from tests.running.shop import FINDING, OBJECTIVE, POLISHED, RIGHT, WRONG, until
+
+pytestmark = pytest.mark.clients
+NAMES = ["claude", "codex"]
+BOTH = pytest.mark.parametrize("name", NAMES)
+PASS = {"verdict": "PASS", "criteriaMet": True}
+
+
+def playing(edits, verdicts):
+    """Each worker makes the next edit, and each reviewer gives the next verdict. A list is played as it is."""
+    edits, verdicts = iter(edits), iter(verdicts)
+
+    def play(prompt):
+        is_review = "nccgs-adversarial-reviewer" in prompt
+        if isinstance(move := next(verdicts if is_review else edits), list):
+            return move
+        return [move] if is_review else [Write(checkout_in(prompt) / "total.py", move), "I changed total.py."]
+
+    return play
+
+
+def checkout_in(prompt):
+    return Path(json.loads(re.search(r'on task \S+ in (".*")', prompt)[1]))
+
+
+@pytest.mark.parametrize("reviewer", NAMES)
+@pytest.mark.parametrize("worker", NAMES)
+def test_each_pairing_reaches_a_verified_commit_through_a_failed_check_and_a_requested_change(
+    clients, shop, cli, worker, reviewer
+):
+    changes = {"verdict": "CHANGES_REQUIRED", "criteriaMet": False, "findings": [FINDING]}
+    clients.play = playing([WRONG, RIGHT, POLISHED], [changes, PASS])
+    view = shop.run(worker=worker, reviewer=reviewer)
+    assert (view.waiting, view.flags, shop.states()) == ((), (), ["COMPLETED"] * 5)
+    assert shop.git("show", f"{view.commit}:total.py") == POLISHED.strip()
+    assert shop.git("diff", "--name-only", "main", view.commit) == "total.py"
+    assert cli("verify", view.commit).exit_code == 0
+    assert [name for name, _ in clients.requests] == [*[worker] * 6, reviewer, *[worker] * 3, reviewer]
+    assert view.run.spent.tokens.total > 0
+    assert (view.run.spent.cost_usd.total is not None) == (worker == reviewer == "claude")
+
+
+def test_by_default_another_vendor_reviews_unless_it_is_signed_out(clients, shop, monkeypatch):
+    shop.configure(agents={})
+    clients.play = playing([RIGHT] * 2, [PASS] * 2)
+    assert shop.run(worker=None, reviewer=None).run[:2] == ("claude", "codex")
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    assert shop.run(id="second", worker=None, reviewer=None).run[:2] == ("codex", "codex")
+
+
+@BOTH
+def test_a_client_that_is_signed_out_is_named_before_anything_is_spent(clients, shop, monkeypatch, name):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    config = clients.home / ".codex/config.toml"
+    config.write_text(config.read_text() + "requires_openai_auth = true\n")
+    with pytest.raises(Unavailable, match=f"{name}-signed-out.*login"):
+        shop.run(reviewer=name)
+    assert (shop.project.tasks.list(), clients.requests) == ((), [])
+
+
+@BOTH
+def test_a_usage_limit_spends_no_dispatch_however_often_it_is_met(clients, shop, name):
+    clients.play = lambda prompt: [Fail(429)] * 20
+    for _ in range(2):
+        with pytest.raises(Unavailable, match="usage-limit"):
+            shop.run(worker=name)
+        assert shop.states() == ["RESERVED"]
+    assert shop.run(None, worker="worker").budget.spent == 2
+
+
+@BOTH
+def test_the_checks_stay_in_the_sandbox_whoever_runs_them(clients, shop, name):
+    escape = f"import contextlib\nwith contextlib.suppress(OSError): open({str(shop.root / 'escaped')!r}, 'w')\n"
+    clients.play = playing([escape + RIGHT], [])
+    shop.script(reviewer=["sys.exit(1)"])
+    assert shop.run(worker=name).waiting
+    assert shop.project.tasks.verify("fix", "tests").status == "PASS"
+    assert not (shop.root / "escaped").exists()
+
+
+def test_with_no_sandbox_for_the_checks_claude_code_is_refused_as_a_worker(clients, shop, monkeypatch):
+    for program in ("bwrap", "codex"):
+        (clients.bin / program).unlink(missing_ok=True)
+    monkeypatch.setenv("PATH", str(clients.bin))
+    with pytest.raises(Unavailable, match=r"sandbox-missing.*bubblewrap"):
+        shop.run(worker="claude")
+
+
+def test_a_cost_ceiling_cuts_claude_code_off_and_stops_the_run(clients, shop):
+    clients.play = lambda prompt: [Write(checkout_in(prompt) / f"file{n}.py", "") for n in range(50)]
+    view = shop.run(worker="claude", reviewer="claude", max_cost_usd=0.002)
+    assert ([reason.code for reason in view.waiting], shop.states()) == (["budget-exhausted"], ["FAILED"])
+    assert 0.002 <= view.run.spent.cost_usd.total < 0.01
+
+
+def test_claude_code_works_in_a_project_that_has_the_guard_installed(clients, shop, cli):
+    assert cli("claude", "install").exit_code == 0
+    clients.play = playing([RIGHT], [PASS])
+    assert shop.run(worker="claude", reviewer="claude", here=True, write=["total.py"]).commit
+
+
+@BOTH
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_a_client_that_is_stopped_in_a_command_leaves_nothing_behind(clients, shop, name, how):
+    if name == "claude" and not ((clients.bin / "bwrap").exists() and (clients.bin / "socat").exists()):
+        pytest.skip("Claude Code's sandbox needs bubblewrap and socat")
+    busy = f'{sys.executable} -c \'import time\nwhile True: open("beat.log", "a").write("x"); time.sleep(0.01)\''
+    (shop.root / ".git/info/exclude").write_text("*.log\n")
+    clients.play = playing([[Shell(busy), Shell("sleep 60")], RIGHT], [])
+    beat = shop.folder / "repo.worktrees/fix/beat.log"
+    with shop.launch(OBJECTIVE, "--id", "fix", "--worker", name, "--reviewer", "reviewer") as process:
+        until(beat.exists)
+        process.send_signal(how)
+    sizes = []
+    view = shop.run(None, worker=None, on_step=lambda _: sizes.append(beat.stat().st_size))
+    assert (len(set(sizes)), shop.states()) == (1, ["FAILED", "COMPLETED", "COMPLETED"])
+    assert shop.git("diff", "--name-only", "main", view.commit) == "total.py"
