@@ -12,7 +12,11 @@ from statemachines.adapter.agents import Enter, Rights
 from statemachines_codex import SERVER_NAME, TESTED_VERSION
 
 PROFILE = SERVER_NAME
-MISSING = Reason("agent-missing", "Codex is not installed", f"npm install -g @openai/codex@{TESTED_VERSION}")
+
+
+def missing() -> Reason:
+    """Codex is installed."""
+    return Reason("agent-missing", "Codex is not installed", f"npm install -g @openai/codex@{TESTED_VERSION}")
 
 
 def profile(rights: Rights) -> dict[str, Any]:
@@ -29,7 +33,7 @@ def override(rights: Rights) -> str:
 
 def find(program: str = "codex") -> Enter | Reason:
     if (found := shutil.which(program)) is None:
-        return MISSING
+        return missing()
 
     def enter(rights: Rights) -> Sequence[str]:
         variables = (

@@ -203,3 +203,10 @@ def test_a_worktree_that_went_before_its_task_began_is_made_again(shop):
     shutil.rmtree(shop.folder / "repo.worktrees")
     shop.configure(setup=[])
     assert shop.run(None).commit
+
+
+def test_a_worker_that_needs_more_paths_stops_the_run_until_it_is_widened(shop, cli):
+    shop.script(worker=["handoff.write_text('Status: PARTIAL\\nNeeds: total.py\\n')", FIX])
+    (reason,) = shop.run(write=["docs"]).waiting
+    assert (reason.code, cli(*reason.commands[0].argv[1:]).exit_code) == ("needs-paths", 0)
+    assert shop.run(None).commit

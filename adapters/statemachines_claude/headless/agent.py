@@ -18,7 +18,6 @@ from statemachines_claude.guard.places import Places
 from statemachines_claude.guard.uses import EDIT_TOOLS
 from statemachines_claude.headless import launch, sandbox
 
-_MISSING = Reason("agent-missing", "Claude Code is not installed", "npm install -g @anthropic-ai/claude-code")
 _TOKENS = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 _GUARD = {PRE_TOOL_USE: [{"matcher": "|".join(EDIT_TOOLS), "hookCallbackIds": ["guard"]}]}
 
@@ -29,7 +28,7 @@ def _is_installed() -> bool:
 
 def _obstacle() -> Reason | None:
     if not _is_installed():
-        return _MISSING
+        return _missing()
     with suppress(OSError, ValueError, subprocess.TimeoutExpired):  # then the session itself says what is wrong
         said = subprocess.run(["claude", "auth", "status"], input=b"", capture_output=True, timeout=30, cwd="/")
         if at(documents.loads(said.stdout), "loggedIn") is False:
@@ -39,7 +38,7 @@ def _obstacle() -> Reason | None:
 
 def _work(assignment: Assignment) -> Answer:
     if (program := shutil.which("claude")) is None:
-        return Answer(fault=_MISSING, usage={"toolCalls": 0})
+        return Answer(fault=_missing(), usage={"toolCalls": 0})
     command = [os.path.abspath(program), *launch.arguments(assignment)]
     prepared, result, calls = evolve(assignment, environment=launch.variables(assignment)), None, 0
     with suppress(BrokenPipeError), prepared.start(command, subprocess.PIPE, subprocess.PIPE) as client:
@@ -133,6 +132,11 @@ def _fault(result: dict[str, Any], said: str) -> Reason:
         return Reason("usage-limit", message, "wait until it resets, or add credit", retryable=True)
     message = f"Claude Code got no answer from its model: {said}"
     return Reason("model-unreachable", message, "check the network and the model's name", retryable=True)
+
+
+def _missing() -> Reason:
+    """Claude Code is installed."""
+    return Reason("agent-missing", "Claude Code is not installed", "npm install -g @anthropic-ai/claude-code")
 
 
 def _signed_out(said: str) -> Reason:

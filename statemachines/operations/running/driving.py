@@ -141,9 +141,11 @@ class Driver:
         context, run = self._context, self._run
         view, worktree = reading.view_of(context, run.id), run.worktree
         branch = worktree.branch if worktree else git.ask(Path(view.checkout), "symbolic-ref", "--short", "-q", "HEAD")
+        resume = str(advice.run(run.id))
+        stop = [_resuming(run.id, reason) for reason in stop]
         commands = [str(command) for reason in stop for command in reason.commands]
         if stop and view.state is not TaskState.CANCELLED:
-            commands.append(str(advice.run(run.id)))
+            commands = [*(each for each in commands if each != resume), resume]
         elif worktree and run.commit:
             commands.append(shlex.join(["git", "merge", worktree.branch]))
         summary = RunView(run.crew.worker, run.crew.reviewer, self._changes(run), reading.telemetry(context, run.id))
@@ -154,6 +156,13 @@ class Driver:
     def _changes(self, run: Run) -> str:
         root = self._context.workspace.root
         return (run.commit and git.ask(root, "show", "--stat=100,70,30", "--format=", "--no-color", run.commit)) or ""
+
+
+def _resuming(id: str, reason: Reason) -> Reason:
+    """Where a task would be advanced, a run is resumed."""
+    old, new = advice.advance(id), advice.run(id)
+    commands = tuple(new if command == old else command for command in reason.commands)
+    return evolve(reason, fix=reason.fix.replace(str(old), str(new)), commands=commands)
 
 
 def _asks_a_person(stop: Sequence[Reason]) -> bool:
