@@ -25,7 +25,10 @@ def make_repository(root: Path) -> None:
     with Project.open(root) as project:
         project.ensure()
     command = [sys.executable, "-B", "-c", "from maths import double; assert double(4) == 8"]
-    settings = {"checks": {"tests": {"command": command}}, "agents": {"scripted": {"command": [sys.executable, __file__]}}}
+    settings = {
+        "checks": {"tests": {"command": command}},
+        "agents": {"scripted": {"command": [sys.executable, __file__]}},
+    }
     (root / ".statemachines/project.json").write_text(json.dumps(settings))
     git(root, "add", ".")
     git(root, "commit", "-m", "Begin")

@@ -3,7 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from decimal import Decimal
 from enum import Enum
 from pathlib import Path
@@ -77,6 +77,7 @@ class VerbCommand(Command):
             each for each in verb.parameters if given.get(each.name, ()) is None and each.arg.form is not Form.JSON
         ]:
             raise InvalidInput.of(*(f"{each.name}: must be an object, not null" for each in empty))
+        attended: AbstractContextManager[dict[str, object]]
         attended = attending.attended() if "on_question" in verb.signature.parameters else nullcontext({})
         with Project.open() as project, progress() as on_progress, attended as callbacks, prints_aside():
             offered = {"cwd": Path.cwd(), "on_progress": on_progress, **callbacks}

@@ -14,10 +14,10 @@ from statemachines.operations.cancellation import CANCELLED
 from statemachines.operations.checks import Checks
 from statemachines.operations.cycles import Cycles
 from statemachines.operations.declaration import Awaited
-from statemachines.operations.dispatches import Dispatches
 from statemachines.operations.machines import Machines
 from statemachines.operations.project import Project
 from statemachines.operations.proofs.verifying import Proofs
+from statemachines.operations.tasks.dispatches import Dispatches
 from statemachines.operations.tasks.verbs import Tasks
 
 R = TypeVar("R")

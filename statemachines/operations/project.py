@@ -11,12 +11,12 @@ from statemachines.operations.declaration import Blocking
 from statemachines.workspace.root import Workspace
 
 if TYPE_CHECKING:
-    from statemachines.operations import batches, checks, cycles, dispatches, machines, setup
+    from statemachines.operations import batches, checks, cycles, machines, setup
     from statemachines.operations.proofs import verifying
-    from statemachines.operations.tasks import verbs
+    from statemachines.operations.tasks import dispatches, verbs
 else:
     globals().update(
-        deferred(__package__, "batches checks cycles dispatches machines proofs.verifying setup tasks.verbs")
+        deferred(__package__, "batches checks cycles machines proofs.verifying setup tasks.dispatches tasks.verbs")
     )
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from statemachines.operations.project import Project
-from statemachines.operations.running.worktrees import remove_merged
 from statemachines.operations.tasks import changes
 from statemachines.operations.tasks.opened import OpenedTask
+from statemachines.operations.tasks.running.worktrees import remove_merged
 from statemachines.tasks.machines.dispatch import DISPATCH
 from statemachines.tasks.task.table import TASK
 from statemachines.workspace.results import ResultStore

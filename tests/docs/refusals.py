@@ -16,18 +16,17 @@ run `by` an `agent` or a `person`, and in `fill` the words that must be replaced
 `python -m tests.docs.refusals` generates this page from the guards.
 """
 AREAS = {
-    "Tasks and dispatches": (
-        "statemachines/tasks",
-        "statemachines/operations/task",
-        "statemachines/operations/dispatch",
-    ),
     "Runs and their agents": (
-        "statemachines/operations/running",
+        "statemachines/operations/tasks/running",
         "statemachines/operations/agents",
         "statemachines/cli/attending",
         "adapters/statemachines_claude/headless",
         "adapters/statemachines_codex/agent",
         "adapters/statemachines_codex/sandbox",
+    ),
+    "Tasks and dispatches": (
+        "statemachines/tasks",
+        "statemachines/operations/task",
     ),
     "Checks, paths and settings": ("statemachines/evidence", "statemachines/operations/checks"),
     "CER": ("statemachines/cer", "statemachines/operations/batch", "statemachines/operations/cycle"),

@@ -87,7 +87,7 @@ def test_a_deadline_stops_the_worker(shop, monkeypatch):
     intake = {**INTAKE, "limits": {"maxDurationMs": 600_000}}
     shop.project.tasks.init("fix", intake)
     monkeypatch.setattr(
-        "statemachines.operations.running.turns.now_ms", lambda: 10**15 * (shop.folder / "hanging").exists()
+        "statemachines.operations.tasks.running.turns.now_ms", lambda: 10**15 * (shop.folder / "hanging").exists()
     )
     assert "deadline" in shop.run(None).waiting[0].message
     assert not any(psutil.pid_exists(call["pid"]) for call in shop.calls("worker"))

@@ -10,11 +10,21 @@ NEEDY = '{"devDependencies": {"jest": "29"}}'
     ("files", "command", "cwd", "wanted"),
     [
         ({}, "pytest", None, []),
-        ({}, "uv run --frozen --group test python -m pytest", None, [("uv run --frozen --group test python -c pass", "")]),
+        (
+            {},
+            "uv run --frozen --group test python -m pytest",
+            None,
+            [("uv run --frozen --group test python -c pass", "")],
+        ),
         ({}, "uv run --extra dev pytest -q", None, [("uv run --extra dev python -c pass", "")]),
         ({"poetry.lock": ""}, "poetry run pytest", None, [("poetry install --no-interaction", "")]),
         ({}, "poetry run pytest", None, []),
-        ({"pnpm-lock.yaml": "", "app/package.json": NEEDY}, "pnpm test", "app", [("pnpm install --frozen-lockfile", "")]),
+        (
+            {"pnpm-lock.yaml": "", "app/package.json": NEEDY},
+            "pnpm test",
+            "app",
+            [("pnpm install --frozen-lockfile", "")],
+        ),
         ({"app/package-lock.json": ""}, "npm test", "app", [("npm ci --no-audit --no-fund", "app")]),
         ({"package.json": NEEDY}, "npm test", None, [("npm install --no-package-lock --no-audit --no-fund", "")]),
         ({"package.json": "{}"}, "npm test", None, []),

@@ -26,10 +26,10 @@ from statemachines.operations.tasks.views import TaskView
 from statemachines.tasks.commands import stepping
 from statemachines.tasks.documents.requests import Request
 from statemachines.tasks.facts import Evidence, Facts
+from statemachines.tasks.machines.run import RUN
 from statemachines.tasks.model import Task
 from statemachines.tasks.task import checking, gates
 from statemachines.tasks.task.reserving import outside_source, write_paths_ship
-from statemachines.tasks.machines.run import RUN
 from statemachines.tasks.task.table import TASK
 from statemachines.tasks.workflow.situation import Action, NextStep
 from statemachines.workspace.paths import resolved
@@ -129,7 +129,12 @@ def _no_edits(task: Task) -> Reason:
 
 
 def _unused_id(context: Context, objective: str) -> str:
-    return next(id for id in ids_for(objective) if not any(context.journal.find(each, id) for each in (TASK, RUN)))
+    return next(id for id in ids_for(objective) if not is_taken(context, id))
+
+
+def is_taken(context: Context, id: str) -> bool:
+    """A run has its id before its task begins."""
+    return context.journal.find(TASK, id) is not None or context.journal.find(RUN, id) is not None
 
 
 def ids_for(objective: str) -> Iterator[str]:

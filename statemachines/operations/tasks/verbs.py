@@ -45,7 +45,6 @@ from statemachines.tasks.vocabulary import Kind, Outcome, Purpose
 from statemachines.workspace.paths import paths_from
 
 if TYPE_CHECKING:
-    from statemachines.operations.running import driving, planning, watching
     from statemachines.operations.tasks import (
         advancing,
         committing,
@@ -59,13 +58,14 @@ if TYPE_CHECKING:
         starting,
         verifying,
     )
+    from statemachines.operations.tasks.running import driving, planning, watching
     from statemachines.tasks.documents.decisions import Receipt
     from statemachines.tasks.documents.requests import DispatchExtension, Reconciliation, Request, ReviewExtension
     from statemachines.tasks.documents.risk import Classification
 else:
     _WORK = "advancing committing contracts decisions overrides reading reservations sessions stages starting verifying"
     globals().update(deferred(__package__, _WORK))
-    globals().update(deferred("statemachines.operations.running", "driving planning watching"))
+    globals().update(deferred("statemachines.operations.tasks.running", "driving planning watching"))
 
 READER, AGENT, HOST, PERSON = Caller
 

@@ -93,9 +93,10 @@ def note_commit(run: Run, event: Commit) -> Run:
 
 
 PLANNED, PLACED, PREPARED, COMMITTED = RunState
+RunEvent = Place | Prepare | Lose | Amend | Commit
 
 # fmt: off
-RUN = Lifecycle[RunState, Run, Place | Prepare | Lose | Amend | Commit](
+RUN = Lifecycle[RunState, Run, RunEvent](
     "task-run", Run, initial=PLANNED, final=[COMMITTED], transitions=[
         on(Place,   PLANNED,                     PLACED),
         on(Prepare, PLACED,                      PREPARED),

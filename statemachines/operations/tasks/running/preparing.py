@@ -12,8 +12,8 @@ from statemachines.evidence.wording import listing
 from statemachines.kernel.errors import Reason, Unavailable
 from statemachines.operations.agents import asking
 from statemachines.operations.agents.interface import Agent, Answer, Assignment
-from statemachines.operations.running import folders, worktrees
-from statemachines.operations.running.watching import Watcher
+from statemachines.operations.tasks.running import folders, worktrees
+from statemachines.operations.tasks.running.watching import Watcher
 from statemachines.tasks.machines.run import Run, Worktree
 from statemachines.workspace.detection.preparation import Step, evident_steps
 from statemachines.workspace.logs import log_tail

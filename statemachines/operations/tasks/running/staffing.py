@@ -28,7 +28,7 @@ def crew_for(
         raise Unavailable(*(list(filter(None, obstacles.values())) or _nobody(roster)))
     worker = worker or min(ready, key=lambda name: name == reviewer)
     reviewer = reviewer or min(ready, key=lambda name: name == worker)
-    confined_as = worker if roster.sandbox(worker) else was and was.confined_as
+    confined_as = worker if roster.sandbox(worker) else was.confined_as if was else None
     return Crew(worker, reviewer, network, confined_as)
 
 

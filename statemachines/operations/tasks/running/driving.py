@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from attrs import evolve
@@ -10,9 +10,9 @@ from attrs import evolve
 from statemachines.kernel import documents
 from statemachines.kernel.errors import Failure, Reason, Refused, Unavailable
 from statemachines.operations.context import Context
-from statemachines.operations.running import folders, planning, preparing, turns, worktrees
-from statemachines.operations.running.watching import Watcher
 from statemachines.operations.tasks import advancing, committing, reading, reservations, starting
+from statemachines.operations.tasks.running import folders, planning, preparing, turns, worktrees
+from statemachines.operations.tasks.running.watching import Watcher
 from statemachines.operations.tasks.views import RunView, TaskView
 from statemachines.tasks import advice
 from statemachines.tasks.commands.stepping import ended
@@ -68,6 +68,7 @@ class Driver:
         planning.amend(self._context, run, asked)
 
     def drive(self) -> TaskView:
+        steps: dict[runs.RunState, Callable[[Run], runs.RunEvent | tuple[Reason, ...]]]
         steps = {PLANNED: self._place, PLACED: self._prepare, PREPARED: self._work}
         while (current := self._journal.get(RUN, self._id)).state in steps:
             if isinstance(outcome := steps[current.state](current.data), tuple):

@@ -17,12 +17,12 @@ from statemachines.operations.agents.roster import Roster
 from statemachines.operations.agents.verdicts import assessment_in, verdict_schema
 from statemachines.operations.context import Context
 from statemachines.operations.declaration import Blocking
-from statemachines.operations.dispatches import Dispatches
-from statemachines.operations.running import folders, worktrees
-from statemachines.operations.running.watching import Watcher
 from statemachines.operations.tasks import prompts
+from statemachines.operations.tasks.dispatches import Dispatches
 from statemachines.operations.tasks.opened import EVIDENCE, OpenedTask, now_ms
 from statemachines.operations.tasks.opening import open_task
+from statemachines.operations.tasks.running import folders, worktrees
+from statemachines.operations.tasks.running.watching import Watcher
 from statemachines.operations.tasks.views import DispatchView, Launch
 from statemachines.tasks import advice
 from statemachines.tasks.commands import dispatching, running

@@ -9,7 +9,7 @@ from pathlib import Path
 from statemachines.kernel import codec
 from statemachines.kernel.errors import Reason, Refused
 from statemachines.operations.context import Context
-from statemachines.operations.running import folders
+from statemachines.operations.tasks.running import folders
 from statemachines.tasks.machines.run import RUN, Run, Worktree
 from statemachines.tasks.task.table import TASK
 from statemachines.workspace.repository import Repository, repository_around, repository_at

@@ -11,9 +11,9 @@ from statemachines.kernel.errors import InvalidInput, Reason, Refused, require
 from statemachines.kernel.ledger import not_found
 from statemachines.operations.agents.roster import Roster
 from statemachines.operations.context import Context
-from statemachines.operations.running import folders, staffing, worktrees
 from statemachines.operations.tasks.opening import open_task
-from statemachines.operations.tasks.starting import ids_for
+from statemachines.operations.tasks.running import folders, staffing, worktrees
+from statemachines.operations.tasks.starting import ids_for, is_taken
 from statemachines.tasks import advice
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.machines.budget import BUDGET, Metric
@@ -69,7 +69,7 @@ def _plan(context: Context, brief: Brief, asked: Asked) -> str:
     with folders.in_turn(workspace):
         for id in [asked.id] if asked.id else ids_for(brief.objective):
             worktree = None if asked.here else worktrees.planned(repository, head, id)
-            obstacles = [_taken(id)] if journal.find(RUN, id) or journal.find(TASK, id) else []
+            obstacles = [_taken(id)] if is_taken(context, id) else []
             obstacles += worktrees.in_the_way(workspace.root, worktree) if worktree and not obstacles else ()
             if not obstacles:
                 break
