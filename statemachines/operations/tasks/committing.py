@@ -15,7 +15,7 @@ from statemachines.operations.proofs import committing
 from statemachines.operations.proofs.pull_requests import Remark
 from statemachines.operations.proofs.rerunning import Check
 from statemachines.operations.proofs.views import Committed
-from statemachines.operations.tasks import changes, describing, tallies
+from statemachines.operations.tasks import changes, confining, describing, tallies
 from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.operations.tasks.opening import open_task
 from statemachines.tasks import advice
@@ -49,6 +49,7 @@ def commit(context: Context, id: str, message: str | None, on_progress: Progress
         task.not_source,
         task.write_paths,
         (*changes.unignored(opened, change), *_the_users_own(opened, change)),
+        lambda spec: evolve(spec, sandbox=confining.sandbox_of(opened)),
     )
     return committing.commit(opened.workspace.snapshots, finished, message, on_progress)
 

@@ -42,7 +42,7 @@ from statemachines.workspace import evidence
 if TYPE_CHECKING:
     from statemachines.operations.tasks import prompts
 else:
-    globals().update(deferred(__package__, "tasks.prompts"))
+    globals().update(deferred(__package__, "prompts"))
 
 PERSON = Caller.PERSON
 attestation = verb(PERSON, is_a_decision=False)
