@@ -1,7 +1,8 @@
 """Holds each reason that a scenario meets to its word: each of its commands gets past it.
 
 The test's folder is copied when the reason is given, and put back after the test. We then run the command, play any
-worker that it launches, and make the call again. A reason is tried where it comes first, since others wait behind it.
+worker that it launches, and make the call again. A later reason is tried once the first command of each
+reason before it has been run, as by a reader who works down the list.
 
 A process tries each kind of reason once. With STATEMACHINES_TEST_EVERY_REMEDY set, each test does.
 """
@@ -77,22 +78,29 @@ class Remedies:
     def note(self, call, reasons):
         for reason in reasons:
             assert_well_formed(reason)
-        first = reasons[0]
-        kind = first.code, is_at_fault(call, first), *map(shape, first.commands)
-        commands = [each for each in first.commands if (first.code, *each.argv[2:3]) not in FIRST_BY_HAND]
-        if commands and self.follows and kind not in self.tried:
-            self.tried.add(kind)
-            copy = shutil.copytree(self.root.parent, self.copies / str(len(self.cases)), symlinks=True)
-            self.cases += [(copy, call, first, command) for command in commands]
+        copy, before = None, []
+        for reason in reasons if self.follows else ():
+            kind = reason.code, bool(before), is_at_fault(call, reason), *map(shape, reason.commands)
+            commands = [each for each in reason.commands if (reason.code, *each.argv[2:3]) not in FIRST_BY_HAND]
+            if commands and kind not in self.tried:
+                self.tried.add(kind)
+                copy = copy or shutil.copytree(self.root.parent, self.copies / str(len(self.cases)), symlinks=True)
+                self.cases += [(copy, call, [*before, (reason, command)]) for command in commands]
+            if not commands or is_at_fault(call, reason):
+                break  # it stays, and the rest may wait behind it
+            before.append((reason, commands[0]))
 
     def try_all(self):
-        for copy, call, reason, command in self.cases:
+        for copy, call, steps in self.cases:
             os.chdir(self.copies)
             self.root.parent.rename(mkdtemp(dir=self.copies))  # not removed, since a check's supervisor may linger
             shutil.copytree(copy, self.root.parent, symlinks=True, dirs_exist_ok=True)
             os.chdir(self.root)
             with Project.open(self.root) as project:
-                assert self._gets_past(project, call, reason, command), f"`{command}` leaves {call.verb} with {reason}"
+                for position, (reason, command) in enumerate(steps):
+                    if position == 0 or call.still_meets(project, reason):
+                        is_past = self._gets_past(project, call, reason, command)
+                        assert is_past, f"`{command}` leaves {call.verb} with {reason}"
 
     def _gets_past(self, project, call, reason, command):
         ran = self.cli("--json", *(word for given in command.argv[1:] for word in fill(project, command, given)))

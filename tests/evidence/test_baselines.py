@@ -199,3 +199,8 @@ def test_a_workers_run_in_the_same_environment_counts(shop):
     assert (shop.drive(shop.start(), edit), shop.runs) == ("DONE", 2)
     shop.start(id="next")
     assert shop.runs == 2
+
+
+def test_a_suite_that_does_not_load_is_not_counted_as_a_failed_test(open_shop):
+    shop = open_shop({"shop.py": "def total(:\n"})
+    assert shop.start().steps[0] == "took the baseline: tests 1 suite did not compile or load, and no test ran"

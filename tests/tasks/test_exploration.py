@@ -6,9 +6,10 @@ from attrs import evolve
 from statemachines.cli.explore import explore
 from statemachines.evidence import holds
 from statemachines.tasks import runs
+from statemachines.tasks.exploration import moves
 from statemachines.tasks.exploration.scenarios import scenarios
 from statemachines.tasks.machines import budget
-from statemachines.tasks.task import checking, gates, recording
+from statemachines.tasks.task import checking, gates, recording, reserving
 
 
 def scenario(name):
@@ -23,6 +24,7 @@ def test_the_default_run_is_complete_and_keeps_every_promise(cli):
     assert all(
         "DONE" in reached[name]["task"] for name in ("checks", "criteria", "edits", "reviews", "flags", "settings")
     )
+    assert all("DONE" in reached[name]["task"] for name in ("second looks", "given edits", "widening"))
     assert {"WRITING", "READING"} <= set(reached["paths"]["checkout"])
 
 
@@ -39,6 +41,11 @@ def test_the_default_run_is_complete_and_keeps_every_promise(cli):
         (checking.baseline_taken, "baselines", "baseline_comes_first"),
         (gates.something_changed, "idle workers", "done_is_a_change"),
         (gates.settings_untouched, "settings", "done_keeps_the_settings"),
+        (gates.checks_pass, "given edits", "done_is_checked"),
+        (gates.something_changed, "given edits", "done_is_a_change"),
+        (gates.review_passed, "second looks", "done_is_reviewed"),
+        (reserving.needs_met, "needs", "needs_are_heeded"),
+        (budget.slot_available, "room", "budgets_hold"),
         (budget.slot_available, "budgets", "budgets_hold"),
         (budget.review_round_left, "reviews", "budgets_hold"),
         (budget.raises_the_true_limit, "budgets", "budgets_hold"),
@@ -70,6 +77,18 @@ def test_a_dropped_test_gets_through_without_the_rule_that_tests_stand(monkeypat
     monkeypatch.setattr(runs, "tests_stand", lambda *_: ())
     (violation,) = scenario("flags").explore().violations
     assert violation.rule == "done_is_checked"
+
+
+def test_earlier_edits_go_unreviewed_without_the_rule_that_a_review_saw_the_change(monkeypatch):
+    monkeypatch.setattr(gates, "saw_the_change", lambda *_: True)
+    (violation,) = scenario("widening").explore().violations
+    assert violation.rule == "done_is_reviewed"
+
+
+def test_work_goes_unreviewed_if_a_second_look_may_build_on_any_verdict(monkeypatch):
+    monkeypatch.setattr(moves, "last_approval", lambda task, _: next((a for a in task.attempts if a.verdict), None))
+    (violation,) = scenario("second looks").explore().violations
+    assert violation.rule == "done_is_reviewed"
 
 
 def test_a_refund_is_noticed(monkeypatch):

@@ -55,8 +55,8 @@ def reserve(
     with _gathering(reasons):
         shown = task.work.change if task.work and new.kind is Kind.REVIEW else None
         send(ledger, task.id, step(facts, new, key, request, shown))
-        if new.purpose is Purpose.REPAIR and (added := scope.outside(task.write_paths, new.write_paths)):
-            send(ledger, task.id, events.Widen(facts, Widening(added, f"the repair {new.id} is to change them")))
+        if task.write_paths and (added := scope.outside(task.write_paths, new.write_paths)):
+            send(ledger, task.id, events.Widen(facts, Widening(added, f"the {new.purpose} {new.id} was given them")))
     reasons += _early_criteria(ledger, task, new.kind)
     if former_checkout_id and (former := ledger.find(CHECKOUT, former_checkout_id)) and former.data.holds:
         new = evolve(new, checkout_id=former_checkout_id)

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from statemachines.evidence.review import Verdict
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.world import World
-from statemachines.tasks.exploration.surroundings import Outside
+from statemachines.tasks.exploration.surroundings import EARLIER, Outside
 from statemachines.tasks.machines.budget import BUDGET
 from statemachines.tasks.machines.dispatch import COMPLETED, DISPATCH, IN_FLIGHT, Dispatch
 from statemachines.tasks.machines.job import JOB, CriterionStatus
@@ -33,7 +33,8 @@ def done_is_checked(before: Run, after: Run) -> bool:
 def done_is_reviewed(before: Run, after: Run) -> bool:
     """A task becomes DONE only with completed work, and a clean, independent PASS as the last word on its source.
 
-    Where the work is flagged, a clean PASS has answered the flag.
+    A clean PASS has answered any flag, and has seen the earlier edits in the task's paths. If it saw only a
+    difference, the PASS before it was clean too.
     """
     return all(_reviewed(after, task) for task in _closed(before, after))
 
@@ -81,6 +82,17 @@ def nothing_is_refunded(before: Run, after: Run) -> bool:
     return True
 
 
+def needs_are_heeded(before: Run, after: Run) -> bool:
+    """The writer that follows one who needed more paths has them."""
+    earlier = [dispatch for _, dispatch in before.all(DISPATCH).values()]
+    for id, (_, new) in after.all(DISPATCH).items():
+        if new.write_paths and before.find(DISPATCH, id) is None:
+            last = max((d for d in earlier if d.task == new.task and d.session), key=lambda d: d.id, default=None)
+            if last and last.handoff and last.handoff.needs and not {*last.handoff.needs.paths} <= {*new.write_paths}:
+                return False
+    return True
+
+
 def no_path_is_shared(run: Run) -> bool:
     """Writers in flight share no path, are within the policy's number, and never run beside a reader."""
     active = [dispatch for state, dispatch in run.all(DISPATCH).values() if state in IN_FLIGHT]
@@ -115,12 +127,17 @@ def _checked(run: Run, task: Task) -> bool:
 def _reviewed(run: Run, task: Task) -> bool:
     own = [instance for _, instance in sorted(run.all(DISPATCH).items()) if instance.data.task == task.id]
     workers = {d.agent_id for _, d in own if d.kind is not Kind.REVIEW}
-    delivered = passed = False
+    shown = {each.review: each for each in run.outside.shown}
+    delivered, passed, clean = bool(task.given), False, set[str | None]([None])
     for d in (d for state, d in own if state is COMPLETED and d.contract_hash == task.contract.hash):
         delivered |= d.kind is Kind.IMPLEMENTATION
-        if d.review and (said := d.review.assessment) and d.snapshot == run.outside.source:
-            clean = not said.findings and d.agent_id not in workers and bool(said.flags or not run.outside.flagged)
-            passed = said.verdict is Verdict.PASS and (clean or passed)  # a worthless PASS changes nothing
+        if d.review and (said := d.review.assessment):
+            careful = not said.findings and d.agent_id not in workers and bool(said.flags or not run.outside.flagged)
+            if said.verdict is Verdict.PASS and careful and shown[d.id].builds_on in clean:
+                clean.add(d.id)
+            if d.snapshot == run.outside.source:  # where a worthless PASS changes nothing
+                saw_all = shown[d.id].has_earlier_edits or EARLIER not in task.write_paths
+                passed = said.verdict is Verdict.PASS and ((d.id in clean and saw_all) or passed)
     return delivered and passed
 
 

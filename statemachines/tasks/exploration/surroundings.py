@@ -1,12 +1,27 @@
 """What lies outside the machines when the task protocol is explored, and the facts that a service would gather."""
 
+from typing import NamedTuple
+
 from attrs import frozen
 
+from statemachines.evidence.authorship import Change
 from statemachines.evidence.custody import Fingerprints, custody_of
 from statemachines.kernel.world import World
 from statemachines.tasks.facts import Facts, SettingsChange
+from statemachines.tasks.model import Task
 
 CHECKOUT_ID = "here"
+EARLIER = "docs"
+"""The path that holds uncommitted edits from before the tasks."""
+
+
+class Shown(NamedTuple):
+    """What a reviewer's prompt held."""
+
+    review: str
+    has_earlier_edits: bool
+    builds_on: str | None
+    """The review since which it was shown only the difference."""
 
 
 @frozen
@@ -23,10 +38,16 @@ class Outside:
     tolerated: bool = False
     settings: str | None = None
     """Whose they are, in a scenario that watches them."""
+    shown: frozenset[Shown] = frozenset()
 
 
 def settings_in(outside: Outside) -> dict[str, Fingerprints]:
     return {CHECKOUT_ID: {"checks": outside.settings.removeprefix("adopted ")}} if outside.settings else {}
+
+
+def change_in(task: Task, facts: Facts) -> Change:
+    before = "the last commit" if EARLIER in task.write_paths else task.baseline
+    return Change(before, task.baseline, facts.snapshot or "")
 
 
 def facts_in(world: World[Outside]) -> Facts:

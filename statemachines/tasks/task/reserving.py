@@ -63,8 +63,8 @@ def new_paths_sound(task: Task, event: Widen) -> Iterator[Reason]:
 
 def needs_met(task: Task, event: Reserve) -> Reason | None:
     """A worker that needed more paths is followed by one that has them, or that is given new evidence."""
-    lacking = outside(event.dispatch.write_paths, task.lacking)
-    return None if event.dispatch.cited or (task.lacking and not lacking) else unmet_needs(task, lacking)
+    lacking = outside(event.dispatch.write_paths, task.needs.paths) if task.needs else ()
+    return None if event.dispatch.cited else unmet_needs(task, lacking)
 
 
 def unmet_needs(task: Task, lacking: tuple[str, ...]) -> Reason | None:
@@ -74,7 +74,8 @@ def unmet_needs(task: Task, lacking: tuple[str, ...]) -> Reason | None:
         return None
     without = "to go on without, tell the next worker how:", advice.reserve(task.id, "--cite", advice.FILE)
     if lacking:
-        fix = advice.widen(task.id, lacking), "or,", *without, "or", advice.cancel(task.id)
+        first = advice.widen(task.id, task.lacking) if task.lacking else advance(task.id)
+        fix = first, "or,", *without, "or", advice.cancel(task.id)
         return Reason.mended_by("needs-paths", f"{last.id} needs {listing(lacking)}", *fix)
     message = f"{last.id} needs {listing(needs.barred)}, which is not this checkout's source"
     return Reason.mended_by("needs-paths", message, advice.cancel(task.id), "or,", *without)
