@@ -41,7 +41,6 @@ def test_the_default_run_is_complete_and_keeps_every_promise(cli):
         (checking.baseline_taken, "baselines", "baseline_comes_first"),
         (gates.something_changed, "idle workers", "done_is_a_change"),
         (gates.settings_untouched, "settings", "done_keeps_the_settings"),
-        (gates.checks_pass, "given edits", "done_is_checked"),
         (gates.something_changed, "given edits", "done_is_a_change"),
         (gates.review_passed, "second looks", "done_is_reviewed"),
         (reserving.needs_met, "needs", "needs_are_heeded"),

@@ -36,8 +36,14 @@ def start(team, edits=None, fast=True, **ending):
     team.run(team.tasks.start("Answer correctly", ["src"], id="t", fast=fast).launch.dispatch, edits, **ending)
 
 
-def idle_repair(team):
+def break_the_tests(team):
+    team.write("src/app.py", GOOD)
+    team.git("commit", "-qam", "Mend")
     start(team, {"src/app.py": WRONG})
+
+
+def idle_repair(team):
+    break_the_tests(team)
     team.run(launch(team))
 
 
@@ -53,7 +59,7 @@ def idle_repair_of_a_finding(team):
 
 
 def failing_repairs(team):
-    start(team, {"src/app.py": WRONG})
+    break_the_tests(team)
     for answer in (44, 45):
         team.run(launch(team), {"src/app.py": f"answer = {answer}\n"})
 
@@ -151,6 +157,14 @@ def test_the_first_command_is_complete_and_moves_the_work(team, cli, arrange, co
     assert (command.fill, cli(*command.argv[1:]).exit_code) == ((), 0)
     launched = team.dispatches.show(launch(team))
     assert purpose == (launched.kind if launched.purpose == "delivery" else launched.purpose)
+
+
+def test_room_for_a_worker_also_gives_failures_from_before_another_repair(team):
+    start(team, {"src/app.py": WRONG})
+    team.run(launch(team))
+    assert stop(team)[0].code == "failed-before"
+    team.tasks.extend("t", "once more", workers=1)
+    assert team.dispatches.show(launch(team)).purpose == "repair"
 
 
 def test_a_worker_that_made_progress_is_followed_unasked(team):

@@ -81,6 +81,7 @@ NEXT = Decisions[Question | Action, Situation]("task-next", Situation, steps=Act
         (OTHERWISE,                       Question.MAY_VERIFY),
     ],
     Question.FAILED_CHECK: [
+        (c.worker_is_expected,            Question.MAY_REPAIR),
         (c.old_failures_had_their_repair, Action.ASK),
         (c.repair_was_idle,               Question.TRY_AGAIN),
         (OTHERWISE,                       Question.MAY_REPAIR),
