@@ -144,4 +144,4 @@ def _aim_cargo(checkouts: Checkouts, cwd: Path, environment: dict[str, str]) -> 
         chosen = [cwd / environment[name] for name in variables if environment.get(name)]
         chosen += [base / value for base, config in configs if isinstance(value := dig(config, "build", key), str)]
         if not checkouts.holds([*chosen, cwd / "target"][0]):
-            environment[variables[0]] = str(checkouts.here / FOLDER / "cargo")
+            environment[variables[0]] = str(checkouts.here / FOLDER / "caches" / "cargo")
