@@ -274,6 +274,15 @@ def test_a_kill_at_any_point_leaves_a_working_project_that_a_repeat_finishes(rep
     assert step > 5
 
 
+def test_a_value_that_the_first_release_noted_is_given_back_after_an_upgrade(repo, cli):
+    hook = {"type": "command", "command": sys.executable, "args": ["-P", "-m", "statemachines", "claude", "hook"]}
+    put(repo, {LOCAL: {"hooks": {"Stop": [{"hooks": [hook]}]}, "env": {FOREGROUND: "1"}}})
+    put(repo, {".claude/statemachines.json": {LOCAL: "0"}})
+    cli("claude", "install")
+    cli("claude", "uninstall")
+    assert read(repo / LOCAL) == {"env": {FOREGROUND: "0"}}
+
+
 def test_a_hook_that_an_earlier_release_installed_is_replaced(root, cli):
     earlier = {"type": "command", "command": sys.executable, "args": ["-P", "-m", "statemachines", "claude", "hook"]}
     (root / LOCAL).parent.mkdir(exist_ok=True)

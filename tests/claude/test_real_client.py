@@ -154,6 +154,13 @@ def test_the_coordinator_searches_and_explores_and_a_worker_has_the_profiles_mod
 
 
 @pytest.mark.parametrize("transport", ["mcp"])
+@pytest.mark.parametrize(("from_diff", "most"), [(False, 10), (True, 8)])
+def test_a_one_line_fix_takes_few_requests(session, from_diff, most):
+    sizes = session.run(obedient.one_line_fix(session, from_diff), obedient.worker).sizes
+    assert (len(sizes) <= most, sum(sizes) < 360_000) == (True, True), sizes
+
+
+@pytest.mark.parametrize("transport", ["mcp"])
 def test_a_reviewer_can_read_all_of_a_long_diff(session, root):
     lines = [f"VALUE_{number} = {'1' * 60}" for number in range(2000)]
 
@@ -190,6 +197,9 @@ def test_a_check_is_held_by_the_sandbox_and_outlasts_the_agents_timeout(session,
             yield launch(view["launch"])
             view = (yield call("Bash", command="statemachines task advance --id fix --json", timeout=1000)).json
         assert (view["state"], view["flags"]) == ("DONE", [])
+        identity = "GIT_AUTHOR_NAME=a GIT_COMMITTER_NAME=a EMAIL=a@example.invalid"
+        committed = yield call("Bash", command=f"{identity} statemachines task commit --id fix --json")
+        assert committed.json["files"] == ["src/total.py"]
 
     def worker(prompt):
         if "nccgs-review" not in prompt:
