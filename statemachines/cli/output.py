@@ -38,7 +38,11 @@ class Command(click.Command):
             name, value = self._for_a_person
             (option,) = (param.opts[0] for param in self.params if param.name == name)
             typed = [word.lower() for word in words]
-            if f"{option}={value}" in typed or (option, value) in pairwise(typed):
+            if (
+                f"{option}={value}" in typed
+                or (option, value) in pairwise(typed)
+                or (value == "true" and option in typed)
+            ):
                 return Caller.PERSON
         return self._caller
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-_MARKUP = re.compile(r"[\\`*\[\]|~#!$]|(?<!\w)_|_(?!\w)|(?<=\w):(?=//)")
+_MARKUP = re.compile(r"[\\`*\[\]|~#!$]|(?<![^\W_])_|_(?![^\W_])|(?<=\w):(?=//)")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 

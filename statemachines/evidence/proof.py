@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from attrs import frozen
 
@@ -61,9 +61,11 @@ class Reviewer:
     model: str | None = None
     flags: int | None = None
     """How many it answered."""
+    earlier: Literal[True] | None = None
+    """It approved an earlier version, and later reviews were of the difference."""
 
     def __str__(self) -> str:
-        known = ", ".join(filter(None, (self.agent, self.model)))
+        known = ", ".join(filter(None, (self.agent, self.model, self.earlier and "of an earlier version")))
         return f"{self.role} ({known})" if known else self.role
 
 
@@ -138,9 +140,13 @@ def message_with(words: str, proof: Proof) -> str:
     return f"{sealed}{_SEAL}: {_seal(sealed)}\n"
 
 
+def claims_a_proof(message: str) -> bool:
+    return _OURS.search(message) is not None
+
+
 def proof_in(message: str) -> Proof:
     """A commit has one proof, and its message is as it was sealed. Other trailers may have been added after it."""
-    if not _OURS.search(message):
+    if not claims_a_proof(message):
         fix = "have the change checked and reviewed as a task, and commit it with `task commit`"
         raise Refused(Reason("proof-missing", "it has no proof", fix))
     sealed, *seals = message.split(f"\n{_SEAL}: ")
@@ -184,5 +190,6 @@ def _fields(sealed: str) -> dict[str, Any]:
 
 
 def _seal(sealed: str) -> str:
-    """It shows an accident, and stops no forger. Git may tidy white space, so that does not count."""
-    return f"1 {codec.digest(sealed.split())[:32]}"
+    """It shows an accident, and stops no forger. Git may tidy blank lines and their ends, so those do not count."""
+    lines = [line.rstrip() for line in sealed.split("\n") if line.strip()]
+    return f"1 {codec.digest(lines)[:32]}"

@@ -64,4 +64,4 @@ def checks_are_stale(commit: Commit, proof: Proof | None) -> Reason:
         message = "it is a clean merge, and no check ran on its tree"
     else:
         message = f"{'the review holds, but ' * bool(proof.reviews)}the checks do not: they ran on another tree"
-    return Reason.mended_by("checks-stale", message, Command.of("verify", commit.id, "--rerun", by="person"))
+    return Reason.mended_by("checks-stale", message, Command.of("verify", commit.id, "--rerun"))

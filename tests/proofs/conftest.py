@@ -59,9 +59,9 @@ class Author(Team):
         self.commit(files)
         self.git("checkout", "-q", "main")
 
-    def commit(self, files):
+    def commit(self, files, *options):
         for path, content in files.items():
-            self.git("add", self.write(path, content))
+            self.git("add", *options, self.write(path, content))
         self.git("commit", "-qm", "By hand", "--", *files)
 
     def hook(self, name, script, folder=".git/hooks"):

@@ -28,6 +28,22 @@ def test_a_done_task_is_committed_once(author, cli):
     assert author.git("log", "-1", "--format=%s") == "By hand\n"
 
 
+def test_the_proof_names_all_who_approved(author):
+    author.policy(acceptanceRequired=True)
+    author.init()
+    author.to_closable()
+    author.tasks.accept("t", "I tried it")
+    author.tasks.close("t")
+    author.tasks.commit("t")
+    (judged,) = author.project.proofs.verify().commits
+    assert [reviewer.role for reviewer in judged.proof.reviews] == ["nccgs-adversarial-reviewer", "product-owner"]
+
+
+def test_a_pull_request_keeps_words_as_text(author):
+    body = author.ship({"src/__init__.py": ""}, objective="Fixes #1 <img src=x>").pull_request.body
+    assert (r"src/\_\_init\_\_.py" in body, r"Fixes \#1 &lt;img" in body) == (True, True)
+
+
 def test_only_a_done_task_is_committed(author):
     author.init()
     author.to_closable()
@@ -112,6 +128,43 @@ def test_an_edit_that_git_is_told_to_overlook_counts(author):
     author.finish()
     with author.refused("check-failed"):
         author.tasks.commit("t")
+
+
+def test_an_edit_that_a_filter_hides_from_git_counts(open_author):
+    author = open_author({".gitattributes": "notes.txt filter=drop\n"})
+    author.git("config", "filter.drop.clean", "sed /local/d")
+    author.settings(checks={"tests": {"command": ["grep", "local", "notes.txt"]}})
+    author.git("add", author.write("notes.txt", "notes\nlocal\n"))
+    author.finish()
+    with author.refused("check-failed"):
+        author.tasks.commit("t")
+
+
+def test_what_a_sparse_checkout_lacks_is_checked_and_stays_absent(author):
+    author.settings(checks={"tests": {"command": ["test", "!", "-e", "docs/design.md"]}})
+    author.git("sparse-checkout", "set", "src", ".statemachines")
+    author.finish()
+    with author.refused("check-failed"):
+        author.tasks.commit("t")
+    author.git("rm", "-q", "--sparse", "docs/design.md")
+    author.commit({"lib/other.txt": ""}, "--sparse")
+    author.git("sparse-checkout", "reapply")
+    author.git("commit", "-qm", "Drop the design")
+    assert author.tasks.commit("t").files == ("src/app.py",)
+    assert (author.status(), (author.root / "lib").exists()) == ([" M .statemachines/project.json"], False)
+
+
+def test_a_check_that_is_tied_to_the_checkout_runs_there_once_other_edits_are_set_aside(author):
+    author.settings(checks={"tests": {"command": ["cat", str(author.root / "src/app.py")]}})
+    author.write("untracked.txt", "")
+    author.finish()
+    with author.refused("check-failed", saying="set your other edits aside"):
+        author.tasks.commit("t")
+    (author.root / "untracked.txt").unlink()
+    assert author.tasks.commit("t").rechecked
+    assert author.verdict(rerun=True) == []
+    author.write("src/app.py", BAD)
+    assert author.verdict(rerun=True) == ["check-failed"]
 
 
 def test_a_check_that_rewrites_the_commits_tree_has_not_checked_it(author):

@@ -36,7 +36,7 @@ def test_a_hook_that_objects_or_changes_content_refuses(author, tmp_path):
     author.hook("post-commit", "touch ../ran")
     for hook, script, code, saying in [
         ("pre-commit", "echo too ugly; exit 3", "hook-failed", "too ugly"),
-        ("commit-msg", "exit 1", "hook-failed", "--message"),
+        ("commit-msg", "exit 1", "message-rejected", "--message"),
         ("pre-commit", "git add -A", "hook-changed-content", "notes.txt"),
         ("commit-msg", "git add -A", "hook-changed-content", "notes.txt"),
         ("pre-commit", "echo '# x' >> src/app.py; git add src", "hook-changed-content", "src/app.py"),

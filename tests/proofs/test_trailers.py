@@ -59,6 +59,7 @@ def test_a_long_objective_gets_a_short_title_and_loses_nothing():
         MESSAGE.replace("Fix it", "Audit it"),
         MESSAGE.replace("Proof-Seal", f"{FORGED}\nProof-Seal"),
         MESSAGE.replace("\nProof-Check", " Proof-Check"),
+        MESSAGE.replace("\nProof-Check", "\n Proof-Check"),
         *(MESSAGE.replace(line, "") for line in MESSAGE.splitlines(keepends=True)[2:]),
     ],
 )

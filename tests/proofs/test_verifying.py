@@ -1,9 +1,12 @@
 """What happens to a proven commit afterwards, and what `verify` then says."""
 
 import pytest
+from attrs import evolve
 
 from statemachines import Project
-from tests.evidence.shop import FIXED, RED
+from statemachines.adapter.fronts import caller_of
+from statemachines.evidence.proof import Tree, message_with, proof_in
+from tests.evidence.shop import FIXED, PYTEST, RED
 from tests.proofs.conftest import LINES
 from tests.tasks.team import GOOD, python
 
@@ -131,11 +134,11 @@ def test_a_merge_stands_for_all_that_it_brings_and_may_add_nothing(author):
     author.git("checkout", "-q", "up")
     author.git("merge", "-q", "--no-edit", "main")
     assert (author.verdict(), author.verdict(rerun=True)) == (["checks-stale"], [])
-    author.write("src/list.txt", "smuggled\n")
-    author.git("commit", "-qa", "--amend", "--no-edit")
-    assert author.verdict(rerun=True) == ["proof-missing"]
     author.git("commit", "-q", "--amend", "-C", proven)
     assert author.verdict(rerun=True) == ["change-differs"]
+    author.write("src/list.txt", "smuggled\n")
+    author.git("commit", "-qa", "--amend", "-m", "Merge")
+    assert author.verdict(rerun=True) == ["proof-missing"]
     author.git("checkout", "-q", "main")
     author.git("merge", "-q", "--no-edit", "up~")
     assert author.verdict(rerun=True) == ["proof-missing"]
@@ -167,6 +170,7 @@ def test_a_command_in_a_proof_runs_only_if_it_is_trusted(author, cli, tmp_path):
     author.settings()
     assert (author.verdict(rerun=True), trace.exists()) == (["check-unknown"], False)
     assert cli("verify", "--trust-commands").exit_code == 2
+    assert [caller_of(["verify", "--rerun", *more]).name for more in ([], ["--trust-commands"])] == ["AGENT", "PERSON"]
     assert (author.verdict(rerun=True, trust_commands=True), trace.exists()) == ([], True)
 
 
@@ -178,6 +182,24 @@ def test_a_proof_with_no_checks_says_so_and_escapes_none_on_a_rerun(author, cli)
     assert author.verdict(rerun=True) == []
     author.settings(checks={"tests": {"command": ["false"]}})
     assert author.verdict(rerun=True) == ["check-failed"]
+
+
+@pytest.mark.parametrize(
+    ("folder", "code"), [("docs", "check-failed"), ("..", "project-missing"), ("/", "project-missing")]
+)
+def test_a_forged_proof_cannot_lead_a_rerun_away_from_the_projects_checks(author, folder, code):
+    author.ship()
+    proof = proof_in(author.git("log", "-1", "--format=%B"))
+    forged = evolve(proof, tree=Tree(proof.tree.id, folder), checks=())
+    author.git("commit", "-q", "--amend", "-m", message_with("Trust me", forged))
+    author.settings(checks={"tests": {"command": ["false"]}})
+    assert (author.verdict(), author.verdict(rerun=True)) == ([], [code])
+
+
+def test_a_project_with_no_tests_yet_passes_a_rerun(author):
+    author.settings(checks={"tests": {"command": PYTEST, "env": {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}}})
+    author.ship()
+    assert author.verdict(rerun=True) == []
 
 
 def test_a_rerun_tolerates_what_the_proof_names_and_no_more(open_shop, cli):
@@ -196,6 +218,10 @@ def test_a_rerun_tolerates_what_the_proof_names_and_no_more(open_shop, cli):
         1,
         2,
     )
+    shop.git("checkout", "-q", "--detach", "proven~")
+    shop.commit({"README": ""})
+    shop.git("merge", "-q", "--no-edit", "proven")
+    assert cli("verify", "--rerun").exit_code == 0
     skip = "import pytest\ndef pytest_runtest_setup():\n    pytest.skip()\n"
     for upstream, saying in [
         ({"test_new.py": RED}, "test_new.py::test_old failed"),

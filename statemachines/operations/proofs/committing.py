@@ -21,7 +21,7 @@ from statemachines.workspace.snapshot import Snapshots
 from statemachines.workspace.source import commits
 from statemachines.workspace.source.names import path_of
 
-_WITHOUT_THE_REST = "the work needs something that is not in the commit: commit that first, then repeat this"
+_WITHOUT_THE_REST = "if the work needs something that is not in the commit, commit that first; then repeat this"
 
 
 class Finished(NamedTuple):
@@ -56,7 +56,7 @@ def commit(
     snapshots: Snapshots, finished: Finished, message: str | None = None, on_progress: Progress | None = None
 ) -> Committed:
     """All that can refuse comes before HEAD or the index moves. A repeat gives the commit that is already there."""
-    checkout = real(finished.checkout)
+    now, checkout = snapshots.take(finished.checkout, finished.not_source), real(finished.checkout)
     top = history.top_of(checkout)
     words = _not_blank(proofs.words_for(finished.objective) if message is None else message)
     require(landing.at_rest(top))
@@ -72,17 +72,19 @@ def commit(
     if not draft.new:
         raise _nothing_to_commit(draft)
     trial = landing.make_commit(top, draft.tree, head.commit, words, final=False)
-    words = _not_blank(hooks.before_committing(top, draft, words))
-    checks, folder = finished.checks, checkout.relative_to(top).as_posix()
     # Snapshots end at the project's root, so they cannot vouch for the rest of a larger repository.
-    if rechecked := bool(checks) and (checkout != top or _differs(snapshots, finished, draft, trial)):
-        reruns = rerun(top, folder, trial, checks, on_progress, finished.confine)
+    rechecked = bool(checks := finished.checks) and (
+        checkout != top or _differs(snapshots, finished, now, draft, trial)
+    )
+    words = _not_blank(hooks.before_committing(top, draft, words))
+    if rechecked:
+        reruns = rerun(top, checkout, trial, checks, on_progress, finished.confine)
         require(failures(reruns, _WITHOUT_THE_REST))
         checks = tuple(run.check for run in reruns)
 
     proof = Proof(
         finished.work,
-        Tree(draft.tree, None if checkout == top else folder),
+        Tree(draft.tree, None if checkout == top else checkout.relative_to(top).as_posix()),
         history.fingerprint(top, head.commit, draft.tree),
         tuple(map(_as_proven, checks)),
         finished.reviews,
@@ -102,14 +104,16 @@ def _not_blank(words: str) -> str:
     return words
 
 
-def _differs(snapshots: Snapshots, finished: Finished, draft: Draft, trial: str) -> bool:
+def _differs(snapshots: Snapshots, finished: Finished, now: str, draft: Draft, trial: str) -> bool:
     """Whether a checkout of the new commit would be other source than the checks saw.
 
-    Only the files are looked at that have changed since, are uncommitted, or are in the commit.
+    Any file that has not changed since, and that git knows to be as HEAD has it, is the same in both.
     """
     checkout, checked = finished.checkout, finished.change.after
-    now = snapshots.take(checkout, finished.not_source)
-    doubtful = {*snapshots.changed(checked, now), *map(path_of, commits.uncommitted(checkout) | draft.new.keys())}
+    if commits.absent(checkout):
+        return True
+    names = commits.uncommitted(checkout) | commits.filtered(checkout) | draft.new.keys()
+    doubtful = {*snapshots.changed(checked, now), *map(path_of, names)}
     return snapshots.as_committed(checked, checkout, trial, doubtful, finished.not_source) != checked
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import NamedTuple
 
 from statemachines.evidence.checks import DEFAULT_TIMEOUT_MS, CheckSettings
@@ -34,6 +35,7 @@ class Rerun(NamedTuple):
     check: Check
     """With what passed this time."""
     fault: str
+    started: bool = True
 
 
 Confine = Callable[[jobs.JobSpec], jobs.JobSpec]
@@ -42,30 +44,32 @@ Confine = Callable[[jobs.JobSpec], jobs.JobSpec]
 
 def rerun(
     top: Path,
-    folder: str,
+    root: Path,
     commit: str,
     checks: Iterable[Check],
     on_progress: Progress | None,
     confine: Confine | None = None,
 ) -> list[Rerun]:
-    """`folder` is the project's root, from the repository's."""
+    """A check that cannot start in a copy runs at `root`, the project's own, if that has just the commit's files."""
     with scratch.checked_out(top, commit) as (copy, records):
-        (copy / folder).mkdir(parents=True, exist_ok=True)
-        reruns = []
-        for number, check in enumerate(checks):
-            command, timeout = check.settings.command or (), check.settings.timeout_ms or DEFAULT_TIMEOUT_MS
+        (twin := copy / root.relative_to(top)).mkdir(parents=True, exist_ok=True)
+
+        def run_in(checkout: Path, check: Check) -> Rerun:
+            settings, timeout = check.settings, check.settings.timeout_ms or DEFAULT_TIMEOUT_MS
             spec = jobs.JobSpec(
-                command,
-                copy / folder,
+                settings.command or (),
+                checkout,
                 timeout,
-                check=check.settings,
-                original=top / folder,
+                check=settings,
+                original=root,
                 tolerating=bool(check.may_fail),
             )
-            each_second = partial(_each_second, check.name, on_progress)
-            job = records.root / "jobs" / str(number)
-            reruns.append(_run(records, job, confine(spec) if confine else spec, check, each_second))
-        return reruns
+            return _run(records, confine(spec) if confine else spec, check, on_progress)
+
+        reruns = [run_in(twin, check) for check in checks]
+        return [
+            run if run.started or not scratch.is_checkout_of(top, commit) else run_in(root, run.check) for run in reruns
+        ]
 
 
 def failures(reruns: Iterable[Rerun], fix: str) -> list[Reason]:
@@ -79,16 +83,20 @@ def _each_second(check: str, on_progress: Progress | None, seconds: float, line:
         on_progress(check, seconds, line)
 
 
-def _run(records: Workspace, job: Path, spec: jobs.JobSpec, check: Check, tell: Callable[[float, str], None]) -> Rerun:
-    snapshots, before = records.snapshots, records.snapshots.take(spec.checkout)
-    result = jobs.run(job, spec, records, tell)
+def _run(records: Workspace, spec: jobs.JobSpec, check: Check, on_progress: Progress | None) -> Rerun:
+    snapshots, job = records.snapshots, Path(mkdtemp(dir=records.root))
+    before = snapshots.take(spec.checkout)
+    result = jobs.run(job, spec, records, partial(_each_second, check.name, on_progress))
     observed = Trials(records, spec.checkout).observed(result.trial) if result.trial else None
+    if result.ending == "not-started":
+        way = "It runs in the checkout itself if that has just the commit's files, so set your other edits aside"
+        return Rerun(check, f"cannot start on the commit's tree: {result.detail}\n{way}", started=False)
     if not (result.trial and observed):
         return Rerun(check, f"gave no result on the commit's tree: {result.detail or result.ending}")
     found = compare(observed, Before(), check.may_fail)
     rewritten = snapshots.tracked(spec.checkout, snapshots.changed(before, result.snapshot_after or before))
     faults = {
-        found.not_run: found.not_run,
+        found.not_run: found.not_run and not (check.passed == 0 and result.trial.found_none),
         f"{listing(found.broken)} failed" if observed.failing else f"it exited {result.exit_code}": found.broken,
         "no test passed, though some did before": check.passed and not result.trial.passes,
         f"it rewrote {listing(rewritten)}": rewritten,

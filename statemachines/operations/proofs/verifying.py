@@ -1,20 +1,24 @@
 """Judges commits by their proofs. It reads git and the checkout's settings, and no journal."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from shlex import join
 from typing import Annotated, NamedTuple
 
 from attrs import evolve
 
 from statemachines.evidence import validity
-from statemachines.evidence.checks import CheckSettings, is_test_suite, plain
+from statemachines.evidence.checks import CheckSettings, plain
 from statemachines.evidence.policy import Settings
-from statemachines.evidence.proof import Proof, proof_in
+from statemachines.evidence.proof import Checked, Excused, Proof, claims_a_proof, proof_in
 from statemachines.evidence.validity import Commit, Validity
 from statemachines.kernel.documents import Text
 from statemachines.kernel.errors import Command, InvalidInput, Reason, Refused, require
 from statemachines.operations.declaration import Arg, Caller, Form, M, Progress, Service, verb
 from statemachines.operations.proofs import rerunning
+from statemachines.tasks.documents.contract import required_of
+from statemachines.tasks.documents.intake import Mode
 from statemachines.workspace.detection import evident_suites
 from statemachines.workspace.paths import inside
 from statemachines.workspace.root import Workspace
@@ -46,7 +50,7 @@ class Verified(NamedTuple):
 class Proofs(Service[M]):
     """Judge commits by their proofs."""
 
-    @verb(Caller.HOST, unmet=lambda verified: verified.reasons)
+    @verb(Caller.AGENT, for_a_person=("trust_commands", "true"), unmet=lambda verified: verified.reasons)
     def verify(
         self,
         revision: Annotated[Text, Arg("[REVISION or RANGE]", form=Form.POSITIONAL)] = "HEAD",
@@ -72,10 +76,11 @@ class Proofs(Service[M]):
         require(_not_empty(revision, commits))
         judged = [_judge(top, commit, commit.id in cut_off) for commit in commits]
         if rerun:
-            judged = [
-                _rerun(workspace, top, commit, each, trust_commands, on_progress) if each.checks is not FAILS else each
-                for commit, each in zip(commits, judged, strict=True)
+            tolerated = [
+                test for each in judged if each.proof and each.checks is not FAILS for test in each.proof.tolerated
             ]
+            again = _Rerunner(workspace, top, tolerated, trust_commands, on_progress).judge
+            judged = list(map(again, commits, judged))
         return Verified(tuple(judged))
 
 
@@ -89,7 +94,7 @@ def _judge(top: Path, commit: Commit, is_cut_off: bool) -> Judged:
     proof = None
     try:
         require([_too_shallow()] if is_cut_off else ())
-        if commit.is_merge and history.is_clean_merge(top, commit):
+        if commit.is_merge and not claims_a_proof(commit.message) and history.is_clean_merge(top, commit):
             return Judged(commit.id, commit.title, NONE, STALE, None, (validity.checks_are_stale(commit, None),))
         proof = proof_in(commit.message)
         if not validity.is_as_made(commit, proof):
@@ -107,53 +112,63 @@ def _too_shallow() -> Reason:
     return Reason("history-missing", "this clone is too shallow to show what comes before it", "git fetch --unshallow")
 
 
-def _rerun(
-    workspace: Workspace, top: Path, commit: Commit, judged: Judged, trusting: bool, on_progress: Progress | None
-) -> Judged:
-    proof = judged.proof
-    try:
-        root = top / _folder_of(top, proof) if proof else workspace.root
-        if not (checks := [*_checks_for(top, root, commit, proof, trusting)]):
-            return judged._replace(checks=NONE, reasons=())
-        reruns = rerunning.rerun(top, root.relative_to(top).as_posix(), commit.id, checks, on_progress)
-        require(rerunning.failures(reruns, "mend that in a new task, or mend this machine's set-up"))
-    except Refused as refusal:
-        return judged._replace(checks=FAILS, reasons=refusal.reasons)
-    return judged._replace(checks=RERUN, reasons=())
+class _Rerunner(NamedTuple):
+    """A proof may be a stranger's, so the project that we are in says what runs."""
 
+    here: Workspace
+    top: Path
+    tolerated_in_range: list[Excused]
+    """A merge has no proof, and gets these."""
+    trusting: bool
+    on_progress: Progress | None
 
-def _folder_of(top: Path, proof: Proof) -> str:
-    """The project that a proof names is in this checkout."""
-    folder = plain(proof.tree.folder or ".")
-    if "\0" in folder or inside(top, top / folder) != folder or not (top / folder).is_dir():
-        raise Refused(Reason("project-missing", f"this checkout has no folder {folder}", "check out that commit"))
-    return folder
+    def judge(self, commit: Commit, judged: Judged) -> Judged:
+        if judged.checks is FAILS:
+            return judged
+        proof, reruns = judged.proof, []
+        try:
+            claims = {self.here.root: tuple[Checked, ...]()} if self.here.settings_files.exist() or not proof else {}
+            claims |= {self._root_of(proof): proof.checks} if proof else {}
+            for root, claimed in claims.items():
+                tolerated = proof.tolerated if proof else self.tolerated_in_range
+                if checks := [*self._checks(root, commit, claimed, tolerated)]:
+                    reruns += rerunning.rerun(self.top, root, commit.id, checks, self.on_progress)
+            require(rerunning.failures(reruns, "mend that in a new task, or mend this machine's set-up"))
+        except Refused as refusal:
+            return judged._replace(checks=FAILS, reasons=refusal.reasons)
+        return judged._replace(checks=RERUN if reruns else NONE, reasons=())
 
+    def _root_of(self, proof: Proof) -> Path:
+        """The project that a proof names is in this checkout."""
+        folder = plain(proof.tree.folder or ".")
+        if inside(self.top, folder) != folder or not os.path.isdir(self.top / folder):
+            raise Refused(Reason("project-missing", f"this checkout has no folder {folder}", "check that commit out"))
+        return self.top / folder
 
-def _checks_for(
-    top: Path, root: Path, commit: Commit, proof: Proof | None, trusting: bool
-) -> Iterator[rerunning.Check]:
-    """Those that the proof names, and those that the project requires of such a change. A proof may be a stranger's,
-    so the commands are the project's.
-    """
-    project = Workspace(root)
-    settings = project.settings() if project.settings_files.exist() else Settings(checks=evident_suites(root))
-    pinned = {name: check for name, check in settings.checks.items() if check.command}
-    parent, prefix = commit.parent, "" if root == top else f"{root.relative_to(top).as_posix()}/"
-    touched = history.differences(top, parent, commit.tree) if not parent or history.has(top, parent) else None
-    changed = ["."] if touched is None else [path_of(name).removeprefix(prefix) for name in touched]
-    claimed = {check.name: check for check in proof.checks} if proof else {}
-    required = (name for name in pinned if is_test_suite(name) or name in settings.required_checks)
-    for name in dict.fromkeys([*claimed, *(name for name in required if pinned[name].is_called_for(changed))]):
-        check = pinned.get(name) or _unpinned(commit, claimed[name].name, claimed[name].settings, trusting)
-        may_fail = {each.test for each in proof.tolerated if each.check == name} if proof else set()
-        yield rerunning.Check(name, check, claimed[name].passed if name in claimed else None, may_fail)
+    def _checks(
+        self, root: Path, commit: Commit, claimed: Sequence[Checked], tolerated: Sequence[Excused]
+    ) -> Iterator[rerunning.Check]:
+        """Those that the proof names, and those that the project requires of such a change."""
+        project = Workspace(root)
+        settings = project.settings() if project.settings_files.exist() else Settings(checks=evident_suites(root))
+        pinned = {name: check for name, check in settings.checks.items() if check.command}
+        named, changed = {check.name: check for check in claimed}, self._changed(root, commit)
+        required = (name for name in required_of(Mode.IMPLEMENT, settings) if name in pinned)
+        for name in dict.fromkeys([*named, *(name for name in required if pinned[name].is_called_for(changed))]):
+            check = pinned.get(name) or self._unpinned(commit, named[name])
+            may_fail = {each.test for each in tolerated if each.check == name}
+            yield rerunning.Check(name, check, named[name].passed if name in named else None, may_fail)
 
+    def _changed(self, root: Path, commit: Commit) -> list[str]:
+        if commit.parent and not history.has(self.top, commit.parent):
+            return ["."]
+        names = history.differences(self.top, commit.parent, commit.tree)
+        return [os.path.relpath(self.top / path_of(name), root) for name in names]
 
-def _unpinned(commit: Commit, name: str, check: CheckSettings, trusting: bool) -> CheckSettings:
-    """A command runs only if the project's settings have it, or a person says that the proof may be trusted."""
-    if trusting and check.command and not any(check.problems()):
-        return check
-    message = f"the project has no check {name}, and the proof would run: {' '.join(check.command or ())}"
-    trust = Command.of("verify", commit.id, "--rerun", "--trust-commands", by="person")
-    raise Refused(Reason.mended_by("check-unknown", message, "add it to project.json; or, if that is safe,", trust))
+    def _unpinned(self, commit: Commit, check: Checked) -> CheckSettings:
+        """A command runs only if the project's settings have it, or a person says that the proof may be trusted."""
+        if self.trusting and check.command and not any(check.settings.problems()):
+            return check.settings
+        message = f"the project has no check {check.name}, and the proof would run: {join(check.command)}"
+        trust = Command.of("verify", commit.id, "--rerun", "--trust-commands", by="person")
+        raise Refused(Reason.mended_by("check-unknown", message, "add it to project.json; or, if it is safe,", trust))

@@ -6,9 +6,11 @@ from attrs import evolve
 
 from statemachines.evidence import scope, tolerance
 from statemachines.evidence.authorship import Change
+from statemachines.evidence.checks import DEFAULT_TIMEOUT_MS
 from statemachines.evidence.comparison import name_of
 from statemachines.evidence.proof import Excused, Reviewer
-from statemachines.kernel.errors import Reason, require
+from statemachines.evidence.review import Verdict
+from statemachines.kernel.errors import Blank, Command, Reason, Refused, require
 from statemachines.operations.context import Context
 from statemachines.operations.declaration import Progress
 from statemachines.operations.proofs import committing
@@ -50,7 +52,19 @@ def commit(context: Context, id: str, message: str | None, on_progress: Progress
         task.write_paths,
         (*changes.unignored(opened, change), *_the_users_own(opened, change)),
     )
-    return committing.commit(opened.workspace.snapshots, finished, message, on_progress)
+    try:
+        return committing.commit(opened.workspace.snapshots, finished, message, on_progress)
+    except Refused as refusal:
+        raise Refused(*(_with_its_command(task, reason) for reason in refusal.reasons)) from None
+
+
+def _with_its_command(task: Task, reason: Reason) -> Reason:
+    review_again = Command.of("task", "start", "--from-diff", "--", task.contract.intake.objective)
+    commands = dict.fromkeys(("hook-changed-content", "head-conflicts", "content-gone"), review_again)
+    commands["message-rejected"] = advice.task_command(task.id, "commit", "--message", Blank("TEXT"))
+    if reason.code not in commands:
+        return reason
+    return Reason.mended_by(reason.code, reason.message, f"{reason.fix}:", commands[reason.code])
 
 
 def _has_a_reviewed_change(state: TaskState, task: Task) -> Iterator[Reason]:
@@ -65,6 +79,8 @@ def _has_a_reviewed_change(state: TaskState, task: Task) -> Iterator[Reason]:
 def _check(task: Task, run: CheckRun, tolerated: tuple[Excused, ...]) -> Check:
     job, trial = run.job, run.trial
     settings = evolve(task.contract.settings_of(job.check), command=job.command)
+    if job.timeout_ms > (settings.timeout_ms or DEFAULT_TIMEOUT_MS):
+        settings = evolve(settings, timeout_ms=job.timeout_ms)
     may_fail = {each.test for each in tolerated if each.check == job.check}
     return Check(job.check, settings, trial.passes if trial and trial.results else None, may_fail)
 
@@ -87,9 +103,17 @@ def _tolerated(opened: OpenedTask, run: CheckRun) -> Iterator[Excused]:
 
 
 def _reviewers(opened: OpenedTask) -> Iterator[Reviewer]:
-    if review := opened.task.review:
-        dispatch = opened.reader.get(DISPATCH, review.dispatch).data
-        yield Reviewer(dispatch.agent, dispatch.agent_id, dispatch.usage.model, len(opened.task.flags) or None)
+    """A review that follows an approval is of the difference, so it rests on that approval."""
+    task, subject = opened.task, opened.task.work and opened.task.work.subject
+    for attempt in task.attempts:
+        if attempt.verdict is Verdict.PASS and not attempt.unearned and attempt.revision == task.contract.revision:
+            dispatch = opened.reader.get(DISPATCH, attempt.id).data
+            flags = len(task.flags) if task.review and attempt.id == task.review.dispatch else 0
+            earlier = attempt.subject != subject
+            yield Reviewer(dispatch.agent, dispatch.agent_id, dispatch.usage.model, flags or None, earlier or None)
+    yield from (Reviewer("external", each.actor) for each in task.current_receipts(subject or "") if each.passes)
+    if task.acceptance and task.acceptance.subject == subject:
+        yield Reviewer("product-owner")
 
 
 def _remarks(task: Task) -> Iterator[Remark]:

@@ -200,7 +200,7 @@ def _head_takes_the_change(conflicts: Collection[bytes]) -> Iterator[Reason]:
         message = (
             f"HEAD does not have {listing(sorted(map(path_of, conflicts)))} as the work found it, and the edits clash"
         )
-        fix = "commit first what the work built on, such as an earlier task; or have the files reviewed as they are now"
+        fix = "commit first what the work built on, such as an earlier task; or have the work reviewed as it is now"
         yield Reason("head-conflicts", message, fix)
 
 
@@ -208,4 +208,4 @@ def _content_is_at_hand(lost: Collection[bytes]) -> Iterator[Reason]:
     """The reviewed content of each file is kept, or the checkout still has it."""
     if lost:
         message = f"{listing(map(path_of, lost))} changed after the review, and the reviewed content is not kept"
-        yield Reason("content-gone", message, "put the file back, or have it reviewed as it is now")
+        yield Reason("content-gone", message, "put the file back, or have the work reviewed as it is now")

@@ -26,7 +26,8 @@ def before_committing(top: Path, draft: Draft, words: str) -> str:
         with suppress(FileNotFoundError):  # a copy knows which files are unchanged, or outside a sparse checkout
             shutil.copy2(git_path(top, "index"), index.file)
         index.run("read-tree", "--reset", "-i", draft.tree)
-        message = index.file.with_name("COMMIT_EDITMSG")
+        index.run("update-index", "-q", "--refresh")
+        message = git_path(top, "COMMIT_EDITMSG")
         message.write_text(f"{words}\n", encoding="utf-8")
         calls = {"pre-commit": [], "prepare-commit-msg": [str(message), "message"], "commit-msg": [str(message)]}
         for hook, arguments in calls.items():
@@ -73,12 +74,13 @@ def _marks(top: Path, draft: Draft) -> dict[bytes, bytes | None]:
 
 def _objects(hook: str, how: str) -> Reason:
     """The user's git hooks accept the commit."""
-    fix = "mend what it objects to, and repeat this" if hook == "pre-commit" else "give a --message that it accepts"
-    return Reason("hook-failed", f"the {hook} hook {how}", fix)
+    if hook == "commit-msg":
+        return Reason("message-rejected", f"the {hook} hook {how}", "give a message that it accepts")
+    return Reason("hook-failed", f"the {hook} hook {how}", "mend what it objects to, then repeat this")
 
 
 def _changed(names: set[bytes]) -> Reason:
     """No git hook edits a reviewed file, or stages anything more."""
     message = f"a git hook changed or staged {listing(sorted(map(path_of, names)))}, and nobody has reviewed that"
-    fix = "have the files reviewed as the hook left them; a formatter that is also a check runs before the review"
+    fix = "make a formatter a check too, so that it runs before the review; and have the work reviewed as it is now"
     return Reason("hook-changed-content", message, fix)

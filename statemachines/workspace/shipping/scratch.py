@@ -9,8 +9,11 @@ from tempfile import TemporaryDirectory
 from statemachines.kernel.errors import Unavailable
 from statemachines.workspace.paths import real
 from statemachines.workspace.root import Workspace
+from statemachines.workspace.shipping.entries import own_index
 from statemachines.workspace.shipping.hooks import git_path
 from statemachines.workspace.source import commits, git, restoring
+from statemachines.workspace.source.listing import UNLISTED
+from statemachines.workspace.source.names import source_among
 
 
 @contextmanager
@@ -20,12 +23,22 @@ def checked_out(top: Path, commit: str) -> Iterator[tuple[Path, Workspace]]:
         folder, records = real(scratch) / "checkout" / top.name, Workspace(Path(scratch))
         records.state_dir = records.root / "state"
         _borrow_history(top, folder, commit)
-        for name, path in [*commits.check_out(top, commit, {b"."}, Path(scratch, "written"))]:
+        for name, path in [*commits.check_out(top, commit, {b"."}, Path(scratch, "written"), in_full=True)]:
             if path and os.path.lexists(path):
                 (target := folder / os.fsdecode(name)).parent.mkdir(parents=True, exist_ok=True)
                 os.rename(path, target)
         records.snapshots.lend_ignored(top, folder)
         yield folder, records
+
+
+def is_checkout_of(top: Path, commit: str) -> bool:
+    """Whether the user's own checkout has just the files of `commit`."""
+    with own_index(top) as index:
+        index.run("read-tree", commit)
+        index.run("update-index", "-q", "--refresh")
+        differing = index.run("diff-files", "-z", "--name-only", "--ignore-submodules=none")
+        untracked = index.run("ls-files", "-zo", "--exclude-standard", *UNLISTED)
+    return not source_among((differing + untracked).split(b"\0")[:-1])
 
 
 def _borrow_history(top: Path, folder: Path, commit: str) -> None:

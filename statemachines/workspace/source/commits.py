@@ -50,12 +50,24 @@ def differing(folder: Path, old: str, new: str) -> set[bytes]:
     return names
 
 
-def check_out(folder: Path, commit: str, places: set[bytes], into: Path) -> Iterator[tuple[bytes, bytes | None]]:
+def filtered(folder: Path) -> set[bytes]:
+    """The files in which a filter may hide an edit from `git status`. That of Git LFS hides none."""
+    return set(git.records(folder, "ls-files", "-z", ".", ":(exclude,attr:!filter)", ":(exclude,attr:filter=lfs)"))
+
+
+def absent(folder: Path) -> set[bytes]:
+    """The files that a sparse checkout leaves out."""
+    return {name for tag, _, name in _unwatched(folder) if tag in b"Ss" and not _exists(folder, name)}
+
+
+def check_out(
+    folder: Path, commit: str, places: set[bytes], into: Path, *, in_full: bool = False
+) -> Iterator[tuple[bytes, bytes | None]]:
     """Write under `into` what `commit` has in `places`, as git would check it out in `folder`.
 
     Gives each name and where its file now lies, or None for a submodule that has not fetched its commit.
     """
-    sparse = {name for tag, _, name in _unwatched(folder) if tag in b"Ss" and not _exists(folder, name)}
+    sparse = set() if in_full else absent(folder)
     above = {parent for place in places for parent in folders_of(place)}
     files = []
     for entry in git.records(folder, "ls-tree", "-rz", commit):

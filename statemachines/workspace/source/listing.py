@@ -33,7 +33,7 @@ TOOL_CACHES = (
     ".DS_Store",
 )
 
-_UNLISTED = [f"--exclude={pattern}" for pattern in (*TOOL_CACHES, FOLDER)]
+UNLISTED = [f"--exclude={pattern}" for pattern in (*TOOL_CACHES, FOLDER)]
 # Any tag but H: untracked, unmerged, assumed unchanged or outside a sparse checkout. Git does not watch those.
 _UNWATCHED = re.compile(rb"\0([^H]) ([^\0]*)")
 
@@ -59,7 +59,7 @@ def list_folder(folder: Path, *, vouch: bool) -> Iterator[Callable[[], Listing]]
         return
     index = _large_index_stamp(repository) if vouch else UNTRUSTED
     with ExitStack() as running:
-        files = running.enter_context(git.start(folder, "ls-files", "-zvco", "--exclude-standard", *_UNLISTED))
+        files = running.enter_context(git.start(folder, "ls-files", "-zvco", "--exclude-standard", *UNLISTED))
         if index:
             arguments = "diff-files", "-z", "--name-only", "--relative", "--ignore-submodules"
             mismatches = running.enter_context(git.start(folder, *arguments))
