@@ -20,6 +20,7 @@ from statemachines.operations.tasks.views import (
     TaskView,
     Telemetry,
 )
+from statemachines.tasks import advice
 from statemachines.tasks.facts import Evidence
 
 DISPATCHES_SHOWN = 8
@@ -27,13 +28,14 @@ DISPATCHES_SHOWN = 8
 
 def _task(view: TaskView) -> str:
     budget = view.budget
-    kept = ", ".join(f"{count} {slot}" for slot, count in budget.protected.items() if count)
-    spend = budget.summary
+    rest = f" (left for workers: {budget.left.workers}, for reviews: {budget.left.reviews})"
+    spend = budget.summary + (rest if view.gates else "")
     spend += "".join(f", {budget.used.get(m, 0):,} of {ceiling:,} {m}" for m, ceiling in budget.ceilings.items())
     facts = [
         ("Objective", view.objective),
         ("Risk", f"{view.risk} ({view.risk_reason}); mode {view.mode}"),
-        ("Budget", spend + (f"; kept for {kept}" if kept and view.gates else "")),
+        ("Budget", spend),
+        ("Paths", listing(view.write_paths)),
         ("Parent", view.parent),
         ("Checkpoint", view.checkpoint),
         ("Report", view.report),
@@ -57,6 +59,8 @@ def _task(view: TaskView) -> str:
         "Waiting" if all(r.retryable for r in view.waiting) else "Waiting for a person": format_reasons(view.waiting),
         "Next": columns((command,) for command in view.next[1 if view.launch else 0 :]),
     }
+    if view.state == "DONE" and view.mode == "implement" and view.steps:
+        sections["To commit it, with its proof"] = columns([[advice.task_command(view.id, "commit")]])
     if view.launch:
         sections[f"Launch {view.launch.agent} with this prompt"] = "\n" + view.launch.prompt.rstrip()
     head = f"Task {view.id} is {view.state}\n{columns(row for row in facts if row[1])}"

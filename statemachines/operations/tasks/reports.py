@@ -107,6 +107,7 @@ def markdown(reader: Reader, state: TaskState, opened: OpenedTask, facts: Facts,
             "Changed files",
             [f"{file} (with earlier edits)" if file in earlier else file for file in changes.files_in(opened, change)],
         ),
+        table("Paths added", ["Paths", "Why"], [(listing(w.paths, 200), w.reason) for w in view.widenings]),
         bullets("Notes", view.notes),
         bullets("Changed while no worker owned them", list(strays)),
     ]
