@@ -114,6 +114,7 @@ def _committed(view: Committed) -> str:
     facts = [
         ("Files", listing(view.files)),
         ("Left out", listing(view.left_out)),
+        *(("Unstaged", f"an older {path}; to see it: git show {blob}") for path, blob in view.superseded.items()),
         ("Checks", "ran again, on the commit's own tree" * view.rechecked),
     ]
     head = f"{'Already committed' if view.repeated else 'Committed'} as {view.commit[:12]}"

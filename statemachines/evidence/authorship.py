@@ -93,11 +93,16 @@ def by_others(
 
 
 def from_finished_work(
-    authorship: Authorship, snapshot: str, paths: Iterable[str], changed: Changed
+    authorship: Authorship, snapshot: str, paths: Iterable[str], changed: Changed, *, only_whole: bool = False
 ) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """For each finished piece of work, newest first, those of `paths` that `snapshot` has as that work left them."""
+    """For each finished piece of work, newest first, those of `paths` that `snapshot` has as that work left them.
+
+    With `only_whole`, work does not count once any of its files has been edited.
+    """
     left = set(paths)
     for made in reversed(authorship.recent):
         if left and made.finished and (touched := left.intersection(changed(made.before, made.after))):
-            left -= (kept := touched.difference(changed(made.after, snapshot)))
-            yield made.after, tuple(sorted(kept))
+            kept = touched.difference(changed(made.after, snapshot))
+            if kept == touched or not only_whole:
+                left -= kept
+                yield made.after, tuple(sorted(kept))

@@ -69,6 +69,8 @@ def test_a_task_goes_to_done_through_the_tools(server):
             view = server.call("task_advance", id="fix")
     assert view["state"] == server.call("task_inspect", id="fix")["state"] == "DONE"
     assert [task["id"] for task in server.call("task_list", state="DONE")["tasks"]] == ["fix"]
+    made = server.call("task_commit", id="fix", message="Mend the total")
+    assert (made["files"], made["pullRequest"]["title"]) == (["src/total.py"], "Mend the total")
 
 
 def test_it_gives_the_command_lines_results_and_reasons(server, cli, monkeypatch):

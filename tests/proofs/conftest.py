@@ -33,6 +33,9 @@ class Author(Team):
         self.dispatches.complete(view.launch.dispatch, "writer")
         for each in (afterwards or {}).items():
             self.write(*each)
+        self.conclude(id)
+
+    def conclude(self, id):
         while (view := self.tasks.advance(id)).launch:
             if "review" in view.launch.agent:
                 self.review(id, dispatch=view.launch.dispatch, agent=f"critic-{len(view.dispatches)}")

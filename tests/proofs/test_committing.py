@@ -8,7 +8,7 @@ import pytest
 from statemachines import Project, Unavailable
 from statemachines.workspace.source.store import MAX_KEPT_BYTES
 from tests.proofs.conftest import LINES
-from tests.tasks.team import BAD, GOOD, python
+from tests.tasks.team import BAD, GOOD, HIGH, python
 
 FIRST, LAST = LINES.replace("line 1\n", "first\n"), LINES.replace("line 12", "last")
 BOTH = FIRST.replace("line 12", "last")
@@ -33,7 +33,6 @@ def test_the_proof_names_all_who_approved(author):
     author.init()
     author.to_closable()
     author.tasks.accept("t", "I tried it")
-    author.tasks.close("t")
     author.tasks.commit("t")
     (judged,) = author.project.proofs.verify().commits
     assert [reviewer.role for reviewer in judged.proof.reviews] == ["nccgs-adversarial-reviewer", "product-owner"]
@@ -100,6 +99,41 @@ def test_a_note_saved_meanwhile_stays_the_users_but_a_workers_stray_ships(author
     made = author.ship({"helper.txt": "needed\n"}, afterwards={"TODO.txt": "milk, eggs\n"})
     assert (made.files, author.status()) == (("helper.txt", "src/app.py"), ["?? TODO.txt"])
     assert "helper.txt changed outside" in made.pull_request.body
+
+
+def test_edits_taken_as_the_work_are_committed_over_their_staged_draft(author):
+    author.git("add", author.write("src/app.py", "answer = 40\n"))
+    author.write("src/app.py", GOOD)
+    author.write(".env", "A=1")
+    author.tasks.start("Answer", from_diff=True, id="t")
+    author.conclude("t")
+    made = author.tasks.commit("t")
+    assert (made.files, author.status(), author.verdict()) == (("src/app.py",), ["?? .env"], [])
+    assert author.git("show", made.superseded["src/app.py"]) == "answer = 40\n"
+
+
+def test_a_widened_task_and_a_review_of_the_difference_name_both_reviewers(author):
+    author.write("notes.txt", "earlier\n")
+    author.init()
+    author.to_closable()
+    author.tasks.widen("t", ["notes.txt"])
+    author.write("TODO.txt", "milk\n")
+    author.conclude("t")
+    made = author.tasks.commit("t")
+    assert (made.files, made.left_out) == (("notes.txt", "src/app.py"), ("TODO.txt",))
+    (judged,) = author.project.proofs.verify().commits
+    assert ([reviewer.earlier for reviewer in judged.proof.reviews], judged.reasons) == ([None, True], ())
+
+
+def test_a_credential_that_a_finding_names_is_still_not_committed(author):
+    author.init()
+    author.write("src/.env", "A=1")
+    author.write(".env", "A=1")
+    author.to_review()
+    author.judge(verdict="CHANGES_REQUIRED", findings=[HIGH | {"file": file} for file in (".env", "src/.env")])
+    author.run(author.tasks.advance("t").launch.dispatch, {"src/list.txt": FIRST})
+    author.conclude("t")
+    assert author.tasks.commit("t").files == ("src/app.py", "src/list.txt")
 
 
 def test_checks_that_need_the_users_other_edits_refuse(author):

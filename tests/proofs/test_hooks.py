@@ -13,9 +13,11 @@ from statemachines.workspace.shipping import hooks
 @pytest.mark.parametrize("modern_git", [True, False])
 def test_each_hook_runs_and_sees_only_the_change(author, tmp_path, monkeypatch, modern_git):
     monkeypatch.setattr(hooks, "_git_runs_hooks", lambda top: modern_git)
+    monkeypatch.delenv("GIT_AUTHOR_EMAIL")
+    author.git("config", "user.email", "me@example.invalid")
     author.git("config", "core.hooksPath", "../hooks")
     author.hook("pre-commit", "git diff --cached --name-only >> ../log", "../hooks")
-    author.hook("prepare-commit-msg", 'echo "$2" >> ../log', "../hooks")
+    author.hook("prepare-commit-msg", 'echo "$2 $GIT_AUTHOR_EMAIL" >> ../log', "../hooks")
     author.hook(
         "commit-msg", 'printf "fix: %s\\n\\nChange-Id: I1\\n" "$(head -1 "$1")" > ../m; cp ../m "$1"', "../hooks"
     )
@@ -23,7 +25,7 @@ def test_each_hook_runs_and_sees_only_the_change(author, tmp_path, monkeypatch, 
     author.finish()
     author.git("add", author.write("notes.txt", "staged\n"))
     assert author.tasks.commit("t").pull_request.title == "fix: Answer correctly"
-    assert (tmp_path / "log").read_text() == "src/app.py\nmessage\nfix: Answer correctly\n"
+    assert (tmp_path / "log").read_text() == "src/app.py\nmessage me@example.invalid\nfix: Answer correctly\n"
     assert (author.git("log", "-1", "--format=%(trailers:key=Change-Id,valueonly)").strip(), author.verdict()) == (
         "I1",
         [],
@@ -47,6 +49,16 @@ def test_a_hook_that_objects_or_changes_content_refuses(author, tmp_path):
             author.tasks.commit("t")
         (author.root / ".git/hooks" / hook).unlink()
     assert not (tmp_path / "ran").exists()
+
+
+def test_after_a_formatting_hook_the_printed_command_has_the_whole_work_reviewed_again(author, cli):
+    author.hook("pre-commit", "sed -i 's/ *$//' src/new.txt")
+    author.finish({"src/new.txt": "untidy  \n"})
+    (reason,) = cli("task", "commit", "--id", "t", "--json").json["reasons"]
+    again = cli("--json", *reason["commands"][0]["argv"][1:]).json["id"]
+    author.conclude(again)
+    assert author.tasks.commit(again).files == ("src/app.py", "src/new.txt")
+    assert (author.status(), author.verdict()) == ([], [])
 
 
 def test_a_commit_made_meanwhile_is_not_lost(author):

@@ -93,9 +93,10 @@ def commit(
     id = landing.make_commit(top, draft.tree, head.commit, proofs.message_with(words, proof), final=True)
     (new,) = history.commits(top, [id])
     stop_if_cancelled()
-    landing.land(top, head, draft, id, new.title)
+    superseded = {path_of(name): blob for name, blob in landing.land(top, head, draft, id, new.title).items()}
     hooks.after_committing(top)
-    return _view(top, finished, head, new, proof)._replace(left_out=draft.left_out, rechecked=rechecked, repeated=False)
+    view = _view(top, finished, head, new, proof)
+    return view._replace(left_out=draft.left_out, superseded=superseded, rechecked=rechecked, repeated=False)
 
 
 def _not_blank(words: str) -> str:
@@ -149,4 +150,4 @@ def _nothing_to_commit(draft: Draft) -> Refused:
 def _view(top: Path, finished: Finished, head: landing.Head, made: Commit, proof: Proof) -> Committed:
     files = tuple(map(path_of, history.differences(top, made.parent, made.tree)))
     text = pull_request(made, proof, finished.objective, files, finished.remarks)
-    return Committed(made.id, head.branch, files, (), rechecked=False, repeated=True, pull_request=text)
+    return Committed(made.id, head.branch, files, (), {}, rechecked=False, repeated=True, pull_request=text)

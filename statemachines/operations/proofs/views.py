@@ -17,6 +17,8 @@ class Committed(NamedTuple):
     """From the repository's top."""
     left_out: tuple[str, ...]
     """Files of the reviewed change that never ship: credentials, and what the user saved outside the work's paths."""
+    superseded: dict[str, str]
+    """Files of which an older, clashing version was staged, each with the git object that holds that version."""
     rechecked: bool
     """The commit's tree is not what the checks had seen, so they ran on it in a scratch checkout."""
     repeated: bool

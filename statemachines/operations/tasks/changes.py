@@ -20,14 +20,17 @@ EARLIER = "# Earlier: these edits were already in the task's paths, uncommitted,
 LATER = "# Since the task began:\n"
 
 
-def committed(opened: OpenedTask) -> str:
+def committed(opened: OpenedTask, *, only_whole: bool = False) -> str:
     """The starting source, less its uncommitted edits. What finished work has left uncommitted stays."""
     task, snapshots = opened.task, opened.workspace.snapshots
     if task.place.base_commit is None:
         return task.baseline
     clean = snapshots.as_committed(task.baseline, opened.checkout, task.place.base_commit, exclude=task.not_source)
     edited = opened.changed(clean, task.baseline)
-    for _, paths in authorship.from_finished_work(opened.authorship, task.baseline, edited, opened.changed):
+    done = authorship.from_finished_work(
+        opened.authorship, task.baseline, edited, opened.changed, only_whole=only_whole
+    )
+    for _, paths in done:
         clean = _graft(opened, clean, task.baseline, paths)
     return clean
 
@@ -36,15 +39,16 @@ def with_its_edits(opened: OpenedTask) -> OpenedTask:
     """A new task that takes the uncommitted edits in its paths as its work, and so begins at the source without them.
 
     With no paths it gets each edited file, but for credentials, which would be stored and shown if it named them.
+    Finished work that has been edited since is taken whole, or neither task could be committed without the other.
     """
-    task, snapshots = opened.task, opened.workspace.snapshots
-    clean = task.outset.committed if task.outset else task.baseline
+    task, snapshots, clean = opened.task, opened.workspace.snapshots, committed(opened, only_whole=True)
     edited = opened.changed(clean, task.baseline)
     secret = () if task.write_paths else snapshots.credentials(opened.checkout, edited)
     paths = task.write_paths or tuple(path for path in edited if path not in secret)
     taken = scope.inside(task.write_paths, edited) if task.write_paths else paths
     start = _graft(opened, task.baseline, clean, taken)
-    begun = evolve(task, baseline=start, write_paths=paths, given=paths if taken else ())
+    outset = task.outset and evolve(task.outset, committed=clean)
+    begun = evolve(task, baseline=start, outset=outset, write_paths=paths, given=paths if taken else ())
     return OpenedTask(opened.workspace, begun, opened.reader)
 
 

@@ -9,7 +9,6 @@ from statemachines.evidence.authorship import Change
 from statemachines.evidence.checks import DEFAULT_TIMEOUT_MS
 from statemachines.evidence.comparison import name_of
 from statemachines.evidence.proof import Excused, Reviewer
-from statemachines.evidence.review import Verdict
 from statemachines.kernel.errors import Blank, Command, Reason, Refused, require
 from statemachines.operations.context import Context
 from statemachines.operations.declaration import Progress
@@ -25,6 +24,7 @@ from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.machines.dispatch import DISPATCH
 from statemachines.tasks.model import Task, TaskState
 from statemachines.tasks.runs import CheckRun, Waiver
+from statemachines.tasks.task.recording import last_approval
 from statemachines.tasks.vocabulary import Kind
 
 
@@ -105,12 +105,12 @@ def _tolerated(opened: OpenedTask, run: CheckRun) -> Iterator[Excused]:
 def _reviewers(opened: OpenedTask) -> Iterator[Reviewer]:
     """A review that follows an approval is of the difference, so it rests on that approval."""
     task, subject = opened.task, opened.task.work and opened.task.work.subject
-    for attempt in task.attempts:
-        if attempt.verdict is Verdict.PASS and not attempt.unearned and attempt.revision == task.contract.revision:
-            dispatch = opened.reader.get(DISPATCH, attempt.id).data
-            flags = len(task.flags) if task.review and attempt.id == task.review.dispatch else 0
-            earlier = attempt.subject != subject
-            yield Reviewer(dispatch.agent, dispatch.agent_id, dispatch.usage.model, flags or None, earlier or None)
+    dispatches = {attempt.id: opened.reader.get(DISPATCH, attempt.id).data for attempt in task.attempts}
+    approval, flags = task.review and task.attempt(task.review.dispatch), len(task.flags) or None
+    while approval:
+        by, earlier = dispatches[approval.id], approval.subject != subject or None
+        yield Reviewer(by.agent, by.agent_id, by.usage.model, flags, earlier)
+        approval, flags = last_approval(task, [*dispatches.values()][: [*dispatches].index(by.id)]), None
     yield from (Reviewer("external", each.actor) for each in task.current_receipts(subject or "") if each.passes)
     if task.acceptance and task.acceptance.subject == subject:
         yield Reviewer("product-owner")

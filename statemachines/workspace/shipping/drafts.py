@@ -40,6 +40,8 @@ class Draft(NamedTuple):
     """Both are of the files that it changes, from the repository's top."""
     earlier: dict[bytes, Entry | None]
     """Those that held reviewed edits when the work began, as they were then."""
+    on_disk: set[bytes]
+    """Those that the checkout still has as they were reviewed."""
     left_out: tuple[str, ...]
 
 
@@ -75,7 +77,9 @@ class Drafter:
         new = {name: found for name, found in wanted.items() if found != self._held.get(name)}
         earlier = {self._prefix + f.name: self._kept(f.name, f.start) for f in files if f.before != f.start != f.after}
         left_out = tuple(path_of(file.name) for file in every if file.name in unwanted)
-        return Draft(self._tree_with(new), {name: self._held.get(name) for name in new}, new, earlier, left_out)
+        on_disk = {self._prefix + file.name for file in files if file.after and self._is_on_disk(file.name, file.after)}
+        old = {name: self._held.get(name) for name in new}
+        return Draft(self._tree_with(new), old, new, earlier, on_disk, left_out)
 
     def _files(self, change: Change) -> list[_File]:
         sides = [self._snapshots.files(snapshot) for snapshot in (change.before, change.start, change.after)]

@@ -1,6 +1,7 @@
 """The user's git hooks. They run as under `git commit`, but before there is a commit that a refusal must undo."""
 
 import os
+import re
 import shutil
 import subprocess
 from contextlib import suppress
@@ -56,11 +57,16 @@ def _run(top: Path, hook: str, arguments: list[str], index: Path) -> str | None:
         if not os.access(program := git_path(top, f"hooks/{hook}"), os.X_OK):
             return None
         command = ["sh", "-c", '"$0" "$@"', str(program), *arguments]
-    variables = git.environment() | {"GIT_INDEX_FILE": str(index), "GIT_EDITOR": ":"}
+    variables = git.environment() | _author(top) | {"GIT_INDEX_FILE": str(index), "GIT_EDITOR": ":"}
     with TemporaryFile() as output:  # a pipe would wait for whatever the hook leaves running
         code = subprocess.call(command, cwd=top, env=variables, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
         output.seek(max(0, output.seek(0, os.SEEK_END) - _OUTPUT_SHOWN))
         return f"exited {code}\n{output.read().decode(errors='replace')}".strip() if code else None
+
+
+def _author(top: Path) -> dict[str, str]:
+    name, email = re.split(" <|> ", git.ask(top, "var", "GIT_AUTHOR_IDENT") or " <> ")[:2]
+    return {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email}
 
 
 def _git_runs_hooks(top: Path) -> bool:

@@ -1,7 +1,6 @@
 """Making the commit and moving HEAD to it. No file in the checkout is written, and other staging stays."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,11 +47,22 @@ def make_commit(top: Path, tree: str, parent: str | None, message: str, *, final
     return _write(top, "-c", "i18n.commitEncoding=UTF-8", "commit-tree", *options, tree, feed=message.encode())
 
 
-def land(top: Path, head: Head, draft: Draft, commit: str, title: str) -> None:
-    """The index moves first. A kill between the two then leaves the change staged, and never its reversal."""
+def land(top: Path, head: Head, draft: Draft, commit: str, title: str) -> dict[bytes, str]:
+    """Gives the object of each staged version that the commit has superseded.
+
+    The index moves first. A kill between the two then leaves the change staged, and never its reversal.
+    """
     require([*at_rest(top), *_still_at(top, head)])
     was = {**draft.old, **{name: found for name, found in _staged(top, head).items() if name in draft.new}}
-    wanted = {name: _restaged(top, draft, name, found) for name, found in was.items()}
+    wanted, superseded = {**was}, {}
+    for name, staged in was.items():
+        try:
+            wanted[name] = _restaged(top, draft, name, staged)
+        except Conflict:
+            # If the user has gone on from it to what was reviewed, their next commit must not bring it back.
+            if name in draft.on_disk:
+                wanted[name] = draft.new[name]
+                superseded |= {name: staged.object} if staged else {}
     moved = {name: found for name, found in wanted.items() if found != was[name]}
     _stage(top, moved, commit)
     try:
@@ -62,6 +72,7 @@ def land(top: Path, head: Head, draft: Draft, commit: str, title: str) -> None:
         _stage(top, {name: was[name] for name in moved}, commit)
         raise
     git.ask(top, "update-index", "-q", "--refresh")
+    return superseded
 
 
 def _still_at(top: Path, head: Head) -> Iterator[Reason]:
@@ -81,9 +92,7 @@ def _restaged(top: Path, draft: Draft, name: bytes, staged: Entry | None) -> Ent
     """What the user has staged of their own stays staged, on top of the commit."""
     if staged and staged == draft.earlier.get(name):
         return draft.new[name]
-    with suppress(Conflict):
-        return merged(top, draft.old[name], staged, draft.new[name])
-    return staged
+    return merged(top, draft.old[name], staged, draft.new[name])
 
 
 def _stage(top: Path, entries: Entries, any_object: str) -> None:
