@@ -1,10 +1,13 @@
 """Running checks on a commit, in a scratch checkout."""
 
+import os
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import NamedTuple
+
+from attrs import evolve
 
 from statemachines.evidence.checks import DEFAULT_TIMEOUT_MS, CheckSettings
 from statemachines.evidence.comparison import Before, compare
@@ -84,9 +87,9 @@ def _each_second(check: str, on_progress: Progress | None, seconds: float, line:
 
 
 def _run(records: Workspace, spec: jobs.JobSpec, check: Check, on_progress: Progress | None) -> Rerun:
-    snapshots, job = records.snapshots, Path(mkdtemp(dir=records.root))
-    before = snapshots.take(spec.checkout)
-    result = jobs.run(job, spec, records, partial(_each_second, check.name, on_progress))
+    job, before = Path(mkdtemp(dir=records.root)), scratch.tracked_marks(spec.checkout)
+    unrecorded = evolve(spec, exclude=tuple(os.listdir(spec.checkout)))  # a snapshot would copy every file, for nobody
+    result = jobs.run(job, unrecorded, records, partial(_each_second, check.name, on_progress))
     observed = Trials(records, spec.checkout).observed(result.trial) if result.trial else None
     if result.ending == "not-started":
         way = "It runs in the checkout itself if that has just the commit's files, so set your other edits aside"
@@ -94,7 +97,7 @@ def _run(records: Workspace, spec: jobs.JobSpec, check: Check, on_progress: Prog
     if not (result.trial and observed):
         return Rerun(check, f"gave no result on the commit's tree: {result.detail or result.ending}")
     found = compare(observed, Before(), check.may_fail)
-    rewritten = snapshots.tracked(spec.checkout, snapshots.changed(before, result.snapshot_after or before))
+    rewritten = sorted({path for path, _ in before ^ scratch.tracked_marks(spec.checkout)})
     faults = {
         found.not_run: found.not_run and not (check.passed == 0 and result.trial.found_none),
         f"{listing(found.broken)} failed" if observed.failing else f"it exited {result.exit_code}": found.broken,

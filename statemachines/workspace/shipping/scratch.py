@@ -12,8 +12,9 @@ from statemachines.workspace.root import Workspace
 from statemachines.workspace.shipping.entries import own_index
 from statemachines.workspace.shipping.hooks import git_path
 from statemachines.workspace.source import commits, git, restoring
-from statemachines.workspace.source.listing import UNLISTED
-from statemachines.workspace.source.names import source_among
+from statemachines.workspace.source.listing import UNLISTED, tracked_names
+from statemachines.workspace.source.marks import examine
+from statemachines.workspace.source.names import path_of, source_among
 
 
 @contextmanager
@@ -39,6 +40,12 @@ def is_checkout_of(top: Path, commit: str) -> bool:
         differing = index.run("diff-files", "-z", "--name-only", "--ignore-submodules=none")
         untracked = index.run("ls-files", "-zo", "--exclude-standard", *UNLISTED)
     return not source_among((differing + untracked).split(b"\0")[:-1])
+
+
+def tracked_marks(checkout: Path) -> set[tuple[str, bytes | None]]:
+    """Each tracked file's path, with what it holds now."""
+    root = bytes(checkout) + b"/"
+    return {(path_of(name), examine(root + name)[0]) for name in source_among(tracked_names(checkout))}
 
 
 def _borrow_history(top: Path, folder: Path, commit: str) -> None:
