@@ -95,9 +95,10 @@ def test_staged_edits_that_the_work_built_on_are_part_of_it(author):
 
 
 def test_a_note_saved_meanwhile_stays_the_users_but_a_workers_stray_ships(author):
-    author.write("TODO.txt", "milk\n")
-    made = author.ship({"helper.txt": "needed\n"}, afterwards={"TODO.txt": "milk, eggs\n"})
-    assert (made.files, author.status()) == (("helper.txt", "src/app.py"), ["?? TODO.txt"])
+    author.write("notes.txt", "begun\n")
+    made = author.ship({"helper.txt": "needed\n", "notes.txt": "went on\n"}, afterwards={"TODO.txt": "milk\n"})
+    assert (made.files, made.left_out) == (("helper.txt", "src/app.py"), ("TODO.txt", "notes.txt"))
+    assert author.status() == [" M notes.txt", "?? TODO.txt"]
     assert "helper.txt changed outside" in made.pull_request.body
 
 

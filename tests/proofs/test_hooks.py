@@ -54,11 +54,12 @@ def test_a_hook_that_objects_or_changes_content_refuses(author, tmp_path):
 def test_after_a_formatting_hook_the_printed_command_has_the_whole_work_reviewed_again(author, cli):
     author.hook("pre-commit", "sed -i 's/ *$//' src/new.txt")
     author.finish({"src/new.txt": "untidy  \n"})
+    author.write("mine.txt", "")
     (reason,) = cli("task", "commit", "--id", "t", "--json").json["reasons"]
     again = cli("--json", *reason["commands"][0]["argv"][1:]).json["id"]
     author.conclude(again)
     assert author.tasks.commit(again).files == ("src/app.py", "src/new.txt")
-    assert (author.status(), author.verdict()) == ([], [])
+    assert (author.status(), author.verdict()) == (["?? mine.txt"], [])
 
 
 def test_a_commit_made_meanwhile_is_not_lost(author):

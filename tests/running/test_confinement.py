@@ -2,12 +2,16 @@
 
 import shutil
 import socket
+import subprocess
 import sys
 
 import pytest
+from attrs import evolve
 
 from statemachines import Project
 from statemachines.adapter.agents import Assignment, Roster, ask, assessment_in, verdict_schema
+from statemachines.evidence.checks import CheckSettings
+from statemachines.operations.proofs.rerunning import Check, rerun
 from statemachines.workspace import jobs
 from tests.running.clients import Fail, Shell, Write
 
@@ -127,3 +131,13 @@ def test_a_model_that_does_not_answer_is_a_fault_with_a_name(clients, workspace,
     answer = turn(workspace, name, write=(".",))
     assert answer.fault.code.removeprefix(f"{name}-") == code, answer
     assert answer.usage["toolCalls"] == 0
+
+
+@BOTH
+def test_a_check_on_a_commits_own_tree_is_confined_too(workspace, repo, name):
+    subprocess.run(["git", "commit", "-q", "--allow-empty", "-m", "Begin"], check=True)
+    commit = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
+    script = f"touch {repo}/escaped; touch inside && git rev-parse HEAD^{{tree}}"
+    check, sandbox = Check("tests", CheckSettings(("sh", "-c", script))), Roster(workspace).sandbox(name)
+    (run,) = rerun(repo, repo, commit, [check], None, lambda spec: evolve(spec, sandbox=sandbox))
+    assert (run.fault, (repo / "escaped").exists()) == ("", False)

@@ -61,21 +61,16 @@ def commit(
     words = _not_blank(proofs.words_for(finished.objective) if message is None else message)
     require(landing.at_rest(top))
     head = landing.head_of(top)
-    if head.commit and (
-        made := history.with_line(top, proofs.naming(finished.work), head.commit, finished.base_commit)
-    ):
+    if made := head.commit and history.with_line(top, proofs.naming(finished.work), head.commit, finished.base_commit):
         return _view(top, finished, head, made[0], _intact(top, made[0]))
 
-    draft = Drafter(snapshots, checkout, top, head.commit).draft(
-        finished.change, finished.withheld, finished.write_paths
-    )
+    drafter, checks = Drafter(snapshots, checkout, top, head.commit), finished.checks
+    draft = drafter.draft(finished.change, finished.withheld, finished.write_paths)
     if not draft.new:
         raise _nothing_to_commit(draft)
     trial = landing.make_commit(top, draft.tree, head.commit, words, final=False)
     # Snapshots end at the project's root, so they cannot vouch for the rest of a larger repository.
-    rechecked = bool(checks := finished.checks) and (
-        checkout != top or _differs(snapshots, finished, now, draft, trial)
-    )
+    rechecked = bool(checks) and (checkout != top or _differs(snapshots, finished, now, draft, trial))
     words = _not_blank(hooks.before_committing(top, draft, words))
     if rechecked:
         reruns = rerun(top, checkout, trial, checks, on_progress, finished.confine)

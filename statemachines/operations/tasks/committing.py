@@ -60,7 +60,8 @@ def commit(context: Context, id: str, message: str | None, on_progress: Progress
 
 
 def _with_its_command(task: Task, reason: Reason) -> Reason:
-    review_again = Command.of("task", "start", "--from-diff", "--", task.contract.intake.objective)
+    paths = (f"--write={path}" for path in task.write_paths)
+    review_again = Command.of("task", "start", "--from-diff", *paths, "--", task.contract.intake.objective)
     commands = dict.fromkeys(("hook-changed-content", "head-conflicts", "content-gone"), review_again)
     commands["message-rejected"] = advice.task_command(task.id, "commit", "--message", Blank("TEXT"))
     if reason.code not in commands:
@@ -125,8 +126,12 @@ def _remarks(task: Task) -> Iterator[Remark]:
 
 
 def _the_users_own(opened: OpenedTask, change: Change) -> Iterator[str]:
-    """Files outside the task's paths that changed while none of its writers ran, such as a note saved in a review."""
+    """Files outside the task's paths that changed while none of its writers ran, such as a note saved in a review,
+    or that the user was already editing when it began.
+    """
     task = opened.task
     writers = [opened.reader.get(DISPATCH, each.id).data for each in task.attempts if each.kind is Kind.IMPLEMENTATION]
-    owned = [*task.write_paths, *(path for writer in writers for path in (*writer.write_paths, *writer.stray_paths))]
+    in_progress = opened.changed(task.outset.committed, task.baseline) if task.outset else ()
+    strays = {path for writer in writers for path in writer.stray_paths}.difference(in_progress)
+    owned = [*task.write_paths, *(path for writer in writers for path in writer.write_paths), *strays]
     yield from scope.outside(owned, changes.files_in(opened, change), opened.ignores_case)

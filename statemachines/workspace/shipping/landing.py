@@ -54,7 +54,7 @@ def land(top: Path, head: Head, draft: Draft, commit: str, title: str) -> dict[b
     """
     require([*at_rest(top), *_still_at(top, head)])
     was = {**draft.old, **{name: found for name, found in _staged(top, head).items() if name in draft.new}}
-    wanted, superseded = {**was}, {}
+    wanted, superseded = {**was}, dict[bytes, str]()
     for name, staged in was.items():
         try:
             wanted[name] = _restaged(top, draft, name, staged)
