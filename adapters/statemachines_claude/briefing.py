@@ -54,7 +54,7 @@ def in_the_sandbox() -> str:
     program = shlex.join(own_program())
     return (
         "The sandbox is on, and the statemachines tools run outside it. So move tasks with Bash instead: "
-        f"`{program} task start 'OBJECTIVE' --write PATH`, and `{program} task advance --id TASK` after each worker."
+        f"`{program} task start 'OBJECTIVE' --write PATH`, and `{program} task advance --id TASK` when you are told to."
     )
 
 

@@ -44,9 +44,7 @@ class Call:
         """Who may make it, by the verb's own declaration. Anyone may ask for help."""
         rest = set(self.arguments) - {*self.name.split(), "--json"}
         asks_for_help = rest <= {"-h", "--help", "--version"} and (rest or not self.name or fronts.is_group(self.name))
-        flag = self.verb.declared.reads_without if self.verb else ""
-        reads = asks_for_help or (flag and not any(word.startswith(flag) for word in rest))
-        return Caller.READER if reads else fronts.caller_of(self.arguments)
+        return Caller.READER if asks_for_help else fronts.caller_of(self.arguments)
 
     @cached_property
     def verb(self) -> "fronts.AboutVerb | None":

@@ -12,6 +12,7 @@ from statemachines_claude import briefing, layout
 from statemachines_claude.calls import calls_in
 from statemachines_claude.events import LAUNCH_TOOLS, PASS, Answer, Event, text_at
 from statemachines_claude.guard import any_session, decisions, settings
+from statemachines_claude.guard.lines import doubt_about
 from statemachines_claude.guard.uses import Actor, Use
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ def concerns_us(event: Event) -> bool:
     """Most events are passed here, without a look at the disk."""
     match event.hook_event_name:
         case "PreToolUse":
-            return event.tool_name not in layout.HARMLESS_TOOLS
+            return event.tool_name not in layout.HARMLESS_TOOLS and not _is_a_search(event)
         case "PostToolUse":
             return event.is_launch or bool(calls_in(event))
         case "PostToolUseFailure":
@@ -33,6 +34,12 @@ def concerns_us(event: Event) -> bool:
         case "PostToolBatch":
             return any(text_at(call, "tool_name") in LAUNCH_TOOLS for call in event.tool_calls)
     return not event.agent_id
+
+
+def _is_a_search(event: Event) -> bool:
+    """Which every agent may run. A here-document, often long and never part of one, is not even parsed."""
+    is_short_line = event.tool_name == "Bash" and "<<" not in event.argument("command")
+    return is_short_line and not calls_in(event) and not doubt_about(event)
 
 
 def before_tool(project: Project, use: Use) -> Answer:
@@ -66,12 +73,13 @@ def after_tool(project: Project, event: Event) -> Answer:
 
 
 def _after_worker(project: Project, event: Event, ended: "DispatchView") -> Answer:
-    """Take the task's next steps, which saves the coordinator a request. A hook is outside the client's sandbox."""
+    """Take the next steps, which saves the coordinator a request. No check may run here if there is a sandbox."""
     scene = project.tasks.scene(event.session_id)
-    if scene is None or scene.in_flight or settings.has_sandbox(project.workspace.root):
+    if scene is None or scene.in_flight:
         return briefing.on_settled([ended])
+    go_on = project.tasks.wind_up if settings.has_sandbox(project.workspace.root) else project.tasks.advance
     try:
-        return briefing.on_advanced(ended, briefing.brief(project.tasks.advance(ended.task)))
+        return briefing.on_advanced(ended, briefing.brief(go_on(ended.task)))
     except Refused as refusal:
         return briefing.on_advanced(ended, {"id": ended.task, **briefing.stopped_by(refusal.reasons)})
 

@@ -127,8 +127,6 @@ class Declared:
     """The bad news in a result, for which the command exits 1."""
     for_a_person: tuple[str, str] | None = None
     """An argument and the value of it that makes the call a person's."""
-    reads_without: str = ""
-    """A flag without which it only reads, so that a guard lets any agent call it."""
     takes_up: bool = False
     """A session that calls it is then working on the task."""
     is_a_decision: bool = True

@@ -47,9 +47,12 @@ def test_checks_run_only_in_the_foreground_of_the_sandboxed_shell_which_waits_fo
     assert coordinator.uses("Bash", command=advance, timeout=1000).instead["timeout"] > 7_200_000
 
 
-def test_the_hook_runs_no_check_when_a_sandboxed_worker_ends(project, coordinator, root, launch):
+def test_the_hook_runs_no_check_when_a_sandboxed_worker_ends_but_closes_the_task(project, coordinator, root, launch):
     enable(root, {PERSONAL: True})
     worker = coordinator.starts(launch)
     (root / "src/total.py").write_text(shop.FIXED)
-    assert "Next: statemachines task advance" in worker.returns().to_agent
+    assert '"next": "statemachines task advance' in worker.returns().to_agent
     assert project.tasks.inspect("fix").checks == ()
+    reviewer = coordinator.starts(project.tasks.advance("fix").launch, "reviewer")
+    reviewer.hands_off()
+    assert '"state": "DONE"' in reviewer.returns().to_agent

@@ -85,7 +85,7 @@ def test_only_our_own_program_is_plain(start):
     "line",
     [
         "statemachines --json task cancel --id t",
-        "statemachines verify HEAD --rerun",
+        "statemachines verify HEAD --rerun --trust-commands",
         "statemachines -- task -- cancel --id t",
         "statemachines task cancel --id t --reason --help",
         "statemachines task record --id t --stage=acceptance",
@@ -132,7 +132,7 @@ def test_a_mention_is_not_a_call(line):
     assert callers(line) == []
 
 
-@pytest.mark.parametrize("arguments", ["--help", "--version", "task", "task cancel --help", "journal log", "verify"])
+@pytest.mark.parametrize("arguments", ["--help", "--version", "task", "task cancel --help", "journal log", "diagram x"])
 def test_help_and_reading_only_read(arguments):
     assert callers(f"statemachines {arguments}") == [Caller.READER]
 

@@ -192,6 +192,11 @@ class Tasks(Service[M]):
         """Add to the task's paths. Its reviewer and its report are told, and edits already in them are reviewed too."""
         return reservations.widen(self._context, id, write, cwd, on_progress)
 
+    @method
+    def wind_up(self, id: Id) -> TaskView:
+        """Of the steps that `advance` takes, only those that run nothing: record a review, report and close."""
+        return advancing.advance(self._context, id, None, advancing.CLOSING)
+
     @verb(READER, tool="Show a task's state, budget, dispatches and gates.")
     def inspect(self, id: Id) -> TaskView:
         """Show the state, the budget, each gate and the next commands."""
