@@ -40,6 +40,7 @@ NAME_WHAT_IS_PAST = {"record", "claim", "complete", "identify", "fail", "reject"
 FIRST_BY_HAND = {
     ("artifact-missing", "advance"),  # someone produces the file
     ("external-review-unmet", "export-external"),  # the reviewer answers
+    ("nothing-changed", "verify"),  # someone mends the environment
     ("path-overlap", "show"),  # the batch ends
     ("reader-writer-overlap", "show"),
     ("too-many-workers", "show"),

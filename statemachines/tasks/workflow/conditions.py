@@ -184,7 +184,7 @@ def repair_was_idle(now: Situation) -> Found:
     last = now.last_work
     if last is None or last.purpose is not Purpose.REPAIR or now.dispatch(last).snapshot != now.facts.snapshot:
         return False
-    return stops.idle(now, f"the repair {last.id} changed nothing")
+    return stops.idle_repair(now, last.id)
 
 
 def rejection_went_unanswered(now: Situation) -> Found:

@@ -6,7 +6,8 @@ from statemachines.kernel.errors import Command, Reason
 from statemachines.tasks import advice
 from statemachines.tasks.commands import limits
 from statemachines.tasks.machines.dispatch import Dispatch
-from statemachines.tasks.workflow.situation import Situation
+from statemachines.tasks.task import gates
+from statemachines.tasks.workflow.situation import CheckStanding, Situation
 
 Stop = tuple[Reason, ...]
 
@@ -53,8 +54,15 @@ def blocked_worker(now: Situation, last: Dispatch) -> Stop:
 
 
 def idle(now: Situation, message: str) -> Stop:
-    """A worker, and a repair too, has changed the source."""
+    """A worker has changed the source."""
     return (Reason.mended_by("nothing-changed", message, *_again_or_not(now)),)
+
+
+def idle_repair(now: Situation, repair: str) -> Stop:
+    """A repair of a failed check has changed the source, or else has mended what the check runs in."""
+    failed = next(check for check, standing in now.standings.items() if standing is CheckStanding.FAILED)
+    rerun = "or mend the environment, then:", gates.verify_command(now.task, failed)
+    return (Reason.mended_by("nothing-changed", f"the repair {repair} changed nothing", *_again_or_not(now), *rerun),)
 
 
 def _again_or_not(now: Situation) -> tuple[str | Command, ...]:
