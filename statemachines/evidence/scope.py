@@ -1,7 +1,8 @@
 """What a write path covers. Paths here are resolved, and start at the checkout's root."""
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
 
 _LOCKFILES = {
     "Cargo.toml": ("Cargo.lock",),
@@ -47,10 +48,16 @@ def overlap(one: str, other: str, ignore_case: bool = False) -> bool:
 
 def inside(scope: Iterable[str], paths: Iterable[str], ignore_case: bool = False) -> tuple[str, ...]:
     """Those of the changed `paths` that `scope` covers, with the lockfiles of the manifests among them."""
-    owned, changed = tuple(scope), tuple(paths)
-    covered = {path for path in changed if any(covers(one, path, ignore_case) for one in owned)}
-    manifests = [path for path in covered if posixpath.basename(path) in _LOCKFILES]
-    return tuple(path for path in changed if path in covered or any(covers(one, path) for one in manifests))
+    owned, changed, fold = tuple(scope), tuple(paths), str.casefold if ignore_case else str
+    folded = set(map(fold, owned))  # a scope may name thousands of files
+    covered = {path for path in changed if not folded.isdisjoint(_and_its_folders(fold(path)))}
+    manifests = {path for path in (*owned, *covered) if posixpath.basename(path) in _LOCKFILES}
+    return tuple(p for p in changed if p in covered or any(covers(one, p, ignore_case) for one in manifests))
+
+
+def _and_its_folders(path: str) -> Iterator[str]:
+    yield "."
+    yield from accumulate(path.split("/"), "{}/{}".format)
 
 
 def outside(scope: Iterable[str], paths: Iterable[str], ignore_case: bool = False) -> tuple[str, ...]:

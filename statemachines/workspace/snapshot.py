@@ -189,6 +189,14 @@ class Snapshots:
         cache = self._cache(checkout := _existing(checkout)).with_suffix(".ignored")
         return inventory.take_inventory(self._manifests, checkout, self._survey(checkout, exclude), cache)
 
+    def take_ignored_before(self, checkout: Path, exclude: Iterable[str], before: str, now: str) -> str:
+        """The same under the rules of an earlier snapshot, so that what only newer ones hide will count as new."""
+        cache = self._cache(checkout := _existing(checkout)).with_suffix(".ignored")
+        rule_files = (path for path in self.changed(before, now) if os.path.basename(path) == ".gitignore")
+        edits = self.edits(before, now, rule_files)
+        edited = {os.fsencode(edit.path): os.fsdecode(edit.old or b"").removeprefix("\ufeff") for edit in edits}
+        return inventory.take_inventory(self._manifests, checkout, self._survey(checkout, exclude), cache, edited)
+
     def ignored_changes(self, before: str, after: str) -> tuple[str, ...]:
         """The ignored files that were made or changed between two inventories, other than tools' byproducts."""
         try:

@@ -71,3 +71,17 @@ def test_another_workers_half_made_edits_are_not_taken(shop):
     with pytest.raises(Refused, match="reader-writer-overlap"):
         from_diff(shop, {"shop.py": FIXED})
     assert [task.id for task in shop.tasks.list()] == ["other"]
+
+
+@pytest.mark.parametrize(
+    ("committed", "rules", "hidden"),
+    [
+        ("", "local.py\n", ["local.py"]),
+        (None, ".gitignore\nlocal.py\n", [".gitignore", "local.py"]),
+        ("local.py\n", "local.py\n*.tmp\n", []),
+    ],
+)
+def test_a_rule_that_the_edits_add_hides_nothing(shop, committed, rules, hidden):
+    shop.commit({} if committed is None else {".gitignore": committed})
+    view = from_diff(shop, {"shop.py": FIXED, ".gitignore": rules, "local.py": "", "scratch/.gitignore": "*\n"})
+    assert flagged(view) == [("ignored-file", name) for name in hidden]

@@ -30,6 +30,7 @@ def test_the_checks_run_again_and_the_review_is_of_the_difference(team, cli, rev
     assert [flag.subject for flag in view.flags] == ["TODO.txt"]
     assert "+milk" in view.launch.prompt
     assert "+answer" not in view.launch.prompt
+    assert "did not count" not in view.launch.prompt
     assert "+answer" in Path(re.search('whole change is in "(.*)"', view.launch.prompt)[1]).read_text()
     with team.refused("review-missing"):
         team.tasks.close("t")

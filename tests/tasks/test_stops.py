@@ -123,6 +123,11 @@ def lost_handoff(team):
     (team.root / team.tasks.inspect("t").dispatches[0].handoff).unlink()
 
 
+def missing_artifact(team):
+    team.init(requiredArtifacts=["out/build.txt"])
+    team.to_closable()
+
+
 def never_launched(team):
     start(team, {"src/app.py": GOOD})
     team.tasks.start("Write the docs", ["docs"], id="u")
@@ -145,6 +150,7 @@ def never_launched(team):
         (every_limit_at_once, "review-missing spend-unknown slot-protected budget-exhausted", "repair"),
         (deadline_and_time_ceiling, "check-timed-out", "review"),
         (lost_handoff, "evidence-altered", "implementation"),
+        (missing_artifact, "artifact-missing", "implementation"),
         (never_launched, "reader-writer-overlap", "review"),
     ],
 )

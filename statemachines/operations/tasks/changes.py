@@ -44,7 +44,9 @@ def with_its_edits(opened: OpenedTask) -> OpenedTask:
     paths = task.write_paths or tuple(path for path in edited if path not in secret)
     taken = scope.inside(task.write_paths, edited) if task.write_paths else paths
     start = _graft(opened, task.baseline, clean, taken)
-    begun = evolve(task, baseline=start, write_paths=paths, given=paths if taken else ())
+    ignored = snapshots.take_ignored_before(opened.checkout, task.not_source, start, task.baseline)
+    outset = task.outset and evolve(task.outset, ignored=ignored)
+    begun = evolve(task, baseline=start, outset=outset, write_paths=paths, given=paths if taken else ())
     return OpenedTask(opened.workspace, begun, opened.reader)
 
 

@@ -8,7 +8,7 @@ from shlex import join
 from statemachines.evidence import scope
 from statemachines.evidence.authorship import Change
 from statemachines.evidence.flags import MEANINGS, unanswered
-from statemachines.evidence.review import Finding, Verdict
+from statemachines.evidence.review import Finding
 from statemachines.evidence.wording import listing
 from statemachines.operations.context import Context
 from statemachines.operations.tasks import changes
@@ -105,6 +105,8 @@ def _work(opened: OpenedTask, dispatch: Dispatch, facts: Facts) -> Iterator[str]
     if dispatch.kind is Kind.IMPLEMENTATION:
         yield from _section("Change only these paths", map(_quoted, dispatch.write_paths))
         yield "If the work needs others, stop, and list them in your handoff on a line `Needs: PATH...`."
+        if task.given:
+            yield "The work began as uncommitted edits in these paths. Mend them, and never discard them."
         theirs = map(_quoted, _edited_by_no_worker(opened, dispatch, facts))
         yield from _section("These hold edits that may be the user's own: never undo or delete them", theirs)
         yield from _section("Also produce", map(_quoted, intake.required_artifacts))
@@ -242,7 +244,7 @@ def _previous_attempt(opened: OpenedTask, earlier: Sequence[Dispatch]) -> Iterat
     for last in earlier[-1:]:
         said = last.review.assessment if last.review else None
         unearned = []
-        if said and said.verdict is Verdict.PASS:
+        if said and (attempt := opened.task.attempt(last.id)) and attempt.unearned:
             unearned = [*said.objections, *(f"{f.id} is unanswered" for f in unanswered(opened.task.flags, said.flags))]
         if problem := last.diagnosis or listing([*(last.review.problems if last.review else ()), *unearned]):
             left = f"; its handoff is {_quoted(opened.locate(last.handoff_path))}" if last.handoff else ""

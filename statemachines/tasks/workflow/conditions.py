@@ -261,6 +261,10 @@ def external_review_objects(now: Situation) -> Found:
     return not all(receipt.passes for receipt in receipts) and now.unmet(gates.external_review_met)
 
 
+def artifacts_are_missing(now: Situation) -> Found:
+    return tuple(stops.for_a_worker(now, reason) for reason in now.unmet(gates.artifacts_present))
+
+
 def gates_are_unmet(now: Situation) -> Found:
     return now.unmet(*gates.GATES.values())
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from attrs import evolve
+
 from statemachines.kernel.errors import Command, Reason
 from statemachines.tasks import advice
 from statemachines.tasks.commands import limits
@@ -63,6 +65,11 @@ def idle_repair(now: Situation, repair: str) -> Stop:
     failed = next(check for check, standing in now.standings.items() if standing is CheckStanding.FAILED)
     rerun = "or mend the environment, then:", gates.verify_command(now.task, failed)
     return (Reason.mended_by("nothing-changed", f"the repair {repair} changed nothing", *_again_or_not(now), *rerun),)
+
+
+def for_a_worker(now: Situation, reason: Reason) -> Reason:
+    """What the gate leaves to be done by hand, a worker can do too."""
+    return evolve(reason, fix=f"or {reason.fix}").led_by(_another_worker(now))
 
 
 def _again_or_not(now: Situation) -> tuple[str | Command, ...]:

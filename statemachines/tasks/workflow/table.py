@@ -106,6 +106,7 @@ NEXT = Decisions[Question | Action, Situation]("task-next", Situation, steps=Act
     Question.CLOSING: [
         (c.report_is_owed,                Action.REPORT),
         (c.external_review_objects,       Question.TRY_AGAIN),
+        (c.artifacts_are_missing,         Question.TRY_AGAIN),
         (c.gates_are_unmet,               Action.ASK),
         (c.report_may_be_behind,          Action.REPORT),
         (OTHERWISE,                       Action.CLOSE),

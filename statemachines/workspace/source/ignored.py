@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -54,6 +54,15 @@ class Survey:
                     folders.append((name + b"/", self._kind_of_folder(name, around)))
                 else:
                     yield from self._ignored_folder(name, around)
+
+    def rules_before(self, edited: Mapping[bytes, str]) -> Rules:
+        """After the walk: the rules with these .gitignore files as they were, and none that hides itself in source."""
+        prefix, folders = self.rules.prefix, dict(self.rules.folders)
+        for folder in (b"", *(name + b"/" for name in self._source_folders if name)):
+            if folder + b".gitignore" not in self._source_names:
+                folders.pop(prefix + folder, None)
+        folders |= {prefix + name.removesuffix(b".gitignore"): text for name, text in edited.items()}
+        return self.rules._replace(folders=folders)
 
     def _ignored_folder(self, root: bytes, around: Kind) -> list[Ignored]:
         found, folders, room = [], deque([(root, around)]), MAX_ENTRIES

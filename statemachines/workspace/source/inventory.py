@@ -1,7 +1,7 @@
 """The hashes of a checkout's ignored files, recorded like a snapshot, with the ignore rules of that moment."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,14 +22,20 @@ _RULES = b"/rules"  # no file has such a name
 _BYPRODUCT = mark_of(b"b", b"")
 
 
-def take_inventory(manifests: Manifests, checkout: Path, survey: Survey, cache: Path) -> str:
+def take_inventory(
+    manifests: Manifests, checkout: Path, survey: Survey, cache: Path, edited: Mapping[bytes, str] | None = None
+) -> str:
     top, known, files = os.fsencode(checkout) + b"/", Scan.load(cache), Scan()
-    for entry in sorted(survey, key=lambda entry: entry.name):
+    entries = sorted(survey, key=lambda entry: entry.name)
+    rules = survey.rules if edited is None else survey.rules_before(edited)
+    if rules != survey.rules:
+        entries = [entry for entry in entries if rules.ignore(entry.name) or not survey.rules.ignore(entry.name)]
+    for entry in entries:
         with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
             mark, stamp = _examine(top, entry, known)
             if mark and mark != FOLDER_MARK and not entry.ignores_itself:
                 files.put(entry.name, mark, stamp)
-    files.put(_RULES, b"r" + bytes.fromhex(manifests.put(survey.rules.dump())), UNTRUSTED)
+    files.put(_RULES, b"r" + bytes.fromhex(manifests.put(rules.dump())), UNTRUSTED)
     files.save(cache)
     return manifests.add(files.names, files.marks)
 
