@@ -33,6 +33,9 @@ class Author(Team):
         self.dispatches.complete(view.launch.dispatch, "writer")
         for each in (afterwards or {}).items():
             self.write(*each)
+        self.conclude(id)
+
+    def conclude(self, id):
         while (view := self.tasks.advance(id)).launch:
             if "review" in view.launch.agent:
                 self.review(id, dispatch=view.launch.dispatch, agent=f"critic-{len(view.dispatches)}")
@@ -59,9 +62,9 @@ class Author(Team):
         self.commit(files)
         self.git("checkout", "-q", "main")
 
-    def commit(self, files):
+    def commit(self, files, *options):
         for path, content in files.items():
-            self.git("add", self.write(path, content))
+            self.git("add", *options, self.write(path, content))
         self.git("commit", "-qm", "By hand", "--", *files)
 
     def hook(self, name, script, folder=".git/hooks"):
