@@ -116,7 +116,10 @@ def _create_from_edits(
 
     ignored = ignored_among(opened, task.write_paths) if wish.write else ()
     commit(context, create, opened, *files)
-    return advancing.advance(context, task.id, on_progress)
+    view = advancing.advance(context, task.id, on_progress)
+    if not wish.write and task.outset and (secret := opened.changed(task.outset.committed, task.baseline)):
+        return view._replace(steps=(f"left out what looks like a credential: {listing(secret)}", *view.steps))
+    return view
 
 
 def _no_edits(task: Task) -> Reason:
