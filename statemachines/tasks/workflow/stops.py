@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 
+from attrs import evolve
+
 from statemachines.kernel.errors import Command, Reason
 from statemachines.tasks import advice
 from statemachines.tasks.commands import limits
 from statemachines.tasks.machines.dispatch import Dispatch
-from statemachines.tasks.workflow.situation import Situation
+from statemachines.tasks.task import gates
+from statemachines.tasks.workflow.situation import CheckStanding, Situation
 
 Stop = tuple[Reason, ...]
 
@@ -53,8 +56,20 @@ def blocked_worker(now: Situation, last: Dispatch) -> Stop:
 
 
 def idle(now: Situation, message: str) -> Stop:
-    """A worker, and a repair too, has changed the source."""
+    """A worker has changed the source."""
     return (Reason.mended_by("nothing-changed", message, *_again_or_not(now)),)
+
+
+def idle_repair(now: Situation, repair: str) -> Stop:
+    """A repair of a failed check has changed the source, or else has mended what the check runs in."""
+    failed = next(check for check, standing in now.standings.items() if standing is CheckStanding.FAILED)
+    rerun = "or mend the environment, then:", gates.verify_command(now.task, failed)
+    return (Reason.mended_by("nothing-changed", f"the repair {repair} changed nothing", *_again_or_not(now), *rerun),)
+
+
+def for_a_worker(now: Situation, reason: Reason) -> Reason:
+    """What the gate leaves to be done by hand, a worker can do too."""
+    return evolve(reason, fix=f"or {reason.fix}").led_by(_another_worker(now))
 
 
 def _again_or_not(now: Situation) -> tuple[str | Command, ...]:
