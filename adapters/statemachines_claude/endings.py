@@ -87,6 +87,13 @@ def on_record(records: Records, tool_use: str) -> WorkerEnding | None:
     return None
 
 
+def failed_on_record(records: Records, tool_use: str) -> bool:
+    """The session's transcript has an error as the call's result."""
+    contents = (at(row, "message", "content") for row in records.rows_about(tool_use))
+    blocks = (block for content in contents if isinstance(content, list) for block in content)
+    return any(at(block, "tool_use_id") == tool_use and at(block, "is_error") is True for block in blocks)
+
+
 def usage(ending: WorkerEnding, records: Records) -> dict[str, object]:
     """A usage document. Model and effort are those on the last reply, never those that were asked for."""
     replies = records.awaited(lambda: _whole(records.replies(ending.agent_id), ending))

@@ -94,6 +94,7 @@ def after_failure(project: Project, event: Event) -> Answer:
 
 
 def after_batch(project: Project, event: Event) -> Answer:
+    """Only where it is hooked. Elsewhere a refused launch is found in the transcript, a little later."""
     found = _workers(project, event)
     return briefing.on_settled(found.never_started()) if found else PASS
 

@@ -13,6 +13,8 @@ from statemachines_claude.guard import bound_session
 from statemachines_claude.guard.uses import Actor, Use
 from statemachines_claude.records import Records
 
+_REFUSED = "the launch was refused after it was claimed"
+
 
 class Workers:
     def __init__(self, project: Project, scene: Scene, event: Event) -> None:
@@ -45,6 +47,9 @@ class Workers:
 
     def _launch(self) -> Answer:
         flight = self._tagged()
+        if flight.state is CLAIMED and self._fail_if_refused(flight):
+            way = ("get a new launch from:", advice.advance(flight.dispatch.task))
+            raise Refused(Reason.mended_by("dispatch-required", f"{flight.dispatch.id} is spent: {_REFUSED}", *way))
         answer = launches.of_a_worker(self._project, flight, self._event)  # first, so that a failure claims nothing
         self._claim(flight)
         return answer
@@ -96,19 +101,31 @@ class Workers:
         return None
 
     def never_started(self) -> Iterator[DispatchView]:
-        """A batch of calls is over. A launch that another hook or the user refused shows only here, as bare text."""
+        """A batch of calls is over. A launch that another hook or the user refused shows here, as bare text."""
         for call in self._event.tool_calls:
             flight = self._claimed.get(tool_use := text_at(call, "tool_use_id"))
             was_refused = flight and flight.dispatch.agent_id is None and isinstance(at(call, "tool_response"), str)
             if flight and was_refused and not self._records.has_started(tool_use):
-                yield self._project.dispatches.fail(flight.dispatch.id, "the launch was refused after it was claimed")
+                yield self._project.dispatches.fail(flight.dispatch.id, _REFUSED)
 
     def catch_up(self) -> bool:
         """Settle each worker whose end is in the transcript, though no hook told us. True if there was one."""
         found = [(flight, ending) for flight in self._claimed.values() if (ending := self._recorded_end(flight))]
         for flight, ending in found:
             self._settle(flight, ending)
-        return bool(found)
+        refused = [flight for flight in self._claimed.values() if self._fail_if_refused(flight)]
+        return bool(found or refused)
+
+    def _fail_if_refused(self, flight: InFlight) -> bool:
+        """Another hook or the user refused its launch, after we had passed it."""
+        tool_use, records = flight.dispatch.tool_use or "", self._records
+        if flight.dispatch.agent_id or tool_use == self._event.tool_use_id or tool_use not in self._claimed:
+            return False
+        records.awaited(lambda: records.has_started(tool_use) or endings.failed_on_record(records, tool_use))
+        if records.has_started(tool_use) or not endings.failed_on_record(records, tool_use):
+            return False
+        self._project.dispatches.fail(flight.dispatch.id, _REFUSED)
+        return True
 
     def interrupted(self) -> list[InFlight]:
         """Asked between turns, when only a worker in the background can still be running."""

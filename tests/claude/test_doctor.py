@@ -51,7 +51,7 @@ def test_a_server_that_cannot_start_is_named_with_its_last_words(root, cli):
         ("hook-failed", lambda settings: guard(settings).update(command="true")),
         ("hook-failed", lambda settings: guard(settings).update(command="false")),
         ("not-installed", lambda settings: guard(settings).pop("onFailure")),
-        ("not-installed", lambda settings: settings["hooks"].pop("PostToolBatch")),
+        ("not-installed", lambda settings: settings["hooks"].pop("PostToolUseFailure")),
         ("not-installed", lambda settings: settings["hooks"]["PreToolUse"][0].update(matcher="Bash")),
         ("workers-in-background", lambda settings: settings.pop("env")),
     ],

@@ -232,6 +232,26 @@ def test_a_launch_that_came_to_nothing_is_failed(coordinator, launch, dispatch, 
     assert dispatch().state == "FAILED"
 
 
+@pytest.mark.parametrize(("has_started", "state"), [(False, "FAILED"), (True, "CLAIMED")])
+@pytest.mark.parametrize("occasion", ["advance", "launch", "stop"])
+def test_a_refused_launch_is_found_in_the_transcript(coordinator, launch, dispatch, occasion, has_started, state):
+    go_on = {
+        "advance": lambda: coordinator.runs("statemachines task advance --id fix"),
+        "launch": lambda: coordinator.launches(launch, "again"),
+        "stop": lambda: coordinator.event("Stop"),
+    }[occasion]
+    worker = coordinator.subagent("a")
+    coordinator.launches(launch, worker.tool_use)
+    go_on()
+    assert dispatch().state == "CLAIMED"
+    result = {"type": "tool_result", "tool_use_id": worker.tool_use, "is_error": True}
+    coordinator.transcript.write_text(lines([{"message": {"content": [result]}}]))
+    if has_started:
+        worker.record("normal")
+    go_on()
+    assert dispatch().state == state
+
+
 def test_an_interrupted_worker_stays_claimed_and_the_user_is_told(coordinator, launch, dispatch):
     worker = coordinator.starts(launch)
     told = [

@@ -65,7 +65,7 @@ def hooks(transport: Transport, shared: bool) -> dict[str, list[Json]]:
             {"matcher": "Bash", "hooks": [usual | {"if": f"Bash(*{PROGRAM}*)"}]},
         ],
         "PostToolUseFailure": [{"matcher": "Agent", "hooks": [usual]}],
-        "PostToolBatch": [{"hooks": [usual]}],
+        # Not PostToolBatch, which takes no matcher and would double the cost of every tool call.
         "Stop": [{"hooks": [usual]}],
         "SessionEnd": [{"hooks": [cold]}],
     }
