@@ -9,6 +9,14 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from statemachines.journal.asynchronous import AsyncJournal as AsyncJournal
     from statemachines.journal.journal import Journal as Journal
+    from statemachines.kernel.charts.configuration import Configuration as Configuration
+    from statemachines.kernel.charts.configuration import renamed as renamed
+    from statemachines.kernel.charts.spelling import History as History
+    from statemachines.kernel.charts.spelling import Parallel as Parallel
+    from statemachines.kernel.charts.spelling import State as State
+    from statemachines.kernel.charts.spelling import always as always
+    from statemachines.kernel.charts.spelling import done as done
+    from statemachines.kernel.charts.statechart import Statechart as Statechart
     from statemachines.kernel.errors import DefinitionError as DefinitionError
     from statemachines.kernel.errors import Failure as Failure
     from statemachines.kernel.errors import InvalidInput as InvalidInput
@@ -35,6 +43,9 @@ else:
         "Project": "operations.project",
         "explore": "kernel.explorer",
         "register_type": "kernel.storing.values",
+        "Statechart": "kernel.charts.statechart",
+        **dict.fromkeys(["Configuration", "renamed"], "kernel.charts.configuration"),
+        **dict.fromkeys(["History", "Parallel", "State", "always", "done"], "kernel.charts.spelling"),
         **dict.fromkeys(["Instance", "Lifecycle"], "kernel.lifecycle"),
         **dict.fromkeys(["ANY", "SAME", "on"], "kernel.table"),
         **dict.fromkeys(

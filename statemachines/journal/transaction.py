@@ -5,14 +5,22 @@ import time
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar
 
 from statemachines.journal import faults, results
 from statemachines.journal.rows import Entry, EventRow, InstanceRow, digest_of, link
-from statemachines.journal.store import Connection
+from statemachines.journal.store import Connection, Rows
 from statemachines.journal.versions import next_data, revive, with_outline
-from statemachines.kernel.ledger import CREATED, already_exists, checked_name, key_conflict, known_state, not_found
+from statemachines.kernel.ledger import (
+    CREATED,
+    already_exists,
+    checked_name,
+    is_listed,
+    key_conflict,
+    known_state,
+    not_found,
+)
 from statemachines.kernel.lifecycle import Instance, Lifecycle, Repeat
 from statemachines.kernel.storing import stamps, values
 from statemachines.kernel.table import state_name
@@ -40,7 +48,7 @@ class View:
     def list(self, machine: Lifecycle[S, D, E], state: S | None = None) -> dict[str, Instance[S, D]]:
         """Every instance, or those in `state`, in the order of their ids. Not those that a newer version wrote."""
         name = known_state(machine, state)
-        rows = self._connection.instances("id, version, state, data", machine.name, machine.version, name)
+        rows = self._maybe_in("id, version, state, data", machine, name)
         found = {
             id: revive(machine, id, version, stored_state, data)
             for id, version, stored_state, data in rows
@@ -48,19 +56,19 @@ class View:
         }
         if unsaved := self._unsaved(machine.name):
             found = dict(sorted({**found, **{id: self.get(machine, id) for id in unsaved}}.items()))
-        return {id: value for id, value in found.items() if name in (None, state_name(value.state))}
+        return {id: value for id, value in found.items() if is_listed(machine, value.state, name)}
 
     def ids(self, machine: Lifecycle[S, D, E], state: S | None = None) -> builtins.list[str]:
         """The ids alone, without the cost of reading the data. A newer version's go by their stored state's name."""
         name = known_state(machine, state)
-        rows = self._connection.instances("id, version", machine.name, machine.version, name)
+        rows = self._maybe_in("id, version, state", machine, name)
         # The stored state's name settles it, unless the instance is yet to be upgraded or has just moved.
-        settled = {id: version == machine.version or _is_newer(version, machine) for id, version in rows}
+        settled = {id: version == machine.version or _is_newer(version, machine) for id, version, _ in rows}
         settled |= dict.fromkeys(self._unsaved(machine.name), False)
         return [
             id
             for id in sorted(settled)
-            if name is None or settled[id] or state_name(self.get(machine, id).state) == name
+            if name is None or settled[id] or is_listed(machine, self.get(machine, id).state, name)
         ]
 
     def history(self, machine: Lifecycle[S, D, E] | str, id: str, last: int | None = None) -> builtins.list[Entry]:
@@ -80,6 +88,14 @@ class View:
         if self._open_connection is None:
             raise RuntimeError("this transaction has ended")
         return self._open_connection
+
+    def _maybe_in(self, columns: str, machine: Lifecycle[S, D, E], name: str | None) -> Rows:
+        """Those that are in the state, or may be once upgraded. `columns` start with the id, version and state."""
+        if name is None or not machine.nested:
+            return self._connection.instances(columns, machine.name, machine.version, name)
+        is_in = cache(partial(is_listed, machine, name=name))
+        rows = self._connection.instances(columns, machine.name)
+        return [row for row in rows if is_in(row[2]) or not (row[1] == machine.version or _is_newer(row[1], machine))]
 
     def _row(self, machine: str, id: str) -> InstanceRow | None:
         return self._connection.instance(machine, checked_name("id", id))
@@ -106,15 +122,16 @@ class Transaction(View):
         self._keys: dict[str, _Change] = {}
 
     def create(self, machine: Lifecycle[S, D, E], id: str, data: D, key: str | None = None) -> Instance[S, D]:
-        state = machine.start(data).state
+        state, started = machine.start(data)
         if key is not None and (first := self._repeat(machine, key, id, None, data)):
             return first
-        text, data = values.encode(machine.data_type, data)
+        body, read_back = values.encode(machine.data_type, data)
+        text, data = (body, read_back) if started is data else values.encode(machine.data_type, started)
         if self._row(machine.name, id) is not None:
             raise already_exists(machine.name, id)
         name = checked_name("machine", machine.name)
         row = InstanceRow(name, id, machine.version, state_name(state), 0, b"", with_outline(machine.data_type, text))
-        self._note(_Change(None, row, CREATED, text, key))
+        self._note(_Change(None, row, CREATED, body, key))
         return Instance(state, data)
 
     def send(self, machine: Lifecycle[S, D, E], id: str, event: E, key: str | None = None) -> Instance[S, D]:

@@ -55,13 +55,12 @@ def revive(machine: Lifecycle[S, D, Any], id: str, version: int, state: str, dat
     try:
         for old in outdated:
             state, plain = machine.upgrades[old](state, plain)
-        if state not in machine.state_by_name:
-            raise ValueError(f"it is in {state}, which is not one of the states")
+        current = machine.read_state(state, upgraded=bool(outdated))
         if outline and outdated:
             outlines.check_upgraded(codec.loads(text), plain, outline, machine.data_type)
         elif outline:
             outlines.check(plain, outline, machine.data_type)
-        return Instance(machine.state_by_name[state], values.decode(machine.data_type, plain, loose=not outline))
+        return Instance(current, values.decode(machine.data_type, plain, loose=not outline))
     except Exception as error:
         fix = "restore the definition, or raise its version and give it an upgrade function that makes it fit"
         raise _misfit(machine, id, values.describe(error), fix) from error

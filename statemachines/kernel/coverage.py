@@ -8,7 +8,7 @@ from statemachines.kernel.errors import InvalidInput
 from statemachines.kernel.ledger import checked_name
 from statemachines.kernel.numbering import Numbering
 from statemachines.kernel.storing import values
-from statemachines.kernel.table import Transition, state_name
+from statemachines.kernel.table import Transition, listed, state_name
 from statemachines.kernel.world import Write
 
 
@@ -50,8 +50,10 @@ class Rows:
             if machine.name not in self._untaken:
                 self._untaken[machine.name] = dict(enumerate(machine.transitions))
             left = self._untaken[machine.name]
-            if before is not None and any(row.event is type(event) for row in left.values()):
-                left.pop(machine.row_for(before, event), None)
+            if any(machine.nested or (before and row.event is type(event)) for row in left.values()):
+                trace = machine.trace_start(event) if before is None else machine.trace(before, event)
+                for position in trace.rows:
+                    left.pop(position, None)
 
     def untaken(self) -> dict[str, tuple[str, ...]]:
         return {name: tuple(_named(left)) for name, left in self._untaken.items() if left}
@@ -59,5 +61,5 @@ class Rows:
 
 def _named(rows: dict[int, Transition[Any, Any]]) -> Iterator[str]:
     for position, row in rows.items():
-        sources, dest = ", ".join(map(state_name, row.sources)), "=" if row.dest is None else state_name(row.dest)
+        sources, dest = (", ".join(map(state_name, listed(end))) or "=" for end in (row.sources, row.dest))
         yield f"{row.event.__name__}: {sources} -> {dest} (transitions[{position}])"

@@ -4,22 +4,29 @@ import json
 import tomllib
 from collections.abc import Iterator
 from functools import partial
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from attrs import field, frozen
 
+from statemachines.deferring import deferred
 from statemachines.kernel import documents
+from statemachines.kernel.clauses import Change, When, reducer
 from statemachines.kernel.documents import NOT_EMPTY, Rule, between, spelt
-from statemachines.kernel.errors import InvalidInput, Reason
+from statemachines.kernel.errors import InvalidInput
 from statemachines.kernel.lifecycle import Lifecycle
-from statemachines.kernel.pointer import Op, Pointer, is_number, mismatch
-from statemachines.kernel.table import ANY, SAME, on
+from statemachines.kernel.table import ANY, DONE, SAME, listed, on
+
+if TYPE_CHECKING:
+    from statemachines.kernel.charts import files
+else:
+    globals().update(deferred("statemachines.kernel.charts", "files"))
 
 Word = Annotated[
     str,
     Rule(str.strip, "must not be blank"),
     Rule(lambda text: len(text) <= 200 and "\0" not in text, "must be at most 200 characters, none of them NUL"),
 ]
+Words = Word | Annotated[tuple[Word, ...], NOT_EMPTY]
 
 
 class Trigger(dict[str, Any]):
@@ -34,48 +41,43 @@ def trigger_type(name: str) -> type[Trigger]:
 
 
 @frozen
-class When:
-    """An entry of `when`, which is also the guard that enforces it."""
-
-    pointer: Pointer
-    op: Op
-    value: Any = field(eq=repr)
-
-    def __call__(self, _: object, event: Trigger) -> Reason | None:
-        """The event's data meets each assertion of the transition's `when`."""
-        if (fact := mismatch(event, self.pointer, self.op, self.value)) is None:
-            return None
-        return Reason("guard-failed", fact, f"send it with --data in which {self.__name__}")
-
-    @property
-    def __name__(self) -> str:
-        return f"{self.pointer} {self.op.sign} {json.dumps(self.value, ensure_ascii=False)}"
-
-    def implies(self, other: object) -> bool:
-        """Whether `other` holds whenever this does."""
-        if not isinstance(other, When) or other.pointer != self.pointer or self.op not in (Op.EQ, other.op):
-            return False
-        return mismatch(self.value, "", other.op, other.value) is None
+class StateTable:
+    name: Word
+    children: "tuple[Word | StateTable, ...]" = ()
+    parallel: "tuple[Word | StateTable, ...]" = ()
+    history: Literal["shallow", "deep"] | None = None
+    initial: Words | None = None
+    final: bool = False
+    on_enter: tuple[Change, ...] = field(default=(), metadata=spelt("on_enter"))
+    on_exit: tuple[Change, ...] = field(default=(), metadata=spelt("on_exit"))
 
     def problems(self) -> Iterator[tuple[str, str]]:
-        if self.op is not Op.EQ and not is_number(self.value):
-            yield "value", f"must be a number for {self.op}"
-        try:
-            json.dumps(self.value)
-        except TypeError:
-            yield "value", "must not hold a date or time, which JSON lacks; put it in quotes"
+        if sum(map(bool, (self.children, self.parallel, self.history))) > 1:
+            yield "", "may have only one of children, parallel and history"
+        if self.history and (self.on_enter or self.on_exit):
+            yield "", "is a history state, which is never entered or left itself"
 
 
-@frozen
+def _tables(states: tuple[str | StateTable, ...], path: str) -> Iterator[tuple[str, StateTable]]:
+    """Each state at any depth, with its path in the file."""
+    for n, state in enumerate(states):
+        yield f"{path}[{n}]", (table := StateTable(state) if isinstance(state, str) else state)
+        yield from _tables(table.children, f"{path}[{n}].children")
+        yield from _tables(table.parallel, f"{path}[{n}].parallel")
+
+
+@frozen(kw_only=True)
 class Row:
-    trigger: Word
-    source: Word | Annotated[tuple[Word, ...], NOT_EMPTY]
-    dest: Word | None
+    trigger: Word | None = None
+    always: bool = False
+    source: Words
+    dest: Words | None
     when: tuple[When, ...] = ()
+    apply: tuple[Change, ...] = ()
 
-    @property
-    def sources(self) -> tuple[str, ...]:
-        return (self.source,) if isinstance(self.source, str) else self.source
+    def problems(self) -> Iterator[tuple[str, str]]:
+        if self.always == bool(self.trigger):
+            yield "trigger", "cannot go with always" if self.always else "is required"
 
 
 @frozen
@@ -89,19 +91,24 @@ class Rename:
 @frozen
 class Definition:
     name: Word
-    initial: Word
-    states: Annotated[tuple[Word, ...], NOT_EMPTY]
+    states: Annotated[tuple[Word | StateTable, ...], NOT_EMPTY]
     transitions: tuple[Row, ...]
+    initial: Words | None = None
     final: tuple[Word, ...] = ()
+    failures: tuple[Word, ...] = ()
     version: Annotated[int, between(1, 1000)] = 1
     renames: tuple[Rename, ...] = ()
 
     def problems(self) -> Iterator[tuple[str, str]]:
-        known = set(self.states)
-        named = [("initial", self.initial), *((f"final[{n}]", state) for n, state in enumerate(self.final))]
+        tables = dict(_tables(self.states, "states"))
+        known = {table.name for table in tables.values()}
+        named = [("initial", state) for state in listed(self.initial)]
+        named += [(f"{path}.initial", state) for path, table in tables.items() for state in listed(table.initial)]
+        for key, states in ("final", self.final), ("failures", self.failures):
+            named += [(f"{key}[{n}]", state) for n, state in enumerate(states)]
         for n, row in enumerate(self.transitions):
-            named += [(f"transitions[{n}].source", state) for state in row.sources if state != ANY]
-            named += [(f"transitions[{n}].dest", row.dest)] if row.dest and row.dest != SAME else []
+            named += [(f"transitions[{n}].source", state) for state in listed(row.source) if state != ANY]
+            named += [(f"transitions[{n}].dest", state) for state in listed(row.dest) if row.dest != SAME]
         yield from ((path, f"is {state!r}, which is not in states") for path, state in named if state not in known)
         for n, rename in enumerate(self.renames):
             if not 2 <= rename.version <= self.version:
@@ -109,24 +116,44 @@ class Definition:
             elif rename.version == self.version and rename.new not in known:
                 yield f"renames[{n}].to", f"is {rename.new!r}, which is not in states"
 
-    def lifecycle(self) -> Lifecycle[str, dict[str, Any], Trigger]:
-        events = {name: trigger_type(name) for name in {row.trigger for row in self.transitions}}
-        return Lifecycle(
+    @property
+    def is_chart(self) -> bool:
+        forks = any(isinstance(each, tuple) for each in (self.initial, *(row.dest for row in self.transitions)))
+        return forks or any(row.always for row in self.transitions) or StateTable in map(type, self.states)
+
+    def lifecycle(self) -> Lifecycle[Any, dict[str, Any], Trigger]:
+        tables = [table for _, table in _tables(self.states, "")]
+        events = {name: self._event(name) for name in {row.trigger for row in self.transitions}}
+        build: Any = files.chart if self.is_chart else Lifecycle
+        machine: Lifecycle[Any, dict[str, Any], Trigger] = build(
             self.name,
             dict[str, Any],
-            initial=self.initial,
-            final=self.final,
+            initial=self.initial or tables[0].name,
+            final=dict.fromkeys([*self.final, *(table.name for table in tables if table.final)]),
+            failures=self.failures,
             states=self.states,
-            transitions=[on(events[row.trigger], row.sources, row.dest, guards=row.when) for row in self.transitions],
+            transitions=[
+                on(events[row.trigger], row.source, row.dest, guards=row.when, apply=reducer(row.apply))
+                for row in self.transitions
+            ],
             version=self.version,
             upgrades={old: partial(self._upgrade, old + 1) for old in range(1, self.version)},
         )
+        return machine
+
+    def _event(self, trigger: str | None) -> type:
+        if trigger is None:
+            return files.Always
+        if trigger.startswith(DONE) and self.is_chart:
+            return files.completion_of(trigger.removeprefix(DONE))
+        return trigger_type(trigger)
 
     def _upgrade(self, version: int, state: str, data: Any) -> tuple[str, Any]:
-        return next((r.new for r in self.renames if (r.version, r.old) == (version, state)), state), data
+        new_names = {rename.old: rename.new for rename in reversed(self.renames) if rename.version == version}
+        return files.renamed(state, new_names) if self.is_chart else new_names.get(state, state), data
 
 
-def parse(content: bytes, source: str) -> Lifecycle[str, dict[str, Any], Trigger]:
+def parse(content: bytes, source: str) -> Lifecycle[Any, dict[str, Any], Trigger]:
     """The machine in a file's content: TOML if `source`, the file's name, says so, and otherwise JSON."""
     is_toml = source.lower().endswith(".toml") and len(content) <= documents.MAX_BYTES
     plain = _toml(content, source) if is_toml else documents.parse(content, source)  # which refuses a large file

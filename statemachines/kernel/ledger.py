@@ -85,6 +85,11 @@ def known_state(machine: Lifecycle[Any, Any, Any], state: object) -> str | None:
     return None if state is None else state_name(state)
 
 
+def is_listed(machine: Lifecycle[Any, Any, Any], state: object, name: str | None) -> bool:
+    """Whether an instance in `state`, or stored as that, belongs in the list of those in `name`."""
+    return name is None or name in machine.active_names(state_name(state))
+
+
 def not_found(kind: str, id: str) -> Refused:
     """The id names something that exists."""
     return Refused(Reason("not-found", f"there is no {kind} {id}", "check the id, or create it first"))

@@ -1,18 +1,24 @@
-"""A machine: one declared table, and a pure `step` through it.
-
-`transitions` owns the topology: wildcards, reflexive and internal transitions, and the order of candidates.
-We run the guards ourselves, because its `trigger` mutates a model and stops at the first failed condition,
-where we want immutable values and every reason.
-"""
+"""A machine: one declared table, and a pure `step` through it."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from copy import copy
 from enum import Enum
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeAlias, TypeVar, cast
 
 from statemachines.kernel.errors import DefinitionError, Reason, Refused
-from statemachines.kernel.table import ANY, SAME, Edge, Transition, objections, reasons_in, state_name
+from statemachines.kernel.table import (
+    ANY,
+    SAME,
+    Automatic,
+    Edge,
+    Several,
+    Transition,
+    listed,
+    objections,
+    reasons_in,
+    state_name,
+)
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -25,6 +31,9 @@ D = TypeVar("D")
 
 Upgrade: TypeAlias = Callable[[str, Any], tuple[str, Any]]
 """Takes a stored state's name and its data as plain JSON values, and gives those of the next version."""
+
+_Way: TypeAlias = tuple[Any, tuple[Any, ...], Any, int]
+"""An edge's destination, guards, reducer and row."""
 
 _new = tuple.__new__  # the named tuple's own constructor is Python code, and `step` is hot
 
@@ -40,6 +49,15 @@ class Instance(NamedTuple, Generic[S, D]):
         """Whether it is the answer to a key that had been used before, so that nothing happened this time."""
         return isinstance(self, Repeat)
 
+    @property
+    def active(self) -> tuple[Any, ...]:
+        """The active states that hold no others: one for each region of a chart, or else just `state`."""
+        return self.state.leaves if isinstance(self.state, Several) else (self.state,)
+
+    def is_in(self, state: object) -> bool:
+        """Whether `state` is active. In a chart, so is each state around an active one."""
+        return state in self.state if isinstance(self.state, Several) else state == self.state
+
 
 class Repeat(Instance[S, D]):
     """Equal to the first result."""
@@ -47,12 +65,27 @@ class Repeat(Instance[S, D]):
     __slots__ = ()
 
 
+class Trace(NamedTuple, Generic[S, D]):
+    """What a start or a step did, in order. A state that was left and entered again stands in both."""
+
+    after: Instance[S, D]
+    left: tuple[S, ...]
+    entered: tuple[S, ...]
+    """In a chart, an eventless row may since have left some of these again."""
+    rows: tuple[int, ...]
+    """The positions in the table of those that were taken."""
+
+
 class Lifecycle(Generic[S, D, E]):
     """A machine's definition. It holds no running state, so threads can share it.
 
     States are members of an enum, or strings. `upgrades` maps each older `version` to the function that
-    brings a stored instance to the next one.
+    brings a stored instance to the next one. Pictures mark the states in `failures`.
     """
+
+    nested = False
+    """Whether it is a chart, whose stored state may name several."""
+    _PREPARED: tuple[str, ...] = ("_own", "_ways")
 
     def __init__(
         self,
@@ -61,6 +94,7 @@ class Lifecycle(Generic[S, D, E]):
         *,
         initial: S,
         final: Iterable[S] = (),
+        failures: Iterable[S] = (),
         transitions: Iterable[Transition[S, D]],
         states: Iterable[S] | None = None,
         version: int = 1,
@@ -70,6 +104,7 @@ class Lifecycle(Generic[S, D, E]):
         self.data_type = data_type
         self.initial = initial
         self.final = tuple(final)
+        self.failures = tuple(failures)
         self.transitions = tuple(transitions)
         self.version = version
         self.upgrades = dict(upgrades or {})
@@ -79,29 +114,45 @@ class Lifecycle(Generic[S, D, E]):
         if problems := [f"{name}: {problem}" for problem in self._problems()]:
             raise DefinitionError.of(*problems)
         self.state_by_name = {state_name(state): state for state in self.states}
-        self.event_by_name = {row.event.__name__: row.event for row in self.transitions}
+        events = (row.event for row in self.transitions if not issubclass(row.event, Automatic))
+        self.event_by_name = {event.__name__: event for event in events}
+        self._prepare()
 
     def start(self, data: D) -> Instance[S, D]:
         """A new value in the initial state."""
-        if isinstance(self.data_type, type) and self.data_type is not Any and not _holds(self.data_type, data):
-            raise TypeError(f"{self.name} holds {self.data_type.__name__}, not {type(data).__name__}")
+        self._check_data(data)
         return Instance(self.initial, data)
 
     def step(self, current: Instance[S, D], event: E) -> Instance[S, D]:
         """The value after `event`, by the first row whose guards all pass. Raises `Refused` with every reason."""
-        state, data = current
         try:
-            candidates = self._candidates[type(event)][state]
+            ways = self._ways[type(event)][id(current[0])]  # an enum's hash is Python code, and its id is not
         except KeyError:
-            raise Refused(self._wrong_state(state, event)) from None
+            ways = self._ways_from(current[0], event)
+        data = current[1]
         reasons: tuple[Reason, ...] = ()
-        for dest, guards, apply in candidates:
-            earlier = len(reasons)
+        for dest, guards, apply, _ in ways:
+            earlier = reasons
             for guard in guards:
-                if (verdict := guard(data, event)) is not None:
-                    reasons += reasons_in(verdict, guard)
-            if len(reasons) == earlier:
+                if (verdict := guard(data, event)) is not None and (objected := reasons_in(verdict, guard)):
+                    reasons += objected
+            if reasons is earlier:
                 return _new(Instance, (dest, data if apply is None else apply(data, event)))
+        raise Refused(*reasons)
+
+    def trace_start(self, data: D) -> Trace[S, D]:
+        """As `start`, with the states that it entered."""
+        return Trace(self.start(data), (), (self.initial,), ())
+
+    def trace(self, current: Instance[S, D], event: E) -> Trace[S, D]:
+        """As `step`, with the states that it left and entered. An internal transition does neither."""
+        state, data = current
+        reasons: list[Reason] = []
+        for dest, guards, apply, row in self._ways_from(state, event):
+            if not (objected := objections(guards, data, event)):
+                left, entered = ((), ()) if self.transitions[row].dest is None else ((state,), (dest,))
+                return Trace(Instance(dest, data if apply is None else apply(data, event)), left, entered, (row,))
+            reasons += objected
         raise Refused(*reasons)
 
     def why_not(self, current: Instance[S, D], event: E) -> tuple[Reason, ...]:
@@ -112,67 +163,90 @@ class Lifecycle(Generic[S, D, E]):
             return refusal.reasons
         return ()
 
-    def row_for(self, current: Instance[S, D], event: E) -> int:
-        """The position in the table of the row by which `step` takes `event`."""
-        edges = (edge for edge in self.edges if edge.event is type(event) and edge.source == current.state)
-        return next(edge.row for edge in edges if not objections(edge.guards, current.data, event))
-
     def accepts(self, state: S) -> tuple[type, ...]:
         """The events that have a row in `state`, whatever their guards say."""
-        return tuple(event for event, by_state in self._candidates.items() if state in by_state)
+        key = id(self._own.get(state))
+        return tuple(event for event, by_state in self._indexed().items() if key in by_state)
 
-    @cached_property
+    def read_state(self, stored: str, *, upgraded: bool = False) -> S:
+        """The state that was stored under this name. Raises `ValueError` if there is none."""
+        if stored not in self.state_by_name:
+            raise ValueError(f"it is in {stored}, which is not one of the states")
+        return self.state_by_name[stored]
+
+    def active_names(self, stored: str) -> Collection[str]:
+        """The names of all the states that an instance is in, from its stored state."""
+        return (stored,)
+
+    def with_transitions(self, transitions: Iterable[Transition[S, D]]) -> Self:
+        """A twin whose rows differ only in their guards and reducers."""
+        twin = copy(self)
+        twin.transitions = tuple(transitions)
+        twin._prepare()
+        return twin
+
+    @property
     def edges(self) -> tuple[Edge[S, D], ...]:
-        """Every way from one state to another, in the table's order."""
-        from transitions import Machine  # late, so that a command which only reads never loads it
-
-        # Positions stand in for names, so that no name of ours can clash with an attribute of the library's.
-        label = {state: f"s{position}" for position, state in enumerate(self.states)}
-        state_of = {name: state for state, name in label.items()}
-        machine = Machine(None, states=list(state_of), initial=label[self.initial], auto_transitions=False)
-        for position, row in enumerate(self.transitions):
-            sources = ANY if ANY in row.sources else [label[source] for source in row.sources]
-            machine.add_transition(f"t{position}", sources, label.get(row.dest, row.dest))  # type: ignore[arg-type]
+        """Every way from one state to another, in the table's order. In a chart, a `dest` may be a tuple."""
         return tuple(
-            Edge(row.event, state_of[t.source], state_of[str(t.dest or t.source)], row.guards, row.apply, not t.dest, n)
-            for n, (row, trigger) in enumerate(zip(self.transitions, machine.events.values(), strict=True))
-            for from_one_source in trigger.transitions.values()
-            for t in from_one_source
-            if state_of[str(t.source)] not in self.final
+            Edge(row.event, source, dest, row.guards, row.apply, row.dest is None, position)
+            for position, row in enumerate(self.transitions)
+            for source in cast("Iterable[S]", self._wildcard() if ANY in row.sources else dict.fromkeys(row.sources))
+            for dest in [source if row.dest in (None, SAME) else cast("S", row.dest)]
         )
 
-    @cached_property
-    def _candidates(self) -> dict[type, dict[S, list[tuple[S, Any, Any]]]]:
-        index: dict[type, dict[S, list[tuple[S, Any, Any]]]] = {}
-        for edge in self.edges:
-            index.setdefault(edge.event, {}).setdefault(edge.source, []).append((edge.dest, edge.guards, edge.apply))
-        return index
+    def _prepare(self) -> None:
+        self._own = {state: state for state in self.states}
+        self._ways: dict[type, dict[int, list[_Way]]] = {}
+
+    def _indexed(self) -> dict[type, dict[int, list[_Way]]]:
+        """By event, and by the identity of our own object for a state. A command that only reads never builds it."""
+        if not self._ways:
+            ways: dict[type, dict[int, list[_Way]]] = {}
+            for edge in self.edges:
+                way = self._own[edge.dest], edge.guards, edge.apply, edge.row
+                ways.setdefault(edge.event, {}).setdefault(id(self._own[edge.source]), []).append(way)
+            self._ways = ways
+        return self._ways
+
+    def _ways_from(self, state: S, event: object) -> list[_Way]:
+        if ways := self._indexed().get(type(event), {}).get(id(self._own.get(state))):
+            return ways
+        raise Refused(self._wrong_state(state, event)) from None
+
+    def _wildcard(self) -> Iterable[S]:
+        final = set(self.final)
+        return (state for state in self.states if state not in final)
+
+    def _check_data(self, data: object) -> None:
+        if isinstance(self.data_type, type) and self.data_type is not Any and not _holds(self.data_type, data):
+            raise TypeError(f"{self.name} holds {self.data_type.__name__}, not {type(data).__name__}")
 
     def _wrong_state(self, state: S, event: object) -> Reason:
         """The machine's current state takes this event."""
         taken = ", ".join(accepted.__name__ for accepted in self.accepts(state))
         return Reason(
             "wrong-state",
-            f"{self.name} is {state_name(state)}, which does not take {type(event).__name__}",
+            f"{self.name} is {where(state)}, which does not take {type(event).__name__}",
             f"it takes {taken}" if taken else "nothing leaves this state",
         )
 
     def _named_states(self) -> Iterator[Any]:
         yield self.initial
         for row in self.transitions:
-            yield from (state for state in (*row.sources, row.dest) if state not in (ANY, SAME, None))
-        yield from self.final
+            yield from (state for state in (*row.sources, *listed(row.dest)) if state not in (ANY, SAME, None))
+        yield from (*self.final, *self.failures)
 
     def _implied_states(self) -> Iterable[Any]:
         return type(self.initial) if isinstance(self.initial, Enum) else dict.fromkeys(self._named_states())
 
     def _problems(self) -> Iterator[str]:
-        known = set(self.states)
+        known = {state for state in self.states if isinstance(state, Enum | str)}
         if not isinstance(self.name, str) or not self.name:
             yield "a machine needs a name"
         for state in self.states:
             if not isinstance(state, Enum | str) or state in (ANY, SAME, ""):
-                yield f"{state!r} cannot be a state; use an enum's members or names"
+                yield f"{state!r} cannot be a state; use an enum's members or names, which only a Statechart nests"
         for state in dict.fromkeys(self._named_states()):
             if state not in known:
                 yield f"{state!r} is not one of its states"
@@ -188,7 +262,7 @@ class Lifecycle(Generic[S, D, E]):
     def _row_problems(self, row: Transition[S, D]) -> Iterator[str]:
         if not isinstance(row.event, type):
             yield f"needs an event class, not {row.event!r}"
-        if not row.sources or SAME in row.sources or None in row.sources or row.dest == ANY:
+        if not row.sources or SAME in row.sources or None in row.sources or not _is_destination(row.dest):
             yield f"needs a state or {ANY!r} as its source, and a state, {SAME!r} or None as its destination"
         for source in row.sources:
             if source in self.final:
@@ -196,9 +270,31 @@ class Lifecycle(Generic[S, D, E]):
         for function in row.guards if row.apply is None else (*row.guards, row.apply):
             if not callable(function):
                 yield f"has {function!r} where a function of (data, event) belongs"
+        yield from self._chart_problems(row)
+
+    def _chart_problems(self, row: Transition[S, D]) -> Iterator[str]:
+        if isinstance(row.dest, tuple) or (isinstance(row.event, type) and issubclass(row.event, Automatic)):
+            yield "has several destinations or no event, which takes a Statechart"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what `_prepare` makes, which holds good only in this process."""
+        return {name: value for name, value in vars(self).items() if name not in self._PREPARED}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._prepare()
 
     def __repr__(self) -> str:
-        return f"<Lifecycle {self.name}: {len(self.states)} states, {len(self.transitions)} transitions>"
+        return f"<{type(self).__name__} {self.name}: {len(self.states)} states, {len(self.transitions)} transitions>"
+
+
+def where(state: object) -> str:
+    """A state as people are told it: of a chart, the active leaves, without what its history states remember."""
+    return ", ".join(map(state_name, Instance(state, None).active))
+
+
+def _is_destination(dest: object) -> bool:
+    return bool(dest) and not {ANY, SAME, None}.intersection(dest) if isinstance(dest, tuple) else dest != ANY
 
 
 def _holds(data_type: type, data: object) -> bool:

@@ -1,5 +1,6 @@
 """Assertions on a JSON document: the value at a pointer (RFC 6901) equals, or is bounded by, an expected one."""
 
+import operator
 import re
 from enum import StrEnum
 from typing import Annotated, Any
@@ -16,27 +17,50 @@ Pointer = Annotated[
 ]
 
 _INDEX = re.compile(r"0|[1-9][0-9]{0,17}")
-_MISSING = object()
+MISSING: Any = object()
 _MAX_SHOWN = 80
 
 
 class Op(StrEnum):
+    """The comparisons that a task's criteria may use."""
+
     EQ = "eq"
     GTE = "gte"
     LTE = "lte"
 
+
+class Comparison(StrEnum):
+    EQ = "eq"
+    NE = "ne"
+    GT = "gt"
+    GTE = "gte"
+    LT = "lt"
+    LTE = "lte"
+    IN = "in"
+    EXISTS = "exists"
+
     @property
     def sign(self) -> str:
-        return {Op.EQ: "=", Op.GTE: ">=", Op.LTE: "<="}[self]
+        return {"eq": "=", "ne": "!=", "gt": ">", "gte": ">=", "lt": "<", "lte": "<="}.get(self, self.value)
+
+    @property
+    def orders(self) -> bool:
+        return self in _ORDERS
 
 
-def mismatch(document: object, pointer: str, op: Op, expected: object) -> str | None:
-    """None when the assertion holds, and otherwise the fact. A missing value never holds."""
-    found = _resolve(document, pointer)
-    if found is not _MISSING and _holds(found, op, expected):
+_ORDERS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
+
+
+def mismatch(document: object, pointer: str, op: Op | Comparison, expected: object) -> str | None:
+    """None when the assertion holds, and otherwise the fact. A missing value meets none but `exists`."""
+    found = resolve(document, pointer)
+    if _holds(found, op, expected):
         return None
-    wanted = _shown(expected) if op == Op.EQ else f"{Op(op).sign} {_shown(expected)}"
-    return f"{pointer or 'the document'} is {'missing' if found is _MISSING else _shown(found)}, not {wanted}"
+    if op == Comparison.EXISTS:
+        wanted = "present" if expected else "missing"
+    else:
+        wanted = _shown(expected) if op == Op.EQ else f"{Comparison(op).sign} {_shown(expected)}"
+    return f"{pointer or 'the document'} is {'missing' if found is MISSING else _shown(found)}, not {wanted}"
 
 
 def is_number(value: object) -> bool:
@@ -44,22 +68,45 @@ def is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-def _resolve(value: object, pointer: str) -> object:
+def resolve(value: object, pointer: str) -> object:
     head, *tokens = pointer.split("/")
     for token in tokens:
         if isinstance(value, dict):
-            value = value.get(token.replace("~1", "/").replace("~0", "~"), _MISSING)
+            value = value.get(_key(token), MISSING)
         elif isinstance(value, list | tuple) and _INDEX.fullmatch(token) and int(token) < len(value):
             value = value[int(token)]
         else:
-            return _MISSING
-    return _MISSING if head else value
+            return MISSING
+    return MISSING if head else value
 
 
-def _holds(found: Any, op: Op, expected: Any) -> bool:
-    if op == Op.EQ:
-        return _same(found, expected)
-    return is_number(found) and is_number(expected) and (found >= expected if op == Op.GTE else found <= expected)
+def replaced(document: object, pointer: str, value: object) -> object:
+    """A copy with `value` at `pointer`, and with any objects on the way that it lacked. Raises `LookupError`."""
+    if not pointer:
+        return value
+    token, slash, rest = pointer[1:].partition("/")
+    if isinstance(document, dict):
+        return {**document, _key(token): replaced(document.get(_key(token), {}), slash + rest, value)}
+    if isinstance(document, list) and _INDEX.fullmatch(token):
+        at = int(token)
+        return [*document[:at], replaced(document[at], slash + rest, value), *document[at + 1 :]]
+    raise LookupError(pointer)
+
+
+def _key(token: str) -> str:
+    return token.replace("~1", "/").replace("~0", "~")
+
+
+def _holds(found: Any, op: str, expected: Any) -> bool:
+    if op == Comparison.EXISTS:
+        return (found is not MISSING) is expected
+    if found is MISSING:
+        return False
+    if op in _ORDERS:
+        return is_number(found) and is_number(expected) and _ORDERS[op](found, expected)
+    if op == Comparison.IN:
+        return any(_same(found, each) for each in expected)
+    return _same(found, expected) == (op == Comparison.EQ)
 
 
 def _same(a: object, b: object) -> bool:

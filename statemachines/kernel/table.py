@@ -12,14 +12,31 @@ D = TypeVar("D")
 E = TypeVar("E")
 
 ANY: Final = "*"
-"""As a source: every state that is not final."""
+"""As a source: every state that is not final. In a chart, every outermost one."""
 
 SAME: Final = "="
 """As a destination: the source itself."""
 
+DONE: Final = "done.state."
+"""With a state's name after it, the event by which a chart learns that the state is complete."""
+
 Verdict: TypeAlias = Reason | Iterable[Reason] | None
 Guard: TypeAlias = Callable[[D, E], Verdict]
 Reducer: TypeAlias = Callable[[D, E], D]
+
+
+class Automatic:
+    """The event of a chart's row that nobody sends."""
+
+
+class Several:
+    """A chart's state, in which several are active."""
+
+    __slots__ = ()
+    leaves: tuple[Any, ...]
+
+    def __contains__(self, state: object) -> bool:
+        raise NotImplementedError
 
 
 class Transition(NamedTuple, Generic[S, D]):
@@ -27,7 +44,7 @@ class Transition(NamedTuple, Generic[S, D]):
 
     event: type
     sources: tuple[S | Literal["*"], ...]
-    dest: S | Literal["="] | None
+    dest: S | tuple[S, ...] | Literal["="] | None
     guards: tuple[Guard[D, Any], ...]
     apply: Reducer[D, Any] | None
 
@@ -48,7 +65,7 @@ class Edge(NamedTuple, Generic[S, D]):
 def on(
     event: type[E],
     source: S | Sequence[S] | Literal["*"],
-    dest: S | Literal["="] | None,
+    dest: S | Sequence[S] | Literal["="] | None,
     *,
     guards: Sequence[Guard[D, E]] = (),
     apply: Reducer[D, E] | None = None,
@@ -56,9 +73,17 @@ def on(
     """Declare that `event` moves `source` to `dest` when no guard objects, with `apply` giving the new data.
 
     A `dest` of None is an internal transition. Rows for one event and state are tried in the order written.
+    In a chart, `dest` may list one state for each region.
     """
-    sources: Any = source if isinstance(source, list | tuple | set | frozenset) else [source]
-    return Transition(event, tuple(sources), dest, tuple(guards), apply)
+    target: Any = tuple(dest) if isinstance(dest, list | tuple) else dest
+    return Transition(event, listed(source), target, tuple(guards), apply)
+
+
+def listed(states: object) -> tuple[Any, ...]:
+    """None, one state or several, as a tuple."""
+    if isinstance(states, list | tuple | set | frozenset):
+        return tuple(states)
+    return () if states is None else (states,)
 
 
 def only_if(holds: object) -> Reason | None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from statemachines.kernel.errors import Failure, InvalidInput, Reason, Refused
-from statemachines.kernel.ledger import CREATED, MemoryLedger, checked_name, key_conflict, known_state
+from statemachines.kernel.ledger import CREATED, MemoryLedger, checked_name, is_listed, key_conflict, known_state
 from statemachines.kernel.lifecycle import Instance, Lifecycle, Repeat
 from statemachines.kernel.storing import stamps, values
 from statemachines.kernel.table import Guard, state_name
@@ -27,7 +27,7 @@ class Sent(NamedTuple):
 
 
 class Write(NamedTuple):
-    """A step as a journal would store it. One that creates has no `before` and no `event`."""
+    """A step as a journal would store it. One that creates has no `before`, and the data given as its `event`."""
 
     machine: Lifecycle[Any, Any, Any]
     id: str
@@ -54,16 +54,7 @@ class Weakened(dict[Lifecycle[Any, Any, Any], Lifecycle[Any, Any, Any]]):
         rows = [
             row._replace(guards=tuple(g for g in row.guards if g not in self.guards)) for row in machine.transitions
         ]
-        twin: Lifecycle[S, D, E] = Lifecycle(
-            machine.name,
-            machine.data_type,
-            initial=machine.initial,
-            final=machine.final,
-            states=machine.states,
-            transitions=rows,
-            version=machine.version,
-        )
-        return self.setdefault(machine, twin)
+        return self.setdefault(machine, machine.with_transitions(rows))
 
 
 class World(MemoryLedger, Generic[X]):
@@ -111,7 +102,7 @@ class World(MemoryLedger, Generic[X]):
             name = known_state(machine, state)
         except InvalidInput as refusal:
             raise _mistake(refusal) from None
-        return {id: each for id, each in sorted(self.all(machine).items()) if name in (None, state_name(each.state))}
+        return {id: each for id, each in sorted(self.all(machine).items()) if is_listed(machine, each.state, name)}
 
     def ids(self, machine: Lifecycle[S, D, E], state: S | None = None) -> builtins.list[str]:
         return [*self.list(machine, state)]
@@ -122,7 +113,7 @@ class World(MemoryLedger, Generic[X]):
                 key, (machine.name, id, None), machine.data_type, data, lambda: self.create(machine, id, data)
             )
         created = self.keep(machine, id, super().create(machine, id, data))
-        self.writes.append(Write(machine, id, None, None, created))
+        self.writes.append(Write(machine, id, None, data, created))
         return created
 
     def send(self, machine: Lifecycle[S, D, E], id: str, event: E, key: str | None = None) -> Instance[S, D]:

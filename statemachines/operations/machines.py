@@ -9,7 +9,7 @@ from statemachines.kernel import analysis, codec, documents
 from statemachines.kernel.crashes import crashed
 from statemachines.kernel.definition import Trigger, trigger_type
 from statemachines.kernel.errors import Failure, Reason, Refused
-from statemachines.kernel.lifecycle import Instance, Lifecycle
+from statemachines.kernel.lifecycle import Instance, Lifecycle, where
 from statemachines.kernel.storing import values
 from statemachines.kernel.storing.kinds import class_of, is_record
 from statemachines.kernel.table import state_name
@@ -31,6 +31,8 @@ class InstanceView:
     machine: str
     id: str
     state: str
+    active: tuple[str, ...]
+    """The active states that hold no others. A flat machine has one."""
     final: bool
     events: tuple[str, ...]
     """Those that have a transition from this state."""
@@ -135,7 +137,10 @@ def _view(machine: AnyMachine, id: str, instance: Instance[Any, Any]) -> Instanc
     state, data = instance
     events = tuple(event.__name__ for event in machine.accepts(state))
     plain = codec.loads(values.encode(machine.data_type, data, loose=True)[0])
-    return InstanceView(machine.name, id, state_name(state), state in machine.final, events, plain, instance.repeated)
+    active = tuple(map(state_name, instance.active))
+    return InstanceView(
+        machine.name, id, where(state), active, state in machine.final, events, plain, instance.repeated
+    )
 
 
 def _typed(kind: Any, plain: object) -> Any:

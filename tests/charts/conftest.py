@@ -1,0 +1,1 @@
+from tests.journal.stores import postgres, store  # noqa: F401
