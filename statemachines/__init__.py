@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from statemachines.journal.asynchronous import AsyncJournal as AsyncJournal
     from statemachines.journal.journal import Journal as Journal
+    from statemachines.kernel.adopting import adopt as adopt
     from statemachines.kernel.charts.configuration import Configuration as Configuration
     from statemachines.kernel.charts.configuration import renamed as renamed
     from statemachines.kernel.charts.spelling import History as History
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from statemachines.kernel.explorer import explore as explore
     from statemachines.kernel.lifecycle import Instance as Instance
     from statemachines.kernel.lifecycle import Lifecycle as Lifecycle
+    from statemachines.kernel.routes import route as route
     from statemachines.kernel.storing.stamps import NOW as NOW
     from statemachines.kernel.storing.values import register_type as register_type
     from statemachines.kernel.table import ANY as ANY
@@ -41,6 +43,8 @@ else:
         "Journal": "journal.journal",
         "NOW": "kernel.storing.stamps",
         "Project": "operations.project",
+        "adopt": "kernel.adopting",
+        "route": "kernel.routes",
         "explore": "kernel.explorer",
         "register_type": "kernel.storing.values",
         "Statechart": "kernel.charts.statechart",

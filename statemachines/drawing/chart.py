@@ -3,45 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
+from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from attrs import frozen
 
-from statemachines.kernel.analysis import reachable
-from statemachines.kernel.lifecycle import Lifecycle
-from statemachines.kernel.table import state_name
+from statemachines.drawing.topology import Path, Row, State, Topology
 
-_ESCAPE_SOURCES, _FAN_ARROWS = 3, 4
-
-
-class State(NamedTuple):
-    name: str
-    """Unique in the machine."""
-    title: str
-    parent: str | None = None
-    initial: bool = False
-    """Among its parent's children, or in the machine."""
-
-
+_ESCAPE_SOURCES, _FAN_ARROWS, _WIDEST = 3, 4, 12
 _ANY_OPEN = State("*", "any open state")
-
-
-class Row(NamedTuple):
-    source: str
-    event: str
-    dest: str
-    guards: tuple[str, ...] = ()
-    internal: bool = False
-
-
-class Topology(NamedTuple):
-    """A machine as names alone."""
-
-    name: str
-    states: Sequence[State]
-    final: Sequence[str]
-    rows: Sequence[Row]
 
 
 class Tone(StrEnum):
@@ -54,12 +25,15 @@ class Label(NamedTuple):
     event: str
     guards: tuple[str, ...]
     taken: bool
+    automatic: bool = False
+    into: tuple[str, ...] = ()
 
 
 @frozen
 class Box:
     state: State
     tone: Tone
+    initial: bool
     final: bool
     current: bool
     visited: bool
@@ -86,6 +60,7 @@ class Chart:
     name: str
     boxes: dict[str, Box]
     """By name, at every level."""
+    initial: Sequence[str]
     arrows: tuple[Arrow, ...]
     left_to_right: bool
 
@@ -93,50 +68,38 @@ class Chart:
     def top(self) -> list[Box]:
         return [box for box in self.boxes.values() if box.state.parent is None]
 
-
-def topology_of(machine: Lifecycle[Any, Any, Any]) -> Topology:
-    states = [State(name, name, initial=state == machine.initial) for name, state in machine.state_by_name.items()]
-    rows = [
-        Row(state_name(e.source), e.event.__name__, state_name(e.dest), tuple(map(name_of, e.guards)), e.internal)
-        for e in machine.edges
-    ]
-    return Topology(machine.name, states, [state_name(state) for state in machine.final], rows)
+    def around(self, name: str) -> list[str]:
+        """The states that hold this one, innermost first."""
+        parent = self.boxes[name].state.parent
+        return [] if parent is None else [parent, *self.around(parent)]
 
 
-def name_of(function: object) -> str:
-    if isinstance(function, str):
-        return function
-    return getattr(getattr(function, "func", function), "__name__", type(function).__name__)  # never an address
-
-
-def chart(
-    topology: Topology, *, guards: bool, overview: bool, history: Sequence[tuple[str, str]], current: str | None
-) -> Chart:
-    """`history` holds each event's name with the state that it led to."""
-    escapes = _escapes(topology.rows)
-    path = _main_path(topology, avoiding=escapes - {*topology.final[:1]}) or _main_path(topology, avoiding=set())
-    ways = [path, *_rounds(topology, path, avoiding=escapes)]
+def chart(topology: Topology, path: Path, *, guards: bool, overview: bool) -> Chart:
+    failures, final, escapes = set(topology.failures), set(topology.final), _escapes(topology.rows)
+    is_nested = any(state.parent for state in topology.states)
+    ways = [] if is_nested else _main_ways(topology, escapes)
     main_steps = {step for way in ways for step in pairwise(way)}
-    on_path = {state for way in ways for state in way}
-    failures = _failures(topology, escapes) - on_path
-    taken = {(source, event, dest) for (_, source), (event, dest) in pairwise(history)}
-    visited, final = {state for _, state in history}, set(topology.final)
+    # Regions advance side by side, so a chart has no one path that matters most.
+    main = ({state.name for state in topology.states} if is_nested else {s for way in ways for s in way}) - failures
+    initial = {*topology.initial, *(first for state in topology.states for first in state.initial)}
 
-    if overview:
-        topology = _outline(topology, set() if guards else failures, taken)  # each row of a fan has its own guards
+    if overview:  # each row of a fan has its own guards
+        topology = _outline(topology, set() if guards or is_nested else (failures | escapes) - main, path.taken)
 
     labels: dict[tuple[str, str | None], dict[Label, None]] = defaultdict(dict)
     for row in topology.rows:
-        label = Label(row.event, row.guards if guards else (), (row.source, row.event, row.dest) in taken)
+        shown = row.guards if guards or row.automatic else ()  # they are all that sets such a row off
+        label = Label(row.event, shown, row[:3] in path.taken, row.automatic, row.into)
         labels[row.source, None if row.internal else row.dest][label] = None
 
     children: dict[str | None, list[Box]] = defaultdict(list)
     boxes = {}
     for state in reversed(topology.states):  # children come after their parent
         name = state.name
-        tone = _tone(main=name in on_path, failure=name in failures or state is _ANY_OPEN)
+        tone = _tone(main=name in main, failure=name in failures or state is _ANY_OPEN)
         internal, inner = tuple(labels.get((name, None), ())), tuple(reversed(children[name]))
-        boxes[name] = Box(state, tone, name in final, name == current, name in visited, internal, inner)
+        marks = name in initial, name in final, name in path.current, name in path.visited
+        boxes[name] = Box(state, tone, *marks, internal, inner)
         children[state.parent].append(boxes[name])
 
     arrows = [
@@ -150,7 +113,8 @@ def chart(
         if dest is not None
     ]
     arrows.sort(key=lambda arrow: list(Tone).index(arrow.tone))  # layouts favour what they meet first
-    return Chart(topology.name, dict(reversed(boxes.items())), tuple(arrows), left_to_right=overview)
+    sideways = overview or (not is_nested and _is_wide(arrows))
+    return Chart(topology.name, dict(reversed(boxes.items())), topology.initial, tuple(arrows), sideways)
 
 
 def printable(text: str) -> str:
@@ -158,15 +122,15 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def _outline(topology: Topology, failures: set[str], taken: set[tuple[str, str, str]]) -> Topology:
-    """The rows that change the state. A fan between a failure and every open state becomes one, but for steps taken."""
+def _outline(topology: Topology, hubs: set[str], taken: set[tuple[str, str, str]]) -> Topology:
+    """The rows that change the state. A fan between a hub and every open state becomes one, but for steps taken."""
     rows = [row for row in topology.rows if row.source != row.dest]
     open_states = {state.name for state in topology.states} - set(topology.final)
     fans: dict[Row, set[Row]] = defaultdict(set)
     for row in rows:
-        if row.dest in failures:
+        if row.dest in hubs:
             fans[Row(_ANY_OPEN.name, row.event, row.dest)].add(row)
-        if row.source in failures:
+        if row.source in hubs:
             fans[Row(row.source, row.event, _ANY_OPEN.name)].add(row)
 
     def is_whole(one: Row, fan: set[Row]) -> bool:
@@ -190,24 +154,42 @@ def _escapes(rows: Iterable[Row]) -> set[str]:
     return {dest for (_, dest), count in sources.items() if count >= _ESCAPE_SOURCES}
 
 
-def _failures(topology: Topology, escapes: set[str]) -> set[str]:
-    """Escapes, and the states that cannot lead to success."""
-    if not topology.final or any(state.parent for state in topology.states):
-        return escapes
-    hopeful = reachable(topology.final[:1], ((row.dest, row.source) for row in topology.rows))
-    return escapes | {state.name for state in topology.states if state.name not in hopeful}
+def _is_wide(arrows: Sequence[Arrow]) -> bool:
+    """Whether so many arrows run side by side that their labels, which are wide and low, fit better one above another.
+
+    Only a table with no way back is judged, since its levels are certain.
+    """
+    sources = defaultdict(list)
+    for arrow in arrows:
+        sources[arrow.dest] += [arrow.source] * (arrow.source != arrow.dest)
+    level: dict[str, int] = {}
+    try:
+        for name in TopologicalSorter(sources).static_order():
+            level[name] = 1 + max((level[source] for source in sources[name]), default=0)
+    except CycleError:
+        return False
+    passing = Counter(gap for arrow in arrows for gap in range(level[arrow.source], level[arrow.dest]))
+    return max(passing.values(), default=0) >= _WIDEST
 
 
-def _main_path(topology: Topology, avoiding: set[str]) -> list[str]:
-    """From the initial state to the first final one, or as far as it goes, by the earliest rows that lead there."""
+def _main_ways(topology: Topology, escapes: set[str]) -> list[list[str]]:
+    failures = set(topology.failures)
+    goal = [state for state in topology.final if state not in failures][:1]
+    detours = (escapes | failures) - {*goal}
+    path = _main_path(topology, goal, detours) or _main_path(topology, goal, avoiding=set())
+    return [path, *_rounds(topology, path, avoiding=detours)]
+
+
+def _main_path(topology: Topology, goal: list[str], avoiding: set[str]) -> list[str]:
+    """From the initial state to the goal, or with none as far as it goes, by the earliest rows that lead there."""
     onward = _onward(topology)
-    path = [state.name for state in topology.states if state.initial and state.parent is None][:1]
+    path = [*topology.initial[:1]]
     seen = {*path, *avoiding}
-    while path and path[-1] not in topology.final[:1]:
+    while path and path[-1] not in goal:
         if (step := next((dest for dest in onward[path[-1]] if dest not in seen), None)) is not None:
             seen.add(step)
             path.append(step)
-        elif topology.final:
+        elif goal:
             path.pop()
         else:
             break

@@ -7,15 +7,16 @@ from enum import StrEnum
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from transitions import Machine
-
-from statemachines.drawing import chart, dot, fonts, foreign, mermaid
+from statemachines.drawing import chart, dot, fonts, foreign, mermaid, topology
 from statemachines.drawing.sequence import sequence
 from statemachines.kernel.errors import InvalidInput, missing_extra
 from statemachines.kernel.lifecycle import Lifecycle
+from statemachines.kernel.table import state_name
 from statemachines.kernel.world import Sent
 
 if TYPE_CHECKING:
+    from transitions import Machine
+
     from statemachines.kernel.explorer import Violation
 
 _PNG_DPI, _PNG_MAX_INCHES = 144, 28
@@ -39,21 +40,26 @@ class Format(StrEnum):
 
 
 def draw(
-    machine: Lifecycle[Any, Any, Any] | Machine,
+    machine: "Lifecycle[Any, Any, Any] | Machine",
     format: str = Format.MERMAID,
     *,
     guards: bool = False,
     overview: bool = False,
-    history: Sequence[tuple[str, str]] = (),
+    failures: Sequence[object] = (),
+    history: topology.History = (),
     current: str | None = None,
 ) -> bytes:
     """A state diagram. An `overview` has only the edges that change the state, from left to right.
 
-    `history` marks a path: each event's name, with the name of the state that it led to.
+    `failures` are greyed, as the machine's own are. `history` marks a path: each event's name, with the name of
+    the state that it led to.
     """
-    topology = chart.topology_of(machine) if isinstance(machine, Lifecycle) else foreign.topology_of(machine)
-    current = history[-1][1] if history and current is None else current
-    drawn = chart.chart(topology, guards=guards, overview=overview, history=history, current=current)
+    names = topology.topology_of(machine) if isinstance(machine, Lifecycle) else foreign.topology_of(machine)
+    failed = [*names.failures, *map(state_name, failures)]
+    if unknown := set(failed).difference(state.name for state in names.states):
+        raise InvalidInput.of(*(f"failures: {names.name} has no state {name}" for name in sorted(unknown)))
+    path = topology.path_of(machine, history, current)
+    drawn = chart.chart(names._replace(failures=failed), path, guards=guards, overview=overview)
     if Format(format) is Format.MERMAID:
         return mermaid.state_diagram(drawn).encode()
     return _render(dot.state_diagram(drawn), format)

@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from statemachines.drawing.chart import Box, Chart, Label, Tone, printable
 from statemachines.drawing.palette import CURRENT, TONES, VISITED
 from statemachines.drawing.sequence import Sequence
+from statemachines.drawing.topology import HISTORIES, Kind
 
 # A name serves as its own id unless Mermaid could read it as syntax, or as an id that it or we make up.
 _OWN_ID = re.compile(
@@ -29,14 +30,17 @@ _EMPHASIS = {Tone.MAIN: "<b>{}</b>", Tone.PLAIN: "{}", Tone.FAILURE: "<i>{}</i>"
 def state_diagram(chart: Chart) -> str:
     ids = {name: name if _OWN_ID.fullmatch(name) else f"s{n}" for n, name in enumerate(chart.boxes)}
     lines = ["direction LR"] if chart.left_to_right else []
-    lines += _states(chart.top, ids)
+    lines += _states(chart.top, chart.initial, ids)
+    for name, box in chart.boxes.items():
+        lines += [f"{ids[name]} --> {ids[first]}" for first in box.state.initial if not box.children]
     for arrow in chart.arrows:
         lines.append(f"{ids[arrow.source]} --> {ids[arrow.dest]}: {_EMPHASIS[arrow.tone].format(_text(arrow.labels))}")
     lines += _ends(chart.top, ids)
     members = defaultdict(list)
     for name, box in chart.boxes.items():
         if not box.children:
-            members["current" if box.current else "visited" if box.visited else box.tone.value].append(ids[name])
+            tone = box.tone if box.state.kind is Kind.PLAIN else Tone.PLAIN
+            members["current" if box.current else "visited" if box.visited else tone.value].append(ids[name])
     for style, states in members.items():
         colours, stroke = _STYLES[style]
         lines.append(f"classDef {style} fill:{colours.fill},stroke:{colours.line},color:{colours.text},{stroke}")
@@ -56,19 +60,38 @@ def sequence_diagram(sequence: Sequence) -> str:
     return _source("sequenceDiagram", lines)
 
 
-def _states(boxes: Iterable[Box], ids: dict[str, str]) -> Iterator[str]:
+def _states(boxes: Iterable[Box], initial: Collection[str], ids: dict[str, str]) -> Iterator[str]:
+    deeper = dict.fromkeys(initial)
     for box in boxes:
-        id, title = ids[box.state.name], _escaped(box.state.title)
-        if box.children:
-            # Mermaid gives a group no compartment, so its internal events join its title.
-            yield f'state "{title}{"<br>" + _text(box.internal) if box.internal else ""}" as {id} {{'
-            yield from (f"    {line}" for line in (*_states(box.children, ids), *_ends(box.children, ids)))
-            yield "}"
-        else:
-            yield id if id == title and not box.internal else f'state "{title}" as {id}'
-            yield from (f"{id}: {_text([label])}" for label in box.internal)
-        if box.state.initial:
-            yield f"[*] --> {id}"
+        yield from _state(box, ids)
+        if deeper.pop(box.state.name, False) is None:
+            yield f"[*] --> {ids[box.state.name]}"
+    yield from (f"[*] --> {ids[name]}" for name in deeper)
+
+
+def _state(box: Box, ids: dict[str, str]) -> Iterator[str]:
+    id, title = ids[box.state.name], _escaped(box.state.title)
+    title = f"{_escaped(letter)} {title}" if (letter := HISTORIES.get(box.state.kind)) else title
+    lines = [*map(_escaped, box.state.notes), *(_text([label]) for label in box.internal)]
+    if box.children:
+        # Mermaid gives a group no compartment, so its actions and internal events join its title.
+        yield f'state "{"<br>".join([title, *lines])}" as {id} {{'
+        yield from (f"    {line}" for line in _inside(box, ids))
+        yield "}"
+    else:
+        yield id if id == title and not lines else f'state "{title}" as {id}'
+        yield from (f"{id}: {line}" for line in lines)
+
+
+def _inside(box: Box, ids: dict[str, str]) -> Iterator[str]:
+    if box.state.kind is not Kind.PARALLEL:
+        yield from (*_states(box.children, box.state.initial, ids), *_ends(box.children, ids))
+        return
+    for n, region in enumerate(box.children):
+        yield from ["--"] * (n > 0 and region.state.kind in (Kind.PLAIN, Kind.PARALLEL))
+        if any(child.children for child in region.children):  # Mermaid 11 fails on it unless a plain node comes first
+            yield f"[*] --> {ids[region.state.name]}"
+        yield from _state(region, ids)
 
 
 def _ends(boxes: Iterable[Box], ids: dict[str, str]) -> list[str]:
@@ -79,6 +102,7 @@ def _text(labels: Iterable[Label]) -> str:
     lines = []
     for label in labels:
         lines.append(_escaped(label.event) + (" ✓" if label.taken else ""))
+        lines += [_escaped(f"into {', '.join(label.into)}")] * bool(label.into)
         lines += [f"[{_escaped(guard)}]" for guard in label.guards]
     return "<br>".join(lines)
 

@@ -16,5 +16,6 @@ TONES = {
     Tone.PLAIN: Colours("#ffffff", "#57606a", "#24292f"),
     Tone.FAILURE: Colours("#f6f8fa", "#a8b0b9", "#68717b"),
 }
+GROUP = Colours("#fafbfd", "#7f93b5", "#12306b")
 VISITED = Colours("#fff6e0", "#c26a00", "#7a4100")
 CURRENT = Colours("#ffd37a", "#c26a00", "#3d2000")

@@ -1,7 +1,7 @@
 """The guards and reducers that a definition file can hold: assertions on JSON data, and changes to it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal
 
 from attrs import field, frozen
@@ -9,6 +9,7 @@ from attrs import field, frozen
 from statemachines.kernel.documents import NOT_EMPTY, spelt
 from statemachines.kernel.errors import Reason, Refused
 from statemachines.kernel.pointer import MISSING, Comparison, Pointer, is_number, mismatch, replaced, resolve
+from statemachines.kernel.table import Transition
 
 
 @frozen
@@ -84,7 +85,7 @@ class Change:
     @property
     def __name__(self) -> str:
         value = _json(self.value) if self.source is None else f"event {self.source}"
-        return f"{self.pointer} {'+=' if self.op == 'add' else '='} {value}"
+        return f"add {value} to {self.pointer}" if self.op == "add" else f"set {self.pointer} to {value}"
 
     def problems(self) -> Iterator[tuple[str, str]]:
         if (self.value is MISSING) == (self.source is None):
@@ -96,7 +97,7 @@ class Change:
 
     def _impossible(self, fact: str) -> Refused:
         """Each change that a definition file makes to an instance's data finds the values that it needs."""
-        return Refused(Reason("change-failed", f"{self.__name__} cannot be done: {fact}", "send it with other --data"))
+        return Refused(Reason("change-failed", f"cannot {self.__name__}: {fact}", "send it with other --data"))
 
 
 @frozen
@@ -117,6 +118,25 @@ class Changes:
 
 def reducer(changes: tuple[Change, ...]) -> Changes | None:
     return Changes(changes) if changes else None
+
+
+def changes_in(machine: Any, rows: Iterable[Transition[Any, Any]]) -> list[Change]:
+    """Those that `rows` make, and those that any entry or exit does."""
+    reducers = [row.apply for row in rows]
+    reducers += [each for node in machine.tree.nodes for each in (node.entry, node.exit)] if machine.nested else []
+    return [change for each in reducers if isinstance(each, Changes) for change in each.each]
+
+
+def closed_rows(machine: Any, data: object) -> frozenset[int]:
+    """The rows with an assertion that fails on a part of this instance's data which nothing changes."""
+    failing = [
+        (position, f"{guard.pointer}/")
+        for position, row in enumerate(machine.transitions)
+        for guard in row.guards
+        if isinstance(guard, When) and guard.of == "instance" and guard(data, None)
+    ]
+    changed = [f"{change.pointer}/" for change in changes_in(machine, machine.transitions)] if failing else []
+    return frozenset(n for n, read in failing if not any(read.startswith(c) or c.startswith(read) for c in changed))
 
 
 def _json(value: object) -> str:

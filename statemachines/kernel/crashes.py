@@ -2,23 +2,27 @@
 
 from itertools import dropwhile
 from traceback import walk_tb
-from types import CodeType
+from types import CodeType, FrameType
 
 from statemachines.kernel.errors import Reason, Unavailable
-from statemachines.kernel.lifecycle import Lifecycle
-from statemachines.kernel.table import reasons_in
 
-_CALLERS_OF_RULES = Lifecycle.step.__code__, reasons_in.__code__
+_STEPPING = tuple(f"{__package__}.{name}" for name in ("lifecycle", "table", "charts.statechart"))
+_ADOPTING = f"{__package__}.adopting", "transitions."
 
 
 def crashed(error: BaseException) -> Unavailable:
     """The failure to show for `error`, which names the line at fault."""
-    frames = [(frame.f_code, line) for frame, line in walk_tb(error.__traceback__)]
+    stack = [*walk_tb(error.__traceback__)]
+    frames = [(frame.f_code, line) for frame, line in stack]
     # The line of the rule itself tells more than one in a library that it called.
-    from_step = dropwhile(lambda frame: frame[0] is not Lifecycle.step.__code__, frames)
-    if rule := next((code for code, _ in from_step if code not in _CALLERS_OF_RULES), None):
+    from_step = dropwhile(lambda frame: not _is_in(frame, _STEPPING), (frame for frame, _ in stack))
+    if rule := next((frame.f_code for frame in from_step if not _is_in(frame, _STEPPING + _ADOPTING)), None):
         frames = [(code, line) for code, line in frames if code.co_filename == rule.co_filename]
     return Unavailable(_raised(error, *frames[-1]))
+
+
+def _is_in(frame: FrameType, modules: tuple[str, ...]) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith(modules)
 
 
 def _raised(error: BaseException, code: CodeType, line: int) -> Reason:

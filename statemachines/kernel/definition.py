@@ -89,6 +89,18 @@ class Rename:
 
 
 @frozen
+class Promise:
+    never: tuple[Word, ...] = ()
+    """States that are not to be active all at once."""
+    reachable: Word | None = None
+    """A state that is to stay within reach."""
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        if bool(self.never) == bool(self.reachable):
+            yield "", "must have either never or reachable"
+
+
+@frozen
 class Definition:
     name: Word
     states: Annotated[tuple[Word | StateTable, ...], NOT_EMPTY]
@@ -96,6 +108,7 @@ class Definition:
     initial: Words | None = None
     final: tuple[Word, ...] = ()
     failures: tuple[Word, ...] = ()
+    promises: tuple[Promise, ...] = ()
     version: Annotated[int, between(1, 1000)] = 1
     renames: tuple[Rename, ...] = ()
 
@@ -106,6 +119,8 @@ class Definition:
         named += [(f"{path}.initial", state) for path, table in tables.items() for state in listed(table.initial)]
         for key, states in ("final", self.final), ("failures", self.failures):
             named += [(f"{key}[{n}]", state) for n, state in enumerate(states)]
+        for n, promise in enumerate(self.promises):
+            named += [(f"promises[{n}]", state) for state in promise.never or listed(promise.reachable)]
         for n, row in enumerate(self.transitions):
             named += [(f"transitions[{n}].source", state) for state in listed(row.source) if state != ANY]
             named += [(f"transitions[{n}].dest", state) for state in listed(row.dest) if row.dest != SAME]
@@ -155,9 +170,13 @@ class Definition:
 
 def parse(content: bytes, source: str) -> Lifecycle[Any, dict[str, Any], Trigger]:
     """The machine in a file's content: TOML if `source`, the file's name, says so, and otherwise JSON."""
+    return read(content, source).lifecycle()
+
+
+def read(content: bytes, source: str) -> Definition:
     is_toml = source.lower().endswith(".toml") and len(content) <= documents.MAX_BYTES
     plain = _toml(content, source) if is_toml else documents.parse(content, source)  # which refuses a large file
-    return documents.load(Definition, plain, source).lifecycle()
+    return documents.load(Definition, plain, source)
 
 
 def _toml(content: bytes, source: str) -> object:

@@ -1,6 +1,6 @@
 """The rows of a machine's table."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from enum import Enum
 from types import GeneratorType
 from typing import Any, Final, Generic, Literal, NamedTuple, TypeAlias, TypeVar
@@ -62,6 +62,27 @@ class Edge(NamedTuple, Generic[S, D]):
     """Its position in the table."""
 
 
+class Way(NamedTuple):
+    """A line in the graph of where a machine can go."""
+
+    source: Hashable
+    dest: Hashable
+    cost: int
+    """In events from outside."""
+    assumed: bool = False
+    """It is open only if the instance is, or has been, in some other state too."""
+
+
+class Outcome(NamedTuple):
+    """What an event does if the guards of `rows` pass, and those of the rows in `unless` do not."""
+
+    state: Any
+    rows: tuple[int, ...]
+    unless: tuple[int, ...]
+    left: Collection[Any]
+    entered: Collection[Any]
+
+
 def on(
     event: type[E],
     source: S | Sequence[S] | Literal["*"],
@@ -97,6 +118,13 @@ def only_if(holds: object) -> Reason | None:
 def state_name(state: object) -> str:
     """The name under which a state is stored and drawn."""
     return state.name if isinstance(state, Enum) else str(state)
+
+
+def name_of(function: object) -> str:
+    """The name under which a guard or reducer is shown."""
+    if isinstance(function, str):
+        return function
+    return getattr(getattr(function, "func", function), "__name__", type(function).__name__)  # never an address
 
 
 def reasons_in(verdict: Verdict, guard: object) -> tuple[Reason, ...]:

@@ -150,7 +150,7 @@ OperationEvent: TypeAlias = Identify | Fail | Reconcile | Choice | Allow | Retry
 
 # fmt: off
 OPERATION = Lifecycle[OperationState, Operation, OperationEvent](
-    "operation", Operation, initial=PENDING, final=[CONFIRMED], transitions=[
+    "operation", Operation, initial=PENDING, final=[CONFIRMED], failures=[DUPLICATE, BLOCKED], transitions=[
     on(Identify,  PENDING,   CONFIRMED,       guards=[is_the_candidate], apply=keep_one),
     on(Fail,      PENDING,   OUTCOME_UNKNOWN),
     on(Reconcile, ANY,       PENDING,         guards=[one_found], apply=note_listing),

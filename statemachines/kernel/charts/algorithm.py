@@ -31,9 +31,7 @@ class Microstep(NamedTuple):
 
 def begin(root: Node, targets: Sequence[Node]) -> Microstep:
     """The entry into `targets`, from outside the chart."""
-    entered: set[Node] = set()
-    _enter(targets, root, {}, entered)
-    return _arrive([], [], entered, set(), {})
+    return _arrive([], [], entry_set(targets, root, {}), set(), {})
 
 
 def microstep(active: Collection[Node], memory: Memory, enabled: Iterable[Arrow]) -> Microstep:
@@ -42,9 +40,7 @@ def microstep(active: Collection[Node], memory: Memory, enabled: Iterable[Arrow]
     scopes = {arrow: scope for arrow, scope in taken.items() if scope}
     left = sorted((node for scope in scopes.values() for node in active if scope.holds(node)), reverse=True)
     memory = {**memory, **{history: _recorded(history, left) for node in left for history in node.histories}}
-    entered: set[Node] = set()
-    for arrow, scope in scopes.items():
-        _enter(arrow.targets, scope, memory, entered)
+    entered = {node for arrow, scope in scopes.items() for node in entry_set(arrow.targets, scope, memory)}
     return _arrive(left, [*taken], entered, set(active).difference(left), memory)
 
 
@@ -53,6 +49,17 @@ def domain(arrow: Arrow, memory: Memory) -> Node | None:
     if not (targets := [*_effective(arrow.targets, memory)]):
         return None
     return next(node for node in arrow.source.ancestors if not node.parallel and all(map(node.holds, targets)))
+
+
+def entry_set(targets: Iterable[Node], scope: Node, memory: Memory) -> set[Node]:
+    """`targets`, their ancestors inside `scope`, and by default whatever those leave open."""
+    targets = [*_effective(targets, memory)]
+    between = {node for target in targets for node in target.ancestors if scope.holds(node)}
+    entered = {*targets, *between}
+    forks = [node for node in (scope, *between) if node.parallel]
+    unnamed = [region for fork in forks for region in fork.children if region not in entered]
+    defaults = (entry_set(node.initial, node, memory) for node in (*targets, *unnamed) if node.children)
+    return entered.union(unnamed, *defaults)
 
 
 def is_complete(node: Node, active: Collection[Node]) -> bool:
@@ -88,19 +95,6 @@ def _effective(targets: Iterable[Node], memory: Memory) -> Iterator[Node]:
             yield from _effective(memory.get(target, target.initial), memory)
         else:
             yield target
-
-
-def _enter(targets: Iterable[Node], scope: Node, memory: Memory, entered: set[Node]) -> None:
-    """Add `targets`, their ancestors inside `scope`, and by default whatever those leave open."""
-    targets = [*_effective(targets, memory)]
-    between = {node for target in targets for node in target.ancestors if scope.holds(node)}
-    entered.update(targets, between)
-    forks = [node for node in (scope, *between) if node.parallel]
-    unnamed = [region for fork in forks for region in fork.children if region not in entered]
-    entered.update(unnamed)
-    for node in (*targets, *unnamed):
-        if node.children:
-            _enter(node.initial, node, memory, entered)
 
 
 def _arrive(left: list[Node], taken: list[Arrow], entered: set[Node], active: set[Node], memory: Memory) -> Microstep:

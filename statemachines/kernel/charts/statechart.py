@@ -135,7 +135,7 @@ class Statechart(Lifecycle[Any, D, E], Generic[S, D, E]):
                 if passes[arrow.row]:
                     enabled.append(arrow)
                     break
-        return self._move(algorithm.microstep(active, memory, enabled)) if enabled else None
+        return self.move(algorithm.microstep(active, memory, enabled)) if enabled else None
 
     def _prepare(self) -> None:
         self.arrows: dict[type, dict[Node, list[Arrow]]] = {}
@@ -145,14 +145,14 @@ class Statechart(Lifecycle[Any, D, E], Generic[S, D, E]):
                 self.tree.find(() if edge.internal else listed(edge.dest)),
             )
             self.arrows.setdefault(edge.event, {}).setdefault(source, []).append(Arrow(edge.row, source, targets))
-        self._first = self._move(algorithm.begin(self.tree.root, self.tree.root.initial))
+        self._first = self.move(algorithm.begin(self.tree.root, self.tree.root.initial))
         self._plan: Callable[..., Move | Question | None] = lru_cache(_CACHED)(self.plan)
         self._read = lru_cache(_CACHED)(lambda stored: configuration.read(self.tree, stored))
         self._configuration = lru_cache(_CACHED)(
             lambda stored, upgraded: Configuration[S](*configuration.read(self.tree, stored, upgraded=upgraded))
         )
 
-    def _move(self, step: Microstep) -> Move:
+    def move(self, step: Microstep) -> Move:
         rows = tuple(arrow.row for arrow in step.taken)
         reducers = [node.exit for node in step.left]
         reducers += [self.transitions[row].apply for row in rows]

@@ -236,7 +236,8 @@ Ending = AfterWork | Reject | Cancel
 
 # fmt: off
 DISPATCH = Lifecycle[DispatchState, Dispatch, Claim | Identify | Ending](
-    "dispatch", Dispatch, initial=RESERVED, final=[COMPLETED, FAILED, CANCELLED], transitions=[
+    "dispatch", Dispatch, initial=RESERVED, final=[COMPLETED, FAILED, CANCELLED], failures=[FAILED, CANCELLED],
+    transitions=[
         on(Claim,    RESERVED, CLAIMED,   guards=[role_matches], apply=note_claim),
         on(Identify, CLAIMED,  None,      guards=[same_worker], apply=note_worker),
         on(Finish,   CLAIMED,  COMPLETED, guards=[same_worker, ran_to_the_end, handoff_complete], apply=pin_handoff),

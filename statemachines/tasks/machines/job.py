@@ -128,7 +128,8 @@ def note_end(job: Job, event: End) -> Job:
 RUNNING, PASS, FAIL = JobState
 
 # fmt: off
-JOB = Lifecycle[JobState, Job, End]("task-job", Job, initial=RUNNING, final=[PASS, FAIL], transitions=[
+JOB = Lifecycle[JobState, Job, End](
+    "task-job", Job, initial=RUNNING, final=[PASS, FAIL], failures=[FAIL], transitions=[
     on(End, RUNNING, PASS, guards=[succeeded, left_source_alone], apply=note_end),
     on(End, RUNNING, FAIL, apply=note_end),
 ])

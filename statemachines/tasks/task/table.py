@@ -56,7 +56,8 @@ MAY_REPIN = (gates.policy_unchanged, gates.settings_untouched)
 MAY_REVISE = (*MAY_REPIN, recording.same_mode)
 
 # fmt: off
-TASK = Lifecycle[TaskState, Task, e.TaskEvent]("task", Task, initial=INIT, final=[DONE, CANCELLED], transitions=[
+TASK = Lifecycle[TaskState, Task, e.TaskEvent](
+    "task", Task, initial=INIT, final=[DONE, CANCELLED], failures=[CANCELLED], transitions=[
     on(e.ReserveWork,    ANY,            WORK,      guards=MAY_WORK,     apply=reducers.add_attempt),
     on(e.ReserveSupport, INIT,           WORK,      guards=MAY_DISPATCH, apply=reducers.add_attempt),
     on(e.RecordWork,     WORK,           REVIEW,    guards=WORK_DONE,    apply=reducers.record_work),

@@ -1,0 +1,215 @@
+"""Makes a `Lifecycle` of a machine that was written for the `transitions` library.
+
+The library still judges each condition, by its own rules, but on a stand-in for the model that is built from the
+instance's data. So the user's model is never touched, and a step stays a pure function.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from functools import partial
+from inspect import getclosurevars, iscoroutinefunction, ismethod
+from types import MethodType, SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+from attrs import frozen
+from transitions.core import Condition, EventData, Machine
+
+from statemachines.deferring import Deferred
+from statemachines.kernel import foreign
+from statemachines.kernel.definition import Trigger, trigger_type
+from statemachines.kernel.errors import DefinitionError, Reason
+from statemachines.kernel.foreign import ForeignRow, ForeignState
+from statemachines.kernel.lifecycle import Lifecycle
+from statemachines.kernel.table import name_of, on
+
+if TYPE_CHECKING:
+    from statemachines.kernel.charts import adopting as charts
+else:
+    charts = Deferred("statemachines.kernel.charts.adopting")
+
+_BEFORE, _AFTER = "before_state_change", "after_state_change"
+_UNPLACED = ("prepare_event", "finalize_event", "on_exception", "on_final")
+
+
+def adopt(
+    machine: Machine,
+    name: str | None = None,
+    *,
+    pure: Collection[object] = (),
+    leave_out: Collection[object] = (),
+    failures: Sequence[str] = (),
+) -> Lifecycle[Any, dict[str, Any], Trigger]:
+    """The same states, triggers and conditions. Raises `DefinitionError`, naming all that cannot be adopted.
+
+    An instance's data holds the model's attributes, and an event's holds the trigger's keyword arguments. Each callback
+    must be named: in `pure` if it only changes the model, so that it can run as a reducer, or else in `leave_out`.
+    """
+    states, rows = foreign.states_of(machine), foreign.rows_of(machine)
+    name = name or foreign.name_of_machine(machine)
+    model, is_nested = _Model(machine), any(state.parent for state in states)
+    kept, dropped = {*map(name_of, pure)}, {*map(name_of, leave_out)}
+    problems = [*_callback_problems(machine, states, rows, () if is_nested else kept, dropped)]
+    problems += model.problems([*(c.func for row in rows for c in row.own.conditions), *pure])
+    problems += charts.problems(states, rows) if is_nested else ()
+    if problems:
+        raise DefinitionError(*(_unadoptable(name, *problem) for problem in dict.fromkeys(problems)))
+
+    by_name = {state.name: state.own for state in states}
+    events = {trigger: trigger_type(trigger) for trigger in {row.trigger for row in rows}}
+
+    def table_row(row: ForeignRow) -> Any:
+        source = None if is_nested else getattr(by_name.get(row.source), "value", None)
+        guards = [_Asked(model, source, each.func, each.target) for each in row.own.conditions]
+        calls = tuple(call for call in _in_order(machine, by_name, row) if name_of(call[1]) in kept)
+        return on(
+            events[row.trigger], row.source, row.dest, guards=guards, apply=_Called(model, calls) if calls else None
+        )
+
+    # The library lets a final state be left, and then it is no end.
+    left = {row.source for row in rows}
+    parallel = {state.name for state in states if state.is_parallel}
+    final = [
+        s.name for s in states if s.own.final and s.name not in left and not s.initial and s.parent not in parallel
+    ]
+    parts: Any = {"final": final, "failures": failures, "transitions": [*map(table_row, rows)]}
+    if is_nested:
+        return charts.chart(name, states, initial=foreign.initial_of(machine), **parts)
+    return Lifecycle(name, dict[str, Any], states=by_name, initial=next(iter(foreign.initial_of(machine)), ""), **parts)
+
+
+class _Model:
+    """Builds stand-ins. An attribute that an instance's data lacks is as the model had it when it was adopted."""
+
+    def __init__(self, machine: Any) -> None:
+        self._machine = machine
+        self._originals = machine.models
+        original = machine.models[0] if machine.models else SimpleNamespace()
+        self._class = type(original)
+        given = {key: value for key, value in vars(original).items() if key != machine.model_attribute}
+        libraries = vars(type(machine)(model=None)) if original is machine else {}
+        self._queries = {k: v for k, v in given.items() if isinstance(v, partial) and v.func == machine.is_state}
+        self._plain = deepcopy({k: v for k, v in given.items() if k not in libraries and _is_plain(v)})
+        self._shared = {k: v for k, v in given.items() if k not in self._plain and not isinstance(v, partial)}
+
+    def stand_in(self, data: dict[str, Any]) -> Any:
+        model = object.__new__(self._class) if self._originals else SimpleNamespace()
+        vars(model).update(self._shared, **deepcopy({**self._plain, **data}))
+        vars(model).update({key: partial(query.func, query.args[0], model) for key, query in self._queries.items()})
+        return model
+
+    def data_of(self, model: object) -> dict[str, Any]:
+        ours = {*self._queries, self._machine.model_attribute}
+        return {k: v for k, v in vars(model).items() if k not in ours and self._shared.get(k, self) is not v}
+
+    def call(self, model: object, state: object, event: Trigger) -> EventData:
+        """What the library gives to its conditions and callbacks."""
+        if state is not None:
+            setattr(model, self._machine.model_attribute, state)
+        trigger = self._machine.events.get(type(event).__name__)
+        return EventData(
+            None if state is None else self._machine.get_state(state), trigger, self._machine, model, (), {**event}
+        )  # type: ignore[arg-type]
+
+    def bound(self, function: Any, model: object) -> Any:
+        is_models = ismethod(function) and any(function.__self__ is each for each in self._originals)
+        return MethodType(function.__func__, model) if is_models else function
+
+    def problems(self, functions: Sequence[Any]) -> Iterator[tuple[str, str]]:
+        if len({*map(type, self._originals)}) > 1:
+            yield "it has models of several classes", "adopt one machine for each class"
+        for function in functions:
+            found = getattr(self._class, function, None) if isinstance(function, str) else function
+            if iscoroutinefunction(found):
+                yield f"{name_of(function)} is a coroutine", "make it a plain function, and send what it awaits as data"
+            if any(held is live for held in _held_by(found) for live in (self._machine, *self._originals)):
+                yield f"{name_of(function)} reads the live model, not the instance", "make it a method of the model"
+
+
+@frozen
+class _Asked:
+    model: _Model
+    state: object
+    function: Any
+    target: bool
+
+    def __call__(self, data: dict[str, Any], event: Trigger) -> Reason | None:
+        """Each condition of an adopted machine's transition holds."""
+        model = self.model.stand_in(data)
+        condition = Condition(self.model.bound(self.function, model), self.target)
+        if condition.check(self.model.call(model, self.state, event)):
+            return None
+        return Reason("condition-failed", f"{name_of(self.function)} is not {self.target}", "change what it depends on")
+
+    @property
+    def __name__(self) -> str:
+        return ("" if self.target else "not ") + name_of(self.function)
+
+
+@frozen
+class _Called:
+    model: _Model
+    calls: tuple[tuple[object, Any], ...]
+    """Each callback, after the state that it finds the model in."""
+
+    def __call__(self, data: dict[str, Any], event: Trigger) -> dict[str, Any]:
+        model = self.model.stand_in(data)
+        for state, function in self.calls:
+            given = self.model.call(model, state, event)
+            given.machine.callback(self.model.bound(function, model), given)
+        return self.model.data_of(model)
+
+    @property
+    def __name__(self) -> str:
+        return ", ".join(name_of(function) for _, function in self.calls)
+
+
+def _in_order(machine: Any, states: dict[str, Any], row: ForeignRow) -> Iterator[tuple[object, Any]]:
+    if (source := states.get(row.source)) and (dest := states.get(row.dest or row.source)):
+        leaving, entering = (source.on_exit, dest.on_enter) if row.dest else ((), ())
+        yield from ((source.value, each) for each in (*getattr(machine, _BEFORE), *row.own.before, *leaving))
+        yield from ((dest.value, each) for each in (*entering, *row.own.after, *getattr(machine, _AFTER)))
+
+
+def _callback_problems(
+    machine: Any, states: Sequence[ForeignState], rows: Sequence[ForeignRow], kept: Collection[str], dropped: set[str]
+) -> Iterator[tuple[str, str]]:
+    places = [(machine, "the machine", (_BEFORE, _AFTER, *_UNPLACED))]
+    places += [(state.own, state.name, ("on_enter", "on_exit", "on_final", "on_timeout")) for state in states]
+    places += [(row.own, row.trigger, foreign.CALLBACKS) for row in rows]
+    is_nested = any(state.parent for state in states)
+    for owner, where, moments in places:
+        for moment, name in ((m, name_of(each)) for m in moments for each in getattr(owner, m, None) or ()):
+            can_run = not is_nested and moment not in (*_UNPLACED, "prepare", "on_timeout")
+            if name not in dropped and not (can_run and name in kept):
+                fix = "name it in pure= if it only changes the model, or else in" if can_run else "name it in"
+                yield f"{name} is a callback ({moment} of {where})", f"call statemachines.adopt, and {fix} leave_out="
+    for state in states:
+        if type(state.own).enter.__module__.endswith("extensions.states") and not getattr(
+            state.own, "on_timeout", None
+        ):
+            features = [c.__name__ for c in type(state.own).__mro__ if c.__name__ in ("Error", "Volatile", "Retry")]
+            yield from ((f"its states have the {each} feature", "take it off, and write rows") for each in features)
+
+
+def _held_by(function: Any) -> Iterator[object]:
+    """What a function can reach besides its arguments, at the first remove."""
+    if isinstance(function, partial):
+        yield from (*function.args, *function.keywords.values(), *_held_by(function.func))
+    elif isinstance(function, property):
+        yield from _held_by(function.fget)
+    with suppress(TypeError, ValueError):  # it is no function
+        seen = getclosurevars(function)
+        for held in (*seen.nonlocals.values(), *seen.globals.values(), *(function.__defaults__ or ())):
+            yield from (held, getattr(held, "__self__", None))
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and _is_plain(each) for key, each in value.items())
+    return all(map(_is_plain, value)) if isinstance(value, list) else type(value) in (str, int, float, bool, type(None))
+
+
+def _unadoptable(name: str, fact: str, fix: str) -> Reason:
+    """All of a machine that is adopted from `transitions` can run in a pure table, or is left out by name."""
+    return Reason("not-adoptable", f"{name or 'the machine'}: {fact}", fix)

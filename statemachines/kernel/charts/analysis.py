@@ -1,0 +1,157 @@
+"""What a chart can do whatever its guards answer, found without building the product of its regions."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+from statemachines.kernel.charts import algorithm
+from statemachines.kernel.charts.algorithm import Arrow
+from statemachines.kernel.charts.configuration import Configuration
+from statemachines.kernel.charts.spelling import Always, Done
+from statemachines.kernel.charts.statechart import Move, Question, Statechart, endless
+from statemachines.kernel.charts.tree import Node
+from statemachines.kernel.errors import Reason
+from statemachines.kernel.table import Automatic, Edge, Outcome, Way, listed
+
+Chart: TypeAlias = Statechart[Any, Any, Any]
+Answers: TypeAlias = tuple[tuple[int, bool], ...]
+
+
+class _Point(NamedTuple):
+    """A moment within a step: where the chart is, the kind of event that it tries next, and the completions to come."""
+
+    at: Configuration[Any]
+    kind: type
+    queue: tuple[type, ...] = ()
+
+
+def outcomes(chart: Any, state: Any, kind: type) -> Iterator[Outcome]:
+    """Each place at which an event of this `kind` may come to rest, with the fewest automatic rows first."""
+    first = _Point(state, kind)
+    pending: deque[tuple[_Point, Answers, tuple[Move, ...]]] = deque([(first, (), ())])
+    seen = {first}
+    while pending:
+        point, earlier, moves = pending.popleft()
+        for answers, move in _choices(chart, point):
+            made = (*moves, move) if move else moves
+            if (after := _after(chart, point, move)) is None and made:
+                left, entered = ({s for m in made for s in getattr(m, side)} for side in ("left", "entered"))
+                rows = tuple(row for each in made for row in each.rows)
+                refused = tuple(row for row, passed in earlier + answers if not passed)
+                yield Outcome(point.at, rows, refused, frozenset(left), frozenset(entered))
+            elif after and after not in seen and not _overflows(chart, after):
+                seen.add(after)
+                pending.append((after, earlier + answers, made))
+
+
+def endless_loops(chart: Any) -> Iterator[Reason]:
+    """Those that no guard has a say in."""
+    automatic = (arrows for kind, arrows in chart.arrows.items() if issubclass(kind, Automatic))
+    finals = [node for node in chart.tree.nodes if node.final]
+    met: set[_Point] = set()
+    for node in dict.fromkeys([*(source for arrows in automatic for source in arrows), *finals]):
+        step = algorithm.begin(chart.tree.root, [node])
+        point: _Point | None = _Point(Configuration(step.active, {}), Always, _awaited(chart, chart.move(step)))
+        path: dict[_Point, tuple[int, ...]] = {}
+        while point and point not in met and not _overflows(chart, point):
+            answers, move = next(_choices(chart, point))
+            met.add(point)
+            path[point] = move.rows if move else ()
+            point = None if answers else _after(chart, point, move)
+        if point and (point in path or _overflows(chart, point)):
+            start = [*path].index(point) if point in path else len(path) // 2
+            yield endless(chart, {row for rows in [*path.values()][start:] for row in rows})
+
+
+def ways(chart: Any, live: Iterable[Edge[Any, Any]]) -> Iterator[Way]:
+    """A graph in which a state leads wherever an instance that is in it can go next. It errs towards more ways.
+
+    Besides the states, it has a point for each row and source, and one for the rows that leave each parallel state.
+    """
+    tree = chart.tree
+    for node in tree.nodes:
+        if node.parent is not tree.root:
+            yield Way(node.state, node.parent.state, 0)
+        if node.parallel:
+            yield Way(node.state, ("leaving", node), 0)
+    for edge in live:
+        arrow = Arrow(edge.row, tree.find([edge.source])[0], tree.find(() if edge.internal else listed(edge.dest)))
+        cost = 0 if issubclass(edge.event, Automatic) else 1
+        yield from (Way(source.state, arrow, cost) for source in _enablers(chart, edge.event, arrow.source))
+        if scope := algorithm.domain(arrow, {}):
+            forks = (node for node in arrow.source.ancestors if node.parallel and scope.holds(node))
+            yield from (Way(("leaving", fork), arrow, cost, assumed=True) for fork in forks)
+            yield from _arrivals(arrow, scope)
+
+
+def first_states(chart: Any) -> list[Any]:
+    root = chart.tree.root
+    return [node.state for node in (*algorithm.begin(root, root.initial).active, *_histories(root.initial))]
+
+
+def leaves(chart: Any) -> list[Any]:
+    return [node.state for node in chart.tree.nodes if not (node.children or node.history)]
+
+
+def restless(chart: Any, live: Iterable[Edge[Any, Any]]) -> set[Any]:
+    """The states that are final, or in which something can still happen: to them, around them or beside them."""
+    sources = set(chart.tree.find(edge.source for edge in live))
+    busy = {node for source in sources for node in (source, *source.ancestors)}
+    beside = {r for p in busy if p.parallel for r in p.children if busy.intersection(p.children) - {r}}
+    moving = sources | beside
+    return {node.state for node in chart.tree.nodes if node.final or not moving.isdisjoint((node, *node.ancestors))}
+
+
+def _enablers(chart: Chart, kind: type, source: Node) -> list[Node]:
+    """A row that waits for the completion of its source, or of a state inside it, is reached by the final states."""
+    if not issubclass(kind, Done):
+        return [source]
+    awaited = chart.tree.by_name[kind.state]
+    return [*_finals(awaited)] if awaited is source or source.holds(awaited) else [source]
+
+
+def _finals(node: Node) -> Iterator[Node]:
+    for child in node.children:
+        yield from _finals(child) if node.parallel else [child] * child.final
+
+
+def _arrivals(arrow: Arrow, scope: Node) -> Iterator[Way]:
+    entered = algorithm.entry_set(arrow.targets, scope, {})
+    histories = _histories([*arrow.targets, *(first for node in entered for first in node.initial)])
+    yield from (Way(arrow, node.state, 0) for node in (*entered, *histories))
+    for history in histories:
+        yield from (Way(arrow, node.state, 0, assumed=True) for node in _inside(history.parent))
+
+
+def _histories(nodes: Iterable[Node]) -> list[Node]:
+    return [found for node in nodes if node.history for found in (node, *_histories(node.initial))]
+
+
+def _inside(node: Node) -> Iterator[Node]:
+    for child in node.children:
+        yield child
+        yield from _inside(child)
+
+
+def _choices(chart: Chart, point: _Point, answers: Answers = ()) -> Iterator[tuple[Answers, Move | None]]:
+    found = chart.plan(point.at.text, point.kind, *(passed for _, passed in answers))
+    if isinstance(found, Question):
+        for passed in True, False:
+            yield from _choices(chart, point, (*answers, (found.row, passed)))
+    else:
+        yield answers, found
+
+
+def _after(chart: Chart, point: _Point, move: Move | None) -> _Point | None:
+    if move:
+        return _Point(move.to, Always, point.queue + _awaited(chart, move))
+    return _Point(point.at, point.queue[0], point.queue[1:]) if point.queue else None
+
+
+def _awaited(chart: Chart, move: Move) -> tuple[type, ...]:
+    return tuple(kind for kind in map(type, move.raised) if kind in chart.arrows)
+
+
+def _overflows(chart: Chart, point: _Point) -> bool:
+    """Completions pile up faster than they are taken."""
+    return len(point.queue) > 2 * len(chart.states)

@@ -1,0 +1,83 @@
+"""What the explorer needs for a definition file: events that meet and miss each assertion, and the promises."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import pairwise, product
+from math import prod
+from typing import Any
+
+from statemachines.kernel.clauses import When, changes_in
+from statemachines.kernel.definition import Trigger
+from statemachines.kernel.errors import InvalidInput
+from statemachines.kernel.lifecycle import Instance, Lifecycle
+from statemachines.kernel.pointer import MISSING, Comparison, is_number, replaced
+from statemachines.kernel.table import Automatic
+
+MAX_SAMPLES = 4096
+Promise = Callable[[Instance[Any, Any]], bool]
+
+
+def never(machine: Lifecycle[Any, Any, Any], names: Sequence[str]) -> Promise:
+    states = _states(machine, names)
+
+    def promise(instance: Instance[Any, Any]) -> bool:
+        return not all(map(instance.is_in, states))
+
+    return _named(promise, "never", f"It is never in {' and '.join(names)}{' at once' * (len(names) > 1)}.")
+
+
+def reachable(machine: Lifecycle[Any, Any, Any], name: str) -> Promise:
+    (state,) = _states(machine, [name])
+    return _named(lambda instance: instance.is_in(state), "reachable", f"{name} can be reached.")
+
+
+def samples(machine: Lifecycle[Any, Any, Any], kind: type[Trigger]) -> Iterator[Trigger]:
+    """One event for each combination of answers that the assertions which see it can give."""
+    rows = [row for row in machine.transitions if row.event is kind or issubclass(row.event, Automatic)]
+    direct = [guard for row in rows for guard in row.guards if isinstance(guard, When) and guard.of == "event"]
+    later = [g for row in machine.transitions for g in row.guards if isinstance(g, When) and g.of == "instance"]
+    asked: dict[str, list[When]] = {}
+    for when in direct:
+        asked.setdefault(when.pointer, []).append(when)
+    for change in changes_in(machine, rows):  # a value that is copied is asserted on where it lands
+        if change.source is not None:
+            asked.setdefault(change.source, []).append(When("", Comparison.EQ, 1))
+            asked[change.source].append(When("", Comparison.EXISTS, True))
+            for when in later:
+                if f"{when.pointer}/".startswith(f"{change.pointer}/"):
+                    asked.setdefault(change.source + when.pointer.removeprefix(change.pointer), []).append(when)
+    choices = {pointer: _telling_values(asked[pointer]) for pointer in sorted(asked)}
+    if (size := prod(map(len, choices.values()))) > MAX_SAMPLES:
+        raise InvalidInput.of(f"{kind.__name__}: needs {size:,} samples, past the limit of {MAX_SAMPLES:,}")
+    for values in product(*choices.values()):
+        data: Any = {}
+        with suppress(LookupError, TypeError, ValueError):  # one pointer leads through another's value
+            for pointer, value in zip(choices, values, strict=True):
+                data = data if value is MISSING else replaced(data, pointer, value)
+            yield kind(data)
+
+
+def _telling_values(assertions: Iterable[When]) -> list[Any]:
+    """One value for each combination of their answers."""
+    probes = [When("/value", when.op, when.value) for when in assertions]
+    named = [value for when in probes for value in (when.value if when.op is Comparison.IN else [when.value])]
+    numbers = sorted(filter(is_number, named))
+    near = [number + step for number in numbers for step in (-1, 1)] + [(a + b) / 2 for a, b in pairwise(numbers)]
+    found: dict[tuple[bool, ...], Any] = {}
+    for value in (MISSING, *named, *near, "another value"):
+        event = {} if value is MISSING else {"value": value}
+        found.setdefault(tuple(probe(None, event) is None for probe in probes), value)
+    return [*found.values()]
+
+
+def _states(machine: Any, names: Sequence[str]) -> list[Any]:
+    if unknown := [name for name in names if name not in machine.state_by_name]:
+        raise InvalidInput.of(*(f"promise: {machine.name} has no state {name}" for name in unknown))
+    if machine.nested and (histories := [n for n in names if machine.tree.by_name[n].history]):
+        raise InvalidInput.of(*(f"promise: {name} is a history state, which is never active" for name in histories))
+    return [machine.state_by_name[name] for name in names]
+
+
+def _named(promise: Promise, name: str, sentence: str) -> Promise:
+    promise.__name__, promise.__doc__ = name, sentence
+    return promise
