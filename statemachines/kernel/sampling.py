@@ -6,8 +6,10 @@ from itertools import pairwise, product
 from math import prod
 from typing import Any
 
-from statemachines.kernel.clauses import When, changes_in
-from statemachines.kernel.definition import Trigger
+from attrs import evolve
+
+from statemachines.kernel.clauses import Change, When, changes_in
+from statemachines.kernel.definition import Definition, StateTable, Trigger
 from statemachines.kernel.errors import InvalidInput
 from statemachines.kernel.lifecycle import Instance, Lifecycle
 from statemachines.kernel.pointer import MISSING, Comparison, is_number, replaced
@@ -29,6 +31,24 @@ def never(machine: Lifecycle[Any, Any, Any], names: Sequence[str]) -> Promise:
 def reachable(machine: Lifecycle[Any, Any, Any], name: str) -> Promise:
     (state,) = _states(machine, [name])
     return _named(lambda instance: instance.is_in(state), "reachable", f"{name} can be reached.")
+
+
+def without_idle_counters(definition: Definition) -> Definition:
+    """A sum that no assertion reads decides nothing, and would make the search endless."""
+    read = [f"{when.pointer}/" for row in definition.transitions for when in row.when if when.of == "instance"]
+
+    def needed(changes: tuple[Change, ...]) -> tuple[Change, ...]:
+        return tuple(each for each in changes if each.op != "add" or f"{each.pointer}/".startswith((*read,)))
+
+    def states(tables: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(table if isinstance(table, str) else state(table) for table in tables)
+
+    def state(table: StateTable) -> StateTable:
+        table = evolve(table, children=states(table.children), parallel=states(table.parallel))
+        return evolve(table, on_enter=needed(table.on_enter), on_exit=needed(table.on_exit))
+
+    rows = tuple(evolve(row, apply=needed(row.apply)) for row in definition.transitions)
+    return evolve(definition, states=states(definition.states), transitions=rows)
 
 
 def samples(machine: Lifecycle[Any, Any, Any], kind: type[Trigger]) -> Iterator[Trigger]:

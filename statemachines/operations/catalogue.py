@@ -7,8 +7,9 @@ from importlib import import_module, util
 from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
+from statemachines.deferring import deferred
 from statemachines.kernel import documents
 from statemachines.kernel.errors import DefinitionError, InvalidInput
 from statemachines.kernel.lifecycle import Lifecycle
@@ -16,7 +17,11 @@ from statemachines.kernel.lifecycle import Lifecycle
 if TYPE_CHECKING:
     from transitions import Machine
 
-_NAMES = ("task", "dispatch", "budget", "checkout", "batch", "delivery", "operation", "cycle")
+    from statemachines.kernel import adopting, definition, foreign
+else:
+    globals().update(deferred("statemachines.kernel", "adopting definition foreign"))
+
+NAMES = ("task", "dispatch", "budget", "checkout", "batch", "delivery", "operation", "cycle")
 _HELPERS = ("task-job", "task-next", "task-session", "cer-thread", "cer-root")
 _ADAPTERS = "statemachines."
 
@@ -34,18 +39,23 @@ def builtin_machines() -> dict[str, Lifecycle[Any, Any, Any]]:
 
 def is_reserved(name: str) -> bool:
     """Whether a machine of ours has this name. It is answered without loading any table."""
-    return name in _NAMES or name in _HELPERS or name.startswith(_ADAPTERS)
+    return name in NAMES or name in _HELPERS or name.startswith(_ADAPTERS)
 
 
 def lifecycle(reference: str) -> Lifecycle[Any, Any, Any]:
-    if not isinstance(found := find(reference), Lifecycle):
-        raise InvalidInput.of(f"{reference}: is a transitions.Machine, which can only be drawn", fix="use a Lifecycle")
-    return found
+    """A `transitions.Machine` is adopted, under its attribute's name if it has none of its own."""
+    if isinstance(found := find(reference), Lifecycle):
+        return found
+    return adopting.adopt(found, foreign.name_of_machine(found) or reference.rpartition(":")[2])
+
+
+def is_file(reference: str) -> bool:
+    return reference.lower().endswith((".toml", ".json"))
 
 
 def find(reference: str) -> "Lifecycle[Any, Any, Any] | Machine":
-    if reference.lower().endswith((".toml", ".json")):
-        return _read(reference)
+    if is_file(reference):
+        return read(reference).lifecycle()
     if ":" in reference:
         return _import(reference)
     if reference not in (builtin := builtin_machines()):
@@ -54,20 +64,16 @@ def find(reference: str) -> "Lifecycle[Any, Any, Any] | Machine":
     return builtin[reference]
 
 
-def _read(path: str) -> Lifecycle[Any, Any, Any]:
-    from statemachines.kernel import definition
-
+def read(path: str) -> "definition.Definition":
     try:
         with open(path if os.path.exists(path) else path.replace("\\", "/"), "rb") as file:
             content = file.read(documents.MAX_BYTES + 1)
     except OSError as error:
         raise InvalidInput.of(f"{path}: cannot be read: {error.strerror}") from None
-    return definition.parse(content, path)
+    return definition.read(content, path)
 
 
 def _import(reference: str) -> "Lifecycle[Any, Any, Any] | Machine":
-    from transitions import Machine
-
     module, _, attribute = reference.rpartition(":")
     folder, path = _locate(module)
     sys.path.insert(0, folder)
@@ -81,9 +87,9 @@ def _import(reference: str) -> "Lifecycle[Any, Any, Any] | Machine":
         raise InvalidInput.of(f"{reference}: {type(error).__name__}: {error}", fix=fix) from error
     finally:
         sys.path.remove(folder)
-    if not isinstance(found, Lifecycle | Machine):
+    if not (isinstance(found, Lifecycle) or foreign.is_foreign(found)):
         raise InvalidInput.of(f"{reference}: is a {type(found).__name__}, not a Lifecycle or a transitions.Machine")
-    return found
+    return cast("Lifecycle[Any, Any, Any] | Machine", found)
 
 
 def _locate(module: str) -> tuple[str, Path]:

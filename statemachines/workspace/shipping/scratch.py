@@ -1,0 +1,38 @@
+"""A throw-away checkout of a commit, in which checks can run. The user's repository never learns of it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from statemachines.kernel.errors import Unavailable
+from statemachines.workspace.paths import real
+from statemachines.workspace.root import Workspace
+from statemachines.workspace.shipping.hooks import git_path
+from statemachines.workspace.source import commits, git, restoring
+
+
+@contextmanager
+def checked_out(top: Path, commit: str) -> Iterator[tuple[Path, Workspace]]:
+    """Gives its top, and a workspace for its jobs' records. It has the ignored files of `top` that tests may need."""
+    with TemporaryDirectory(prefix="statemachines-", ignore_cleanup_errors=True) as scratch:
+        folder, records = real(scratch) / "checkout" / top.name, Workspace(Path(scratch))
+        records.state_dir = records.root / "state"
+        _borrow_history(top, folder, commit)
+        for name, path in [*commits.check_out(top, commit, {b"."}, Path(scratch, "written"))]:
+            if path and os.path.lexists(path):
+                (target := folder / os.fsdecode(name)).parent.mkdir(parents=True, exist_ok=True)
+                os.rename(path, target)
+        records.snapshots.lend_ignored(top, folder)
+        yield folder, records
+
+
+def _borrow_history(top: Path, folder: Path, commit: str) -> None:
+    """Tests and build tools may ask git for the version or the files. A clone alone may lack a commit on no branch."""
+    folder.mkdir(parents=True)
+    restoring.add_history(folder, top)
+    with suppress(FileNotFoundError, Unavailable):
+        (folder / ".git/objects/info/alternates").write_bytes(bytes(git_path(top, "objects")) + b"\n")
+        git.run(folder, *commits.OWN_INDEX, "update-ref", "--no-deref", "HEAD", commit)
+        git.run(folder, *commits.OWN_INDEX, "read-tree", commit)
