@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
 from pathlib import Path
@@ -14,7 +15,7 @@ import click
 
 from statemachines.cli.output import DOCUMENT, Command, Group, prints_aside, progress, show, show_unmet
 from statemachines.kernel import codec, documents
-from statemachines.kernel.errors import InvalidInput, Refused
+from statemachines.kernel.errors import Failure, InvalidInput, Refused
 from statemachines.operations.declaration import Form, Parameter, Service, Verb, verbs_of
 from statemachines.operations.project import Project
 
@@ -23,15 +24,16 @@ Texts = Mapping[object, Callable[[Any], str]]
 Completers = Mapping[str, Callable[..., Any]]
 """What a shell offers for a parameter, by its name."""
 
+_NONE: Completers = {}
 _NAME_FILES = (Form.PATHS, Form.DOCUMENT, Form.PINNED_DOCUMENT, Form.JSON)
 
 
 class Verbs(Group):
     """A service's verbs. Each becomes a command only when it is asked for."""
 
-    def __init__(self, name: str, service: type[Service[Any]], texts: Texts, completers: Completers = {}) -> None:
+    def __init__(self, name: str, service: type[Service[Any]], texts: Texts, completers: Completers = _NONE) -> None:
         super().__init__(name, help=inspect.getdoc(service))
-        self._service, self._texts, self._completers = service, texts, completers
+        self._service, self._texts, self._completers = service, texts, {"id": self._ids, **completers}
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(verbs_of(self._service))
@@ -40,9 +42,17 @@ class Verbs(Group):
         verb = verbs_of(self._service).get(cmd_name)
         return VerbCommand(verb, self._service, self._texts, self._completers) if verb else None
 
+    def _ids(self, _: click.Context, __: click.Parameter, typed: str) -> list[str]:
+        """For a shell to offer: those of the machine that has this group's name."""
+        with suppress(Failure), Project.open() as project:
+            return [id for id, *_ in project.context.journal.tips(str(self.name)) if id.startswith(typed)]
+        return []
+
 
 class VerbCommand(Command):
-    def __init__(self, verb: Verb[..., Any], service: type[Service[Any]], texts: Texts, completers: Completers) -> None:
+    def __init__(
+        self, verb: Verb[..., Any], service: type[Service[Any]], texts: Texts, completers: Completers = _NONE
+    ) -> None:
         declared, samples = verb.declared, (each for each in verb.parameters if each.arg.sample)
         super().__init__(
             verb.name,

@@ -51,7 +51,7 @@ def adopt(
     kept, dropped = {*map(name_of, pure)}, {*map(name_of, leave_out)}
     problems = [*_callback_problems(machine, states, rows, () if is_nested else kept, dropped)]
     problems += model.problems([*(c.func for row in rows for c in row.own.conditions), *pure])
-    problems += charts.problems(states, rows) if is_nested else ()
+    problems += charts.problems(states, rows, foreign.initial_of(machine)) if is_nested else ()
     if problems:
         raise DefinitionError(*(_unadoptable(name, *problem) for problem in dict.fromkeys(problems)))
 
@@ -87,7 +87,7 @@ class _Model:
         original = machine.models[0] if machine.models else SimpleNamespace()
         self._class = type(original)
         given = {key: value for key, value in vars(original).items() if key != machine.model_attribute}
-        libraries = vars(type(machine)(model=None)) if original is machine else {}
+        libraries = vars(Machine(model=None)) if original is machine else {}
         self._queries = {k: v for k, v in given.items() if isinstance(v, partial) and v.func == machine.is_state}
         self._plain = deepcopy({k: v for k, v in given.items() if k not in libraries and _is_plain(v)})
         self._shared = {k: v for k, v in given.items() if k not in self._plain and not isinstance(v, partial)}
@@ -184,12 +184,9 @@ def _callback_problems(
             if name not in dropped and not (can_run and name in kept):
                 fix = "name it in pure= if it only changes the model, or else in" if can_run else "name it in"
                 yield f"{name} is a callback ({moment} of {where})", f"call statemachines.adopt, and {fix} leave_out="
-    for state in states:
-        if type(state.own).enter.__module__.endswith("extensions.states") and not getattr(
-            state.own, "on_timeout", None
-        ):
-            features = [c.__name__ for c in type(state.own).__mro__ if c.__name__ in ("Error", "Volatile", "Retry")]
-            yield from ((f"its states have the {each} feature", "take it off, and write rows") for each in features)
+    for kind in machine.state_cls.__mro__:
+        if kind.__module__ == "transitions.extensions.states" and kind.__name__ in ("Error", "Volatile", "Retry"):
+            yield f"its states have the {kind.__name__} feature", "take it off, and write rows in its place"
 
 
 def _held_by(function: Any) -> Iterator[object]:

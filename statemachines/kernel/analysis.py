@@ -36,6 +36,14 @@ class Graph:
         flat = (Way(edge.source, edge.dest, 1) for edge in self.live)
         self.ways = {*(charts.ways(machine, self.live) if machine.nested else flat)}
 
+    def reached(self) -> set[Any]:
+        machine = self.machine
+        first = charts.first_states(machine) if machine.nested else [machine.initial]
+        found = _distances(first, (way for way in self.ways if not way.assumed)).keys() & machine.states
+        if machine.nested and (closed := charts.never_signalled(machine, found)) - self.closed:
+            return Graph(machine, closed | self.closed).reached()
+        return found
+
     def distances_to(self, goals: Iterable[Any]) -> dict[Any, int]:
         """For each state that leads to one of `goals`, the fewest events that it can take."""
         return _distances(goals, (way._replace(source=way.dest, dest=way.source) for way in self.ways))
@@ -85,9 +93,7 @@ def _distances(starts: Iterable[Hashable], ways: Iterable[Way]) -> dict[Any, int
 
 def _unreachable_states(graph: Graph) -> Iterator[Reason]:
     """Every state can be reached from the initial one."""
-    machine = graph.machine
-    first = charts.first_states(machine) if machine.nested else [machine.initial]
-    found = _distances(first, (way for way in graph.ways if not way.assumed))
+    machine, found = graph.machine, graph.reached()
     for state in machine.states:
         if state not in found:
             fact = f"nothing leads from {state_name(machine.initial)} to {state_name(state)}"

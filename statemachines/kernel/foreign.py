@@ -24,6 +24,8 @@ class ForeignRow(NamedTuple):
     trigger: str
     source: str
     dest: str | None
+    scope: str
+    """The prefix of the state in which it was declared."""
     own: Any
 
 
@@ -63,7 +65,7 @@ def rows_of(machine: Any) -> list[ForeignRow]:
             for source, candidates in event.transitions.items():
                 added = next((each for each in candidates if _could_be_automatic(machine, trigger, each)), None)
                 rows += [
-                    ForeignRow(trigger, prefix + source, each.dest and prefix + each.dest, each)
+                    ForeignRow(trigger, prefix + source, each.dest and prefix + each.dest, prefix, each)
                     for each in candidates
                     if each is not added
                 ]

@@ -51,7 +51,7 @@ def _search(graph: Graph, start: object, goal: object) -> list[tuple[type, Outco
         if state in visited:
             continue
         visited.add(state)
-        for kind, outcome in ((kind, each) for kind in machine.accepts(state) for each in graph.outcomes(state, kind)):
+        for kind, outcome in _moves(graph, state):
             if next(moves) == MAX_MOVES:
                 raise Refused(_too_far(machine, goal))
             known = [distance[leaf] for leaf in Instance(outcome.state, None).active if leaf in distance]
@@ -61,6 +61,10 @@ def _search(graph: Graph, start: object, goal: object) -> list[tuple[type, Outco
                     pending, (len(way) + 1 + left, more, left, next(order), outcome.state, [*way, (kind, outcome)])
                 )
     return []
+
+
+def _moves(graph: Graph, state: object) -> Iterator[tuple[type, Outcome]]:
+    return ((kind, outcome) for kind in graph.machine.accepts(state) for outcome in graph.outcomes(state, kind))
 
 
 def _leg(machine: Lifecycle[Any, Any, Any], data: object, kind: type, outcome: Outcome) -> Leg:

@@ -64,7 +64,7 @@ def measure(quick):
     size = bytes_per_instance(100_000)
     return [
         row("`step`, one guard", "step", "transitions", 8),
-        row("`step`, one guard", "step", "Automat", 1),
+        row("`step`, one guard", "step", "Automat", 2.5),
         row("`step`, one guard", "step", "XState's actor", 1),
         row("`step` with a reducer", "step with a reducer", "transitions with a callback"),
         Row("100,000 live instances, each", size, "without their data", at_most=200, unit=" bytes"),

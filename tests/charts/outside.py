@@ -31,7 +31,7 @@ def scxml(definition, condition=lambda row: None):
         elements[name] = element = SubElement(parent, tag, id=name)
         if tag == "history":
             element.set("type", table["history"])
-            SubElement(element, "transition", target=initial)
+            SubElement(element, "transition", target=initial or parent.get("initial"))
         elif "children" in table:
             element.set("initial", initial or name_of(table["children"][0]))
         for child in table.get("children") or table.get("parallel") or ():

@@ -1,7 +1,7 @@
 """A `HierarchicalMachine` as a chart, and the rows on which that library and SCXML would part ways."""
 
-from collections.abc import Iterator, Sequence
-from itertools import permutations
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 from statemachines.kernel.charts.spelling import Parallel, State
@@ -26,33 +26,45 @@ def chart(name: str, states: Sequence[ForeignState], **parts: Any) -> Statechart
     return Statechart(name, dict[str, Any], states=inside(None), **parts)
 
 
-def problems(states: Sequence[ForeignState], rows: Sequence[ForeignRow]) -> Iterator[tuple[str, str]]:
+def problems(
+    states: Sequence[ForeignState], rows: Sequence[ForeignRow], initial: Sequence[str]
+) -> Iterator[tuple[str, str]]:
     parents = {state.name: state.parent for state in states}
+    for early, late in product([row for row in rows if row.scope], rows):
+        is_around = early.trigger == late.trigger and early.source in _line(parents, late.source)[1:]
+        if is_around and len(late.scope) < len(early.scope):
+            yield f"{early.trigger} from {early.source} goes before the one from {late.source}, inside it", _REWRITE
+    for fork in (state for state in states if state.is_parallel):
+        yield from ((fact, _REWRITE) for fact in _Regions(fork, parents).disputes(rows, initial))
 
-    def line(name: str | None) -> list[str]:
-        return [] if name is None else [*line(parents.get(name)), name]
 
-    for state in (state for state in states if state.is_parallel):
-        if len(state.initial) < sum(parent == state.name for parent in parents.values()):
-            yield f"{state.name} runs only some of its children in parallel", _REWRITE
+class _Regions:
+    """Of one parallel state. The library moves each by itself, where SCXML keeps them all active and in step."""
 
-        def region(name: str | None, fork: str = state.name) -> str | None:
-            return next((each for each in line(name) if parents.get(each) == fork), None)
+    def __init__(self, fork: ForeignState, parents: Mapping[str, str | None]) -> None:
+        self._fork, self._parents = fork, parents
 
+    def disputes(self, rows: Sequence[ForeignRow], initial: Sequence[str]) -> Iterator[str]:
+        fork, region = self._fork.name, self._region
+        if len(self._fork.initial) < [*self._parents.values()].count(fork) or any(map(region, initial)):
+            yield f"{fork} starts only some of its regions"
         for row in rows:
-            stays_in_region = region(row.source) == region(row.dest) not in (row.source, row.dest)
-            if state.name in line(row.source) and region(row.dest) and not stays_in_region:
-                yield (
-                    f"{row.trigger} from {row.source} to {row.dest} would restart every region of {state.name}",
-                    _REWRITE,
-                )
-        for one, other in permutations(
-            (row for row in rows if region(row.source) or row.source in line(state.name)), 2
-        ):
-            if one.trigger == other.trigger and region(one.source) not in (None, region(other.source)):
-                is_local = [row.dest is None or region(row.dest) is not None for row in (one, other)]
-                if not all(is_local) if region(other.source) else None in (one.dest, other.dest) or not is_local[0]:
-                    yield (
-                        f"{one.trigger} is taken at once from {' and '.join(sorted({one.source, other.source}))}",
-                        _REWRITE,
-                    )
+            if region(row.dest) and not (region(row.source) == region(row.dest) not in (row.source, row.dest)):
+                yield f"{row.trigger} from {row.source} to {row.dest} moves one region of {fork} without the others"
+        inside = [row for row in rows if region(row.source)]
+        around = [row for row in rows if row.source in _line(self._parents, fork)]
+        for one, other in product(inside, inside + around):
+            if one.trigger == other.trigger and region(one.source) != region(other.source) and self._clash(one, other):
+                yield f"{one.trigger} is taken at once from {' and '.join(sorted([one.source, other.source]))}"
+
+    def _clash(self, one: ForeignRow, other: ForeignRow) -> bool:
+        if self._region(other.source):
+            return any(row.dest and not self._region(row.dest) for row in (one, other))
+        return one.dest is None or not self._region(one.dest)
+
+    def _region(self, name: str | None) -> str | None:
+        return next((each for each in _line(self._parents, name) if self._parents.get(each) == self._fork.name), None)
+
+
+def _line(parents: Mapping[str, str | None], name: str | None) -> list[str]:
+    return [] if name is None else [name, *_line(parents, parents.get(name))]

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 from statemachines.kernel.charts import algorithm
@@ -66,27 +67,35 @@ def endless_loops(chart: Any) -> Iterator[Reason]:
 def ways(chart: Any, live: Iterable[Edge[Any, Any]]) -> Iterator[Way]:
     """A graph in which a state leads wherever an instance that is in it can go next. It errs towards more ways.
 
-    Besides the states, it has a point for each row and source, and one for the rows that leave each parallel state.
+    Besides the states, it has a point for each row and source, and one for each region's rows that end the rest.
     """
     tree = chart.tree
     for node in tree.nodes:
         if node.parent is not tree.root:
             yield Way(node.state, node.parent.state, 0)
-        if node.parallel:
-            yield Way(node.state, ("leaving", node), 0)
+        if node.parent.parallel:
+            yield from (Way(node.state, ("leaving", other), 0) for other in node.parent.children if other is not node)
     for edge in live:
         arrow = Arrow(edge.row, tree.find([edge.source])[0], tree.find(() if edge.internal else listed(edge.dest)))
         cost = 0 if issubclass(edge.event, Automatic) else 1
         yield from (Way(source.state, arrow, cost) for source in _enablers(chart, edge.event, arrow.source))
         if scope := algorithm.domain(arrow, {}):
-            forks = (node for node in arrow.source.ancestors if node.parallel and scope.holds(node))
-            yield from (Way(("leaving", fork), arrow, cost, assumed=True) for fork in forks)
+            line = (arrow.source, *arrow.source.ancestors)
+            regions = (node for node, parent in pairwise(line) if parent.parallel and scope.holds(parent))
+            yield from (Way(("leaving", region), arrow, cost, assumed=True) for region in regions)
             yield from _arrivals(arrow, scope)
 
 
 def first_states(chart: Any) -> list[Any]:
     root = chart.tree.root
     return [node.state for node in (*algorithm.begin(root, root.initial).active, *_histories(root.initial))]
+
+
+def never_signalled(chart: Any, reached: Iterable[Any]) -> frozenset[int]:
+    """The rows that wait for a completion which the `reached` states cannot make up."""
+    nodes = set(chart.tree.find(reached))
+    waiting = ((n, row.event.state) for n, row in enumerate(chart.transitions) if issubclass(row.event, Done))
+    return frozenset(n for n, name in waiting if not algorithm.is_complete(chart.tree.by_name[name], nodes))
 
 
 def leaves(chart: Any) -> list[Any]:
