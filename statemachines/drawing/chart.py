@@ -159,7 +159,7 @@ def _is_wide(arrows: Sequence[Arrow]) -> bool:
 
     Only a table with no way back is judged, since its levels are certain.
     """
-    sources = defaultdict(list)
+    sources: dict[str, list[str]] = defaultdict(list)
     for arrow in arrows:
         sources[arrow.dest] += [arrow.source] * (arrow.source != arrow.dest)
     level: dict[str, int] = {}

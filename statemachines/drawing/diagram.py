@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 _PNG_DPI, _PNG_MAX_INCHES = 144, 28
 _SIDES = re.compile(rb"(<title>[^<:]*):w([^<:]*):w")  # Graphviz writes a loop's side into its title
+_ENDS = re.compile(rb'<title>[^<]*(</title>\s*<g id="a_edge\d+"><a xlink:title="([^"]*) \xe2\x86\x92 ([^"]*)")')
+"""In a chart it titles an arrow by the nodes that it was laid between, and only the tooltip has the row's own ends."""
 _graphviz = threading.Lock()  # it keeps its state in globals
 
 
@@ -92,6 +94,9 @@ def _render(source: str, format: str) -> bytes:
         fonts.load(AGraph)
         if format == Format.PNG:
             graph.graph_attr.update(dpi=_PNG_DPI, size=_PNG_MAX_INCHES)
+        is_nested = bool(graph.graph_attr.get("compound"))
         graph.has_layout = bool(graph.graph_attr.get("layout"))  # we placed the nodes ourselves
         picture: bytes = graph.draw(format=str(format), prog=None if graph.has_layout else "dot")
-    return _SIDES.sub(rb"\1\2", picture) if format == Format.SVG else picture
+    if format != Format.SVG:
+        return picture
+    return _ENDS.sub(rb"<title>\2&#45;&gt;\3\1", picture) if is_nested else _SIDES.sub(rb"\1\2", picture)

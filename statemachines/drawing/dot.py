@@ -199,9 +199,9 @@ def _label(arrow: Arrow) -> _Html:
 def _node(box: Box, **more: object) -> str:
     colours = VISITED if box.visited else _PLAIN
     if letter := HISTORIES.get(box.state.kind):
-        size = {"shape": "circle", "fixedsize": "true", "width": 0.38, "height": 0.38, "fontsize": 11}
-        classes, label = _classes("state", "history", visited=box.visited), _Html(f"<b>{letter}</b>")
-        size["xlabel"] = _Html(f'<font point-size="9">{_escaped(box.state.title)}</font>')
+        size = {"shape": "ellipse", "height": 0.36, "margin": 0.02, "fontsize": 10.5}
+        classes = _classes("state", "history", visited=box.visited)
+        label = _Html(f"<b>{letter}</b>&#160;{_escaped(box.state.title)}")
         return _attributes(classes, label=label, **size, **_painted(colours), tooltip=box.state.name, **more)
     return _box(box, **more)
 

@@ -109,7 +109,7 @@ class _Model:
         trigger = self._machine.events.get(type(event).__name__)
         return EventData(
             None if state is None else self._machine.get_state(state), trigger, self._machine, model, (), {**event}
-        )  # type: ignore[arg-type]
+        )
 
     def bound(self, function: Any, model: object) -> Any:
         is_models = ismethod(function) and any(function.__self__ is each for each in self._originals)
@@ -174,7 +174,7 @@ def _in_order(machine: Any, states: dict[str, Any], row: ForeignRow) -> Iterator
 def _callback_problems(
     machine: Any, states: Sequence[ForeignState], rows: Sequence[ForeignRow], kept: Collection[str], dropped: set[str]
 ) -> Iterator[tuple[str, str]]:
-    places = [(machine, "the machine", (_BEFORE, _AFTER, *_UNPLACED))]
+    places: list[tuple[object, str, Sequence[str]]] = [(machine, "the machine", (_BEFORE, _AFTER, *_UNPLACED))]
     places += [(state.own, state.name, ("on_enter", "on_exit", "on_final", "on_timeout")) for state in states]
     places += [(row.own, row.trigger, foreign.CALLBACKS) for row in rows]
     is_nested = any(state.parent for state in states)

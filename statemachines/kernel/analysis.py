@@ -102,8 +102,9 @@ def _unreachable_states(graph: Graph) -> Iterator[Reason]:
 
 def _dead_ends(graph: Graph, ends: list[Any]) -> Iterator[Reason]:
     """Every state leads to a final one or, in a machine that never ends, takes some event."""
+    kind = "does not end the machine" if graph.machine.nested else "is not final"
     for state in graph.dead_ends(ends):
-        fact = f"{state_name(state)} does not end the machine, and leads to {'no final state' if ends else 'nothing'}"
+        fact = f"{state_name(state)} {kind}, and leads to {'no final state' if ends else 'nothing'}"
         yield Reason("dead-end", fact, "add a transition out of it, or make it final")
 
 

@@ -5,7 +5,8 @@ import pytest
 from statemachines.drawing.chart import printable
 from statemachines.drawing.diagram import draw, draw_sequence
 from statemachines.kernel.world import Sent
-from statemachines.operations.catalogue import builtin_machines
+from statemachines.operations.catalogue import builtin_machines, lifecycle
+from tests.charts.samples import FILES
 from tests.docs.blocks import ROOT, blocks
 from tests.drawing.samples import HOSTILE, hostile_machine, nested_machine
 
@@ -67,6 +68,12 @@ def test_nested_states_are_shown(render):
     lines = render(draw(nested_machine()))
     assert set(lines(STATES)) == {"off", "on", "beep", "idle", "brewing", "heating", "poured"}
     assert lines(EDGES) == ["brew", "plug", "pour", "spill", "unplug"]
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
+def test_every_state_of_a_chart_is_shown(render, file):
+    chart = lifecycle(str(file))
+    assert set(chart.states) <= {line.split()[-1] for line in render(draw(chart))(STATES)}
 
 
 def test_the_current_state_stands_out(render):

@@ -1,10 +1,11 @@
-"""Writes diagrams/ from the built-in tables: python -m tests.drawing.gallery"""
+"""Writes diagrams/ from the built-in tables and the sample charts: python -m tests.drawing.gallery"""
 
 from pathlib import Path
 
 from statemachines.drawing.diagram import draw
 from statemachines.kernel.decisions import Decisions
-from statemachines.operations.catalogue import builtin_machines
+from statemachines.operations.catalogue import builtin_machines, lifecycle
+from tests.charts.samples import FILES
 
 FOLDER = Path(__file__).parents[2] / "diagrams"
 BUSY = ("task", "cycle")
@@ -27,6 +28,11 @@ def files():
             found[f"{name}-overview.svg"] = draw(machine, "svg", overview=True)
             page.append(f"![The {name} machine in outline]({name}-overview.svg)\n\nWith every event:\n")
         page.append(f"![The {name} machine]({name}.svg)\n\n[Mermaid source]({name}.mmd)\n")
+    page.append("# Sample statecharts\n\n[The manual](../docs/statecharts.md) says what each one shows.\n")
+    for file in FILES:
+        found[f"chart-{file.stem}.svg"] = draw(lifecycle(str(file)), "svg", guards=True)
+        picture = f"![The {file.stem} chart](chart-{file.stem}.svg)"
+        page.append(f"## {file.stem}\n\n{picture}\n\n[Definition](../docs/charts/{file.name})\n")
     return found | {"README.md": "\n".join(page).encode()}
 
 

@@ -6,8 +6,9 @@ from enum import Enum
 
 import pytest
 from transitions import Machine
+from transitions.extensions import HierarchicalMachine
 
-from statemachines import ANY, SAME, Lifecycle, Unavailable, explore, on
+from statemachines import ANY, SAME, InvalidInput, Lifecycle, Unavailable, explore, on
 from statemachines.drawing.chart import printable
 from statemachines.drawing.diagram import draw, draw_sequence, draw_violation
 from statemachines.drawing.notebook import mime_bundle
@@ -25,6 +26,7 @@ ORDER = Lifecycle(
     object,
     initial="a",
     final=["done", "dropped"],
+    failures=["blocked", "dropped"],
     transitions=[
         on(block, ["a", "b", "c"], "blocked"),
         on(resume, "blocked", "c"),
@@ -138,6 +140,31 @@ def test_a_transitions_machine_is_drawn_without_its_automatic_triggers():
 def test_a_trigger_of_its_own_named_like_an_automatic_one_is_kept():
     machine = Machine(states=["a", "b"], transitions=[["to_b", "a", "b"]], initial="a", auto_transitions=False)
     assert arrows(machine) == {"a->b": ["to_b"]}
+
+
+@pytest.mark.parametrize("kind", [Machine, HierarchicalMachine])
+def test_a_guarded_row_of_its_own_is_kept_beside_the_automatic_ones(kind):
+    rows = [{"trigger": "to_review", "source": "draft", "dest": "review", "conditions": "ready"}]
+    machine = kind(states=["draft", "review", "merged"], transitions=rows, initial="draft")
+    assert arrows(machine, guards=True) == {"draft->review": ["to_review", "[ready]"]}
+
+
+def test_no_failure_is_guessed_and_any_can_be_named():
+    rows = [on(go, "a", "b"), on(go, "b", "c"), on(skip, ["a", "b", "c"], "merged"), on(drop, "a", "closed")]
+    for final in [], ["closed", "merged"]:
+        machine = Lifecycle("m", object, initial="a", final=final, transitions=rows)
+        assert titles(draw(machine, "svg"), "failure") == set()
+        assert titles(draw(machine, "svg", failures=["closed"]), "failure") == {"closed", "a->closed"}
+    assert "merged" in titles(draw(machine, "svg", failures=["closed"]), "main")
+    with pytest.raises(InvalidInput, match="has no state typo"):
+        draw(machine, failures=["typo"])
+
+
+def test_a_wide_table_is_laid_from_left_to_right():
+    def fan(size):
+        return Lifecycle("m", object, initial="a", transitions=[on(go, "a", f"b{n}") for n in range(size)])
+
+    assert [b"direction LR" in draw(fan(size)) for size in (11, 12)] == [False, True]
 
 
 def test_nested_states_keep_their_edges_at_every_level():
