@@ -22,7 +22,13 @@ def test_mermaid_nests_states_and_divides_regions():
     lines = [line.strip() for line in draw(sample("player.toml")).decode().splitlines()]
     opened = lines.index('state "playing" as playing {')
     assert lines[opened + 1 : opened + 8] == [
-        'state "sound" as sound {', "loud", "[*] --> loud", "muted", "}", "--", 'state "screen" as screen {',
+        'state "sound" as sound {',
+        "loud",
+        "[*] --> loud",
+        "muted",
+        "}",
+        "--",
+        'state "screen" as screen {',
     ]
     assert {'state "H#42; resume" as resume', "idle --> playing: play<br>sneak<br>into muted, dark"} <= set(lines)
 
@@ -49,7 +55,9 @@ def test_a_random_chart_is_drawn_with_each_row_and_no_complaint(seed, capfd):
 def test_a_path_marks_the_states_passed_on_the_way_and_each_region_that_is_current():
     history = [("Created", "cart"), ("place", "unpaid, picking"), ("pack", "unpaid, packed")]
     assert titles(draw(sample("order.toml"), "svg", history=history), "current") == {"unpaid", "packed"}
-    svg = draw(sample("order.toml"), "svg", history=[*history, ("renamed since", "gone"), history[-1], ("pay", "shipped")])
+    svg = draw(
+        sample("order.toml"), "svg", history=[*history, ("renamed since", "gone"), history[-1], ("pay", "shipped")]
+    )
     assert titles(svg, "taken") == {"cart->placed", "picking->packed", "unpaid->paid", "placed->shipped"}
     assert "paid" in titles(svg, "visited")
 

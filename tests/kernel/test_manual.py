@@ -30,6 +30,17 @@ def test_the_page_on_machines(cli, repo):
     assert cli("machine", "show", "release.toml", "--id", "v2", "--json").json["state"] == "candidate"
 
 
+def test_the_page_on_statecharts(repo):
+    run_python(*blocks("docs/statecharts.md", "python"))
+    assert blocks("docs/statecharts.md", "toml") == [order := (ROOT / "docs/charts/order.toml").read_text()]
+    Path("order.toml").write_text(order)
+    assert "pay -> shipped" in run_shell(*blocks("docs/statecharts.md", "sh"), repo)
+
+
+def test_the_page_on_adopting(repo):
+    assert run_python(*blocks("docs/adopting.md", "python")) == ""
+
+
 def test_the_page_on_diagrams(repo):
     run_shell("".join(blocks("docs/diagrams.md", "sh")), repo)
     assert elements(Path("history.svg").read_bytes(), "lifeline")

@@ -111,7 +111,7 @@ def test_an_active_virtualenv_comes_after_a_subfolders_and_before_the_roots(main
         ("NODE_PATH", "{main}/src:/opt/lib", "{here}/src:/opt/lib"),
         ("GOWORK", "{main}/go.work", None),
         ("UV_PROJECT_ENVIRONMENT", "{main}/.venv", None),
-        ("CARGO_TARGET_DIR", "{main}/../shared", "{here}/.statemachines/cargo"),
+        ("CARGO_TARGET_DIR", "{main}/../shared", "{here}/.statemachines/caches/cargo"),
     ],
 )
 def test_what_is_inherited_unless_the_check_sets_it(main, monkeypatch, name, value, expected):

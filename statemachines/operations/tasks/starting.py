@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections.abc import Iterator
 from itertools import count
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ from statemachines.operations.tasks.views import TaskView
 from statemachines.tasks.commands import stepping
 from statemachines.tasks.documents.requests import Request
 from statemachines.tasks.facts import Evidence, Facts
+from statemachines.tasks.machines.run import RUN
 from statemachines.tasks.model import Task
 from statemachines.tasks.task import checking, gates
 from statemachines.tasks.task.reserving import outside_source, write_paths_ship
@@ -41,6 +43,7 @@ class Wish(NamedTuple):
     parent: str | None
     checkout: str | os.PathLike[str] | None
     from_diff: bool = False
+    max_cost_usd: float | None = None
 
 
 def start(context: Context, id: str | None, wish: Wish, on_progress: Progress | None) -> TaskView:
@@ -58,6 +61,7 @@ def start(context: Context, id: str | None, wish: Wish, on_progress: Progress | 
         "schemaVersion": 1,
         "objective": objective,
         "mode": "implement",
+        **({"limits": {"maxCostUsd": wish.max_cost_usd}} if wish.max_cost_usd else {}),
         **({"readiness": "ready", "scope": "local", "target": "fix"} if wish.fast else {}),
         **(
             {"requiredChecks": required}
@@ -125,7 +129,15 @@ def _no_edits(task: Task) -> Reason:
 
 
 def _unused_id(context: Context, objective: str) -> str:
+    return next(id for id in ids_for(objective) if not is_taken(context, id))
+
+
+def is_taken(context: Context, id: str) -> bool:
+    """A run has its id before its task begins."""
+    return context.journal.find(TASK, id) is not None or context.journal.find(RUN, id) is not None
+
+
+def ids_for(objective: str) -> Iterator[str]:
     plain = unicodedata.normalize("NFKD", objective).encode("ascii", "ignore").decode().lower()
     stem = "-".join(re.findall("[a-z0-9]{1,12}", plain)[:4]) or "task"
-    candidates = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
-    return next(id for id in candidates if context.journal.find(TASK, id) is None)
+    return (stem if number == 1 else f"{stem}-{number}" for number in count(1))
