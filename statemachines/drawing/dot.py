@@ -13,7 +13,7 @@ from statemachines.drawing.topology import HISTORIES, Kind
 
 _FONT = "Helvetica,Arial,sans-serif"
 _MAIN, _PLAIN, _MUTED = TONES[Tone.MAIN], TONES[Tone.PLAIN], TONES[Tone.FAILURE]
-_MAX_STATES, _MAX_SPAN = 200, 1800
+_MAX_STATES, _MAX_NESTED, _MAX_SPAN = 200, 300, 1800
 """Larger charts go on a grid. A layered layout's time grows with the cube of how many states its arrows pass."""
 _PINNED = {"layout": "nop2", "splines": "line", "outputorder": "edgesfirst"}
 _COLUMN_LINES = 7
@@ -30,9 +30,10 @@ def state_diagram(chart: Chart) -> str:
     span = sum(abs(position[arrow.source] - position[arrow.dest]) for arrow in chart.arrows)
     direction = "LR" if chart.left_to_right else "TB"
     layout: Mapping[str, object]
-    if len(position) > _MAX_STATES or span > _MAX_SPAN:
+    is_nested = any(box.children for box in chart.top)
+    if len(position) > (_MAX_NESTED if is_nested else _MAX_STATES) or span > _MAX_SPAN:
         layout, lines = _PINNED, _Flat(chart, position, on_grid=True).lines()
-    elif any(box.children for box in chart.top):
+    elif is_nested:
         spacing = {"nodesep": 0.35, "ranksep": 0.4, "fontname": _FONT}
         layout = {"rankdir": direction, "compound": "true", "newrank": "true", **spacing}
         lines = _Nested(chart, position).lines()

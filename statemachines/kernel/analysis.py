@@ -39,7 +39,11 @@ class Graph:
     def reached(self) -> set[Any]:
         machine = self.machine
         first = charts.first_states(machine) if machine.nested else [machine.initial]
-        found = _distances(first, (way for way in self.ways if not way.assumed)).keys() & machine.states
+        ways = [
+            *(way for way in self.ways if not way.assumed),
+            *(charts.restorations(machine) if machine.nested else ()),
+        ]
+        found = _distances(first, ways).keys() & machine.states
         if machine.nested and (closed := charts.never_signalled(machine, found)) - self.closed:
             return Graph(machine, closed | self.closed).reached()
         return found
@@ -60,9 +64,7 @@ class Graph:
     def outcomes(self, state: Any, kind: type) -> Iterator[Outcome]:
         """Each way in which `state` may take an event of this `kind`."""
         if self.machine.nested:
-            yield from (
-                each for each in charts.outcomes(self.machine, state, kind) if self.closed.isdisjoint(each.rows)
-            )
+            yield from charts.outcomes(self.machine, state, kind, self.closed)
             return
         edges = self._edges.get((kind, state), [])
         for n, edge in enumerate(edges):

@@ -113,6 +113,8 @@ class Definition:
     renames: tuple[Rename, ...] = ()
 
     def problems(self) -> Iterator[tuple[str, str]]:
+        if self.initial is None and not self.is_chart:
+            yield "initial", "is required"
         tables = dict(_tables(self.states, "states"))
         known = {table.name for table in tables.values()}
         named = [("initial", state) for state in listed(self.initial)]

@@ -102,7 +102,8 @@ def _module(folder: str, path: Path) -> ModuleType:
     """By its dotted name, so that it can be part of a package; or else from its file, whatever that is called."""
     parts, file = path.relative_to(folder).parts, f"{path}.py"
     importable = not any("." in part for part in parts) and parts[0] not in sys.stdlib_module_names
-    if importable or not os.path.isfile(file):
+    namesake = getattr(sys.modules.get(".".join(parts)), "__file__", None)  # such as an older copy, in another folder
+    if (importable and os.path.realpath(namesake or file) == os.path.realpath(file)) or not os.path.isfile(file):
         return import_module(".".join(parts))
     spec: Any = util.spec_from_file_location(file.replace(".", "_"), file)
     sys.modules[spec.name] = module = util.module_from_spec(spec)

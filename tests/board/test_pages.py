@@ -9,6 +9,7 @@ from statemachines.operations import catalogue
 from statemachines.tasks.task.table import TASK
 from statemachines.workspace import jobs
 from tests.board.running import STATEMACHINES, Client, eventually
+from tests.charts.samples import FOLDER
 from tests.tasks.team import GOOD, HIGH, Team, python
 
 MARKUP = '<img src=x onerror="alert(1)">'
@@ -171,6 +172,16 @@ def test_a_machine_of_ones_own_is_drawn_as_far_as_it_is_known(team, board):
     with serving(team.root, port=0, machines=[catalogue.lifecycle(definition)]) as served:
         told = Client(served.url)
         assert states_drawn(told.request(told.get().links("/show")[0])) == ["draft", "staged", "shipped"]
+
+
+def test_a_chart_is_drawn_with_each_current_leaf(team):
+    chart = catalogue.lifecycle(str(FOLDER / "player.toml"))
+    team.project.machines.new(chart, "p")
+    for event in "power", "sneak", "power", "power":
+        team.project.machines.send(chart, "p", event)
+    for machines, current in ([chart], ["dark", "muted"]), ([], ["muted, dark (resume: muted, dark)"]):
+        with serving(team.root, port=0, machines=machines) as served:
+            assert sorted(states_drawn(Client(served.url).get("/show", machine="player", id="p"), "current")) == current
 
 
 def test_looking_records_nothing_even_of_a_check_that_has_ended(team, board):

@@ -32,7 +32,7 @@ def edited(name, *pairs):
 
 def written(*rows, states=("a", "b"), **more):
     rows = [{"trigger": "go", "source": "a", "dest": "b", **row} for row in rows]
-    Path("m.json").write_text(json.dumps({"name": "m", "states": states, "transitions": rows, **more}))
+    Path("m.json").write_text(json.dumps({"name": "m", "initial": "a", "states": states, "transitions": rows, **more}))
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
@@ -198,6 +198,16 @@ class TestDiff:
         ran = machine("diff order.toml", edited("order.toml", '"order"', '"purchase"'))
         assert (len(ran.json["instances"]), ran.json["lost"]) == (3, 1)
         assert machine("diff order.toml", edited("order.toml", '"cancelled"', '"dropped"')).exit_code == 0
+
+
+def test_two_modules_of_one_name_are_not_taken_for_each_other(machine, tmp_path):
+    for state in "ab":
+        (tmp_path / state).mkdir()
+        source = f"from statemachines import Lifecycle\nM = Lifecycle('m', dict, initial='{state}', transitions=[])"
+        (tmp_path / state / "deployed.py").write_text(source)
+    old, new = (f"{tmp_path / state}/deployed.py:M" for state in "ab")
+    machine("new --id i", old)
+    assert machine("diff", old, new).codes == ["unreadable-instance"]
 
 
 def test_a_route_goes_through_regions_and_completions_and_uses_what_history_remembers(machine):

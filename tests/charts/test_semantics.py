@@ -267,7 +267,9 @@ def test_machines_and_their_values_can_be_pickled():
 
 
 def test_a_flat_machine_loads_neither_the_engine_nor_transitions(tmp_path):
-    (tmp_path / "m.toml").write_text('name="m"\nstates=["a"]\ntransitions=[{trigger="go",source="a",dest="a"}]')
+    (tmp_path / "m.toml").write_text(
+        'name="m"\ninitial="a"\nstates=["a"]\ntransitions=[{trigger="go",source="a",dest="a"}]'
+    )
     code = """
 import sys
 from statemachines.cli.main import run

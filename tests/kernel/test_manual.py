@@ -32,7 +32,8 @@ def test_the_page_on_machines(cli, repo):
 
 def test_the_page_on_statecharts(repo):
     run_python(*blocks("docs/statecharts.md", "python"))
-    assert blocks("docs/statecharts.md", "toml") == [order := (ROOT / "docs/charts/order.toml").read_text()]
+    order = (ROOT / "docs/charts/order.toml").read_text()
+    assert blocks("docs/statecharts.md", "toml") == [order]
     Path("order.toml").write_text(order)
     assert "pay -> shipped" in run_shell(*blocks("docs/statecharts.md", "sh"), repo)
 

@@ -25,6 +25,16 @@ with Journal.open("app.db") as journal:
 ARTICLE.step(draft, Article(1))  # rejected
 on(Edit, Phase.DRAFT, Phase.DRAFT, guards=[long_enough])  # rejected
 on(Publish, Phase.DRAFT, Phase.DRAFT, apply=recount)  # rejected
+
+from statemachines import History, Parallel, State, Statechart, always, done
+
+chart = Statechart[str, Article, Edit]("chart", Article, final=["b"], states=[
+    "z", State("p", ["a", "b", Parallel("q", ["l", State("r", ["r1"])]), History("h", deep=True)]),
+], transitions=[on(Edit, "a", ["l", "r1"], apply=recount), always("l", "b"), done("p", "z")])
+leaves: tuple[str, ...] = chart.step(chart.start(Article(1)), Edit(2)).state.leaves
+Journal.open("app.db").list(chart, "p")
+chart.step(chart.start(Article(1)), Publish("desk"))  # rejected
+Journal.open("app.db").send(chart, "c", Publish("desk"))  # rejected
 """
 
 

@@ -170,7 +170,8 @@ BatchEvent: TypeAlias = Receive | Start | Ready | Accept | Lose | Recover | Supe
 HeldBatch: TypeAlias = Instance[BatchState, Batch]
 
 # fmt: off
-BATCH = Lifecycle[BatchState, Batch, BatchEvent]("batch", Batch, initial=NEW, final=[RESULT_ACCEPTED], transitions=[
+BATCH = Lifecycle[BatchState, Batch, BatchEvent](
+    "batch", Batch, initial=NEW, final=[RESULT_ACCEPTED], failures=[SUPERSEDED], transitions=[
     on(Receive,   NEW,                                RECEIVED_ZERO_WRITE, apply=bind),
     on(Start,     RECEIVED_ZERO_WRITE,                IN_PROGRESS,         apply=may_write),
     on(Ready,     [IN_PROGRESS, RECEIVED_ZERO_WRITE], RESULT_READY,        apply=fix_result),

@@ -45,10 +45,13 @@ def microstep(active: Collection[Node], memory: Memory, enabled: Iterable[Arrow]
 
 
 def domain(arrow: Arrow, memory: Memory) -> Node | None:
-    """The innermost state, not a parallel one, that holds both ends. All that is active inside it is left."""
-    if not (targets := [*_effective(arrow.targets, memory)]):
-        return None
-    return next(node for node in arrow.source.ancestors if not node.parallel and all(map(node.holds, targets)))
+    """All that is active inside it is left."""
+    return around(arrow.source, [*_effective(arrow.targets, memory)]) if arrow.targets else None
+
+
+def around(source: Node, targets: Sequence[Node]) -> Node:
+    """The innermost state, not a parallel one, that holds them all."""
+    return next(node for node in source.ancestors if not node.parallel and all(map(node.holds, targets)))
 
 
 def entry_set(targets: Iterable[Node], scope: Node, memory: Memory) -> set[Node]:

@@ -1,7 +1,6 @@
 """What a chart can do whatever its guards answer, found without building the product of its regions."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
@@ -26,23 +25,27 @@ class _Point(NamedTuple):
     queue: tuple[type, ...] = ()
 
 
-def outcomes(chart: Any, state: Any, kind: type) -> Iterator[Outcome]:
-    """Each place at which an event of this `kind` may come to rest, with the fewest automatic rows first."""
-    first = _Point(state, kind)
-    pending: deque[tuple[_Point, Answers, tuple[Move, ...]]] = deque([(first, (), ())])
-    seen = {first}
-    while pending:
-        point, earlier, moves = pending.popleft()
-        for answers, move in _choices(chart, point):
-            made = (*moves, move) if move else moves
-            if (after := _after(chart, point, move)) is None and made:
-                left, entered = ({s for m in made for s in getattr(m, side)} for side in ("left", "entered"))
-                rows = tuple(row for each in made for row in each.rows)
-                refused = tuple(row for row, passed in earlier + answers if not passed)
-                yield Outcome(point.at, rows, refused, frozenset(left), frozenset(entered))
-            elif after and after not in seen and not _overflows(chart, after):
-                seen.add(after)
-                pending.append((after, earlier + answers, made))
+def outcomes(chart: Any, state: Any, kind: type, closed: frozenset[int]) -> Iterator[Outcome]:
+    """Each place at which an event of this `kind` may come to rest. There may be very many, so none is sought early."""
+    seen = {first := _Point(state, kind)}
+    stack: list[tuple[_Point, Iterator[tuple[Answers, Move | None]], Answers, tuple[Move, ...]]]
+    stack = [(first, _choices(chart, first), (), ())]
+    while stack:
+        point, choices, earlier, moves = stack[-1]
+        if (choice := next(choices, None)) is None:
+            stack.pop()
+            continue
+        answers, move = earlier + choice[0], choice[1]
+        made = (*moves, move) if move else moves
+        if not made or not closed.isdisjoint(made[-1].rows):
+            continue
+        if (after := _after(chart, point, move)) is None:
+            left, entered = ({s for each in made for s in getattr(each, side)} for side in ("left", "entered"))
+            rows = tuple(row for each in made for row in each.rows)
+            yield Outcome(made[-1].to, rows, tuple(row for row, passed in answers if not passed), left, entered)
+        elif after not in seen and not _overflows(chart, after):
+            seen.add(after)
+            stack.append((after, _choices(chart, after), answers, made))
 
 
 def endless_loops(chart: Any) -> Iterator[Reason]:
@@ -80,15 +83,24 @@ def ways(chart: Any, live: Iterable[Edge[Any, Any]]) -> Iterator[Way]:
         cost = 0 if issubclass(edge.event, Automatic) else 1
         yield from (Way(source.state, arrow, cost) for source in _enablers(chart, edge.event, arrow.source))
         if scope := algorithm.domain(arrow, {}):
+            widest = algorithm.around(arrow.source, arrow.targets)  # whatever a history state remembers
             line = (arrow.source, *arrow.source.ancestors)
-            regions = (node for node, parent in pairwise(line) if parent.parallel and scope.holds(parent))
+            regions = (node for node, parent in pairwise(line) if parent.parallel and widest.holds(parent))
             yield from (Way(("leaving", region), arrow, cost, assumed=True) for region in regions)
             yield from _arrivals(arrow, scope)
 
 
 def first_states(chart: Any) -> list[Any]:
     root = chart.tree.root
-    return [node.state for node in (*algorithm.begin(root, root.initial).active, *_histories(root.initial))]
+    return [node.state for node in _with_histories(algorithm.begin(root, root.initial).active, root.initial)]
+
+
+def restorations(chart: Any) -> Iterator[Way]:
+    """A shallow history enters a child by default, even one that was only ever entered at some state inside it."""
+    for parent in (node.parent for node in chart.tree.nodes if node.history and not node.deep):
+        for child in parent.children:
+            entered = algorithm.entry_set(child.initial, child, {})
+            yield from (Way(child.state, node.state, 0) for node in _with_histories(entered, child.initial))
 
 
 def never_signalled(chart: Any, reached: Iterable[Any]) -> frozenset[int]:
@@ -126,10 +138,13 @@ def _finals(node: Node) -> Iterator[Node]:
 
 def _arrivals(arrow: Arrow, scope: Node) -> Iterator[Way]:
     entered = algorithm.entry_set(arrow.targets, scope, {})
-    histories = _histories([*arrow.targets, *(first for node in entered for first in node.initial)])
-    yield from (Way(arrow, node.state, 0) for node in (*entered, *histories))
-    for history in histories:
-        yield from (Way(arrow, node.state, 0, assumed=True) for node in _inside(history.parent))
+    for node in _with_histories(entered, arrow.targets):
+        yield Way(arrow, node.state, 0)
+        yield from (Way(arrow, each.state, 0, assumed=True) for each in (_inside(node.parent) if node.history else ()))
+
+
+def _with_histories(entered: Collection[Node], targets: Iterable[Node]) -> list[Node]:
+    return [*entered, *_histories([*targets, *(first for node in entered for first in node.initial)])]
 
 
 def _histories(nodes: Iterable[Node]) -> list[Node]:
@@ -152,7 +167,7 @@ def _choices(chart: Chart, point: _Point, answers: Answers = ()) -> Iterator[tup
 
 
 def _after(chart: Chart, point: _Point, move: Move | None) -> _Point | None:
-    if move:
+    if move and (point.queue or not move.settled):
         return _Point(move.to, Always, point.queue + _awaited(chart, move))
     return _Point(point.at, point.queue[0], point.queue[1:]) if point.queue else None
 
