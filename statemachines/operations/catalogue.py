@@ -22,7 +22,7 @@ else:
     globals().update(deferred("statemachines.kernel", "adopting definition foreign"))
 
 NAMES = ("task", "dispatch", "budget", "checkout", "batch", "delivery", "operation", "cycle")
-_HELPERS = ("task-job", "task-next", "task-session", "cer-thread", "cer-root")
+_HELPERS = ("task-job", "task-next", "task-run", "task-session", "cer-thread", "cer-root")
 _ADAPTERS = "statemachines."
 
 RESTING = {"batch": ["SUPERSEDED"]}

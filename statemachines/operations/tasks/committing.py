@@ -6,9 +6,10 @@ from attrs import evolve
 
 from statemachines.evidence import scope, tolerance
 from statemachines.evidence.authorship import Change
+from statemachines.evidence.checks import DEFAULT_TIMEOUT_MS
 from statemachines.evidence.comparison import name_of
 from statemachines.evidence.proof import Excused, Reviewer
-from statemachines.kernel.errors import Reason, require
+from statemachines.kernel.errors import Blank, Command, Reason, Refused, require
 from statemachines.operations.context import Context
 from statemachines.operations.declaration import Progress
 from statemachines.operations.proofs import committing
@@ -23,6 +24,7 @@ from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.machines.dispatch import DISPATCH
 from statemachines.tasks.model import Task, TaskState
 from statemachines.tasks.runs import CheckRun, Waiver
+from statemachines.tasks.task.recording import last_approval
 from statemachines.tasks.vocabulary import Kind
 
 
@@ -51,7 +53,20 @@ def commit(context: Context, id: str, message: str | None, on_progress: Progress
         (*changes.unignored(opened, change), *_the_users_own(opened, change)),
         lambda spec: evolve(spec, sandbox=confining.sandbox_of(opened)),
     )
-    return committing.commit(opened.workspace.snapshots, finished, message, on_progress)
+    try:
+        return committing.commit(opened.workspace.snapshots, finished, message, on_progress)
+    except Refused as refusal:
+        raise Refused(*(_with_its_command(task, reason) for reason in refusal.reasons)) from None
+
+
+def _with_its_command(task: Task, reason: Reason) -> Reason:
+    paths = (f"--write={path}" for path in task.write_paths)
+    review_again = Command.of("task", "start", "--from-diff", *paths, "--", task.contract.intake.objective)
+    commands = dict.fromkeys(("hook-changed-content", "head-conflicts", "content-gone"), review_again)
+    commands["message-rejected"] = advice.task_command(task.id, "commit", "--message", Blank("TEXT"))
+    if reason.code not in commands:
+        return reason
+    return Reason.mended_by(reason.code, reason.message, f"{reason.fix}:", commands[reason.code])
 
 
 def _has_a_reviewed_change(state: TaskState, task: Task) -> Iterator[Reason]:
@@ -66,6 +81,8 @@ def _has_a_reviewed_change(state: TaskState, task: Task) -> Iterator[Reason]:
 def _check(task: Task, run: CheckRun, tolerated: tuple[Excused, ...]) -> Check:
     job, trial = run.job, run.trial
     settings = evolve(task.contract.settings_of(job.check), command=job.command)
+    if job.timeout_ms > (settings.timeout_ms or DEFAULT_TIMEOUT_MS):
+        settings = evolve(settings, timeout_ms=job.timeout_ms)
     may_fail = {each.test for each in tolerated if each.check == job.check}
     return Check(job.check, settings, trial.passes if trial and trial.results else None, may_fail)
 
@@ -88,9 +105,17 @@ def _tolerated(opened: OpenedTask, run: CheckRun) -> Iterator[Excused]:
 
 
 def _reviewers(opened: OpenedTask) -> Iterator[Reviewer]:
-    if review := opened.task.review:
-        dispatch = opened.reader.get(DISPATCH, review.dispatch).data
-        yield Reviewer(dispatch.agent, dispatch.agent_id, dispatch.usage.model, len(opened.task.flags) or None)
+    """A review that follows an approval is of the difference, so it rests on that approval."""
+    task, subject = opened.task, opened.task.work and opened.task.work.subject
+    dispatches = {attempt.id: opened.reader.get(DISPATCH, attempt.id).data for attempt in task.attempts}
+    approval, flags = task.review and task.attempt(task.review.dispatch), len(task.flags) or None
+    while approval:
+        by, earlier = dispatches[approval.id], approval.subject != subject or None
+        yield Reviewer(by.agent, by.agent_id, by.usage.model, flags, earlier)
+        approval, flags = last_approval(task, [*dispatches.values()][: [*dispatches].index(by.id)]), None
+    yield from (Reviewer("external", each.actor) for each in task.current_receipts(subject or "") if each.passes)
+    if task.acceptance and task.acceptance.subject == subject:
+        yield Reviewer("product-owner")
 
 
 def _remarks(task: Task) -> Iterator[Remark]:
@@ -101,8 +126,12 @@ def _remarks(task: Task) -> Iterator[Remark]:
 
 
 def _the_users_own(opened: OpenedTask, change: Change) -> Iterator[str]:
-    """Files outside the task's paths that changed while none of its writers ran, such as a note saved in a review."""
+    """Files outside the task's paths that changed while none of its writers ran, such as a note saved in a review,
+    or that the user was already editing when it began.
+    """
     task = opened.task
     writers = [opened.reader.get(DISPATCH, each.id).data for each in task.attempts if each.kind is Kind.IMPLEMENTATION]
-    owned = [*task.write_paths, *(path for writer in writers for path in (*writer.write_paths, *writer.stray_paths))]
+    in_progress = opened.changed(task.outset.committed, task.baseline) if task.outset else ()
+    strays = {path for writer in writers for path in writer.stray_paths}.difference(in_progress)
+    owned = [*task.write_paths, *(path for writer in writers for path in writer.write_paths), *strays]
     yield from scope.outside(owned, changes.files_in(opened, change), opened.ignores_case)
