@@ -4,13 +4,13 @@ The library still judges each condition, by its own rules, but on a stand-in for
 instance's data. So the user's model is never touched, and a step stays a pure function.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, MutableMapping, MutableSequence, MutableSet, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from functools import partial
 from inspect import getclosurevars, iscoroutinefunction, ismethod
 from types import MethodType, SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from attrs import frozen
 from transitions.core import Condition, EventData, Machine
@@ -29,6 +29,7 @@ else:
     charts = Deferred("statemachines.kernel.charts.adopting")
 
 _BEFORE, _AFTER = "before_state_change", "after_state_change"
+_CONTAINERS = (MutableMapping, MutableSequence, MutableSet)
 _UNPLACED = ("prepare_event", "finalize_event", "on_exception", "on_final")
 
 
@@ -48,9 +49,10 @@ def adopt(
     states, rows = foreign.states_of(machine), foreign.rows_of(machine)
     name = name or foreign.name_of_machine(machine)
     model, is_nested = _Model(machine), any(state.parent for state in states)
-    kept, dropped = {*map(name_of, pure)}, {*map(name_of, leave_out)}
-    problems = [*_callback_problems(machine, states, rows, () if is_nested else kept, dropped)]
-    problems += model.problems([*(c.func for row in rows for c in row.own.conditions), *pure])
+    callbacks = [each for each in _callbacks(machine, states, rows) if not _is_among(each.function, leave_out)]
+    problems = [*_callback_problems(callbacks, pure, is_nested), *_feature_problems(machine)]
+    conditions = [condition.func for row in rows for condition in row.own.conditions]
+    problems += model.problems(conditions, [each.function for each in callbacks if _is_among(each.function, pure)])
     problems += charts.problems(states, rows, foreign.initial_of(machine)) if is_nested else ()
     if problems:
         raise DefinitionError(*(_unadoptable(name, *problem) for problem in dict.fromkeys(problems)))
@@ -61,7 +63,7 @@ def adopt(
     def table_row(row: ForeignRow) -> Any:
         source = None if is_nested else getattr(by_name.get(row.source), "value", None)
         guards = [_Asked(model, source, each.func, each.target) for each in row.own.conditions]
-        calls = tuple(call for call in _in_order(machine, by_name, row) if name_of(call[1]) in kept)
+        calls = tuple(call for call in _in_order(machine, by_name, row) if not _is_among(call[1], leave_out))
         return on(
             events[row.trigger], row.source, row.dest, guards=guards, apply=_Called(model, calls) if calls else None
         )
@@ -91,6 +93,7 @@ class _Model:
         self._queries = {k: v for k, v in given.items() if isinstance(v, partial) and v.func == machine.is_state}
         self._plain = deepcopy({k: v for k, v in given.items() if k not in libraries and _is_plain(v)})
         self._shared = {k: v for k, v in given.items() if k not in self._plain and not isinstance(v, partial)}
+        self._unstorable = [k for k, v in self._shared.items() if k not in libraries and isinstance(v, _CONTAINERS)]
 
     def stand_in(self, data: dict[str, Any]) -> Any:
         model = object.__new__(self._class) if self._originals else SimpleNamespace()
@@ -115,10 +118,15 @@ class _Model:
         is_models = ismethod(function) and any(function.__self__ is each for each in self._originals)
         return MethodType(function.__func__, model) if is_models else function
 
-    def problems(self, functions: Sequence[Any]) -> Iterator[tuple[str, str]]:
+    def problems(self, conditions: Sequence[Any], reducers: Sequence[Any]) -> Iterator[tuple[str, str]]:
+        for key in self._unstorable if reducers else ():
+            yield (
+                f"a callback could change {key} in place, and JSON cannot hold it",
+                "make it a list or dict of plain values",
+            )
         if len({*map(type, self._originals)}) > 1:
             yield "it has models of several classes", "adopt one machine for each class"
-        for function in functions:
+        for function in (*conditions, *reducers):
             found = getattr(self._class, function, None) if isinstance(function, str) else function
             if iscoroutinefunction(found):
                 yield f"{name_of(function)} is a coroutine", "make it a plain function, and send what it awaits as data"
@@ -171,19 +179,40 @@ def _in_order(machine: Any, states: dict[str, Any], row: ForeignRow) -> Iterator
         yield from ((dest.value, each) for each in (*entering, *row.own.after, *getattr(machine, _AFTER)))
 
 
-def _callback_problems(
-    machine: Any, states: Sequence[ForeignState], rows: Sequence[ForeignRow], kept: Collection[str], dropped: set[str]
-) -> Iterator[tuple[str, str]]:
+class _Callback(NamedTuple):
+    function: Any
+    moment: str
+    owner: str
+
+
+def _callbacks(machine: Any, states: Sequence[ForeignState], rows: Sequence[ForeignRow]) -> Iterator[_Callback]:
     places: list[tuple[object, str, Sequence[str]]] = [(machine, "the machine", (_BEFORE, _AFTER, *_UNPLACED))]
     places += [(state.own, state.name, ("on_enter", "on_exit", "on_final", "on_timeout")) for state in states]
     places += [(row.own, row.trigger, foreign.CALLBACKS) for row in rows]
-    is_nested = any(state.parent for state in states)
-    for owner, where, moments in places:
-        for moment, name in ((m, name_of(each)) for m in moments for each in getattr(owner, m, None) or ()):
-            can_run = not is_nested and moment not in (*_UNPLACED, "prepare", "on_timeout")
-            if name not in dropped and not (can_run and name in kept):
-                fix = "name it in pure= if it only changes the model, or else in" if can_run else "name it in"
-                yield f"{name} is a callback ({moment} of {where})", f"call statemachines.adopt, and {fix} leave_out="
+    for holder, owner, moments in places:
+        yield from (
+            _Callback(each, moment, owner) for moment in moments for each in getattr(holder, moment, None) or ()
+        )
+
+
+def _is_among(function: object, named: Collection[object]) -> bool:
+    return function in named or name_of(function) in named
+
+
+def _callback_problems(
+    callbacks: Sequence[_Callback], pure: Collection[object], is_nested: bool
+) -> Iterator[tuple[str, str]]:
+    for function, moment, owner in callbacks:
+        can_run = not is_nested and moment not in (*_UNPLACED, "prepare", "on_timeout")
+        if not (can_run and _is_among(function, pure)):
+            lists = "pure= if it only changes the model, or else in leave_out=" if can_run else "leave_out="
+            yield (
+                f"{name_of(function)} is a callback ({moment} of {owner})",
+                f"call statemachines.adopt, and name it in {lists}",
+            )
+
+
+def _feature_problems(machine: Any) -> Iterator[tuple[str, str]]:
     for kind in machine.state_cls.__mro__:
         if kind.__module__ == "transitions.extensions.states" and kind.__name__ in ("Error", "Volatile", "Retry"):
             yield f"its states have the {kind.__name__} feature", "take it off, and write rows in its place"

@@ -89,6 +89,7 @@ def test_all_that_cannot_be_adopted_is_named_at_once():
 
     machine = kettle(prepare_event="fill")
     model = machine.model
+    model.seen = set()
     machine.add_transition("tip", "hot", "cold", conditions=[lambda: model.litres > 0, ask_the_bank])
     with pytest.raises(DefinitionError) as raised:
         adopt(machine, pure=["fill"])
@@ -97,6 +98,7 @@ def test_all_that_cannot_be_adopted_is_named_at_once():
         "fill is a callback (prepare_event of the machine)",
         "on_enter_hot is a callback (on_enter of hot)",
         "whistle is a callback (after of boil)",
+        "a callback could change seen in place, and JSON cannot hold it",
         "<lambda> reads the live model, not the instance",
         "ask_the_bank is a coroutine",
     ]
