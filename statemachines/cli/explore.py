@@ -1,4 +1,4 @@
-"""`statemachines explore`: the protocols' promises, checked in every reachable state."""
+"""`statemachines explore`: the promises of a protocol or a machine, checked in every reachable state."""
 
 import sys
 from importlib import import_module
@@ -8,18 +8,33 @@ from typing import Any
 import click
 from attrs import evolve
 
+from statemachines.cli import completion
+from statemachines.cli.deriving import read_json
 from statemachines.cli.diagram import OUT, save
 from statemachines.cli.output import Command, show, show_unmet
 from statemachines.drawing.diagram import Format, draw_violation
 from statemachines.kernel import documents
-from statemachines.kernel.errors import Reason
+from statemachines.kernel.errors import InvalidInput, Reason
 from statemachines.kernel.explorer import MAX_STATES, Exploration, Scenario, Violation
 from statemachines.kernel.promises import sentence
+from statemachines.operations import exploring
 from statemachines.operations.declaration import Caller
+
+_PROTOCOLS, _MACHINE_STATES = ("tasks", "cer"), 50_000
 
 
 @click.command(cls=Command, caller=Caller.READER)
-@click.argument("protocol", type=click.Choice(["tasks", "cer"]))
+@click.argument("reference", metavar="tasks|cer|MACHINE", shell_complete=completion.machines)
+@click.option("--never", multiple=True, metavar="A,B", help="Promise that these states are never active together.")
+@click.option(
+    "--reachable",
+    multiple=True,
+    metavar="STATE",
+    shell_complete=completion.states,
+    help="Promise that this state always stays within reach.",
+)
+@click.option("--data", metavar="JSON", callback=read_json, help="The instance's first data, or a file that holds it.")
+@click.option("--event", "events", multiple=True, metavar="NAME=JSON", help="Also send this event, with this data.")
 @click.option(
     "--bound",
     type=click.IntRange(1, 9),
@@ -29,19 +44,26 @@ from statemachines.operations.declaration import Caller
 @click.option(
     "--max-states",
     type=click.IntRange(1),
-    default=MAX_STATES,
-    show_default=True,
+    show_default=f"{MAX_STATES:,}, or {_MACHINE_STATES:,} for a machine",
     help="Stop a scenario here, and say so.",
 )
 @click.option("--out", type=OUT, help="Draw the first violation's trace in this .mmd, .dot, .svg or .png file.")
-def explore(protocol: str, bound: int, max_states: int, out: Path | None) -> None:
-    """Check a protocol's promises in every reachable state.
+def explore(reference: str, bound: int, max_states: int | None, out: Path | None, **asked: Any) -> None:
+    """Check the promises of a protocol, or of a machine of your own, in every reachable state.
 
-    It runs the real commands in every order, with lost, repeated and reordered messages, crashes and edits.
+    For a protocol it runs the real commands in every order, with lost, repeated and reordered messages, crashes and
+    edits. To a MACHINE it sends every event in every order, with data on both sides of each assertion.
     A broken promise exits 1 with the shortest trace that breaks it.
     """
     format = Format.of(out)
-    scenarios: list[Scenario[Any]] = import_module(f"statemachines.{protocol}.exploration.scenarios").scenarios(bound)
+    scenarios: list[Scenario[Any]]
+    if reference not in _PROTOCOLS:
+        scenarios, max_states = [exploring.scenario(reference, **asked)], max_states or _MACHINE_STATES
+    elif any(asked.values()):
+        raise InvalidInput.of(f"{reference}: has promises and events of its own", fix="leave those options out")
+    else:
+        scenarios = import_module(f"statemachines.{reference}.exploration.scenarios").scenarios(bound)
+        max_states = max_states or MAX_STATES
     runs = [(s, _run(s, f"{n}/{len(scenarios)} {s.name}", max_states)) for n, s in enumerate(scenarios, 1)]
     violations = [violation for _, run in runs for violation in run.violations]
     untaken = _untaken([run for _, run in runs])
@@ -95,11 +117,11 @@ def _promises(scenarios: list[Scenario[Any]]) -> str:
     goals = [goal for scenario in scenarios for goal in scenario.goals]
     lines = []
     for heading, promises in {"Always true:": always, "Always within reach:": goals}.items():
-        lines += [heading, *dict.fromkeys(f"  {sentence(promise)}" for promise in promises)]
-    return "\n".join(lines)
+        lines += [heading, *dict.fromkeys(f"  {sentence(promise)}" for promise in promises)] if promises else []
+    return "\n".join(lines) or "Nothing is promised, except that no rule raises an exception."
 
 
 def _broken(violation: Violation) -> Reason:
-    """Each promise of a protocol holds in every state that the explorer reaches."""
+    """Each promise of a protocol or a machine holds in every state that the explorer reaches."""
     fix = "follow the trace, or draw it with --out trace.svg"
     return Reason("promise-broken", f"{violation.rule}: {violation.message}", fix)

@@ -1,6 +1,6 @@
 """The rows of a machine's table."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from enum import Enum
 from types import GeneratorType
 from typing import Any, Final, Generic, Literal, NamedTuple, TypeAlias, TypeVar
@@ -12,14 +12,31 @@ D = TypeVar("D")
 E = TypeVar("E")
 
 ANY: Final = "*"
-"""As a source: every state that is not final."""
+"""As a source: every state that is not final. In a chart, every outermost one."""
 
 SAME: Final = "="
 """As a destination: the source itself."""
 
+DONE: Final = "done.state."
+"""With a state's name after it, the event by which a chart learns that the state is complete."""
+
 Verdict: TypeAlias = Reason | Iterable[Reason] | None
 Guard: TypeAlias = Callable[[D, E], Verdict]
 Reducer: TypeAlias = Callable[[D, E], D]
+
+
+class Automatic:
+    """The event of a chart's row that nobody sends."""
+
+
+class Several:
+    """A chart's state, in which several are active."""
+
+    __slots__ = ()
+    leaves: tuple[Any, ...]
+
+    def __contains__(self, state: object) -> bool:
+        raise NotImplementedError
 
 
 class Transition(NamedTuple, Generic[S, D]):
@@ -27,7 +44,7 @@ class Transition(NamedTuple, Generic[S, D]):
 
     event: type
     sources: tuple[S | Literal["*"], ...]
-    dest: S | Literal["="] | None
+    dest: S | tuple[S, ...] | Literal["="] | None
     guards: tuple[Guard[D, Any], ...]
     apply: Reducer[D, Any] | None
 
@@ -45,10 +62,31 @@ class Edge(NamedTuple, Generic[S, D]):
     """Its position in the table."""
 
 
+class Way(NamedTuple):
+    """A line in the graph of where a machine can go."""
+
+    source: Hashable
+    dest: Hashable
+    cost: int
+    """In events from outside."""
+    assumed: bool = False
+    """It is open only if the instance is, or has been, in some other state too."""
+
+
+class Outcome(NamedTuple):
+    """What an event does if the guards of `rows` pass, and those of the rows in `unless` do not."""
+
+    state: Any
+    rows: tuple[int, ...]
+    unless: tuple[int, ...]
+    left: Collection[Any]
+    entered: Collection[Any]
+
+
 def on(
     event: type[E],
     source: S | Sequence[S] | Literal["*"],
-    dest: S | Literal["="] | None,
+    dest: S | Sequence[S] | Literal["="] | None,
     *,
     guards: Sequence[Guard[D, E]] = (),
     apply: Reducer[D, E] | None = None,
@@ -56,9 +94,17 @@ def on(
     """Declare that `event` moves `source` to `dest` when no guard objects, with `apply` giving the new data.
 
     A `dest` of None is an internal transition. Rows for one event and state are tried in the order written.
+    In a chart, `dest` may list one state for each region.
     """
-    sources: Any = source if isinstance(source, list | tuple | set | frozenset) else [source]
-    return Transition(event, tuple(sources), dest, tuple(guards), apply)
+    target: Any = tuple(dest) if isinstance(dest, list | tuple) else dest
+    return Transition(event, listed(source), target, tuple(guards), apply)
+
+
+def listed(states: object) -> tuple[Any, ...]:
+    """None, one state or several, as a tuple."""
+    if isinstance(states, list | tuple | set | frozenset):
+        return tuple(states)
+    return () if states is None else (states,)
 
 
 def only_if(holds: object) -> Reason | None:
@@ -72,6 +118,13 @@ def only_if(holds: object) -> Reason | None:
 def state_name(state: object) -> str:
     """The name under which a state is stored and drawn."""
     return state.name if isinstance(state, Enum) else str(state)
+
+
+def name_of(function: object) -> str:
+    """The name under which a guard or reducer is shown."""
+    if isinstance(function, str):
+        return function
+    return getattr(getattr(function, "func", function), "__name__", type(function).__name__)  # never an address
 
 
 def reasons_in(verdict: Verdict, guard: object) -> tuple[Reason, ...]:
