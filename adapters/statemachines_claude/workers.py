@@ -46,6 +46,7 @@ class Workers:
         return PASS
 
     def _launch(self) -> Answer:
+        """A dispatch whose launch was refused is not launched again."""
         flight = self._tagged()
         if flight.state is CLAIMED and self._fail_if_refused(flight):
             way = ("get a new launch from:", advice.advance(flight.dispatch.task))
