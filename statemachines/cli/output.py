@@ -14,7 +14,7 @@ from statemachines.kernel import codec, documents
 from statemachines.kernel.crashes import crashed
 from statemachines.kernel.errors import Failure, InvalidInput, Reason, as_failure
 from statemachines.operations import clients
-from statemachines.operations.declaration import Caller, Progress
+from statemachines.operations.declaration import Caller, Progress, refuse_placeholder
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 SECONDS_BETWEEN_LINES = 10
@@ -49,6 +49,8 @@ class Command(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         if self._caller is Caller.PERSON or self._for_a_person in [*ctx.params.items()]:
             clients.require_a_person(ctx.command_path.partition(" ")[2])
+        for option in (param for param in self.params if isinstance(param, click.Option) and param.metavar):
+            refuse_placeholder(option.opts[0], option.metavar or "", ctx.params.get(option.name or ""))
         return super().invoke(ctx)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

@@ -221,14 +221,16 @@ def _checked(parameter: Parameter, value: Any) -> Any:
         return parameter.default
     is_many = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
     plain = [_text(each) for each in value] if is_many else _text(value)
-    _refuse_placeholders(parameter, plain if isinstance(plain, list) else [plain])
+    refuse_placeholder(
+        documents.camel(parameter.name), parameter.arg.metavar, plain, is_positional=form is Form.POSITIONAL
+    )
     return documents.load(parameter.takes, plain, documents.camel(parameter.name))
 
 
-def _refuse_placeholders(parameter: Parameter, values: list[object]) -> None:
+def refuse_placeholder(name: str, metavar: str, given: object, *, is_positional: bool = False) -> None:
     """The word that stands for a value in help and in printed commands is never meant as one, bare or in brackets."""
-    placeholder, name = re.search("[A-Z]{2,}", parameter.arg.metavar), documents.camel(parameter.name)
-    for value in values[:1] if parameter.arg.form is Form.POSITIONAL else values:
+    placeholder, values = re.search("[A-Z]{2,}", metavar), given if isinstance(given, list | tuple) else [given]
+    for value in map(_text, values[:1] if is_positional else values):
         if placeholder and isinstance(value, str) and value.strip("<>[]{} ").removesuffix("...") == placeholder[0]:
             raise InvalidInput.of(f"{name}: {value} is a placeholder; put what you mean in its place")
 

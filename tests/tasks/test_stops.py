@@ -244,6 +244,8 @@ def test_acceptance_closes_the_task_only_if_nothing_else_is_open(team, is_edited
         "task start OBJECTIVE --write docs",
         "task verify --id t --name unit -- COMMAND",
         "checks add unit -- COMMAND",
+        "journal export --out FILE",
+        "codex decide --answer TEXT",
         "batch lose --thread e --batch b --reason TEXT",
     ],
 )
