@@ -138,7 +138,7 @@ def test_checks_are_added_listed_run_and_removed(shop, cli):
     assert (ran.exit_code, ran.codes, ran.json["checks"][0]["tests"]) == (
         1,
         ["check-failed"],
-        {"passed": 1, "failed": 1, "skipped": 0},
+        {"passed": 1, "failed": 1, "skipped": 0, "unloaded": 0},
     )
     shop.start()
     assert shop.runs == 1
