@@ -1,5 +1,6 @@
 """`statemachines explore`: the promises of a protocol or a machine, checked in every reachable state."""
 
+import json
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -13,7 +14,7 @@ from statemachines.cli.deriving import read_json
 from statemachines.cli.diagram import OUT, save
 from statemachines.cli.output import Command, show, show_unmet
 from statemachines.drawing.diagram import Format, draw_violation
-from statemachines.kernel import documents
+from statemachines.kernel import documents, errors
 from statemachines.kernel.errors import InvalidInput, Reason
 from statemachines.kernel.explorer import MAX_STATES, Exploration, Scenario, Violation
 from statemachines.kernel.promises import sentence
@@ -45,7 +46,7 @@ _PROTOCOLS, _MACHINE_STATES = ("tasks", "cer"), 50_000
     "--max-states",
     type=click.IntRange(1),
     show_default=f"{MAX_STATES:,}, or {_MACHINE_STATES:,} for a machine",
-    help="Stop a scenario here, and say so.",
+    help="Stop a scenario here, and say so. For a machine, that exits 1.",
 )
 @click.option("--out", type=OUT, help="Draw the first violation's trace in this .mmd, .dot, .svg or .png file.")
 def explore(reference: str, bound: int, max_states: int | None, out: Path | None, **asked: Any) -> None:
@@ -82,7 +83,10 @@ def explore(reference: str, bound: int, max_states: int | None, out: Path | None
     if rows := [f"  {machine} {row}" for machine, left in untaken.items() for row in left]:
         paragraphs.append("\n".join(["No scenario took these rows, so nothing is proved about them:", *rows]))
     verdict = "no violation" if result["complete"] else "no violation so far, but --max-states cut the search short"
-    show(result, "\n\n".join([*paragraphs, f"{result['states']:,} states in all: {verdict}"]))
+    text = "\n\n".join([*paragraphs, f"{result['states']:,} states in all: {verdict}"])
+    if not result["complete"] and reference not in _PROTOCOLS:
+        show_unmet(result, text, [_unfinished(reference, max_states, asked)])
+    show(result, text)
 
 
 def _run(scenario: Scenario[Any], title: str, max_states: int) -> Exploration:
@@ -119,6 +123,19 @@ def _promises(scenarios: list[Scenario[Any]]) -> str:
     for heading, promises in {"Always true:": always, "Always within reach:": goals}.items():
         lines += [heading, *dict.fromkeys(f"  {sentence(promise)}" for promise in promises)] if promises else []
     return "\n".join(lines) or "Nothing is promised, except that no rule raises an exception."
+
+
+def _unfinished(reference: str, max_states: int, asked: dict[str, Any]) -> Reason:
+    """The explorer visits every state that a machine of your own can reach."""
+    given = {"--never": asked["never"], "--reachable": asked["reachable"], "--event": asked["events"]}
+    given["--data"] = () if asked["data"] is None else [json.dumps(asked["data"], default=float)]
+    words = [word for option, values in given.items() for value in values for word in (option, value)]
+    return Reason.mended_by(
+        "proof-unfinished",
+        f"the search stopped at {max_states:,} states, so nothing is proved",
+        "if the data can grow without end, bound it with a guard; otherwise search further:",
+        errors.Command.of("explore", reference, *words, "--max-states", 10 * max_states),
+    )
 
 
 def _broken(violation: Violation) -> Reason:

@@ -7,9 +7,12 @@ instance's data. So the user's model is never touched, and a step stays a pure f
 from collections.abc import Collection, Iterator, MutableMapping, MutableSequence, MutableSet, Sequence
 from contextlib import suppress
 from copy import deepcopy
+from enum import Enum
 from functools import partial
-from inspect import getclosurevars, iscoroutinefunction, ismethod
-from types import MethodType, SimpleNamespace
+from inspect import getclosurevars, getfile, iscoroutinefunction, isfunction, ismethod
+from os import sep
+from pathlib import Path
+from types import CodeType, MethodType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from attrs import frozen
@@ -29,6 +32,8 @@ else:
     charts = Deferred("statemachines.kernel.charts.adopting")
 
 _BEFORE, _AFTER = "before_state_change", "after_state_change"
+_LIBRARY = str(Path(getfile(Machine)).parent) + sep
+_STEPS = ("enter", "exit", "execute", "trigger", "_change_state", "_eval_conditions", "_trigger", "_process")
 _CONTAINERS = (MutableMapping, MutableSequence, MutableSet)
 _UNPLACED = ("prepare_event", "finalize_event", "on_exception", "on_final")
 
@@ -54,6 +59,10 @@ def adopt(
     conditions = [condition.func for row in rows for condition in row.own.conditions]
     problems += model.problems(conditions, [each.function for each in callbacks if _is_among(each.function, pure)])
     problems += charts.problems(states, rows, foreign.initial_of(machine)) if is_nested else ()
+    exact = charts.exact_states(states) if is_nested else {state.name: state.own.value for state in states}
+    for row in (row for row in rows if row.source not in exact):
+        problems += model.state_problems([each.func for each in row.own.conditions], row.source)
+    problems += _subclass_problems(machine, states, rows)
     if problems:
         raise DefinitionError(*(_unadoptable(name, *problem) for problem in dict.fromkeys(problems)))
 
@@ -61,8 +70,7 @@ def adopt(
     events = {trigger: trigger_type(trigger) for trigger in {row.trigger for row in rows}}
 
     def table_row(row: ForeignRow) -> Any:
-        source = None if is_nested else getattr(by_name.get(row.source), "value", None)
-        guards = [_Asked(model, source, each.func, each.target) for each in row.own.conditions]
+        guards = [_Asked(model, exact.get(row.source), each.func, each.target) for each in row.own.conditions]
         calls = tuple(call for call in _in_order(machine, by_name, row) if not _is_among(call[1], leave_out))
         return on(
             events[row.trigger], row.source, row.dest, guards=guards, apply=_Called(model, calls) if calls else None
@@ -94,6 +102,8 @@ class _Model:
         self._plain = deepcopy({k: v for k, v in given.items() if k not in libraries and _is_plain(v)})
         self._shared = {k: v for k, v in given.items() if k not in self._plain and not isinstance(v, partial)}
         self._unstorable = [k for k, v in self._shared.items() if k not in libraries and isinstance(v, _CONTAINERS)]
+        self._objects = {k for k, v in self._shared.items() if k not in libraries and _is_changeable(v)}
+        self._triggers = {k for k, v in given.items() if isinstance(v, partial)} - self._queries.keys()
 
     def stand_in(self, data: dict[str, Any]) -> Any:
         model = object.__new__(self._class) if self._originals else SimpleNamespace()
@@ -132,6 +142,32 @@ class _Model:
                 yield f"{name_of(function)} is a coroutine", "make it a plain function, and send what it awaits as data"
             if any(held is live for held in _held_by(found) for live in (self._machine, *self._originals)):
                 yield f"{name_of(function)} reads the live model, not the instance", "make it a method of the model"
+            for name in sorted(self._names_in(function) & self._triggers):
+                yield f"{name_of(function)} calls the machine's own {name}", "send that event yourself, or add a row"
+        for function in reducers:
+            for name in sorted(self._names_in(function) & self._objects):
+                fact = f"{name_of(function)} could change {name} in place, and JSON cannot hold it"
+                yield fact, "make it a list or dict of plain values"
+
+    def state_problems(self, conditions: Sequence[Any], source: str) -> Iterator[tuple[str, str]]:
+        for function in conditions:
+            if self._names_in(function) & {self._machine.model_attribute, *self._queries}:
+                fact = f"{name_of(function)} asks for the model's state, which a row from {source} does not tell"
+                yield fact, "give the row a narrower source, in place of that condition"
+
+    def _names_in(self, function: Any) -> set[str]:
+        """The attributes that it is seen to use, also by way of the model's other methods."""
+        found: set[str] = set()
+        pending = [function]
+        while pending:
+            each = pending.pop()
+            if isinstance(each, str):
+                pending += [] if each in found else [getattr(self._class, each, None)]
+                found.add(each)
+            code = getattr(getattr(each, "fget", each), "__code__", each)
+            if isinstance(code, CodeType) and not code.co_filename.startswith(_LIBRARY):
+                pending += [*code.co_names, *(inner for inner in code.co_consts if isinstance(inner, CodeType))]
+        return found
 
 
 @frozen
@@ -216,6 +252,20 @@ def _feature_problems(machine: Any) -> Iterator[tuple[str, str]]:
     for kind in machine.state_cls.__mro__:
         if kind.__module__ == "transitions.extensions.states" and kind.__name__ in ("Error", "Volatile", "Retry"):
             yield f"its states have the {kind.__name__} feature", "take it off, and write rows in its place"
+
+
+def _subclass_problems(
+    machine: Any, states: Sequence[ForeignState], rows: Sequence[ForeignRow]
+) -> Iterator[tuple[str, str]]:
+    for part in (*(each.own for each in states), *(each.own for each in rows), *machine.events.values()):
+        for kind in (kind for kind in type(part).__mro__ if kind.__module__.partition(".")[0] != "transitions"):
+            for step in (step for step in _STEPS if step in vars(kind)):
+                yield f"{kind.__name__}.{step} replaces a step of the library's", "make it a condition or a callback"
+
+
+def _is_changeable(value: object) -> bool:
+    is_frozen = isinstance(value, Enum) or isfunction(type(value).__setattr__)
+    return hasattr(value, "__dict__") and not (callable(value) or is_frozen)
 
 
 def _held_by(function: Any) -> Iterator[object]:

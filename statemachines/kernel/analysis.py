@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from statemachines.deferring import Deferred
+from statemachines.kernel.clauses import are_implied
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.table import ANY, Edge, Outcome, Way, state_name
@@ -118,7 +119,7 @@ def _live_edges(machine: Lifecycle[Any, Any, Any], closed: frozenset[int]) -> tu
         hidden, is_taken = [], False
         for edge in edges:
             rivals = earlier[edge.event, edge.source]
-            if rival := next((rival for rival in rivals if _implied(rival.guards, by=edge.guards)), None):
+            if rival := next((rival for rival in rivals if are_implied(rival.guards, by=edge.guards)), None):
                 hidden.append(_shadowed(edge, rival))
             else:
                 is_taken = True
@@ -134,9 +135,3 @@ def _shadowed(edge: Edge[Any, Any], rival: Edge[Any, Any]) -> Reason:
     fact = f"transitions[{edge.row}] is never taken from {state_name(edge.source)}: "
     fact += f"transitions[{rival.row}] takes {edge.event.__name__} first"
     return Reason("shadowed-transition", fact, "put it first, or guard the earlier one")
-
-
-def _implied(guards: Sequence[Any], by: Sequence[Any]) -> bool:
-    """A guard implies itself, and one from a file also knows that `>= 90` implies `>= 80`."""
-    implications = [other.implies for other in by if hasattr(other, "implies")]
-    return all(guard in by or any(implies(guard) for implies in implications) for guard in guards)

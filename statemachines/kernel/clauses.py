@@ -1,7 +1,7 @@
 """The guards and reducers that a definition file can hold: assertions on JSON data, and changes to it."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated, Any, Literal
 
 from attrs import field, frozen
@@ -45,6 +45,10 @@ class When:
             return self == other
         is_strict = self.op in (Comparison.GT, Comparison.LT)
         return (is_strict and self.value == other.value) or not mismatch(self.value, "", other.op, other.value)
+
+    def is_touched_by(self, reducer: object) -> bool:
+        """Whether it may change the part of the instance's data that this looks at."""
+        return not isinstance(reducer, Changes) or any(_overlap(self.pointer, each.pointer) for each in reducer.each)
 
     def problems(self) -> Iterator[tuple[str, str]]:
         if self.op.orders and not is_number(self.value):
@@ -127,16 +131,26 @@ def changes_in(machine: Any, rows: Iterable[Transition[Any, Any]]) -> list[Chang
     return [change for each in reducers if isinstance(each, Changes) for change in each.each]
 
 
+def are_implied(guards: Sequence[Any], by: Sequence[Any]) -> bool:
+    """A guard implies itself, and one from a file also knows that `>= 90` implies `>= 80`."""
+    implications = [other.implies for other in by if hasattr(other, "implies")]
+    return all(guard in by or any(implies(guard) for implies in implications) for guard in guards)
+
+
 def closed_rows(machine: Any, data: object) -> frozenset[int]:
     """The rows with an assertion that fails on a part of this instance's data which nothing changes."""
     failing = [
-        (position, f"{guard.pointer}/")
+        (position, guard.pointer)
         for position, row in enumerate(machine.transitions)
         for guard in row.guards
         if isinstance(guard, When) and guard.of == "instance" and guard(data, None)
     ]
-    changed = [f"{change.pointer}/" for change in changes_in(machine, machine.transitions)] if failing else []
-    return frozenset(n for n, read in failing if not any(read.startswith(c) or c.startswith(read) for c in changed))
+    changed = [change.pointer for change in changes_in(machine, machine.transitions)] if failing else []
+    return frozenset(n for n, read in failing if not any(_overlap(read, each) for each in changed))
+
+
+def _overlap(one: str, other: str) -> bool:
+    return f"{one}/".startswith(f"{other}/") or f"{other}/".startswith(f"{one}/")
 
 
 def _json(value: object) -> str:

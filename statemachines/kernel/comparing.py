@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache
+from heapq import heappop, heappush
+from itertools import count
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from statemachines.kernel.analysis import Graph
@@ -11,6 +13,7 @@ from statemachines.kernel.lifecycle import Instance, Lifecycle
 from statemachines.kernel.table import listed, name_of, state_name
 
 Machine: TypeAlias = Lifecycle[Any, Any, Any]
+_MAX_MOVES = 20_000
 
 
 class Difference(NamedTuple):
@@ -38,12 +41,65 @@ class Prospects:
 
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
-        self._dead_ends = cache(lambda closed: {*Graph(machine, closed).dead_ends(machine.final)})
+        self._ways = cache(lambda closed: _WaysOn(Graph(machine, closed)))
 
     def stuck_in(self, instance: Instance[Any, Any]) -> list[str]:
         """Its active states that lead to no final one or, in a machine with none, to nothing."""
-        dead_ends = self._dead_ends(closed_rows(self._machine, instance.data))
-        return [state_name(state) for state in instance.active if state in dead_ends]
+        ways = self._ways(closed_rows(self._machine, instance.data))
+        stuck = [state for state in instance.active if state in ways.dead_ends]
+        if not stuck and self._machine.nested and ways.is_trapped(instance.state):
+            stuck = [*instance.active]
+        return [*map(state_name, stuck)]
+
+
+class _WaysOn:
+    """A chart's way on also depends on its other regions, on what it remembers, and on some event waking it."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._final = graph, graph.machine.final
+        self._distance = graph.distances_to(self._final)
+        self._trapped: dict[str, bool] = {}
+        self.dead_ends = {*graph.dead_ends(self._final)}
+
+    def is_trapped(self, start: Any) -> bool:
+        if start in self._final:
+            return False
+        if start.text not in self._trapped:
+            self._trapped |= self._search(start) if self._final else {start.text: not any(self._after(start))}
+        return self._trapped[start.text]
+
+    def _search(self, start: Any) -> dict[str, bool]:
+        """The verdict on each configuration that it settles. It goes on from those that look nearest to the end."""
+        order, moves = count(), count()
+        pending, before = [(0, next(order), start)], {start.text: ""}
+        while pending:
+            state = heappop(pending)[-1]
+            for after in self._after(state):
+                if next(moves) == _MAX_MOVES:
+                    return dict.fromkeys(before, False)
+                if after in self._final or self._trapped.get(after.text) is False:
+                    way = [state.text]
+                    while earlier := before[way[-1]]:
+                        way.append(earlier)
+                    return dict.fromkeys(way, False)
+                is_new = after.text not in before and after.text not in self._trapped
+                if is_new and self.dead_ends.isdisjoint(after.leaves):
+                    before[after.text] = state.text
+                    heappush(pending, (sum(self._distance[leaf] for leaf in after.leaves), next(order), after))
+        return dict.fromkeys(before, True)
+
+    def _after(self, state: Any) -> Iterator[Any]:
+        graph = self._graph
+        return (outcome.state for kind in graph.machine.accepts(state) for outcome in graph.outcomes(state, kind))
+
+
+def forgotten(old: Any, new: Any, instance: Instance[Any, Any]) -> dict[str, list[str]]:
+    """The memories that `new` drops as it reads this instance. A removed history state's is not missed."""
+    if not (old.nested and new.nested and instance.state.forgotten):
+        return {}
+    before, after = ({node.name for node in chart.tree.nodes if node.history} for chart in (old, new))
+    may_be_renamed = bool(after - before)
+    return {name: kept for name, kept in instance.state.forgotten.items() if name in after or may_be_renamed}
 
 
 def _facts(machine: Any) -> Iterator[tuple[str, str]]:

@@ -6,13 +6,13 @@ from itertools import pairwise, product
 from math import prod
 from typing import Any
 
-from attrs import evolve
+from attrs import asdict, evolve, field, frozen
 
 from statemachines.kernel.clauses import Change, When, changes_in
 from statemachines.kernel.definition import Definition, StateTable, Trigger
 from statemachines.kernel.errors import InvalidInput
 from statemachines.kernel.lifecycle import Instance, Lifecycle
-from statemachines.kernel.pointer import MISSING, Comparison, is_number, replaced
+from statemachines.kernel.pointer import MISSING, Comparison, is_number, replaced, resolve
 from statemachines.kernel.table import Automatic
 
 MAX_SAMPLES = 4096
@@ -33,12 +33,35 @@ def reachable(machine: Lifecycle[Any, Any, Any], name: str) -> Promise:
     return _named(lambda instance: instance.is_in(state), "reachable", f"{name} can be reached.")
 
 
+@frozen
+class _Capped(Change):
+    """Adds, but no further than `cap`."""
+
+    cap: float = field(kw_only=True)
+
+    def __call__(self, data: Any, event: object) -> Any:
+        data = super().__call__(data, event)
+        total: Any = resolve(data, self.pointer)
+        return replaced(data, self.pointer, min(total, self.cap))
+
+
 def without_idle_counters(definition: Definition) -> Definition:
-    """A sum that no assertion reads decides nothing, and would make the search endless."""
-    read = [f"{when.pointer}/" for row in definition.transitions for when in row.when if when.of == "instance"]
+    """Sums would make the search endless. One decides nothing if no assertion reads it, or once it has passed all."""
+    read = [when for row in definition.transitions for when in row.when if when.of == "instance"]
+    machine = definition.lifecycle()
+    sums = [change for change in changes_in(machine, machine.transitions) if change.op == "add"]
+    may_fall = {change.pointer for change in sums if change.source is not None or change.value < 0}
+
+    def bounded(change: Change) -> Iterator[Change]:
+        readers = [when for when in read if f"{change.pointer}/".startswith(f"{when.pointer}/")]
+        if change.op != "add" or any(when.pointer != change.pointer or when.pointer in may_fall for when in readers):
+            yield change
+        elif readers:
+            highest = max(filter(is_number, _named_in(readers)), default=0)
+            yield _Capped(**asdict(change, recurse=False), cap=highest + 1)
 
     def needed(changes: tuple[Change, ...]) -> tuple[Change, ...]:
-        return tuple(each for each in changes if each.op != "add" or f"{each.pointer}/".startswith((*read,)))
+        return tuple(kept for change in changes for kept in bounded(change))
 
     def states(tables: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(table if isinstance(table, str) else state(table) for table in tables)
@@ -80,7 +103,7 @@ def samples(machine: Lifecycle[Any, Any, Any], kind: type[Trigger]) -> Iterator[
 def _telling_values(assertions: Iterable[When]) -> list[Any]:
     """One value for each combination of their answers."""
     probes = [When("/value", when.op, when.value) for when in assertions]
-    named = [value for when in probes for value in (when.value if when.op is Comparison.IN else [when.value])]
+    named = _named_in(probes)
     numbers = sorted(filter(is_number, named))
     near = [number + step for number in numbers for step in (-1, 1)] + [(a + b) / 2 for a, b in pairwise(numbers)]
     found: dict[tuple[bool, ...], Any] = {}
@@ -88,6 +111,10 @@ def _telling_values(assertions: Iterable[When]) -> list[Any]:
         event = {} if value is MISSING else {"value": value}
         found.setdefault(tuple(probe(None, event) is None for probe in probes), value)
     return [*found.values()]
+
+
+def _named_in(assertions: Iterable[When]) -> list[Any]:
+    return [value for when in assertions for value in (when.value if when.op is Comparison.IN else [when.value])]
 
 
 def _states(machine: Any, names: Sequence[str]) -> list[Any]:

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from statemachines.journal.journal import Journal
 from statemachines.journal.transaction import View
-from statemachines.kernel.comparing import Difference, Machine, Prospects, differences
+from statemachines.kernel.comparing import Difference, Machine, Prospects, differences, forgotten
 from statemachines.kernel.errors import Reason, Unavailable
 from statemachines.kernel.lifecycle import Instance, where
 
@@ -41,8 +41,15 @@ def compare(journal: Journal, old: Machine, new: Machine) -> Comparison:
             state = where(was.state) if was else None
             if isinstance(now, str):
                 found[Casualty(id, state, "unreadable")] = _unreadable(now)
-            elif len(stuck := after.stuck_in(now)) > (len(before.stuck_in(was)) if was else 0):
-                found[Casualty(id, state, "stranded")] = _stranded(new, id, stuck)
+            elif memories := forgotten(old, new, now):
+                facts = (f"{name} remembers {', '.join(kept)}" for name, kept in memories.items())
+                found[Casualty(id, state, "unreadable")] = _unreadable(
+                    f"{new.name} {id} would forget that {' and '.join(facts)}"
+                )
+            elif stuck := after.stuck_in(now):
+                already = before.stuck_in(was) if was else []
+                if not already or (len(stuck) > len(already) and not old.final):  # then each region counts
+                    found[Casualty(id, state, "stranded")] = _stranded(new, id, now, stuck)
     return Comparison(old.name, (*differences(old, new),), live, (*found,), lost, (*found.values(),))
 
 
@@ -71,8 +78,12 @@ def _unreadable(fact: str) -> Reason:
     return Reason("unreadable-instance", fact, fix)
 
 
-def _stranded(machine: Machine, id: str, stuck: list[str]) -> Reason:
+def _stranded(machine: Machine, id: str, now: Instance[Any, Any], stuck: list[str]) -> Reason:
     """A new definition leaves every live instance a way on."""
     fact = f"{machine.name} {id} would be in {' and '.join(stuck)}, which would lead to "
     fact += "no final state" if machine.final else "nothing"
-    return Reason("stranded-instance", fact, "keep a transition out of that state, or first move the instance on")
+    fix = "keep a transition out of that state, or first move the instance on"
+    if machine.nested:
+        fact += f"; its whole state is {now.state}" * (str(now.state) != ", ".join(stuck))
+        fix += "; an eventless row or a completion is taken only after some event"
+    return Reason("stranded-instance", fact, fix)

@@ -3,7 +3,7 @@ from pathlib import Path
 from random import Random
 
 import pytest
-from transitions import Machine, MachineError
+from transitions import Machine, MachineError, Transition
 from transitions.extensions import HierarchicalMachine
 from transitions.extensions.states import Timeout, Volatile, add_state_features
 
@@ -177,3 +177,52 @@ def test_what_is_adopted_of_random_hierarchies_moves_as_the_library_does():
             now = ours.step(now, event) if moved else now
             assert {name.removesuffix("_itself") for name in now.active} == leaves(theirs.state)
     assert adopted > 20
+
+
+class Till:
+    def __init__(self):
+        self.drawer = Kettle()
+
+    def is_shut(self):
+        return self.state == "shut"
+
+    def ring(self):
+        self.count()
+
+    def count(self):
+        self.drawer.litres += 1
+
+    def again(self):
+        self.go()
+
+
+class Strict(Machine):
+    class transition_cls(Transition):  # noqa: N801
+        def execute(self, event_data):
+            return False
+
+
+NESTED = ["shut", {"name": "open", "children": ["idle"], "initial": "idle"}]
+
+
+@pytest.mark.parametrize(
+    ("kind", "row", "cause"),
+    [
+        (Strict, {}, "transition_cls.execute replaces a step"),
+        (Machine, {"after": "ring"}, "ring could change drawer in place"),
+        (Machine, {"after": "again"}, "again calls the machine's own go"),
+        (Machine, {"after": "go"}, "go calls the machine's own go"),
+        (HierarchicalMachine, {"source": "open", "unless": "is_shut"}, "is_shut asks for the model's state"),
+    ],
+)
+def test_what_would_be_lost_or_would_crash_later_is_named(kind, row, cause):
+    states = NESTED if kind is HierarchicalMachine else ["shut", "open"]
+    rows = [{"trigger": "go", "source": "shut", "dest": "open", **row}]
+    with pytest.raises(DefinitionError, match=cause):
+        adopt(kind(Till(), states=states, initial="shut", transitions=rows), "till", pure=["ring", "again", "go"])
+
+
+def test_a_condition_of_a_nested_machine_sees_the_leaf():
+    theirs = HierarchicalMachine(Till(), states=NESTED, initial="shut", transitions=[["go", "shut", "open", "is_shut"]])
+    till = adopt(theirs, "till")
+    assert till.step(till.start({}), till.event_by_name["go"]()).state == "open_idle"

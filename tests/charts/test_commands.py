@@ -26,8 +26,8 @@ def edited(name, *pairs):
     for old, new in zip(pairs[::2], pairs[1::2], strict=True):
         assert old in text
         text = text.replace(old, new)
-    Path("new.toml").write_text(text)
-    return "new.toml"
+    (new := Path("new").with_suffix(Path(name).suffix)).write_text(text)
+    return new.name
 
 
 def written(*rows, states=("a", "b"), **more):
@@ -140,6 +140,47 @@ def test_an_endless_loop_is_found_by_check_and_changes_nothing_when_met(machine)
     assert machine("show m.json --id i").json["state"] == "a"
 
 
+def counter(op, value, pointer="/n"):
+    return {"when": [{"of": "instance", "pointer": pointer, "op": op, "value": value}]}
+
+
+def adding(value, pointer="/n"):
+    return {"apply": [{"pointer": pointer, "op": "add", "value": value}]}
+
+
+@pytest.mark.parametrize(
+    ("rows", "is_endless"),
+    [
+        ([counter("lt", 3)], True),
+        ([counter("lt", 3) | adding(1, "/other")], True),
+        ([counter("lt", 3) | adding(1)], False),
+        ([counter("lt", 3) | adding(1), {}], True),
+        ([counter("gt", 3) | {"dest": "a"}, adding(1)], False),
+    ],
+)
+def test_check_finds_a_loop_that_its_guards_cannot_end(machine, rows, is_endless):
+    automatic = ({"trigger": None, "always": True, "source": "b", **row} for row in rows)
+    written({}, *automatic, {"source": "b", "dest": "a"})
+    assert [reason["code"] for reason in machine("check m.json").json["reasons"]] == ["endless-loop"] * is_endless
+
+
+def test_an_unfinished_proof_fails_and_its_command_finishes_it(cli):
+    written({"trigger": "count", "dest": "a", **adding(1)}, counter("eq", 30))
+    ran = cli("explore", "m.json", "--max-states", 10, "--data", '{"n": 1.0}', "--never", "a,b", "--json")
+    assert (ran.exit_code, ran.codes) == (1, ["proof-unfinished"])
+    further = cli(*ran.json["reasons"][0]["commands"][0]["argv"][1:], "--json")
+    assert (further.exit_code, further.json["states"]) == (0, 32)
+
+
+def test_a_sum_that_can_fall_is_followed_past_its_assertions(cli):
+    written(
+        {"dest": "a", **adding(10)},
+        {"trigger": "less", "dest": "a", **adding(-9)},
+        {"trigger": "end", **counter("eq", 1)},
+    )
+    assert len(cli("explore", "m.json", "--never", "b", "--json").json["violations"][0]["trace"]) == 3
+
+
 def test_an_entry_reducer_that_raises_at_the_start_is_a_crash_that_names_it(machine):
     Path("crashing_chart.py").write_text(
         "from statemachines import *\ndef greet(data, event):\n    return 1 / 0\n"
@@ -198,6 +239,28 @@ class TestDiff:
         ran = machine("diff order.toml", edited("order.toml", '"order"', '"purchase"'))
         assert (len(ran.json["instances"]), ran.json["lost"]) == (3, 1)
         assert machine("diff order.toml", edited("order.toml", '"cancelled"', '"dropped"')).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("edits", "problem"),
+    [
+        ((), None),
+        (('"b"', '"c"', '"version": 1', '"version": 2'), "unreadable"),
+        (('"b"', '"c"', '"version": 1', '"version": 2, "renames": [{"version": 2, "from": "b", "to": "c"}]'), None),
+        (('"h"', '"renamed"'), "unreadable"),
+        ((', {"name": "h", "history": "deep"}', "", '"h"', '"on"'), None),
+        (('"source": "b", "dest": "a"', '"source": "b", "dest": "b"'), "stranded"),
+        (('"trigger": "resume"', '"always": true'), "stranded"),
+    ],
+)
+def test_diff_follows_what_an_instance_remembers_and_what_would_wake_it(machine, edits, problem):
+    rows = ["go a b", "back b a", "pause on off", "resume off h", "end a ended"]
+    on = {"name": "on", "children": ["a", "b", {"name": "h", "history": "deep"}]}
+    rows = (dict(zip(("trigger", "source", "dest"), row.split(), strict=True)) for row in rows)
+    written(*rows, states=[on, "off", "ended"], final=["ended"], version=1)
+    machine("new m.json --id i"), machine("send m.json --id i go"), machine("send m.json --id i pause")
+    ran = machine("diff m.json", edited(Path("m.json").absolute(), *edits))
+    assert [each["problem"] for each in ran.json["instances"]] == [problem] * ran.exit_code == [problem] * bool(problem)
 
 
 def test_two_modules_of_one_name_are_not_taken_for_each_other(machine, tmp_path):

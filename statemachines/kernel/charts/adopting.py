@@ -1,6 +1,7 @@
 """A `HierarchicalMachine` as a chart, and the rows on which that library and SCXML would part ways."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from enum import Enum
 from itertools import product
 from typing import Any
 
@@ -24,6 +25,14 @@ def chart(name: str, states: Sequence[ForeignState], **parts: Any) -> Statechart
         return State(state.name, children, initial=state.initial or None)
 
     return Statechart(name, dict[str, Any], states=inside(None), **parts)
+
+
+def exact_states(states: Sequence[ForeignState]) -> dict[str, str]:
+    """What the model's state is in each state that tells it: a leaf in no region."""
+    parents = {state.name: state.parent for state in states}
+    forks, holders = {state.name for state in states if state.is_parallel}, {*parents.values()}
+    leaves = (state for state in states if state.name not in holders and forks.isdisjoint(_line(parents, state.name)))
+    return {leaf.name: leaf.own.value if isinstance(leaf.own.value, Enum) else leaf.name for leaf in leaves}
 
 
 def problems(

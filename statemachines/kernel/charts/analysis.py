@@ -1,6 +1,6 @@
 """What a chart can do whatever its guards answer, found without building the product of its regions."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
@@ -8,8 +8,9 @@ from statemachines.kernel.charts import algorithm
 from statemachines.kernel.charts.algorithm import Arrow
 from statemachines.kernel.charts.configuration import Configuration
 from statemachines.kernel.charts.spelling import Always, Done
-from statemachines.kernel.charts.statechart import Move, Question, Statechart, endless
+from statemachines.kernel.charts.statechart import MAX_MICROSTEPS, Move, Question, Statechart, endless
 from statemachines.kernel.charts.tree import Node
+from statemachines.kernel.clauses import When, are_implied
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.table import Automatic, Edge, Outcome, Way, listed
 
@@ -49,22 +50,71 @@ def outcomes(chart: Any, state: Any, kind: type, closed: frozenset[int]) -> Iter
 
 
 def endless_loops(chart: Any) -> Iterator[Reason]:
-    """Those that no guard has a say in."""
-    automatic = (arrows for kind, arrows in chart.arrows.items() if issubclass(kind, Automatic))
+    """Those that go on whatever the guards answer, or for ever once one row's guards pass, as nothing changes them."""
+    rows = [(kind, arrow) for kind, arrows in chart.arrows.items() for each in arrows.values() for arrow in each]
+    automatic = [(kind, arrow) for kind, arrow in rows if issubclass(kind, Automatic)]
     finals = [node for node in chart.tree.nodes if node.final]
-    met: set[_Point] = set()
-    for node in dict.fromkeys([*(source for arrows in automatic for source in arrows), *finals]):
-        step = algorithm.begin(chart.tree.root, [node])
-        point: _Point | None = _Point(Configuration(step.active, {}), Always, _awaited(chart, chart.move(step)))
-        path: dict[_Point, tuple[int, ...]] = {}
-        while point and point not in met and not _overflows(chart, point):
-            answers, move = next(_choices(chart, point))
-            met.add(point)
-            path[point] = move.rows if move else ()
-            point = None if answers else _after(chart, point, move)
-        if point and (point in path or _overflows(chart, point)):
-            start = [*path].index(point) if point in path else len(path) // 2
-            yield endless(chart, {row for rows in [*path.values()][start:] for row in rows})
+    found = [*_Circles(chart, ()).starting_at([*(arrow.source for _, arrow in automatic), *finals])]
+    for kind, arrow in automatic:
+        if guards := chart.transitions[arrow.row].guards:
+            found += _Circles(chart, guards).starting_at(_enablers(chart, kind, arrow.source))
+    named: set[int] = set()
+    for circle in found:
+        if named.isdisjoint(circle):
+            named |= circle
+            yield endless(chart, circle)
+
+
+class _Circles:
+    """Follows a chart that is left to itself. The guards in `passing` pass, and any others may answer either way."""
+
+    def __init__(self, chart: Chart, passing: Sequence[Any]) -> None:
+        self._chart, self._passing = chart, passing
+        self._may_rest: set[_Point] = set()
+
+    def starting_at(self, nodes: Iterable[Node]) -> Iterator[set[int]]:
+        """The rows of each loop."""
+        chart = self._chart
+        for node in dict.fromkeys(nodes):
+            step = algorithm.begin(chart.tree.root, [node])
+            point = _Point(Configuration(step.active, {}), Always, _awaited(chart, chart.move(step)))
+            if onward := self._without_rest(point):
+                path: dict[_Point, tuple[int, ...]] = {}
+                while point in onward and point not in path:
+                    path[point], point = onward[point]
+                start = [*path].index(point) if point in path else len(path) // 2
+                yield {row for rows in [*path.values()][start:] for row in rows}
+
+    def _without_rest(self, first: _Point) -> dict[_Point, tuple[tuple[int, ...], _Point]]:
+        """One way on from each point that follows `first`, or nothing if the chart may come to rest."""
+        chart, stack = self._chart, [(first, _choices(self._chart, first))]
+        onward: dict[_Point, tuple[tuple[int, ...], _Point]] = {}
+        for _ in range(MAX_MICROSTEPS):
+            if not stack:
+                return onward
+            point, choices = stack[-1]
+            if (choice := next(choices, None)) is None:
+                stack.pop()
+                continue
+            answers, move = choice
+            if any(not passed and are_implied(chart.transitions[row].guards, self._passing) for row, passed in answers):
+                continue
+            after = _after(chart, point, move)
+            if after is None or after in self._may_rest or any(_may_turn(g, move, after) for g in self._passing):
+                break
+            onward.setdefault(point, (move.rows if move else (), after))
+            if after not in onward and not _overflows(chart, after):
+                stack.append((after, _choices(chart, after)))
+        self._may_rest.update(point for point, _ in stack)
+        return {}
+
+
+def _may_turn(guard: object, move: Move | None, after: _Point) -> bool:
+    """Whether it could answer otherwise after this move, with other data or a completion for its event."""
+    reducers = move.reducers if move else ()
+    if not isinstance(guard, When):
+        return bool(reducers) or after.kind is not Always
+    return after.kind is not Always if guard.of == "event" else any(map(guard.is_touched_by, reducers))
 
 
 def ways(chart: Any, live: Iterable[Edge[Any, Any]]) -> Iterator[Way]:

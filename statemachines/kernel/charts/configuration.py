@@ -19,14 +19,16 @@ _TEXT = re.compile(rf"({_NAMES})((?:{_REMEMBERED.pattern})*)")
 class Configuration(Several, Generic[S]):
     """A chart's `.state`. It holds each active state, as `in` tells, and it equals a leaf that is the only one."""
 
-    __slots__ = ("_active", "leaves", "text")
+    __slots__ = ("_active", "forgotten", "leaves", "text")
 
-    def __init__(self, active: Collection[Node], memory: Memory) -> None:
+    def __init__(self, active: Collection[Node], memory: Memory, stored: str = "") -> None:
         leaves = sorted(node for node in active if not node.children)
         self._active = frozenset(node.state for node in active)
         self.leaves: tuple[S, ...] = tuple(node.state for node in leaves)
         remembered = {history.name: [node.name for node in memory[history]] for history in sorted(memory)}
         self.text = spell([node.name for node in leaves], remembered)
+        self.forgotten = {name: kept for name, kept in names_in(stored)[1].items() if name not in remembered}
+        """What history states remembered in the `stored` text that this was read from, but which fits no longer."""
 
     def __contains__(self, state: object) -> bool:
         return state in self._active

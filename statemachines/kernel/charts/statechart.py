@@ -149,7 +149,7 @@ class Statechart(Lifecycle[Any, D, E], Generic[S, D, E]):
         self._plan: Callable[..., Move | Question | None] = lru_cache(_CACHED)(self.plan)
         self._read = lru_cache(_CACHED)(lambda stored: configuration.read(self.tree, stored))
         self._configuration = lru_cache(_CACHED)(
-            lambda stored, upgraded: Configuration[S](*configuration.read(self.tree, stored, upgraded=upgraded))
+            lambda stored, upgraded: Configuration[S](*configuration.read(self.tree, stored, upgraded=upgraded), stored)
         )
 
     def move(self, step: Microstep) -> Move:
