@@ -18,6 +18,7 @@ _MAX_STATES, _MAX_NESTED, _MAX_SPAN = 200, 300, 1800
 _PINNED = {"layout": "nop2", "splines": "line", "outputorder": "edgesfirst"}
 _COLUMN_LINES = 7
 _GAP = '<td width="6"></td>'
+_CLEARANCE = '<tr><td height="5"></td></tr>'  # keeps a label off the frames above and below it
 _CHARACTER, _LINE = 7.5, 30  # points
 
 
@@ -122,16 +123,18 @@ class _Nested:
                 yield from self.above(dot, box.state.name, weight=0 if box.state.kind in HISTORIES else 1)
 
     def arrow(self, number: int, arrow: Arrow) -> Iterator[str]:
-        source, dest, label = arrow.source, arrow.dest, _label(arrow)
+        source, dest = arrow.source, arrow.dest
         if outer := self.stacking.turns.get(number):
             # Graphviz cannot join a cluster to its own inside, and such a row does leave the state and come back.
             turn, frames = f'"turn {number}"', [self.cluster(name) for name in reversed(self.chart.around(outer))]
-            node = _attributes(_tones(arrow), label=label, shape="plain", style="", height=0, tooltip=_ends(arrow))
+            node = _attributes(
+                _tones(arrow), label=_label(arrow), shape="plain", style="", height=0, tooltip=_ends(arrow)
+            )
             yield "".join(f"subgraph {frame} {{ " for frame in frames) + f"{turn} {node}" + " }" * len(frames)
             for end, way in (source, "none"), (dest, "back"):
                 yield self.join(self.bottom(end), turn, _line(arrow, dir=way, ltail=self.cluster(end)))
             return
-        yield self.downwards(source, dest, partial(_line, arrow, label=label))
+        yield self.downwards(source, dest, partial(_line, arrow, label=_label(arrow, _CLEARANCE)))
 
     def downwards(self, source: str, dest: str, attributes: Callable[..., str]) -> str:
         is_upward = self.stacking.is_upward(source, dest)
@@ -191,10 +194,10 @@ def _ends(arrow: Arrow) -> str:
     return f"{arrow.source} → {arrow.dest}"
 
 
-def _label(arrow: Arrow) -> _Html:
+def _label(arrow: Arrow, clearance: str = "") -> _Html:
     cells = (_cell(label, TONES[arrow.tone], bold=arrow.tone is Tone.MAIN) for label in arrow.labels)
     rows = "".join(f"<tr>{_GAP}{cell}{_GAP * 3}</tr>" for cell in cells)
-    return _Html(f'<table border="0" cellspacing="0" cellpadding="1">{rows}</table>')
+    return _Html(f'<table border="0" cellspacing="0" cellpadding="1">{clearance}{rows}{clearance}</table>')
 
 
 def _node(box: Box, **more: object) -> str:

@@ -74,8 +74,8 @@ def _state(box: Box, ids: dict[str, str]) -> Iterator[str]:
     title = f"{_escaped(letter)} {title}" if (letter := HISTORIES.get(box.state.kind)) else title
     lines = [*map(_escaped, box.state.notes), *(_text([label]) for label in box.internal)]
     if box.children:
-        # Mermaid gives a group no compartment, so its actions and internal events join its title.
-        yield f'state "{"<br>".join([title, *lines])}" as {id} {{'
+        # Mermaid gives a group no compartment, and leaves room for only one line of title.
+        yield f'state "{" · ".join([title, *lines]).replace("<br>", " ")}" as {id} {{'
         yield from (f"    {line}" for line in _inside(box, ids))
         yield "}"
     else:
@@ -85,7 +85,9 @@ def _state(box: Box, ids: dict[str, str]) -> Iterator[str]:
 
 def _inside(box: Box, ids: dict[str, str]) -> Iterator[str]:
     if box.state.kind is not Kind.PARALLEL:
-        yield from (*_states(box.children, box.state.initial, ids), *_ends(box.children, ids))
+        # Mermaid puts a state in the last frame that mentions it, and ties a frame's arrows to its first node.
+        yield from (f"[*] --> {ids[name]}" for name in box.state.initial)
+        yield from (*_states(box.children, (), ids), *_ends(box.children, ids))
         return
     for n, region in enumerate(box.children):
         yield from ["--"] * (n > 0 and region.state.kind in (Kind.PLAIN, Kind.PARALLEL))

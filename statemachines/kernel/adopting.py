@@ -7,9 +7,11 @@ instance's data. So the user's model is never touched, and a step stays a pure f
 from collections.abc import Collection, Iterator, MutableMapping, MutableSequence, MutableSet, Sequence
 from contextlib import suppress
 from copy import deepcopy
+from dis import get_instructions
 from enum import Enum
 from functools import partial
 from inspect import getclosurevars, getfile, iscoroutinefunction, isfunction, ismethod
+from itertools import pairwise
 from os import sep
 from pathlib import Path
 from types import CodeType, MethodType, SimpleNamespace
@@ -166,7 +168,7 @@ class _Model:
                 found.add(each)
             code = getattr(getattr(each, "fget", each), "__code__", each)
             if isinstance(code, CodeType) and not code.co_filename.startswith(_LIBRARY):
-                pending += [*code.co_names, *(inner for inner in code.co_consts if isinstance(inner, CodeType))]
+                pending += _attributes_used(code, {"model", *code.co_varnames[:1]})
         return found
 
 
@@ -266,6 +268,20 @@ def _subclass_problems(
 def _is_changeable(value: object) -> bool:
     is_frozen = isinstance(value, Enum) or isfunction(type(value).__setattr__)
     return hasattr(value, "__dict__") and not (callable(value) or is_frozen)
+
+
+def _attributes_used(code: CodeType, owners: Collection[str]) -> Iterator[str]:
+    """Those that it reads from anything with one of these names."""
+    for before, step in pairwise(get_instructions(code)):
+        if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and _last_loaded(before.argval) in owners:
+            yield step.argval
+    for inner in code.co_consts:
+        yield from _attributes_used(inner, owners) if isinstance(inner, CodeType) else ()
+
+
+def _last_loaded(names: object) -> str:
+    """From Python 3.13, one instruction may load two names."""
+    return str(names[-1] if isinstance(names, tuple) and names else names)
 
 
 def _held_by(function: Any) -> Iterator[object]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache
 from heapq import heappop, heappush
-from itertools import count
+from math import inf
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from statemachines.kernel.analysis import Graph
@@ -70,23 +70,22 @@ class _WaysOn:
 
     def _search(self, start: Any) -> dict[str, bool]:
         """The verdict on each configuration that it settles. It goes on from those that look nearest to the end."""
-        order, moves = count(), count()
-        pending, before = [(0, next(order), start)], {start.text: ""}
-        while pending:
-            state = heappop(pending)[-1]
-            for after in self._after(state):
-                if next(moves) == _MAX_MOVES:
-                    return dict.fromkeys(before, False)
-                if after in self._final or self._trapped.get(after.text) is False:
-                    way = [state.text]
-                    while earlier := before[way[-1]]:
-                        way.append(earlier)
-                    return dict.fromkeys(way, False)
-                is_new = after.text not in before and after.text not in self._trapped
-                if is_new and self.dead_ends.isdisjoint(after.leaves):
-                    before[after.text] = state.text
-                    heappush(pending, (sum(self._distance[leaf] for leaf in after.leaves), next(order), after))
-        return dict.fromkeys(before, True)
+        pending, before = [(inf, 0, start, self._after(start))], {start.text: ""}
+        for order in range(1, _MAX_MOVES):
+            if not pending:
+                return dict.fromkeys(before, True)
+            _, _, state, onward = pending[0]
+            if (after := next(onward, None)) is None:
+                heappop(pending)
+            elif after in self._final or self._trapped.get(after.text) is False:
+                way = [state.text]
+                while earlier := before[way[-1]]:
+                    way.append(earlier)
+                return dict.fromkeys(way, False)
+            elif not (after.text in before or after.text in self._trapped or self.dead_ends & {*after.leaves}):
+                before[after.text] = state.text
+                heappush(pending, (sum(self._distance[s] for s in after.leaves), order, after, self._after(after)))
+        return dict.fromkeys(before, False)
 
     def _after(self, state: Any) -> Iterator[Any]:
         graph = self._graph

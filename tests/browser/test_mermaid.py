@@ -1,11 +1,15 @@
+import json
 from pathlib import Path
+from random import Random
 
 import pytest
 
 from statemachines.drawing.chart import printable
 from statemachines.drawing.diagram import draw, draw_sequence
+from statemachines.kernel.definition import parse
 from statemachines.kernel.world import Sent
 from statemachines.operations.catalogue import builtin_machines, lifecycle
+from tests.charts.generating import random_chart
 from tests.charts.samples import FILES
 from tests.docs.blocks import ROOT, blocks
 from tests.drawing.samples import HOSTILE, hostile_machine, nested_machine
@@ -73,7 +77,14 @@ def test_nested_states_are_shown(render):
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
 def test_every_state_of_a_chart_is_shown(render, file):
     chart = lifecycle(str(file))
-    assert set(chart.states) <= {line.split()[-1] for line in render(draw(chart))(STATES)}
+    assert set(chart.states) <= {line.split(" · ")[0].split()[-1] for line in render(draw(chart))(STATES)}
+
+
+@pytest.mark.parametrize("seed", [0, 8, 13])
+def test_a_deep_chart_with_arrows_across_its_regions_renders(render, seed):
+    definition = random_chart(Random(seed))
+    chart = parse(json.dumps({**definition, "transitions": definition["transitions"][:10]}).encode(), "deep.json")
+    assert set(chart.states) <= {line.split(" · ")[0].split()[-1] for line in render(draw(chart))(STATES)}
 
 
 def test_the_current_state_stands_out(render):

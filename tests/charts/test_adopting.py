@@ -184,7 +184,7 @@ class Till:
         self.drawer = Kettle()
 
     def is_shut(self):
-        return self.state == "shut"
+        return next(iter([self.state])) == "shut"
 
     def ring(self):
         self.count()
@@ -197,7 +197,7 @@ class Till:
 
 
 class Strict(Machine):
-    class transition_cls(Transition):  # noqa: N801
+    class transition_cls(Transition):
         def execute(self, event_data):
             return False
 
@@ -223,6 +223,8 @@ def test_what_would_be_lost_or_would_crash_later_is_named(kind, row, cause):
 
 
 def test_a_condition_of_a_nested_machine_sees_the_leaf():
-    theirs = HierarchicalMachine(Till(), states=NESTED, initial="shut", transitions=[["go", "shut", "open", "is_shut"]])
+    theirs = HierarchicalMachine(
+        Till(), states=NESTED, initial="shut", transitions=[["next", "shut", "open", "is_shut"]]
+    )
     till = adopt(theirs, "till")
-    assert till.step(till.start({}), till.event_by_name["go"]()).state == "open_idle"
+    assert till.step(till.start({}), till.event_by_name["next"]()).state == "open_idle"

@@ -169,7 +169,7 @@ def test_an_unfinished_proof_fails_and_its_command_finishes_it(cli):
     ran = cli("explore", "m.json", "--max-states", 10, "--data", '{"n": 1.0}', "--never", "a,b", "--json")
     assert (ran.exit_code, ran.codes) == (1, ["proof-unfinished"])
     further = cli(*ran.json["reasons"][0]["commands"][0]["argv"][1:], "--json")
-    assert (further.exit_code, further.json["states"]) == (0, 32)
+    assert (further.exit_code, further.json["complete"]) == (0, True)
 
 
 def test_a_sum_that_can_fall_is_followed_past_its_assertions(cli):

@@ -23,8 +23,8 @@ def test_mermaid_nests_states_and_divides_regions():
     opened = lines.index('state "playing" as playing {')
     assert lines[opened + 1 : opened + 8] == [
         'state "sound" as sound {',
-        "loud",
         "[*] --> loud",
+        "loud",
         "muted",
         "}",
         "--",

@@ -30,7 +30,7 @@ def outcomes(chart: Any, state: Any, kind: type, closed: frozenset[int]) -> Iter
     """Each place at which an event of this `kind` may come to rest. There may be very many, so none is sought early."""
     seen = {first := _Point(state, kind)}
     stack: list[tuple[_Point, Iterator[tuple[Answers, Move | None]], Answers, tuple[Move, ...]]]
-    stack = [(first, _choices(chart, first), (), ())]
+    stack = [(first, _choices(chart, first, closed), (), ())]
     while stack:
         point, choices, earlier, moves = stack[-1]
         if (choice := next(choices, None)) is None:
@@ -46,7 +46,7 @@ def outcomes(chart: Any, state: Any, kind: type, closed: frozenset[int]) -> Iter
             yield Outcome(made[-1].to, rows, tuple(row for row, passed in answers if not passed), left, entered)
         elif after not in seen and not _overflows(chart, after):
             seen.add(after)
-            stack.append((after, _choices(chart, after), answers, made))
+            stack.append((after, _choices(chart, after, closed), answers, made))
 
 
 def endless_loops(chart: Any) -> Iterator[Reason]:
@@ -207,11 +207,13 @@ def _inside(node: Node) -> Iterator[Node]:
         yield from _inside(child)
 
 
-def _choices(chart: Chart, point: _Point, answers: Answers = ()) -> Iterator[tuple[Answers, Move | None]]:
+def _choices(
+    chart: Chart, point: _Point, closed: Collection[int] = (), answers: Answers = ()
+) -> Iterator[tuple[Answers, Move | None]]:
     found = chart.plan(point.at.text, point.kind, *(passed for _, passed in answers))
     if isinstance(found, Question):
-        for passed in True, False:
-            yield from _choices(chart, point, (*answers, (found.row, passed)))
+        for passed in (False,) if found.row in closed else (True, False):
+            yield from _choices(chart, point, closed, (*answers, (found.row, passed)))
     else:
         yield answers, found
 
