@@ -5,6 +5,7 @@ A play is a function of the prompt that gives the model's moves, in words that s
 
 import json
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -29,6 +30,10 @@ class Shell(NamedTuple):
 
 class Fail(NamedTuple):
     status: int
+
+
+def checkout_in(prompt):
+    return Path(json.loads(re.search(r'on task \S+ in (".*")', prompt)[1]))
 
 
 class ClaudeModel(claude.Model):

@@ -1,15 +1,12 @@
 """`task run` on the real Claude Code and Codex."""
 
-import json
-import re
 import signal
 import sys
-from pathlib import Path
 
 import pytest
 
 from statemachines import Unavailable
-from tests.running.clients import Fail, Shell, Write
+from tests.running.clients import Fail, Shell, Write, checkout_in
 from tests.running.shop import FINDING, OBJECTIVE, POLISHED, RIGHT, WRONG, until
 
 pytestmark = pytest.mark.clients
@@ -29,10 +26,6 @@ def playing(edits, verdicts):
         return [move] if is_review else [Write(checkout_in(prompt) / "total.py", move), "I changed total.py."]
 
     return play
-
-
-def checkout_in(prompt):
-    return Path(json.loads(re.search(r'on task \S+ in (".*")', prompt)[1]))
 
 
 @pytest.mark.parametrize("reviewer", NAMES)
