@@ -14,7 +14,7 @@ from statemachines.adapter import documents
 from statemachines.adapter.agents import Agent, Answer, Assignment
 from statemachines_codex import SERVER_NAME
 from statemachines_codex.rpc import Incoming, Rejected, ServerLost
-from statemachines_codex.sandbox import PROFILE, find, missing, profile
+from statemachines_codex.sandbox import PROFILE, fault, find, missing, profile
 from statemachines_codex.server import Codex, Server, serve
 
 
@@ -23,19 +23,20 @@ def _is_installed() -> bool:
 
 
 def _obstacle() -> Reason | None:
-    async def look() -> None:
+    async def look() -> Reason | None:
+        sandbox_fault = asyncio.create_task(asyncio.to_thread(fault))
         async with serve(Codex(), Path(gettempdir())) as server:
             await server.require_account()
+        return await sandbox_fault
 
     if not _is_installed():
         return missing()
     try:
-        asyncio.run(look())
+        return asyncio.run(look())
     except Failure as failure:
         return failure.reasons[0]
     except (ServerLost, Rejected, OSError) as error:
         return _unusable(error)
-    return None
 
 
 def _unusable(error: Exception) -> Reason:
@@ -57,8 +58,8 @@ class _Heard:
         with suppress(ValueError):
             data = documents.loads(self.text.encode())
         error = self.trouble or {}
-        fault = _fault(error) if error and error.get("codexErrorInfo") != "contextWindowExceeded" else None
-        return Answer(text=self.text, data=data, usage=self.usage, cut_off=error.get("message", cut_off), fault=fault)
+        lasting = _fault(error) if error and error.get("codexErrorInfo") != "contextWindowExceeded" else None
+        return Answer(text=self.text, data=data, usage=self.usage, cut_off=error.get("message", cut_off), fault=lasting)
 
 
 def _work(assignment: Assignment) -> Answer:

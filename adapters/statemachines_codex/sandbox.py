@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,6 +30,17 @@ def override(rights: Rights) -> str:
     table = tomlkit.inline_table()
     table.update(profile(rights))
     return f"permissions.{PROFILE}={table.as_string()}"
+
+
+def fault() -> Reason | None:
+    """Codex's sandbox can start on this machine. If not, each check would seem to have failed."""
+    if isinstance(enter := find(), Reason):
+        return enter
+    tried = subprocess.run([*enter(Rights()), "true"], input=b"", capture_output=True, cwd="/")
+    if tried.returncode == 0:
+        return None
+    said = tried.stderr.decode(errors="replace").strip()[-300:]
+    return Reason("sandbox-missing", f"Codex's sandbox cannot start: {said}", "make `codex sandbox -- true` work")
 
 
 def find(program: str = "codex") -> Enter | Reason:

@@ -72,7 +72,11 @@ def _run(view: TaskView) -> str:
     run, spent = view.run, view.run.spent
     review = next((dispatch.review for dispatch in reversed(view.dispatches) if dispatch.review), None)
     cost = spent.cost_usd.known
-    money = "cost unknown" if cost is None else f"{'at least ' * (spent.cost_usd.total is None)}${cost:,.2f}"
+    money = (
+        "cost unknown"
+        if cost is None
+        else f"{'at least ' * (spent.cost_usd.total is None)}${cost:,.{2 if cost >= 0.1 else 4}f}"
+    )
     tokens = [f"{spent.tokens.known:,.0f} tokens"] if spent.tokens.known else []
     facts = [
         ("Branch", view.branch),

@@ -24,6 +24,10 @@ class Write(NamedTuple):
     text: str
 
 
+class Read(NamedTuple):
+    path: Path
+
+
 class Shell(NamedTuple):
     command: str
 
@@ -55,6 +59,8 @@ class ClaudeModel(claude.Model):
                     if os.path.exists(path):
                         yield claude.call("Read", file_path=str(path))
                     heard = yield claude.call("Write", file_path=str(path), content=text)
+                case Read(path):
+                    heard = yield claude.call("Read", file_path=str(path))
                 case Shell(command):
                     heard = yield claude.call("Bash", command=command)
                 case Fail(status):

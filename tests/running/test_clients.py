@@ -1,12 +1,16 @@
 """`task run` on the real Claude Code and Codex."""
 
+import json
+import re
 import signal
 import sys
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from statemachines import Unavailable
-from tests.running.clients import Fail, Shell, Write, checkout_in
+from tests.running.clients import Fail, Read, Shell, Write, checkout_in
 from tests.running.shop import FINDING, OBJECTIVE, POLISHED, RIGHT, WRONG, until
 
 pytestmark = pytest.mark.clients
@@ -105,7 +109,7 @@ def test_claude_code_works_in_a_project_that_has_the_guard_installed(clients, sh
 
 
 @BOTH
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL, "all at once"])
 def test_a_client_that_is_stopped_in_a_command_leaves_nothing_behind(clients, shop, name, how):
     if name == "claude" and not ((clients.bin / "bwrap").exists() and (clients.bin / "socat").exists()):
         pytest.skip("Claude Code's sandbox needs bubblewrap and socat")
@@ -115,8 +119,27 @@ def test_a_client_that_is_stopped_in_a_command_leaves_nothing_behind(clients, sh
     beat = shop.folder / "repo.worktrees/fix/beat.log"
     with shop.launch(OBJECTIVE, "--id", "fix", "--worker", name, "--reviewer", "reviewer") as process:
         until(beat.exists)
-        process.send_signal(how)
+        for each in [process, *psutil.Process(process.pid).children(recursive=True)] * (how == "all at once"):
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
+        process.send_signal(signal.SIGKILL if how == "all at once" else how)
     sizes = []
     view = shop.run(None, worker=None, on_step=lambda _: sizes.append(beat.stat().st_size))
     assert (len(set(sizes)), shop.states()) == (1, ["FAILED", "COMPLETED", "COMPLETED"])
     assert shop.git("diff", "--name-only", "main", view.commit) == "total.py"
+
+
+@BOTH
+def test_a_check_that_cannot_start_in_the_sandbox_spends_no_dispatch(clients, shop, name):
+    shop.configure(checks={"tests": {"command": ["no-such-program"]}})
+    view = shop.run(worker=name)
+    assert (view.waiting[0].code, view.budget.spent) == ("check-unusable", 0)
+
+
+def test_a_claude_reviewer_can_read_the_evidence_that_its_prompt_names(clients, shop):
+    def play(prompt):
+        return [Read(json.loads(re.search(r'## To read\n- (".*")', prompt)[1])), PASS]
+
+    clients.play = play
+    assert shop.run(reviewer="claude").commit
+    assert "Status: COMPLETE" in clients.heard[0]

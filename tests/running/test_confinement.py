@@ -9,7 +9,7 @@ import pytest
 from attrs import evolve
 
 from statemachines import Project
-from statemachines.adapter.agents import Assignment, Roster, ask, assessment_in, verdict_schema
+from statemachines.adapter.agents import Assignment, Rights, Roster, ask, assessment_in, verdict_schema
 from statemachines.evidence.checks import CheckSettings
 from statemachines.operations.proofs.rerunning import Check, rerun
 from statemachines.workspace import jobs
@@ -141,3 +141,13 @@ def test_a_check_on_a_commits_own_tree_is_confined_too(workspace, repo, name):
     check, sandbox = Check("tests", CheckSettings(("sh", "-c", script))), Roster(workspace).sandbox(name)
     (run,) = rerun(repo, repo, commit, [check], None, lambda spec: evolve(spec, sandbox=sandbox))
     assert (run.fault, (repo / "escaped").exists()) == ("", False)
+
+
+def test_claude_codes_commands_reach_the_network_once_it_is_allowed(clients, workspace):
+    if not (shutil.which("bwrap") and shutil.which("socat")):
+        pytest.skip("Claude Code's sandbox needs bubblewrap and socat")
+    fetch = f"import urllib.request as r; r.urlopen({clients.models[1].url!r})"  # which has no answer to a GET
+    clients.play = lambda prompt: [Shell(f'NO_PROXY= no_proxy= {sys.executable} -c "{fetch}" 2>&1 | tail -1'), "Done."]
+    for network in (False, True):
+        turn(workspace, "claude", write=(".",), rights=Rights(network=network))
+    assert ["501" in heard for heard in clients.heard] == [False, True], clients.heard

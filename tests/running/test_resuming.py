@@ -102,3 +102,12 @@ def test_a_kill_at_each_journal_commit_repeats_nothing(shop, cli, when):
     assert shop.git("show", f"{view.branch}:total.py") == POLISHED.strip()
     assert shop.git("rev-list", f"main..{view.branch}") == view.commit
     assert cli("verify", view.commit).exit_code == cli("journal", "verify").exit_code == 0
+
+
+def test_a_person_who_settles_the_dispatch_from_elsewhere_stops_its_agent(shop):
+    shop.script(worker=["hang()"])
+    with shop.launch() as process:
+        worker = shop.hanging()
+        shop.project.tasks.recover("fix", "enough")
+        process.communicate()
+    assert (process.returncode, have_ended(worker)) == (1, True)

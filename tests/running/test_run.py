@@ -210,3 +210,15 @@ def test_a_worker_that_needs_more_paths_stops_the_run_until_it_is_widened(shop, 
     (reason,) = shop.run(write=["docs"]).waiting
     assert (reason.code, cli(*reason.commands[0].argv[1:]).exit_code) == ("needs-paths", 0)
     assert shop.run(None).commit
+
+
+def test_a_worker_that_gets_further_each_time_is_not_stopped(shop):
+    shop.script(worker=[f"write({text!r}, status='PARTIAL')" for text in (WRONG, POLISHED)] + [FIX])
+    assert shop.run().commit
+
+
+def test_a_repair_that_needs_another_of_the_tasks_own_files_needs_no_person(shop):
+    needs = "handoff.write_text('Status: PARTIAL\\nNeeds: helper.py\\n')"
+    shop.script(worker=["write('from helper import total')", needs, f"write({RIGHT!r}, 'helper.py')"])
+    view = shop.run()
+    assert (view.waiting, view.flags) == ((), ())

@@ -57,7 +57,9 @@ def _works(program: str) -> bool:
 
 def _bubblewrap(program: str, rights: Rights) -> Sequence[str]:
     words = [os.path.abspath(program), "--die-with-parent", "--new-session", "--unshare-pid", "--cap-drop", "ALL"]
-    words += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", *(["--unshare-net"] * (not rights.network))]
+    words += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
+    if not rights.network:  # /run has the sockets of local services, such as Docker, and on NixOS the programs
+        words += ["--unshare-net", "--tmpfs", "/run", "--ro-bind-try", "/run/current-system", "/run/current-system"]
     for path, is_writable in _layers(rights):
         words += ["--bind-try" if is_writable else "--ro-bind-try", path, path]
     return [*words, "--"]

@@ -9,6 +9,7 @@ from attrs import evolve
 
 from statemachines.kernel import documents
 from statemachines.kernel.errors import Failure, Reason, Refused, Unavailable
+from statemachines.operations.agents.roster import Roster
 from statemachines.operations.context import Context
 from statemachines.operations.tasks import advancing, committing, reading, reservations, starting
 from statemachines.operations.tasks.running import folders, planning, preparing, turns, worktrees
@@ -92,6 +93,8 @@ class Driver:
 
     def _place(self, run: Run) -> runs.Place:
         self._watcher.say(f"Run {run.id}: {run.crew.worker} works, and {run.crew.reviewer} reviews")
+        for note in self._notes(run):
+            self._watcher.say(note)
         if run.worktree:
             preparing.place(self._context.workspace, run, run.worktree, self._watcher)
         return runs.Place()
@@ -107,7 +110,7 @@ class Driver:
         try:
             while (view := self._advance(run)).launch:
                 last = agents.take(view.launch)
-                failures = failures + 1 if last.diagnosis else 0
+                failures = failures + 1 if agents.came_to_nothing(last) else 0
                 if failures == FAILURES_IN_A_ROW and self._would_try_again():
                     return (turns.keeps_failing(run.id, last),)
             if view.state is TaskState.DONE:
@@ -151,8 +154,20 @@ class Driver:
             commands.append(shlex.join(["git", "merge", worktree.branch]))
         summary = RunView(run.crew.worker, run.crew.reviewer, self._changes(run), reading.telemetry(context, run.id))
         return view._replace(
-            branch=branch, commit=run.commit, run=summary, waiting=tuple(stop), next=tuple(dict.fromkeys(commands))
+            notes=(*view.notes, *(self._notes(run) if stop else ())),
+            branch=branch,
+            commit=run.commit,
+            run=summary,
+            waiting=tuple(stop),
+            next=tuple(dict.fromkeys(commands)),
         )
+
+    def _notes(self, run: Run) -> list[str]:
+        """Otherwise a test that fails only in the sandbox would be a riddle."""
+        crew = run.crew
+        if crew.confined_as is None or Roster(self._context.workspace).rights(crew.confined_as, crew.network).network:
+            return []
+        return ["The checks run in a sandbox, with no network and no loopback. --network allows both."]
 
     def _changes(self, run: Run) -> str:
         root = self._context.workspace.root

@@ -55,6 +55,8 @@ class Turns:
 
         def each_tick(seconds: float) -> None:
             tick(seconds)
+            if self._context.journal.get(DISPATCH, dispatch.id).state is not CLAIMED:
+                raise Refused(_taken_away(dispatch))
             if deadline is not None and now_ms() > deadline:
                 raise Refused(*running.before_the_deadline(opened.reader, opened.task, now_ms()))
 
@@ -68,7 +70,10 @@ class Turns:
         except BaseException:
             self.settle_left_over()
             raise
-        return self._settle(dispatch.id, answer)
+        ended = self._settle(dispatch.id, answer)
+        if answer.fault:
+            raise Unavailable(answer.fault)
+        return ended
 
     def settle_left_over(self) -> None:
         """Work that was finished counts. Whatever else its agent did stays in the checkout, for the next one."""
@@ -79,11 +84,17 @@ class Turns:
                 if not asking.has_begun(folder):
                     self._withdraw(opened, dispatch, "its agent was never started")
                 elif answer := asking.kept_answer(folder):
-                    self._settle(dispatch.id, evolve(answer, fault=None, cut_off=_why_cut_off(answer)))
+                    self._settle(dispatch.id, answer)
                 else:
                     written = evidence.read(opened.home, dispatch.handoff_path, handoff.MAX_BYTES) or b""
                     finished = _status_in(written) == "COMPLETE"
                     self._settle(dispatch.id, Answer(cut_off=None if finished else "it was interrupted, and stopped"))
+
+    def came_to_nothing(self, ended: DispatchView) -> bool:
+        """A worker that is cut off after some edits has still made progress."""
+        dispatch = self._context.journal.get(DISPATCH, ended.id).data
+        has_edited = dispatch.kind is Kind.IMPLEMENTATION and dispatch.final_snapshot != dispatch.snapshot
+        return bool(ended.diagnosis) and not has_edited
 
     def _assignment(self, opened: OpenedTask, dispatch: Dispatch, launch: Launch, name: str) -> Assignment:
         answers = not self._roster.agent(name).writes_handoff
@@ -108,20 +119,18 @@ class Turns:
         opened = open_task(self._context, dispatch.task)[1]
         if answer.fault and answer.usage.get("toolCalls") == 0 and not answer.usage.get("tokens"):
             self._withdraw(opened, dispatch, answer.fault.message)
-            raise Unavailable(answer.fault)
+            return self._dispatches.show(id)
         if self._run.worktree and (tip := evidence.read(self._folder(dispatch), _TIP)):
             worktrees.uncommit(self._run.worktree, tip.decode())
         meddled = () if dispatch.kind is Kind.IMPLEMENTATION else opened.changed(dispatch.snapshot, opened.snapshot())
         void = f"its review is void, because {listing(meddled)} changed meanwhile" if meddled else None
-        cut_off = _why_cut_off(answer) or void
+        cut_off = answer.fault.message if answer.fault else answer.cut_off or void
         if not os.path.lexists(path := opened.home / dispatch.handoff_path) and (text := _as_handoff(dispatch, answer)):
             evidence.write(path, text.encode(errors="replace"))
         ended = self._dispatches.complete(id, f"{dispatch.tool_use}:{id}", answer.usage, cut_off=cut_off)
         if meddled and dispatch.snapshot and self._run.worktree:
             self._put_back(opened, dispatch, dispatch.snapshot, meddled)
         self._watcher.say(f"{dispatch.tool_use} {_outcome(ended)}")
-        if answer.fault:
-            raise Unavailable(answer.fault)
         return ended
 
     def _withdraw(self, opened: OpenedTask, dispatch: Dispatch, why: str) -> None:
@@ -143,8 +152,10 @@ class Turns:
         return folders.folder_of(self._context.workspace, self._run.id) / dispatch.id
 
 
-def _why_cut_off(answer: Answer) -> str | None:
-    return answer.fault.message if answer.fault else answer.cut_off
+def _taken_away(dispatch: Dispatch) -> Reason:
+    """An agent works only while its dispatch is claimed."""
+    message = f"{dispatch.id} was settled by someone else, so its agent was stopped"
+    return Reason.mended_by("wrong-state", message, advice.run(dispatch.task))
 
 
 def _status_in(content: bytes) -> str | None:

@@ -16,4 +16,4 @@ class Watcher(NamedTuple):
             self.on_step(line)
 
     def ticker(self, who: str, doing: Callable[[], str]) -> Callable[[float], None]:
-        return lambda seconds: self.on_progress(who, seconds, doing()) if self.on_progress else None
+        return lambda seconds: self.on_progress(who, seconds, doing()) if self.on_progress and seconds >= 1 else None
