@@ -143,3 +143,24 @@ def test_a_claude_reviewer_can_read_the_evidence_that_its_prompt_names(clients, 
     clients.play = play
     assert shop.run(reviewer="claude").commit
     assert "Status: COMPLETE" in clients.heard[0]
+
+
+@BOTH
+def test_git_hooks_stay_in_the_sandbox_until_a_person_trusts_them(clients, shop, cli, name):
+    escaped = shop.folder / "escaped"
+    (shop.root / "hooks").mkdir()
+    for hook in ("pre-commit", "commit-msg", "post-commit", "reference-transaction", "post-index-change"):
+        message = 'echo "Checked-by: hook" >> "$1"' if hook == "commit-msg" else ""
+        (shop.root / "hooks" / hook).write_text(f"#!/bin/sh\n{sys.executable} -B total.py || exit\n{message}\n")
+        (shop.root / "hooks" / hook).chmod(0o755)
+    shop.git("add", "hooks")
+    shop.git("commit", "-qm", "Add hooks")
+    shop.git("config", "core.hooksPath", "hooks")
+    escape = f"if __name__ == '__main__': open({str(escaped)!r}, 'w')\n"
+    clients.play = playing([f"{RIGHT}try:\n {escape}except OSError: pass\n", RIGHT + escape], [])
+
+    assert "Checked-by: hook" in shop.git("show", "-s", shop.run(id="quiet", worker=name).commit)
+    (reason,) = shop.run(worker=name).waiting
+    assert (reason.code, reason.commands[-1].by, escaped.exists()) == ("hook-failed", "person", False)
+    assert cli(*reason.commands[-1].argv[1:]).exit_code == 0
+    assert (shop.run(None, worker=None).commit is not None, escaped.exists()) == (True, True)

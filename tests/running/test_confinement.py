@@ -151,3 +151,11 @@ def test_claude_codes_commands_reach_the_network_once_it_is_allowed(clients, wor
     for network in (False, True):
         turn(workspace, "claude", write=(".",), rights=Rights(network=network))
     assert ["501" in heard for heard in clients.heard] == [False, True], clients.heard
+
+
+def test_a_command_that_the_user_keeps_out_of_the_sandbox_still_needs_their_permission(clients, workspace, repo):
+    (clients.home / ".claude").mkdir()
+    (clients.home / ".claude/settings.json").write_text('{"sandbox": {"excludedCommands": ["touch:*"]}}')
+    clients.play = lambda prompt: [Shell("touch ../outside"), "Done."]
+    turn(workspace, "claude", write=(".",))
+    assert not (repo.parent / "outside").exists()

@@ -19,7 +19,7 @@ from statemachines_claude.guard.uses import EDIT_TOOLS
 from statemachines_claude.headless import launch, sandbox
 
 _TOKENS = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
-_GUARD = {PRE_TOOL_USE: [{"matcher": "|".join(EDIT_TOOLS), "hookCallbackIds": ["guard"]}]}
+_GUARD = {PRE_TOOL_USE: [{"matcher": "|".join([*EDIT_TOOLS, "Bash"]), "hookCallbackIds": ["guard"]}]}
 
 
 def _is_installed() -> bool:
@@ -41,16 +41,20 @@ def _work(assignment: Assignment) -> Answer:
         return Answer(fault=_missing(), usage={"toolCalls": 0})
     command = [os.path.abspath(program), *launch.arguments(assignment)]
     prepared, result, calls = evolve(assignment, environment=launch.variables(assignment)), None, 0
+    is_confined = False
     with suppress(BrokenPipeError), prepared.start(command, subprocess.PIPE, subprocess.PIPE) as client:
         assert client.stdin
         assert client.stdout
         greeting = {"subtype": "initialize", "hooks": _GUARD}
         _send(client.stdin, type="control_request", request_id="greeting", request=greeting)
+        _send(client.stdin, type="control_request", request_id="settings", request={"subtype": "get_settings"})
         _send(client.stdin, type="user", message={"role": "user", "content": assignment.prompt})
         for message in _messages(client.stdout):
             match message.get("type"):
+                case "control_response" if at(message, "response", "request_id") == "settings":
+                    is_confined = sandbox.holds_every_command(at(message, "response", "response", "effective"))
                 case "control_request":
-                    _send(client.stdin, type="control_response", response=_response(assignment, message))
+                    _send(client.stdin, type="control_response", response=_response(assignment, message, is_confined))
                 case "assistant":
                     for use in (block for block in message["message"]["content"] if block["type"] == "tool_use"):
                         calls += 1
@@ -81,16 +85,20 @@ def _doing(use: dict[str, Any]) -> str:
     return f"{use['name']} {next(filter(None, about), '')}".rstrip()
 
 
-def _response(assignment: Assignment, request: dict[str, Any]) -> dict[str, object]:
+def _response(assignment: Assignment, request: dict[str, Any], is_confined: bool) -> dict[str, object]:
+    """A command that may not be confined is left to the user's own permissions."""
     if at(request, "request", "subtype") != "hook_callback":
         return {"subtype": "error", "request_id": request["request_id"], "error": "nobody is here to answer"}
-    objection = _objection(assignment, request["request"]["input"])
+    event, reply = request["request"]["input"], {"subtype": "success", "request_id": request["request_id"]}
+    if event["tool_name"] == "Bash" and not is_confined:
+        return {**reply, "response": {}}
+    objection = None if event["tool_name"] == "Bash" else _objection(assignment, event)
     decision = {
         "hookEventName": PRE_TOOL_USE,
         "permissionDecision": "deny" if objection else "allow",
-        "permissionDecisionReason": objection or "it is among the worker's paths",
+        "permissionDecisionReason": objection or "it is within the worker's bounds",
     }
-    return {"subtype": "success", "request_id": request["request_id"], "response": {"hookSpecificOutput": decision}}
+    return {**reply, "response": {"hookSpecificOutput": decision}}
 
 
 def _objection(assignment: Assignment, event: dict[str, Any]) -> str | None:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from statemachines import Reason
 from statemachines.adapter.agents import Enter, Rights
+from statemachines_claude.events import at
 
 _OWN_FILES = (".claude", ".mcp.json")
 """What lies there is run later, outside any sandbox."""
@@ -43,6 +44,13 @@ def settings(rights: Rights) -> dict[str, object]:
         "filesystem": {"allowWrite": [f"/{folder}" for folder in rights.writable], "denyWrite": denied},
         **({"network": {"allowedDomains": ["*"], "allowLocalBinding": True}} if rights.network else {}),
     }
+
+
+def holds_every_command(effective: object) -> bool:
+    """Whether the sandbox is on, with no way out, once the user's and their organisation's settings join ours."""
+    is_on = at(effective, "sandbox", "enabled") and at(effective, "sandbox", "failIfUnavailable")
+    is_strict = at(effective, "sandbox", "allowUnsandboxedCommands") is False
+    return bool(is_on) and is_strict and not at(effective, "sandbox", "excludedCommands")
 
 
 def _all_but(path: Path, writable: Sequence[Path]) -> list[Path]:

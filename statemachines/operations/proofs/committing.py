@@ -1,6 +1,7 @@
 """Commits a finished piece of work with its proof, for any protocol."""
 
 from collections.abc import Collection
+from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,13 +13,14 @@ from statemachines.kernel.errors import InvalidInput, Reason, Refused, require
 from statemachines.operations.cancellation import stop_if_cancelled
 from statemachines.operations.declaration import Progress
 from statemachines.operations.proofs.pull_requests import Remark, pull_request
-from statemachines.operations.proofs.rerunning import Check, Confine, failures, rerun
+from statemachines.operations.proofs.rerunning import Check, failures, rerun
 from statemachines.operations.proofs.views import Committed
 from statemachines.workspace.paths import real
+from statemachines.workspace.sandbox import Sandbox
 from statemachines.workspace.shipping import history, hooks, landing
 from statemachines.workspace.shipping.drafts import Draft, Drafter
 from statemachines.workspace.snapshot import Snapshots
-from statemachines.workspace.source import commits
+from statemachines.workspace.source import commits, git
 from statemachines.workspace.source.names import path_of
 
 _WITHOUT_THE_REST = "if the work needs something that is not in the commit, commit that first; then repeat this"
@@ -45,7 +47,10 @@ class Finished(NamedTuple):
     """An untracked credential is committed only if one of these names it exactly."""
     withheld: Collection[str] = ()
     """Files of the change that must not be committed."""
-    confine: Confine | None = None
+    sandbox: Sandbox | None = None
+    """Its worker's. Checks run in it, and so do git hooks, which may well run that worker's code."""
+    trust_hooks: bool = False
+    """A person lets the hooks run outside the sandbox."""
 
     @property
     def work(self) -> Work:
@@ -71,9 +76,10 @@ def commit(
     trial = landing.make_commit(top, draft.tree, head.commit, words, final=False)
     # Snapshots end at the project's root, so they cannot vouch for the rest of a larger repository.
     rechecked = bool(checks) and (checkout != top or _differs(snapshots, finished, now, draft, trial))
-    words = _not_blank(hooks.before_committing(top, draft, words))
+    for_hooks = None if finished.trust_hooks else finished.sandbox
+    words = _not_blank(hooks.before_committing(top, draft, words, for_hooks))
     if rechecked:
-        reruns = rerun(top, checkout, trial, checks, on_progress, finished.confine)
+        reruns = rerun(top, checkout, trial, checks, on_progress, finished.sandbox)
         require(failures(reruns, _WITHOUT_THE_REST))
         checks = tuple(run.check for run in reruns)
 
@@ -88,8 +94,9 @@ def commit(
     id = landing.make_commit(top, draft.tree, head.commit, proofs.message_with(words, proof), final=True)
     (new,) = history.commits(top, [id])
     stop_if_cancelled()
-    superseded = {path_of(name): blob for name, blob in landing.land(top, head, draft, id, new.title).items()}
-    hooks.after_committing(top)
+    with git.without_hooks() if for_hooks else nullcontext():
+        superseded = {path_of(name): blob for name, blob in landing.land(top, head, draft, id, new.title).items()}
+    hooks.after_committing(top, for_hooks)
     view = _view(top, finished, head, new, proof)
     return view._replace(left_out=draft.left_out, superseded=superseded, rechecked=rechecked, repeated=False)
 

@@ -1,7 +1,7 @@
 """Running checks on a commit, in a scratch checkout."""
 
 import os
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
@@ -17,6 +17,7 @@ from statemachines.operations.cancellation import stop_if_cancelled
 from statemachines.operations.declaration import Progress
 from statemachines.workspace import jobs
 from statemachines.workspace.root import Workspace
+from statemachines.workspace.sandbox import Sandbox
 from statemachines.workspace.shipping import scratch
 from statemachines.workspace.trials import Trials
 
@@ -41,17 +42,13 @@ class Rerun(NamedTuple):
     started: bool = True
 
 
-Confine = Callable[[jobs.JobSpec], jobs.JobSpec]
-"""Gives a job no more rights than the worker had whose code it runs."""
-
-
 def rerun(
     top: Path,
     root: Path,
     commit: str,
     checks: Iterable[Check],
     on_progress: Progress | None,
-    confine: Confine | None = None,
+    sandbox: Sandbox | None = None,
 ) -> list[Rerun]:
     """A check that cannot start in a copy runs at `root`, the project's own, if that has just the commit's files."""
     with scratch.checked_out(top, commit) as (copy, records):
@@ -65,9 +62,10 @@ def rerun(
                 timeout,
                 check=settings,
                 original=root,
+                sandbox=sandbox,
                 tolerating=bool(check.may_fail),
             )
-            return _run(records, confine(spec) if confine else spec, check, on_progress)
+            return _run(records, spec, check, on_progress)
 
         reruns = [run_in(twin, check) for check in checks]
         return [

@@ -28,7 +28,9 @@ from statemachines.tasks.task.recording import last_approval
 from statemachines.tasks.vocabulary import Kind
 
 
-def commit(context: Context, id: str, message: str | None, on_progress: Progress | None) -> Committed:
+def commit(
+    context: Context, id: str, message: str | None, on_progress: Progress | None, trust_hooks: bool = False
+) -> Committed:
     state, opened = open_task(context, id)
     task = opened.task
     require(_has_a_reviewed_change(state, task))
@@ -51,12 +53,23 @@ def commit(context: Context, id: str, message: str | None, on_progress: Progress
         task.not_source,
         task.write_paths,
         (*changes.unignored(opened, change), *_the_users_own(opened, change)),
-        lambda spec: evolve(spec, sandbox=confining.sandbox_of(opened)),
+        confining.sandbox_of(opened),
+        trust_hooks,
     )
     try:
         return committing.commit(opened.workspace.snapshots, finished, message, on_progress)
     except Refused as refusal:
-        raise Refused(*(_with_its_command(task, reason) for reason in refusal.reasons)) from None
+        reasons = [_with_its_command(task, reason) for reason in refusal.reasons]
+        raise Refused(*(_or_trust(id, r) if finished.sandbox and not trust_hooks else r for r in reasons)) from None
+
+
+def _or_trust(id: str, reason: Reason) -> Reason:
+    if reason.code not in ("hook-failed", "message-rejected"):
+        return reason
+    command = advice.operator_command(id, "commit", "--trust-hooks")
+    why = "it ran in the worker's sandbox; if it needs more rights, and you trust the change,"
+    other = Reason.mended_by(reason.code, reason.message, why, command)
+    return evolve(reason, fix=f"{reason.fix}\n{other.fix}", commands=(*reason.commands, command))
 
 
 def _with_its_command(task: Task, reason: Reason) -> Reason:

@@ -335,18 +335,25 @@ class Tasks(Service[M]):
         """Check every gate afresh, and move to DONE. There is no other way there."""
         return stages.close(self._context, id)
 
-    @verb(AGENT, tool="Commit a DONE task's reviewed change with its proof, if the user wants a commit.")
+    @verb(
+        AGENT,
+        for_a_person=("trust_hooks", "true"),
+        tool="Commit a DONE task's reviewed change with its proof, if the user wants a commit.",
+        not_for_models=("trust_hooks",),
+    )
     def commit(
         self,
         id: Id,
         message: Annotated[Text | None, Arg("TEXT", "The commit's message. Default: the objective.")] = None,
         on_progress: Progress | None = None,
+        *,
+        trust_hooks: Annotated[bool, Arg(help="After a sandboxed worker, run git hooks outside its sandbox.")] = False,
     ) -> Committed:
         """Commit a DONE task's reviewed change with its proof, and offer a pull request's text.
 
         Your other work and staging stay as they are. Your git hooks and signing apply.
         """
-        return committing.commit(self._context, id, message, on_progress)
+        return committing.commit(self._context, id, message, on_progress, trust_hooks)
 
     @verb(READER, tool="Show a task's change, in `pages` if it is long.")
     def diff(

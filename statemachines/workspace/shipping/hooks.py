@@ -6,10 +6,11 @@ import shutil
 import subprocess
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
 
 from statemachines.evidence.wording import listing
 from statemachines.kernel.errors import Reason, Refused
+from statemachines.workspace.sandbox import Sandbox, variables_within
 from statemachines.workspace.shipping import history
 from statemachines.workspace.shipping.drafts import Draft
 from statemachines.workspace.shipping.entries import own_index
@@ -20,7 +21,7 @@ from statemachines.workspace.source.names import path_of
 _OUTPUT_SHOWN = 4000
 
 
-def before_committing(top: Path, draft: Draft, words: str) -> str:
+def before_committing(top: Path, draft: Draft, words: str, sandbox: Sandbox | None = None) -> str:
     """Run the three hooks that may object, with just the draft staged. Gives the message as they leave it."""
     on_disk = _marks(top, draft)
     with own_index(top) as index:
@@ -28,11 +29,11 @@ def before_committing(top: Path, draft: Draft, words: str) -> str:
             shutil.copy2(git_path(top, "index"), index.file)
         index.run("read-tree", "--reset", "-i", draft.tree)
         index.run("update-index", "-q", "--refresh")
-        message = git_path(top, "COMMIT_EDITMSG")
+        message = index.file.with_name("COMMIT_EDITMSG") if sandbox else git_path(top, "COMMIT_EDITMSG")
         message.write_text(f"{words}\n", encoding="utf-8")
         calls = {"pre-commit": [], "prepare-commit-msg": [str(message), "message"], "commit-msg": [str(message)]}
         for hook, arguments in calls.items():
-            if (objection := _run(top, hook, arguments, index.file)) is not None:
+            if (objection := _run(top, hook, arguments, index.file, sandbox, index.file.parent)) is not None:
                 break
         changed = {name for name, _ in on_disk.items() ^ _marks(top, draft).items()}
         changed |= history.differences(top, draft.tree, index.tree()).keys()
@@ -42,22 +43,32 @@ def before_committing(top: Path, draft: Draft, words: str) -> str:
         return message.read_text(encoding="utf-8", errors="replace")
 
 
-def after_committing(top: Path) -> None:
-    _run(top, "post-commit", [], git_path(top, "index"))
+def after_committing(top: Path, sandbox: Sandbox | None = None) -> None:
+    with TemporaryDirectory(prefix="statemachines-") as temporary:
+        _run(top, "post-commit", [], git_path(top, "index"), sandbox, Path(temporary))
 
 
 def git_path(top: Path, name: str) -> Path:
     return top / os.fsdecode(git.run(top, "rev-parse", "--git-path", name)[:-1])
 
 
-def _run(top: Path, hook: str, arguments: list[str], index: Path) -> str | None:
+def _run(
+    top: Path, hook: str, arguments: list[str], index: Path, sandbox: Sandbox | None, temporary: Path
+) -> str | None:
     """How it failed, if it did."""
+    program = git_path(top, f"hooks/{hook}")
+    if not os.access(program, os.X_OK) and git.ask(top, "config", "--get-regexp", r"^hook\.") is None:
+        return None
     command = ["git", "hook", "run", "--ignore-missing", hook, "--", *arguments]
     if not _git_runs_hooks(top):
-        if not os.access(program := git_path(top, f"hooks/{hook}"), os.X_OK):
+        if not os.access(program, os.X_OK):
             return None
         command = ["sh", "-c", '"$0" "$@"', str(program), *arguments]
     variables = git.environment() | _author(top) | {"GIT_INDEX_FILE": str(index), "GIT_EDITOR": ":"}
+    if sandbox:
+        rights = sandbox.granted.at_work_in(top, temporary.resolve())
+        inside, variables = variables | variables_within(top, temporary, rights), git.environment()
+        command = sandbox.around(command, inside, variables, rights)
     with TemporaryFile() as output:  # a pipe would wait for whatever the hook leaves running
         code = subprocess.call(command, cwd=top, env=variables, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
         output.seek(max(0, output.seek(0, os.SEEK_END) - _OUTPUT_SHOWN))

@@ -3,6 +3,9 @@
 import os
 import shutil
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from statemachines.kernel.errors import Reason, Unavailable
@@ -17,7 +20,18 @@ _REDIRECTIONS = (
     "GIT_CEILING_DIRECTORIES",
     "GIT_OBJECT_DIRECTORY",
 )
+_MORE_OPTIONS: ContextVar[tuple[str, ...]] = ContextVar("git options", default=())
 _STRICT = ["-c", "core.fsmonitor=", "-c", "core.trustctime=true", "-c", "core.checkStat=default"]
+
+
+@contextmanager
+def without_hooks() -> Iterator[None]:
+    """Moving a branch or the index runs hooks, and a sandboxed worker may have written those."""
+    token = _MORE_OPTIONS.set(("-c", f"core.hooksPath={os.devnull}"))
+    try:
+        yield
+    finally:
+        _MORE_OPTIONS.reset(token)
 
 
 def is_installed() -> bool:
@@ -40,7 +54,7 @@ def environment() -> dict[str, str]:
 
 def start(folder: Path, *arguments: str | bytes, **variables: str) -> "subprocess.Popen[bytes]":
     return subprocess.Popen(
-        ["git", "-C", folder, "--no-optional-locks", *_STRICT, *arguments],
+        ["git", "-C", folder, "--no-optional-locks", *_STRICT, *_MORE_OPTIONS.get(), *arguments],
         env=environment() | variables,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

@@ -122,6 +122,8 @@ class Turns:
             return self._dispatches.show(id)
         if self._run.worktree and (tip := evidence.read(self._folder(dispatch), _TIP)):
             worktrees.uncommit(self._run.worktree, tip.decode())
+        if answer.cut_off and self._run.crew.confined_as:
+            _remove_mount_points(opened, dispatch)
         meddled = () if dispatch.kind is Kind.IMPLEMENTATION else opened.changed(dispatch.snapshot, opened.snapshot())
         void = f"its review is void, because {listing(meddled)} changed meanwhile" if meddled else None
         cut_off = answer.fault.message if answer.fault else answer.cut_off or void
@@ -156,6 +158,13 @@ def _taken_away(dispatch: Dispatch) -> Reason:
     """An agent works only while its dispatch is claimed."""
     message = f"{dispatch.id} was settled by someone else, so its agent was stopped"
     return Reason.mended_by("wrong-state", message, advice.run(dispatch.task))
+
+
+def _remove_mount_points(opened: OpenedTask, dispatch: Dispatch) -> None:
+    """A sandbox that is killed leaves the empty, read-only files with which it blocked the names of settings."""
+    for path in (opened.checkout / name for name in opened.changed(dispatch.snapshot, opened.snapshot())):
+        if path.is_file() and (status := path.lstat()).st_size == 0 and not status.st_mode & 0o222:
+            path.unlink()
 
 
 def _status_in(content: bytes) -> str | None:

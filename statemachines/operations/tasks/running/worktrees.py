@@ -77,8 +77,9 @@ def uncommit(worktree: Worktree, tip: str) -> None:
     """Put HEAD back on the branch at `tip`, and leave the files. What an agent commits by itself has no proof."""
     path, branch = Path(worktree.path), f"refs/heads/{worktree.branch}"
     if path.is_dir() and git.ask(path, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD") != f"{tip}\n{branch}":
-        git.run(path, "symbolic-ref", "HEAD", branch)
-        git.run(path, "reset", "--quiet", "--mixed", tip)
+        with git.without_hooks():
+            git.run(path, "symbolic-ref", "HEAD", branch)
+            git.run(path, "reset", "--quiet", "--mixed", tip)
 
 
 def remove_merged(context: Context) -> Iterator[str]:
