@@ -9,6 +9,15 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from statemachines.journal.asynchronous import AsyncJournal as AsyncJournal
     from statemachines.journal.journal import Journal as Journal
+    from statemachines.kernel.adopting import adopt as adopt
+    from statemachines.kernel.charts.configuration import Configuration as Configuration
+    from statemachines.kernel.charts.configuration import renamed as renamed
+    from statemachines.kernel.charts.spelling import History as History
+    from statemachines.kernel.charts.spelling import Parallel as Parallel
+    from statemachines.kernel.charts.spelling import State as State
+    from statemachines.kernel.charts.spelling import always as always
+    from statemachines.kernel.charts.spelling import done as done
+    from statemachines.kernel.charts.statechart import Statechart as Statechart
     from statemachines.kernel.errors import DefinitionError as DefinitionError
     from statemachines.kernel.errors import Failure as Failure
     from statemachines.kernel.errors import InvalidInput as InvalidInput
@@ -18,6 +27,7 @@ if TYPE_CHECKING:
     from statemachines.kernel.explorer import explore as explore
     from statemachines.kernel.lifecycle import Instance as Instance
     from statemachines.kernel.lifecycle import Lifecycle as Lifecycle
+    from statemachines.kernel.routes import route as route
     from statemachines.kernel.storing.stamps import NOW as NOW
     from statemachines.kernel.storing.values import register_type as register_type
     from statemachines.kernel.table import ANY as ANY
@@ -33,8 +43,13 @@ else:
         "Journal": "journal.journal",
         "NOW": "kernel.storing.stamps",
         "Project": "operations.project",
+        "adopt": "kernel.adopting",
+        "route": "kernel.routes",
         "explore": "kernel.explorer",
         "register_type": "kernel.storing.values",
+        "Statechart": "kernel.charts.statechart",
+        **dict.fromkeys(["Configuration", "renamed"], "kernel.charts.configuration"),
+        **dict.fromkeys(["History", "Parallel", "State", "always", "done"], "kernel.charts.spelling"),
         **dict.fromkeys(["Instance", "Lifecycle"], "kernel.lifecycle"),
         **dict.fromkeys(["ANY", "SAME", "on"], "kernel.table"),
         **dict.fromkeys(

@@ -2,9 +2,11 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
+from statemachines.cli import completion
 from statemachines.cli.output import Command, show, wants_json
 from statemachines.drawing.diagram import Format, draw, draw_sequence
 from statemachines.kernel.errors import InvalidInput
@@ -18,16 +20,29 @@ OUT = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command(cls=Command, caller=Caller.READER)
-@click.argument("reference", metavar="MACHINE")
+@click.argument("reference", metavar="MACHINE", shell_complete=completion.machines)
 @click.option(
     "--format",
     type=click.Choice(Format, case_sensitive=False),
     help="By default what the suffix of --out says, or else mermaid.",
 )
-@click.option("--id", metavar="ID", help="Mark this instance's current state and the path that it took.")
+@click.option(
+    "--id",
+    metavar="ID",
+    shell_complete=completion.ids,
+    help="Mark this instance's current state and the path that it took.",
+)
 @click.option("--sequence", is_flag=True, help="Draw the instance's history as a sequence diagram.")
 @click.option("--guards", is_flag=True, help="Show each transition's guards.")
 @click.option("--overview", is_flag=True, help="Show only the transitions that change the state, from left to right.")
+@click.option(
+    "--failure",
+    "failures",
+    multiple=True,
+    metavar="STATE",
+    shell_complete=completion.states,
+    help="Grey this state out, as a failure.",
+)
 @click.option("--out", type=OUT, help="Write to this file, not to standard output.")
 def diagram(
     reference: str,
@@ -36,6 +51,7 @@ def diagram(
     sequence: bool,
     guards: bool,
     overview: bool,
+    failures: tuple[str, ...],
     out: Path | None,
 ) -> None:
     """Draw a machine or an instance's history.
@@ -47,11 +63,13 @@ def diagram(
     if format is Format.PNG and out is None and (wants_json() or sys.stdout.isatty()):
         raise InvalidInput.of("--out: is required for a PNG", fix="add --out FILE.png")
     if id is not None:
-        picture = _draw_instance(reference, id, format, sequence=sequence, guards=guards, overview=overview)
+        picture = _draw_instance(
+            reference, id, format, sequence=sequence, guards=guards, overview=overview, failures=failures
+        )
     elif sequence:
         raise InvalidInput.of("--id: is required with --sequence")
     else:
-        picture = draw(catalogue.find(reference), format, guards=guards, overview=overview)
+        picture = draw(catalogue.find(reference), format, guards=guards, overview=overview, failures=failures)
 
     if out is not None:
         save(picture, out)
@@ -67,7 +85,7 @@ def save(picture: bytes, path: Path) -> None:
     path.write_bytes(picture)
 
 
-def _draw_instance(reference: str, id: str, format: Format, *, sequence: bool, **options: bool) -> bytes:
+def _draw_instance(reference: str, id: str, format: Format, *, sequence: bool, **options: Any) -> bytes:
     machine = stored(catalogue.lifecycle(reference))
     with Project.open() as project, project.journal.reading() as view:
         current = state_name(view.get(machine, id).state)

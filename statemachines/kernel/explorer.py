@@ -59,7 +59,7 @@ class Exploration:
     """False when a limit or a violation ended the search with states left to visit."""
     violations: tuple[Violation, ...]
     reached: dict[str, tuple[str, ...]]
-    """By machine, the states that some instance was in."""
+    """By machine, the states that some instance was in. Of a chart, the leaves."""
     untaken: dict[str, tuple[str, ...]]
     """By machine, the rows that no move took. A proof says nothing about them."""
 
@@ -132,11 +132,29 @@ def explore(
     durable: bool = True,
 ) -> Exploration:
     """Send `events` to one instance in every order, each any number of times. The default goal is a final state."""
+    promises: Any = {"invariants": invariants, "step_invariants": step_invariants, "goals": goals}
+    scenario = scenario_of(machine, data, events, **promises, durable=durable)
+    return scenario.explore(max_states=max_states, max_depth=max_depth, without=without)
 
-    def can_finish(instance: Instance[S, D]) -> bool:
+
+def default_goals(machine: Lifecycle[Any, Any, Any]) -> list[Promise]:
+    def can_finish(instance: Instance[Any, Any]) -> bool:
         """A final state can be reached."""
         return instance.state in machine.final
 
+    return [can_finish] if machine.final else []
+
+
+def scenario_of(
+    machine: Lifecycle[S, D, Any],
+    data: D,
+    events: Iterable[object],
+    *,
+    invariants: Iterable[Promise] = (),
+    step_invariants: Iterable[Promise] = (),
+    goals: Iterable[Promise] | None = None,
+    durable: bool = True,
+) -> Scenario[None]:
     def on_worlds(promises: Iterable[Callable[..., object]]) -> list[Callable[..., object]]:
         return [wraps(p)(partial(lambda p, *worlds: p(*(w.get(machine, "") for w in worlds)), p)) for p in promises]
 
@@ -154,8 +172,8 @@ def explore(
         invariants=on_worlds(invariants),
         step_invariants=on_worlds(step_invariants),
         durable=durable,
-        goals=on_worlds(goals if goals is not None else [can_finish] if machine.final else []),
-    ).explore(max_states=max_states, max_depth=max_depth, without=without)
+        goals=on_worlds(goals if goals is not None else default_goals(machine)),
+    )
 
 
 class _Search(Generic[X]):
@@ -306,5 +324,5 @@ class _Search(Generic[X]):
         found: dict[str, dict[str, None]] = {}
         values = self.number.values
         for slot, instance in dict.fromkeys(p for key in self.keys for p in zip(key[2::2], key[3::2], strict=True)):
-            found.setdefault(values[slot][0], {})[state_name(values[instance].state)] = None
+            found.setdefault(values[slot][0], {}).update(dict.fromkeys(map(state_name, values[instance].active)))
         return {machine: tuple(states) for machine, states in found.items()}

@@ -9,6 +9,7 @@ from statemachines.operations import catalogue
 from statemachines.tasks.task.table import TASK
 from statemachines.workspace import jobs
 from tests.board.running import STATEMACHINES, Client, eventually
+from tests.charts.samples import FOLDER
 from tests.tasks.team import GOOD, HIGH, Team, python
 
 MARKUP = '<img src=x onerror="alert(1)">'
@@ -41,7 +42,7 @@ def test_a_task_is_followed_on_either_store(repo, store, monkeypatch):
         board = Client(served.url)
         assert "Nothing here yet" in board.get().text
         view = team.tasks.start("Answer correctly", ["src"], id="t")
-        assert re.search("Answer correctly t 1/12 .* not launched .* Idle", board.get().part("WORK").text)
+        assert re.search("Answer correctly t 1/11 .* not launched .* Idle", board.get().part("WORK").text)
         team.claim(view.launch.dispatch)
         assert re.search(f"{view.launch.agent} dispatches .* is CLAIMED Running", board.get().part("WORK").text)
         team.run(view.launch.dispatch, {"src/app.py": GOOD})
@@ -91,11 +92,9 @@ def test_an_edit_shows_with_no_commit_and_so_does_its_undoing(team, board):
     team.to_closable()
     version = board.get().headers["etag"]
     team.write("src/app.py", "answer = 0\n")
-    eventually(
-        lambda: "src/app.py changed after the review" in board.request(board.target(), If_None_Match=version).text
-    )
+    eventually(lambda: "tests has not run on the current" in board.request(board.target(), If_None_Match=version).text)
     team.write("src/app.py", GOOD)
-    eventually(lambda: "stale-snapshot" not in board.get().text)
+    eventually(lambda: "has not run" not in board.get().text)
 
 
 def test_an_unchanged_page_is_not_sent_again(team, board):
@@ -171,6 +170,16 @@ def test_a_machine_of_ones_own_is_drawn_as_far_as_it_is_known(team, board):
     with serving(team.root, port=0, machines=[catalogue.lifecycle(definition)]) as served:
         told = Client(served.url)
         assert states_drawn(told.request(told.get().links("/show")[0])) == ["draft", "staged", "shipped"]
+
+
+def test_a_chart_is_drawn_with_each_current_leaf(team):
+    chart = catalogue.lifecycle(str(FOLDER / "player.toml"))
+    team.project.machines.new(chart, "p")
+    for event in "power", "sneak", "power", "power":
+        team.project.machines.send(chart, "p", event)
+    for machines, current in ([chart], ["dark", "muted"]), ([], ["muted, dark (resume: muted, dark)"]):
+        with serving(team.root, port=0, machines=machines) as served:
+            assert sorted(states_drawn(Client(served.url).get("/show", machine="player", id="p"), "current")) == current
 
 
 def test_looking_records_nothing_even_of_a_check_that_has_ended(team, board):

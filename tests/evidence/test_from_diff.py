@@ -17,6 +17,7 @@ def test_the_edits_are_checked_and_reviewed_with_no_implementer(shop, cli):
     assert (view.write_paths, view.flags, shop.runs) == (("NEWS.md", "shop.py"), (), 2)
     assert "+    return sum(prices)\n" in view.launch.prompt
     assert "at the start 1 passed, 1 failed" in view.launch.prompt
+    assert view.steps[0] == "left out what looks like a credential: .env"
     assert "hunter2" not in view.launch.prompt
     assert (shop.drive(view), shop.launched) == ("DONE", ["review"])
     assert shop.tasks.diff("t").files == ("NEWS.md", "shop.py")
@@ -71,3 +72,17 @@ def test_another_workers_half_made_edits_are_not_taken(shop):
     with pytest.raises(Refused, match="reader-writer-overlap"):
         from_diff(shop, {"shop.py": FIXED})
     assert [task.id for task in shop.tasks.list()] == ["other"]
+
+
+@pytest.mark.parametrize(
+    ("committed", "rules", "hidden"),
+    [
+        ("", "local.py\n", ["local.py"]),
+        (None, ".gitignore\nlocal.py\n", [".gitignore", "local.py"]),
+        ("local.py\n", "local.py\n*.tmp\n", []),
+    ],
+)
+def test_a_rule_that_the_edits_add_hides_nothing(shop, committed, rules, hidden):
+    shop.commit({} if committed is None else {".gitignore": committed})
+    view = from_diff(shop, {"shop.py": FIXED, ".gitignore": rules, "local.py": "", "scratch/.gitignore": "*\n"})
+    assert flagged(view) == [("ignored-file", name) for name in hidden]

@@ -47,7 +47,8 @@ def with_its_edits(opened: OpenedTask) -> OpenedTask:
     paths = task.write_paths or tuple(path for path in edited if path not in secret)
     taken = scope.inside(task.write_paths, edited) if task.write_paths else paths
     start = _graft(opened, task.baseline, clean, taken)
-    outset = task.outset and evolve(task.outset, committed=clean)
+    ignored = snapshots.take_ignored_before(opened.checkout, task.not_source, start, task.baseline)
+    outset = task.outset and evolve(task.outset, committed=clean, ignored=ignored)
     begun = evolve(task, baseline=start, outset=outset, write_paths=paths, given=paths if taken else ())
     return OpenedTask(opened.workspace, begun, opened.reader)
 
@@ -123,13 +124,13 @@ def unreviewed_beside(opened: OpenedTask, change: Change) -> tuple[str, ...]:
     return tuple(path for path in opened.changed(opened.task.baseline, change.start) if path in written)
 
 
-def diff(state: TaskState, opened: OpenedTask, wanted: Sequence[str | Path], page: int) -> Diff:
+def diff(state: TaskState, opened: OpenedTask, wanted: Sequence[str | Path], page: int, size: int | None) -> Diff:
     change = change_of(state, opened)
     files = files_in(opened, change)
     if wanted:
         names = [_as_listed(opened, path) for path in wanted]
         files = tuple(file for file in files if any(scope.within(name, file) for name in names))
-    pages = paged(patch_of(opened, change, set(files)), PAGE_CHARACTERS)
+    pages = paged(patch_of(opened, change, set(files)), size or PAGE_CHARACTERS)
     if not 1 <= page <= len(pages):
         raise InvalidInput.of(f"page: must be from 1 to {len(pages):,}")
     earlier = set(opened.changed(change.before, change.start))
