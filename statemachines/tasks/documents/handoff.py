@@ -82,10 +82,6 @@ def _bare(word: str) -> str:
     return re.sub(r"^\*\*(.+)\*\*$|(?::\d+)+$", r"\1", re.sub(r"(?<=[^./])[.:]$", "", word))
 
 
-def states_a_status(content: bytes) -> bool:
-    return any(_WORD.match(status.upper()) for status in _statuses(_split(content)[0]))
-
-
 def read_review(content: bytes, task: str, contract_hash: str, snapshot: str | None) -> Review:
     """The assessment in a handoff's one review block, which must be about what its reviewer was given."""
     blocks = [fence for fence in _split(content)[1] if fence.info == REVIEW_FENCE]

@@ -127,9 +127,8 @@ class Turns:
         meddled = () if dispatch.kind is Kind.IMPLEMENTATION else opened.changed(dispatch.snapshot, opened.snapshot())
         void = f"its review is void, because {listing(meddled)} changed meanwhile" if meddled else None
         cut_off = answer.fault.message if answer.fault else answer.cut_off or void
-        if not os.path.lexists(path := opened.home / dispatch.handoff_path) and (text := _as_handoff(dispatch, answer)):
-            evidence.write(path, text.encode(errors="replace"))
-        ended = self._dispatches.complete(id, f"{dispatch.tool_use}:{id}", answer.usage, cut_off=cut_off)
+        worker, reply = f"{dispatch.tool_use}:{id}", _as_handoff(dispatch, answer)
+        ended = self._dispatches.complete(id, worker, answer.usage, cut_off=cut_off, reply=reply)
         if meddled and dispatch.snapshot and self._run.worktree:
             self._put_back(opened, dispatch, dispatch.snapshot, meddled)
         self._watcher.say(f"{dispatch.tool_use} {_outcome(ended)}")
@@ -171,10 +170,10 @@ def _status_in(content: bytes) -> str | None:
     return handoff.read_handoff(Evidence("", ""), content).status
 
 
-def _as_handoff(dispatch: Dispatch, answer: Answer) -> str | None:
+def _as_handoff(dispatch: Dispatch, answer: Answer) -> str:
     """An agent that answers spends no model request on writing a file, or on copying hashes into it."""
     if dispatch.kind is not Kind.REVIEW:
-        states_it = answer.cut_off or not answer.text or handoff.states_a_status(answer.text.encode(errors="replace"))
+        states_it = answer.cut_off or not answer.text or handoff.is_meant_as_one(answer.text.encode(errors="replace"))
         return answer.text if states_it else f"Status: COMPLETE\n\n{answer.text}\n"
     if (assessment := assessment_in(answer.data)) is None:
         return answer.text
