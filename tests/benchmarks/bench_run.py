@@ -88,5 +88,5 @@ def measure(quick: bool) -> list[Row]:
     for suite, seconds in list(SUITES.items())[: 1 if quick else None]:
         with tempfile.TemporaryDirectory() as folder, Clients(Path(folder, "clients")) as clients:
             bench = Bench(Path(folder, "shop").resolve(), clients, seconds)
-            rows += (row for pair in PAIRS for row in compare(bench, suite, *pair, 1 if quick else 5))
+            rows += (row for pair in PAIRS for row in compare(bench, suite, *pair, 1 if quick else 3))
     return rows

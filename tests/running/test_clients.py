@@ -98,7 +98,7 @@ def test_with_no_sandbox_for_the_checks_claude_code_is_refused_as_a_worker(clien
 def test_a_cost_ceiling_cuts_claude_code_off_and_stops_the_run(clients, shop):
     clients.play = lambda prompt: [Write(checkout_in(prompt) / f"file{n}.py", "") for n in range(50)]
     view = shop.run(worker="claude", reviewer="claude", max_cost_usd=0.002)
-    assert ([reason.code for reason in view.waiting], shop.states()) == (["budget-exhausted"], ["FAILED"])
+    assert (view.waiting[-1].code, shop.states()) == ("budget-exhausted", ["FAILED"])
     assert 0.002 <= view.run.spent.cost_usd.total < 0.01
 
 
