@@ -10,10 +10,8 @@ from copy import deepcopy
 from dis import get_instructions
 from enum import Enum
 from functools import partial
-from inspect import getclosurevars, getfile, iscoroutinefunction, isfunction, ismethod
+from inspect import getclosurevars, iscoroutinefunction, isfunction, ismethod
 from itertools import pairwise
-from os import sep
-from pathlib import Path
 from types import CodeType, MethodType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -34,7 +32,6 @@ else:
     charts = Deferred("statemachines.kernel.charts.adopting")
 
 _BEFORE, _AFTER = "before_state_change", "after_state_change"
-_LIBRARY = str(Path(getfile(Machine)).parent) + sep
 _STEPS = ("enter", "exit", "execute", "trigger", "_change_state", "_eval_conditions", "_trigger", "_process")
 _CONTAINERS = (MutableMapping, MutableSequence, MutableSet)
 _UNPLACED = ("prepare_event", "finalize_event", "on_exception", "on_final")
@@ -167,7 +164,7 @@ class _Model:
                 pending += [] if each in found else [getattr(self._class, each, None)]
                 found.add(each)
             code = getattr(getattr(each, "fget", each), "__code__", each)
-            if isinstance(code, CodeType) and not code.co_filename.startswith(_LIBRARY):
+            if isinstance(code, CodeType) and not _is_libraries(each):
                 pending += _attributes_used(code, {"model", *code.co_varnames[:1]})
         return found
 
@@ -260,9 +257,13 @@ def _subclass_problems(
     machine: Any, states: Sequence[ForeignState], rows: Sequence[ForeignRow]
 ) -> Iterator[tuple[str, str]]:
     for part in (*(each.own for each in states), *(each.own for each in rows), *machine.events.values()):
-        for kind in (kind for kind in type(part).__mro__ if kind.__module__.partition(".")[0] != "transitions"):
+        for kind in (kind for kind in type(part).__mro__ if not _is_libraries(kind)):
             for step in (step for step in _STEPS if step in vars(kind)):
                 yield f"{kind.__name__}.{step} replaces a step of the library's", "make it a condition or a callback"
+
+
+def _is_libraries(code: object) -> bool:
+    return str(getattr(code, "__module__", "")).partition(".")[0] == "transitions"
 
 
 def _is_changeable(value: object) -> bool:

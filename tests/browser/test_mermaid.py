@@ -70,7 +70,7 @@ def test_any_name_stays_text_in_a_sequence_diagram(render):
 
 def test_nested_states_are_shown(render):
     lines = render(draw(nested_machine()))
-    assert set(lines(STATES)) == {"off", "on", "beep", "idle", "brewing", "heating", "poured"}
+    assert set(lines(STATES)) == {"off", "on · beep", "idle", "brewing", "heating", "poured"}
     assert lines(EDGES) == ["brew", "plug", "pour", "spill", "unplug"]
 
 

@@ -27,7 +27,7 @@ def chart(name: str, states: Sequence[ForeignState], **parts: Any) -> Statechart
     return Statechart(name, dict[str, Any], states=inside(None), **parts)
 
 
-def exact_states(states: Sequence[ForeignState]) -> dict[str, str]:
+def exact_states(states: Sequence[ForeignState]) -> dict[str, object]:
     """What the model's state is in each state that tells it: a leaf in no region."""
     parents = {state.name: state.parent for state in states}
     forks, holders = {state.name for state in states if state.is_parallel}, {*parents.values()}
