@@ -16,6 +16,7 @@ from statemachines.cer.documents.signs import DeliveryState
 from statemachines.cer.machines.batch import BATCH, BatchState, batch_key
 from statemachines.cer.machines.delivery import CONFIRMED_DELIVERED, DELIVERY
 from statemachines.cer.machines.operation import CONFIRMED, OPERATION, PENDING, OperationState
+from statemachines.evidence.standing import Standing
 from statemachines.kernel.errors import Blank, Command, Reason
 from statemachines.kernel.ledger import Reader
 
@@ -82,6 +83,9 @@ class CycleView:
     archive: tuple[str, ...]
     """Once it is closed: the reviewers' threads that may be archived. Titles are then the ticked ones."""
     next: tuple[str, ...]
+    commands: tuple[Command, ...]
+    """Those of `next`, as data."""
+    standing: Standing
     card: str
     warnings: tuple[str, ...] = ()
 
@@ -93,6 +97,7 @@ def status(reader: Reader, id: str, version: str = "version unverified") -> Cycl
     roles = tuple(_role(reader, cycle, role, ticked=state is CLOSED) for role in cycle.roles)
     open_batches = () if ended else tuple(_open_batch(reader, sent) for sent in cycle.open)
     judged = {sent.thread_id for sent in cycle.batches if is_reviewer(sent.role) and sent.stage is Stage.JUDGED}
+    commands = () if ended else tuple(dict.fromkeys(_next(state, cycle, roles, blockers)))
     return CycleView(
         id=id,
         number=cycle.number,
@@ -115,9 +120,19 @@ def status(reader: Reader, id: str, version: str = "version unverified") -> Cycl
         blockers=blockers,
         acceleration=_acceleration(state, cycle, open_batches),
         archive=tuple(sorted(judged)) if state is CLOSED else (),
-        next=() if ended else tuple(dict.fromkeys(map(str, _next(state, cycle, roles, blockers)))),
+        next=tuple(map(str, commands)),
+        commands=commands,
+        standing=_standing(state, cycle, blockers),
         card=_card(state, cycle, version),
     )
+
+
+def _standing(state: CycleState, cycle: Cycle, blockers: tuple[Reason, ...]) -> Standing:
+    if state in CYCLE.final:
+        return Standing.ENDED
+    if blockers:
+        return Standing.WAITING
+    return Standing.RUNNING if any(sent.stage is Stage.OUT for sent in cycle.open) else Standing.IDLE
 
 
 def _role(reader: Reader, cycle: Cycle, role: Role, *, ticked: bool) -> RoleView:

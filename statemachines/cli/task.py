@@ -5,6 +5,7 @@ from shlex import join
 
 from statemachines.cli.deriving import Texts, Verbs
 from statemachines.cli.output import columns, format_reasons
+from statemachines.evidence.standing import Standing
 from statemachines.evidence.wording import listing
 from statemachines.kernel import codec, documents
 from statemachines.operations.tasks.verbs import Tasks
@@ -53,7 +54,7 @@ def _task(view: TaskView) -> str:
         ),
         "Flags": "" if view.launch else columns((f.id, f"{f.subject} {f.meaning}", f.answer or "") for f in view.flags),
         "Gates": "" if view.launch else columns(gates),
-        "Waiting" if all(r.retryable for r in view.waiting) else "Waiting for a person": format_reasons(view.waiting),
+        "Waiting for a person" if view.standing is Standing.WAITING else "Waiting": format_reasons(view.waiting),
         "Next": columns((command,) for command in view.next[1 if view.launch else 0 :]),
     }
     if view.launch:

@@ -144,6 +144,13 @@ def updated(first: Observed, later: Observed) -> Observed:
     return later._replace(results=later.results._replace(cases=cases))
 
 
+def gained(now: Observed, before: Before) -> list[str]:
+    """The tests that run with the work, and did not without it."""
+    ran = (PASSED, FAILED)
+    pairs = _differences(reference.cases, now.cases) if (reference := before.commit or before.start) else ()
+    return [new.id for old, new in pairs if new and new.outcome in ran and not (old and old.outcome in ran)]
+
+
 def passing(names: Iterable[str], run: Observed) -> set[str]:
     """Those of `names` that pass in `run`."""
     passed = [case for case in run.cases if case.outcome is PASSED]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from statemachines.journal import faults, results
 from statemachines.journal.rows import Entry, EventRow, InstanceRow, digest_of, link
 from statemachines.journal.store import Connection
-from statemachines.journal.versions import next_data, revive, with_outline
+from statemachines.journal.versions import next_data, plain_data, revive, with_outline
 from statemachines.kernel.ledger import CREATED, already_exists, checked_name, key_conflict, known_state, not_found
 from statemachines.kernel.lifecycle import Instance, Lifecycle, Repeat
 from statemachines.kernel.storing import stamps, values
@@ -69,6 +69,12 @@ class View:
         if self._row(name, id) is None:
             raise not_found(name, id)
         return [Entry.of(row) for row in self._connection.history(name, id, last)]
+
+    def stored(self, machine: str, id: str) -> Any:
+        """An instance's data in plain values, as it was last written, for a reader that has no definition."""
+        if (row := self._row(machine, id)) is None:
+            raise not_found(machine, id)
+        return plain_data(machine, id, row.data)
 
     def end(self) -> Connection:
         """Give the connection up, for its next user."""

@@ -39,6 +39,13 @@ def _needs_format_1(kind: Any, stored: str) -> bool:
     return False
 
 
+def plain_data(machine: str, id: str, data: str) -> Any:
+    try:
+        return codec.loads(data.partition("\n")[0])
+    except (ValueError, TypeError, AttributeError):
+        raise faults.damaged("the journal", f"{machine} {id} cannot be read") from None
+
+
 def revive(machine: Lifecycle[S, D, Any], id: str, version: int, state: str, data: str) -> Instance[S, D]:
     """Upgrades happen in memory. The stored instance keeps its version until its next event."""
     try:

@@ -36,7 +36,13 @@ def mismatch(document: object, pointer: str, op: Op, expected: object) -> str | 
     if found is not _MISSING and _holds(found, op, expected):
         return None
     wanted = _shown(expected) if op == Op.EQ else f"{Op(op).sign} {_shown(expected)}"
-    return f"{pointer or 'the document'} is {'missing' if found is _MISSING else _shown(found)}, not {wanted}"
+    return f"{reading(document, pointer)}, not {wanted}"
+
+
+def reading(document: object, pointer: str) -> str:
+    """What the value at `pointer` is, in words."""
+    found = _resolve(document, pointer)
+    return f"{pointer or 'the document'} is {'missing' if found is _MISSING else _shown(found)}"
 
 
 def is_number(value: object) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from statemachines.evidence import junit
 from statemachines.kernel import documents
 from statemachines.kernel.errors import InvalidInput
-from statemachines.kernel.pointer import mismatch
+from statemachines.kernel.pointer import mismatch, reading
 from statemachines.tasks.documents.intake import Criterion
 from statemachines.tasks.machines.job import CriterionStatus, Measured
 
@@ -32,7 +32,8 @@ def measure(criterion: Criterion, written: Mapping[str, bytes]) -> Measured:
             failed.append(f"{assertion.artifact}: {fact}")
     if failed or unknown:
         return Measured(CriterionStatus.FAIL if failed else CriterionStatus.UNVERIFIED, "; ".join(failed + unknown))
-    return Measured(CriterionStatus.PASS, f"measured in {', '.join(values)}")
+    readings = (f"{each.artifact}: {reading(values[each.artifact], each.pointer)}" for each in criterion.assertions)
+    return Measured(CriterionStatus.PASS, f"measured in {'; '.join(dict.fromkeys(readings))}")
 
 
 def _read(artifact: str, content: bytes) -> object:

@@ -195,14 +195,14 @@ def has_ended(folder: Path) -> bool:
     return (folder / RESULT).exists()
 
 
-def poll(folder: Path) -> JobResult | None:
-    """The job's result, or None while it runs."""
+def poll(folder: Path, *, clear_up: bool = True) -> JobResult | None:
+    """The job's result, or None while it runs. Without `clear_up`, a lost job's processes and files are left alone."""
     if result := _result(folder):
         return result
     job = _job(folder)
     if job and _may_be_alive(folder, job):
         return None
-    return _result(folder) or _end(folder, "lost", "its supervisor ended without a result")
+    return _result(folder) or (_end if clear_up else _bare_result)(folder, "lost", "its supervisor ended without a result")
 
 
 def wait(

@@ -29,13 +29,12 @@ from statemachines.tasks.machines.budget import BUDGET
 from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, DispatchState
 from statemachines.tasks.machines.job import CriterionStatus, Job, JobState, failures
 from statemachines.tasks.model import Task, TaskState
+from statemachines.tasks.runs import CheckRun
 from statemachines.tasks.task import gates
 from statemachines.tasks.task.table import TASK
 from statemachines.tasks.workflow.situation import Action, NextStep, Situation
+from statemachines.tasks.workflow.standing import TRIED_AGAIN, standing_of, waiting_for
 from statemachines.tasks.workflow.table import next_step
-
-_TRIED_AGAIN = (Action.BASELINE, Action.VERIFY)
-"""`advance` takes these steps even if they failed last time, since the cause may have been mended."""
 
 
 def step_of(
@@ -61,10 +60,10 @@ def task_view(
     task, contract = opened.task, opened.task.contract
     spend = reader.get(BUDGET, task.id).data
     step = step or step_of(reader, state, opened, facts)
-    waiting = step.reasons if step.action in (Action.ASK, Action.REFUSE, *_TRIED_AGAIN) else ()
+    waiting = waiting_for(step)
     # What mere waiting clears has a command too, but only for when the other party is gone.
     commands = [command for reason in waiting if not reason.retryable for command in reason.commands]
-    if not commands or step.action in _TRIED_AGAIN:
+    if not commands or step.action in TRIED_AGAIN:
         commands += _next_commands(reader, task, step)
     judged = task.work.snapshot if task.work and state is TaskState.DONE else facts.snapshot
     runs = (task.deciding_run(name, judged) for name in dict.fromkeys(run.job.check for run in task.runs))
@@ -98,6 +97,8 @@ def task_view(
         tuple(_notes(task)),
         waiting,
         tuple(map(str, dict.fromkeys(commands))),
+        tuple(dict.fromkeys(commands)),
+        standing_of(reader, task, opened.checkout_ids[0], step),
         tuple(flag_views(task)),
         tuple(_tolerated(reader, opened, state)),
     )
@@ -165,8 +166,8 @@ def dispatch_view(opened: OpenedTask, current: Instance[DispatchState, Dispatch]
     )
 
 
-def job_view(opened: OpenedTask, job: Job) -> JobView:
-    run = next((run for run in opened.task.runs if run.job == job), None)
+def job_view(opened: OpenedTask, job: Job, forgotten: CheckRun | None = None) -> JobView:
+    run = next((run for run in opened.task.runs if run.job == job), forgotten)
     end, reasons = job.end, run.faults if run else failures(job)
     return JobView(
         job.id,

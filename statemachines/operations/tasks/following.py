@@ -1,9 +1,10 @@
 """Brings an open task up to those changes of the project's settings that are the user's, and apply to it."""
 
+from collections.abc import Callable
+
 from attrs import evolve
 
 from statemachines.evidence import custody
-from statemachines.journal.journal import Journal
 from statemachines.kernel.errors import InvalidInput
 from statemachines.kernel.ledger import Ledger
 from statemachines.operations.tasks.opened import OpenedTask
@@ -14,12 +15,12 @@ from statemachines.tasks.task.table import TASK
 from statemachines.workspace.settings import EXECUTION, PROJECT, setting
 
 
-def follow(journal: Journal, opened: OpenedTask) -> bool:
+def follow(atomically: Callable[[Callable[[Ledger], None]], None], opened: OpenedTask) -> bool:
     """Says whether the task has changed."""
     task = opened.task
     for checkout, now in opened.settings.items():
-        if custody.is_undone(custody.custody_of(journal, checkout), now):
-            journal.atomically(lambda ledger: custody.settle_if_undone(ledger, checkout, now))  # noqa: B023
+        if custody.is_undone(custody.custody_of(opened.reader, checkout), now):
+            atomically(lambda ledger: custody.settle_if_undone(ledger, checkout, now))  # noqa: B023
     if opened.settings_change():
         return False
     try:
@@ -33,7 +34,7 @@ def follow(journal: Journal, opened: OpenedTask) -> bool:
             ledger.send(TASK, task.id, events.FollowSettings(contract))
 
     if contract != task.contract:
-        journal.atomically(take_up)
+        atomically(take_up)
     return contract != task.contract
 
 

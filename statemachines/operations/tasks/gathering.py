@@ -73,10 +73,12 @@ def _idle_checks(opened: OpenedTask, now: str) -> tuple[str, ...]:
 
 def _policy_change(opened: OpenedTask) -> str | None:
     try:
-        now = documents.dump(opened.at_home.policy())
+        policy = opened.at_home.policy()
     except (InvalidInput, OSError) as error:
         return f"the policy cannot be read: {error.reasons[0].message if isinstance(error, InvalidInput) else error}"
-    pinned = documents.dump(opened.task.contract.policy)
+    if policy == opened.task.contract.policy:
+        return None
+    now, pinned = documents.dump(policy), documents.dump(opened.task.contract.policy)
     differing = [f"{key} was {codec.dumps(was).decode()}" for key, was in pinned.items() if now[key] != was]
     return f"the policy has changed since {opened.task.id} began: {', '.join(differing)}" if differing else None
 

@@ -129,6 +129,14 @@ def offer_as_baseline(opened: OpenedTask, job: Job, *, scratch: bool = False) ->
 
 
 def record(journal: Journal, opened: OpenedTask, job: Job, result: jobs.JobResult) -> None:
+    end, note = ending_of(opened, job, result)
+    journal.atomically(note)
+    if not job.by_worker:
+        offer_as_baseline(opened, evolve(job, end=end), scratch=result.in_a_copy)
+
+
+def ending_of(opened: OpenedTask, job: Job, result: jobs.JobResult) -> tuple[End, Callable[[Ledger], None]]:
+    """Writes the job's receipt, and gives its end with the command that records it."""
     task, trial = opened.task, result.trial
     log = Evidence(f"{job.folder}/{result.log.name}", result.log_sha256) if result.log_sha256 else None
     captured = {name: reference(opened.home, path) for name, path in result.captured.items() if path.is_file()}
@@ -172,7 +180,7 @@ def record(journal: Journal, opened: OpenedTask, job: Job, result: jobs.JobResul
     )
     run = next((run for run in task.runs if run.job.id == job.id), None)
     tally = tallies.tally_of(opened, job.check, trial) if trial and run else None
-    granted = tolerance.tolerated(journal, opened.project_id).tests_of(job.check)
+    granted = tolerance.tolerated(opened.reader, opened.project_id).tests_of(job.check)
     observed = trials_of(opened).observed(trial) if trial and granted and not result.in_a_copy else None
     mended = tuple(passing(granted, observed)) if observed else ()
 
@@ -181,9 +189,7 @@ def record(journal: Journal, opened: OpenedTask, job: Job, result: jobs.JobResul
         if mended:
             tolerance.lapse(ledger, opened.project_id, job.check, mended)
 
-    journal.atomically(note)
-    if not job.by_worker:
-        offer_as_baseline(opened, evolve(job, end=end), scratch=result.in_a_copy)
+    return end, note
 
 
 def _before_deadline(reader: Reader, task: Task, timeout: int) -> int:

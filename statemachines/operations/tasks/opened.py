@@ -71,12 +71,12 @@ class OpenedTask:
         home = self._where_now(self.task.place.home)
         return home if home.is_dir() else self.workspace.main_root
 
-    @property
+    @cached_property
     def checkout_ids(self) -> tuple[str, str]:
         """Its name in this journal, then the one that it had if the project has moved between stores."""
         return self.workspace.checkout_ids(self.checkout, self.task.place.host)
 
-    @property
+    @cached_property
     def project_id(self) -> str:
         return self.workspace.checkout_ids(self.workspace.main_root, self.task.place.host)[0]
 

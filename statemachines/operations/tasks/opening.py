@@ -26,7 +26,7 @@ def open_task(context: Context, id: str) -> tuple[TaskState, OpenedTask]:
 
         if collect(journal, opened):
             return open_task(context, id)
-    if state not in TASK.final and following.follow(journal, opened):
+    if state not in TASK.final and following.follow(journal.atomically, opened):
         return open_task(context, id)
     return state, opened
 

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from statemachines.evidence import flags
 from statemachines.evidence.policy import Risk, Route
 from statemachines.evidence.review import Assessment
+from statemachines.evidence.standing import Standing
 from statemachines.evidence.tally import Tally
 from statemachines.evidence.trial import Trial
-from statemachines.kernel.errors import Reason
+from statemachines.kernel.errors import Command, Reason
 from statemachines.tasks.documents.decisions import Receipt
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.facts import Evidence
@@ -133,6 +134,9 @@ class TaskView(NamedTuple):
     waiting: tuple[Reason, ...]
     """What a person must see to, before the task can go on."""
     next: tuple[str, ...]
+    commands: tuple[Command, ...]
+    """Those of `next`, as data."""
+    standing: Standing
     flags: tuple[FlagView, ...] = ()
     tolerated: tuple[Tolerated, ...] = ()
     launch: Launch | None = None

@@ -17,6 +17,7 @@ MAX_BYTES = 2 * 2**20
 REVIEW_FENCE = "nccgs-review"
 
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})([^`]*)")
+_REVIEW_BLOCK = re.compile(rf"^[ \t]*(`{{3,}}|~{{3,}}) *{REVIEW_FENCE}\s.*?^[ \t]*\1", re.MULTILINE | re.DOTALL)
 _MARKUP = re.compile(r"</?\w{1,8}>|\[[xX]\]|[*_`]")
 _STATUS = re.compile(r"(?:[^\w~<\[]|\d)*+status\s*+[:|]\W*+(.*)", re.IGNORECASE)
 _BARE_HEADING = re.compile(r"\W*+status\W*+", re.IGNORECASE)
@@ -73,6 +74,11 @@ def read_review(content: bytes, task: str, contract_hash: str, snapshot: str | N
     if wrong := tuple(f"{REVIEW_FENCE}: {key} is {given}, not {true}" for key, given, true in named if given != true):
         return Review(None, wrong)
     return Review(Assessment(block.verdict, block.criteria_met, block.findings, block.conditions, block.flags))
+
+
+def own_words(content: str) -> str:
+    """A handoff without its review block."""
+    return _REVIEW_BLOCK.sub("", content).strip()
 
 
 def _split(content: bytes) -> tuple[list[str], list[Fence]]:

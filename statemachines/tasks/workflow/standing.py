@@ -1,0 +1,36 @@
+"""What a task's next step means for whoever supervises it."""
+
+from statemachines.evidence.holds import holds_in
+from statemachines.evidence.standing import Standing
+from statemachines.kernel.errors import Reason
+from statemachines.kernel.ledger import Reader
+from statemachines.tasks.model import Task
+from statemachines.tasks.task.table import TASK
+from statemachines.tasks.workflow.situation import Action, NextStep
+
+TRIED_AGAIN = (Action.BASELINE, Action.VERIFY)
+"""`advance` takes these steps even if they failed last time, since the cause may have been mended."""
+
+
+def waiting_for(step: NextStep) -> tuple[Reason, ...]:
+    return step.reasons if step.action in (Action.ASK, Action.REFUSE, *TRIED_AGAIN) else ()
+
+
+def standing_of(reader: Reader, task: Task, checkout_id: str, step: NextStep) -> Standing:
+    if step.action is Action.NOTHING:
+        return Standing.ENDED
+    if is_at_work(reader, task):
+        return Standing.RUNNING
+    if not (waiting := waiting_for(step)):
+        return Standing.IDLE
+    # No amount of waiting ends a reservation that nobody launches.
+    unlaunched = {hold.way_out[1] for hold in holds_in(reader, checkout_id) if not hold.launched}
+    will_clear = all(reason.retryable and unlaunched.isdisjoint(reason.commands) for reason in waiting)
+    return Standing.HELD if will_clear else Standing.WAITING
+
+
+def is_at_work(reader: Reader, task: Task) -> bool:
+    """A worker or a check is on the task, or on one of its descendants."""
+    if task.running or any(attempt.started for attempt in task.in_flight):
+        return True
+    return any(is_at_work(reader, reader.get(TASK, child).data) for child in task.open_children)
