@@ -5,6 +5,7 @@ import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing, suppress
+from functools import partial
 from time import monotonic, time
 from typing import TypeVar
 
@@ -23,7 +24,7 @@ T = TypeVar("T")
 
 REFRESH_SECONDS = 2
 """Gates change with the source as well, so a page is also made anew this often."""
-_SLICE_SECONDS, _REST_SECONDS = 0.004, 0.04
+_SLICE_SECONDS, _BUSY_SLICE_SECONDS, _REST_SECONDS = 0.004, 0.02, 0.04
 _UNWATCHED_SECONDS = 90
 
 
@@ -79,10 +80,10 @@ class Board:
         busy = True
         while True:
             if busy or monotonic() - self._asked_at < _UNWATCHED_SECONDS:
-                busy = False
+                seconds, busy = _BUSY_SLICE_SECONDS if busy else _SLICE_SECONDS, False
                 with suppress(Failure, OSError):  # the next page says what is wrong
-                    busy = await self._read(lambda: self._pages.overview.patrol(_SLICE_SECONDS))
-            await asyncio.sleep(0 if busy and monotonic() - self._asked_at > _REST_SECONDS else _REST_SECONDS)
+                    busy = await self._read(partial(self._pages.overview.patrol, seconds))
+            await asyncio.sleep(0 if busy else _REST_SECONDS)
 
     @asynccontextmanager
     async def _lifespan(self, app: Starlette) -> AsyncIterator[None]:

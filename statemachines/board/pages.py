@@ -9,27 +9,36 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from statemachines.board import wording
-from statemachines.board.picture import AnyMachine, picture
-from statemachines.kernel import codec, documents
-from statemachines.kernel.errors import Failure, InvalidInput
-from statemachines.operations import catalogue
+from statemachines.board.picture import picture
+from statemachines.kernel import codec
+from statemachines.kernel.errors import Blank, Command, Failure, InvalidInput
 from statemachines.operations.project import Project
-from statemachines.operations.watching.index import Selection, Standing
+from statemachines.operations.watching.cards import AnyMachine
+from statemachines.operations.watching.details import Wanted
+from statemachines.operations.watching.diffs import FIRST_FILES, Spot
+from statemachines.operations.watching.index import NAMES, Selection
 from statemachines.operations.watching.overview import Overview
 
 Query = Mapping[str, str]
 
 PAGE_SIZE = 30
-EVENTS_SHOWN = 25
-EVENTS_READ = 1000
+EVENTS_SHOWN, MOST_EVENTS_SHOWN = 25, 1000
+
+_FIRST_COMMANDS = (
+    Command.of("task", "start", Blank("OBJECTIVE"), "--write", Blank("PATH")),
+    Command.of("demo", "--board"),
+)
+_FILTERS = (
+    *(wording.ago, wording.clock, wording.dollars, wording.duration, wording.gist, wording.number),
+    *(wording.code_line, wording.not_named_by, wording.way_forward, wording.without_escapes, wording.words_of),
+)
 
 
 class Pages:
     """For one thread at a time. Each page is a function of its address's query."""
 
     def __init__(self, root: Path, token: str, machines: Iterable[AnyMachine] = ()) -> None:
-        self._root, self._token = root, token
-        self._machines = {machine.name: machine for machine in machines} | catalogue.builtin_machines()
+        self._root, self._token, self._machines = root, token, tuple(machines)
         self._templates = Environment(
             loader=PackageLoader("statemachines.board"),
             autoescape=True,
@@ -39,11 +48,10 @@ class Pages:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self._templates.globals.update(url=self._url, token=token, project=root.name, Timeline=wording.Timeline)
-        filters = (wording.ago, wording.clock, wording.dollars, wording.duration, wording.gist, wording.number)
-        self._templates.filters.update(
-            {f.__name__: f for f in (*filters, wording.words_and_commands)}, command=join, json=codec.pretty
+        self._templates.globals.update(
+            url=self._url, token=token, project=root.name, Timeline=wording.Timeline, STANDINGS=NAMES
         )
+        self._templates.filters.update({f.__name__: f for f in _FILTERS}, command=join, json=codec.pretty)
         self._open()
 
     def head(self) -> int:
@@ -56,36 +64,43 @@ class Pages:
             raise
 
     def summary(self, query: Query) -> str:
-        search = query.get("q", "")
-        return self._render("summary", search=search, summary=self.overview.summary(search))
+        summary = self.overview.summary(query.get("q", ""))
+        return self._render("summary", query, summary=summary, first_commands=_FIRST_COMMANDS)
 
     def group(self, query: Query) -> str:
-        standing = documents.load(Standing | None, query.get("standing"), "standing")
-        selection, search = Selection(query.get("machine"), query.get("state"), standing), query.get("q", "")
-        skip = _count(query, "skip", 0)
-        group = self.overview.group(selection, search, PAGE_SIZE, skip)
-        return self._render("group", search=search, group=group, skip=skip, size=PAGE_SIZE)
+        standing = next((known for known in NAMES if known == query.get("standing")), None)
+        if standing is None and "standing" in query:
+            raise InvalidInput.of(f"standing: must be one of {', '.join(map(str, NAMES))}")
+        selection, skip = Selection(query.get("machine"), query.get("state"), standing), _count(query, "skip", 0)
+        group = self.overview.group(selection, query.get("q", ""), PAGE_SIZE, skip)
+        return self._render("group", query, group=group, skip=skip, size=PAGE_SIZE)
 
     def instance(self, query: Query) -> str:
-        machine, id = query.get("machine", ""), query.get("id", "")
-        history = self.overview.history(machine, id, EVENTS_READ)
-        definition = self._machines.get(machine)
-        common: dict[str, Any] = {
-            "machine": machine,
-            "id": id,
-            "history": history,
-            "shown": _count(query, "events", EVENTS_SHOWN),
-            "picture": picture(definition, history),
-            "defined": definition is not None,
-        }
+        key = machine, id = query.get("machine", ""), query.get("id", "")
+        history = self.overview.history(key, max(1, min(_count(query, "events", EVENTS_SHOWN), MOST_EVENTS_SHOWN)))
+        definition, state = self.overview.definitions.get(machine), history.latest[-1].state
+        values: dict[str, Any]
         if machine == "task":
-            return self._render("task", task=self.overview.task(id), **common)
-        if machine == "cycle":
-            return self._render("cycle", cycle=self.overview.cycle(id), **common)
-        return self._render("instance", **common)
+            spot = Spot(_count(query, "page", 1), query.get("file"), _count(query, "line", 0) or None)
+            wanted = Wanted(spot, "files" in query, _count(query, "runs", Wanted().runs))
+            values = {"task": self.overview.task(id, wanted), "wanted": wanted, "first_files": FIRST_FILES}
+        elif machine == "cycle":
+            values = {"cycle": self.overview.cycle(id)}
+        else:
+            instance = self.overview.instance(key, state)
+            state, definition = instance.state, None if instance.misfit else definition
+            values = {"instance": instance, "defined": definition is not None}
+
+        def here(**changes: object) -> str:
+            return self._url("/show", **{**query, **changes})
+
+        drawn = picture(definition, history.arrivals, state)
+        common = {"machine": machine, "id": id, "history": history, "most_events": MOST_EVENTS_SHOWN, "here": here}
+        return self._render("instance" if "instance" in values else machine, query, picture=drawn, **common, **values)
 
     def evidence(self, query: Query) -> str:
         text, skipped = self.overview.evidence(query.get("task", ""), query.get("path", ""))
+        text = wording.without_escapes(text)
         return f"[The first {skipped:,} bytes are left out.]\n{text}" if skipped else text
 
     def failure(self, failure: Failure) -> str:
@@ -96,11 +111,11 @@ class Pages:
 
     def _open(self) -> None:
         self._project = Project.open(self._root)
-        self.overview = Overview(self._project)
+        self.overview = Overview(self._project, self._machines)
 
-    def _render(self, page: str, search: str = "", **values: object) -> str:
+    def _render(self, page: str, query: Query, **values: object) -> str:
         template = self._templates.get_template(f"{page}.html")
-        return template.render(search=search, standings=self.overview.standings(), **values)
+        return template.render(search=query.get("q", ""), standings=self.overview.standings(), **values)
 
     def _url(self, path: str, /, **query: object) -> str:
         return f"{path}?{urlencode({key: value for key, value in query.items() if value} | {'token': self._token})}"

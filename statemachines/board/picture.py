@@ -1,29 +1,41 @@
 """An instance's lifecycle, as SVG to stand in a page."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 from functools import lru_cache
-from itertools import groupby, pairwise
-from typing import Any, TypeAlias
+from itertools import pairwise
+from typing import TypeAlias
 
 from markupsafe import Markup
 
 from statemachines.drawing.diagram import draw
 from statemachines.drawing.palette import VISITED
-from statemachines.journal.rows import Entry
 from statemachines.kernel.definition import trigger_type
 from statemachines.kernel.lifecycle import Lifecycle
-from statemachines.kernel.table import Transition, on
+from statemachines.kernel.table import Transition, on, state_name
+from statemachines.operations.watching.cards import AnyMachine
+from statemachines.operations.watching.trails import Arrival
 
-AnyMachine: TypeAlias = Lifecycle[Any, Any, Any]
-Path: TypeAlias = tuple[tuple[str, str], ...]
-"""Each event's name, with the state that it led to."""
+Path: TypeAlias = tuple[Arrival, ...]
 
 
-def picture(machine: AnyMachine | None, history: Sequence[Entry]) -> Markup:
-    """Without a definition, it shows the part of the machine that `history` went through."""
-    arrivals = (next(stay) for _, stay in groupby(history, lambda entry: entry.state))
-    return _drawn(machine, tuple((entry.event, entry.state) for entry in arrivals))
+def picture(machine: AnyMachine | None, path: Path, current: str) -> Markup:
+    """Without a definition, it shows the part of the machine that `path` went through."""
+    return _drawn(machine, tuple(_renamed(machine, path, current)) if machine and machine.upgrades else path)
+
+
+def _renamed(machine: AnyMachine, path: Path, current: str) -> Iterator[Arrival]:
+    """The history keeps a state's old name. Its new one is where the same event now leads from the state before."""
+    leads_to = defaultdict(set)
+    for edge in machine.edges:
+        leads_to[state_name(edge.source), edge.event.__name__].add(state_name(edge.dest))
+    state = None
+    for event, stored in path[:-1]:
+        known = leads_to[state, event] if state else {state_name(machine.initial)}
+        state = min(known) if len(known) == 1 and stored not in machine.state_by_name else stored
+        yield event, state
+    yield path[-1][0], current
 
 
 @lru_cache(maxsize=64)

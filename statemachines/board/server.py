@@ -14,8 +14,8 @@ import uvicorn
 from statemachines.board.access import token_for
 from statemachines.board.app import Board
 from statemachines.board.pages import Pages
-from statemachines.board.picture import AnyMachine
 from statemachines.kernel.errors import Reason, Unavailable
+from statemachines.operations.watching.cards import AnyMachine
 
 LOOPBACK = "127.0.0.1"
 _USUAL_PORTS = range(20_000, 30_000)

@@ -3,14 +3,17 @@
 import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from shlex import quote
 from typing import NamedTuple
 
 from markupsafe import Markup
 
 from statemachines.drawing.chart import printable
-from statemachines.operations.watching.details import Span
+from statemachines.kernel.errors import Command, Reason
+from statemachines.operations.watching.runs import Span
 
-_COMMAND = re.compile(r"(?:^|(?<=: ))statemachines [a-z-]+\b.*")
+_LONGEST_LINE = 2000
+_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])")
 _HASH = re.compile("[0-9a-f]{64}")
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
 _HIDDEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -23,11 +26,49 @@ def visible(value: object) -> object:
     return value
 
 
-def words_and_commands(fix: str) -> Iterator[tuple[str, str]]:
-    """Each line of a way forward: its words, and the command that it ends in, if any."""
-    for line in fix.splitlines():
-        command = _COMMAND.search(line)
-        yield (line[: command.start()], command[0]) if command else (line, "")
+def without_escapes(log: str) -> str:
+    """As a terminal would leave it, but for colour: with no control sequences, and each redrawn line as it ended."""
+    lines = _ESCAPE.sub("", log).split("\n")
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
+
+
+def code_line(text: str) -> str:
+    """A carriage return within a line would pass for the start of another."""
+    shown = text.removesuffix("\r")[:_LONGEST_LINE].replace("\r", "\\r")
+    return shown if len(text) <= _LONGEST_LINE else f"{shown}… and {len(text) - _LONGEST_LINE:,} more characters"
+
+
+def way_forward(reason: Reason) -> Iterator[tuple[str, Command | None]]:
+    """Its fix in pieces: some words, then the command that they lead up to, if any."""
+    rest = reason.fix
+    for command in reason.commands:
+        words, _, rest = rest.partition(str(command))
+        yield words.strip(), command
+    if rest.strip():
+        yield rest.strip(), None
+
+
+def not_named_by(commands: Iterable[Command], reasons: Iterable[Reason]) -> list[Command]:
+    named = {command for reason in reasons for command in reason.commands}
+    return [command for command in commands if command not in named]
+
+
+class Word(NamedTuple):
+    text: str
+    """As a shell takes it; or the name of what is to be filled in."""
+    is_blank: bool
+    is_command: bool
+    """What is filled in is a command line, which may have several words."""
+
+
+def words_of(command: Command) -> list[Word]:
+    """Blanks come after the ids, one of which may be spelt like a blank."""
+    words, blanks = [], list(command.fill)
+    for at, text in reversed(list(enumerate(command.argv))):
+        if is_blank := text in blanks:
+            blanks.remove(text)
+        words.append(Word(quote(text), is_blank, is_blank and command.argv[at - 1] == "--"))
+    return words[::-1]
 
 
 def duration(seconds: float) -> str:

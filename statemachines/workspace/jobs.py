@@ -202,7 +202,9 @@ def poll(folder: Path, *, clear_up: bool = True) -> JobResult | None:
     job = _job(folder)
     if job and _may_be_alive(folder, job):
         return None
-    return _result(folder) or (_end if clear_up else _bare_result)(folder, "lost", "its supervisor ended without a result")
+    return _result(folder) or (_end if clear_up else _bare_result)(
+        folder, "lost", "its supervisor ended without a result"
+    )
 
 
 def wait(

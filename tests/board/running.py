@@ -28,8 +28,18 @@ class Reply(NamedTuple):
     def part(self, id):
         return self._replace(body=re.search(f'<section[^>]* id="{id}".*?</section>', self.body, re.DOTALL)[0])
 
+    @property
+    def commands(self):
+        """As they are shown, with the name of each field in its place."""
+        found = re.findall(r'<div class="command".*?<code>(.*?)</code>', self.body, re.DOTALL)
+        return [unescape(re.sub("<[^>]*>", "", command)) for command in found]
+
+    @property
+    def fields(self):
+        return re.findall('<input required placeholder="([^"]*)"', self.body)
+
     def links(self, path):
-        return [unescape(link) for link in re.findall(f'href="({path}[^"]*)"', self.body)]
+        return [unescape(link) for link in re.findall(f'href="({path}[^"#]*)', self.body)]
 
 
 class Client:

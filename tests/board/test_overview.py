@@ -6,14 +6,15 @@ from contextlib import closing
 import pytest
 
 from statemachines.operations.watching import follower
-from statemachines.operations.watching.index import Selection, Standing
+from statemachines.evidence.standing import Standing
+from statemachines.operations.watching.index import UNREAD, Selection
 from statemachines.operations.watching.overview import Overview
 from statemachines.workspace.snapshot import Snapshots
 from tests.board.crowd import crowded
 from tests.board.running import eventually
 from tests.journal.stores import run_sql
 
-WAITING, RUNNING, IDLE, ENDED, UNREAD = Standing
+WAITING, RUNNING, HELD, IDLE, ENDED = Standing
 
 
 @pytest.fixture
@@ -37,7 +38,7 @@ def test_every_task_that_waits_is_found_however_long_ago_it_moved(crowd, monkeyp
     monkeypatch.setattr(follower, "_PROMPT_SECONDS", 0)
     overview = Overview(crowd.project)
     assert overview.summary().standings[UNREAD] > 0
-    assert settled(overview).standings() == {WAITING: 14, RUNNING: 7, IDLE: 7, ENDED: 37, UNREAD: 0}
+    assert settled(overview).standings() == {WAITING: 14, RUNNING: 7, HELD: 0, IDLE: 7, ENDED: 37, UNREAD: 0}
     waiting = {task.id for task in crowd.tasks.list() if crowd.tasks.inspect(task.id).waiting}
     assert set(ids(overview.group(Selection(standing=WAITING), size=100))) == waiting
 
@@ -54,8 +55,8 @@ def test_a_page_reads_only_what_it_shows_and_scans_a_checkout_once(crowd, monkey
     overview = settled(Overview(crowd.project))
     crowd.tasks.checkpoint("original-idle", "Moved")
     read, scans, card, take = [], [], follower.cards.card, Snapshots.take
-    monkeypatch.setattr("statemachines.operations.watching.shared.SNAPSHOT_SECONDS", 600)
-    monkeypatch.setattr(follower.cards, "card", lambda *given: read.append(given[-1].id) or card(*given))
+    monkeypatch.setattr("statemachines.operations.watching.glance.SNAPSHOT_SECONDS", 600)
+    monkeypatch.setattr(follower.cards, "card", lambda *given: read.append(given[1].id) or card(*given))
     monkeypatch.setattr(Snapshots, "take", lambda *given: scans.append(given) or take(*given))
     summary = overview.summary()
     assert set(read) == {id for group in (summary.waiting, *summary.tasks) for id in ids(group)}
@@ -108,7 +109,7 @@ def test_a_task_that_cannot_be_read_is_shown_and_hides_no_other(team):
     for search in ("", "task"):
         cards = {card.id: card for card in Overview(team.project).summary(search).waiting.cards}
         assert cards["broken"].waiting[0].code == "definition-mismatch"
-        assert cards["sound"].title == "Answer correctly"
+        assert cards["sound"].label.title == "Answer correctly"
 
 
 def test_a_journal_put_back_to_an_earlier_copy_is_read_afresh(team):

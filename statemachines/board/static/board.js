@@ -2,10 +2,12 @@
 
 const POLL_MS = 250;
 const HIDDEN_POLL_MS = 2000;
+const SILENCE_MS = 3000;
 const TIMEOUT_MS = 30000;
 
 const page = document.getElementById("page");
 const search = document.getElementById("search");
+const project = document.querySelector(".home strong");
 const connection = document.getElementById("connection");
 
 let version = "";
@@ -14,28 +16,72 @@ let centred = null;
 
 async function refresh() {
   const mine = ++latest;
+  const silence = setTimeout(() => report("lost", "Not answering…"), SILENCE_MS);
   try {
     const options = { headers: { "If-None-Match": version }, signal: AbortSignal.timeout(TIMEOUT_MS) };
     const reply = await fetch(location.href, options);
-    const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
+    const text = await reply.text();
     if (mine !== latest) return;
-    if (reply.status === 403) return report("lost", "Open the board's new address");
+    if (reply.status === 403) return lockOut(text);
     if (reply.status !== 304) {
-      morph(page, fresh.getElementById("page"));
-      showCurrentState();
-      document.title = fresh.title;
+      show(new DOMParser().parseFromString(text, "text/html"));
       version = reply.headers.get("ETag") ?? "";
     }
     report("live", "Live");
   } catch {
     version = "";
     report("lost", "Reconnecting…");
+  } finally {
+    clearTimeout(silence);
   }
+}
+
+function show(fresh) {
+  const leftBehind = new Set(logs().filter((log) => log.scrollHeight - log.scrollTop - log.clientHeight > 8));
+  morph(page, fresh.getElementById("page"));
+  logs().filter((log) => !leftBehind.has(log)).forEach(showEnd);
+  page.querySelectorAll(".command").forEach(awaitFields);
+  showCurrentState();
+  document.title = fresh.title;
+  project.textContent = fresh.querySelector(".home strong").textContent;
+}
+
+// Whoever has lost the right to see the board keeps nothing of it.
+function lockOut(objection) {
+  version = project.textContent = "";
+  document.title = "statemachines";
+  page.textContent = objection;
+  report("locked", "Open the board's new address");
 }
 
 function report(state, words) {
   document.body.dataset.connection = state;
   if (connection.textContent !== words) connection.textContent = words;
+}
+
+// A log opens at its end, and follows it until the reader scrolls back.
+function logs(within = page) {
+  return [...within.querySelectorAll("[open] > .log")];
+}
+
+function showEnd(log) {
+  log.scrollTop = log.scrollHeight;
+}
+
+function awaitFields(command) {
+  command.querySelector("button").disabled = [...command.querySelectorAll("input")].some((field) => !field.value.trim());
+}
+
+function commandLine(command) {
+  return [...command.querySelector("code").children].map(wordOf).join(" ");
+}
+
+// What is typed in a field reaches the program as one word, whatever a shell would make of it.
+function wordOf(part) {
+  const field = part.querySelector("input");
+  if (!field) return part.textContent;
+  const typed = field.value.trim();
+  return "words" in field.dataset || /^[\w@%+=:,./-]+$/.test(typed) ? typed : `'${typed.replaceAll("'", `'"'"'`)}'`;
 }
 
 // On a narrow window the lifecycle scrolls sideways.
@@ -78,29 +124,51 @@ function identity(node) {
   return `${node.nodeName} ${node.dataset?.key ?? node.id ?? ""}`;
 }
 
+function reload() {
+  version = "";
+  return refresh();
+}
+
 search.addEventListener("input", () => {
   const address = new URL(location.href);
   if (address.pathname === "/show") return; // there, Enter leads to the results
   address.searchParams.set("q", search.value);
   address.searchParams.delete("skip");
+  address.hash = "";
   history.replaceState(null, "", address);
-  version = "";
-  refresh();
+  scrollTo(0, 0);
+  reload();
 });
 
+// Back and Forward change the address, but may leave the box as it was.
+function followAddress() {
+  search.value = new URLSearchParams(location.search).get("q") ?? "";
+  reload();
+}
+
+addEventListener("popstate", followAddress);
+addEventListener("pageshow", (event) => event.persisted && followAddress());
+
 document.addEventListener("keydown", (event) => {
-  if (event.key === "/" && event.target !== search && !event.ctrlKey && !event.metaKey) {
+  if (event.key === "/" && !event.target.matches("input") && !event.ctrlKey && !event.metaKey) {
     event.preventDefault();
     search.select();
     search.focus();
   }
 });
 
+page.addEventListener("toggle", ({ target }) => logs(target).forEach(showEnd), { capture: true });
+
+page.addEventListener("input", ({ target }) => awaitFields(target.closest(".command")));
+
 page.addEventListener("click", async ({ target }) => {
   if (!target.matches(".command button")) return;
-  await navigator.clipboard.writeText(target.previousElementSibling.textContent);
+  await navigator.clipboard.writeText(commandLine(target.closest(".command")));
   target.animate({ "--copied": ["visible", "visible"] }, 1500); // an attribute would not outlast the next morph
 });
+
+logs().forEach(showEnd);
+showCurrentState();
 
 for (;;) {
   await new Promise((wake) => setTimeout(wake, document.hidden ? HIDDEN_POLL_MS : POLL_MS));

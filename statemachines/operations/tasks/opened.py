@@ -100,9 +100,14 @@ class OpenedTask:
         host = self.task.place.host
         return {self.workspace.checkout_ids(at.root, host)[0]: at.settings_files.fingerprints() for at in places}
 
+    @cached_property
+    def place_ids(self) -> tuple[str, ...]:
+        """The names of its home and, if that is elsewhere, of its checkout."""
+        roots = dict.fromkeys([self.home, self.checkout])
+        return tuple(self.workspace.checkout_ids(root, self.task.place.host)[0] for root in roots)
+
     def settings_change(self) -> SettingsChange | None:
-        for root in dict.fromkeys([self.home, self.checkout]):
-            place = self.workspace.checkout_ids(root, self.task.place.host)[0]
+        for place in self.place_ids:
             custody = custody_of(self.reader, place)
             if (who := custody.suspect or next(iter(custody.workers), None)) and (
                 keys := custody.disputed(self.settings[place])

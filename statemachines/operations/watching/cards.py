@@ -1,27 +1,32 @@
-"""An instance in a few lines."""
+"""An instance in a few lines. Its standing, reasons and commands are those of `task inspect` or `cycle status`."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from attrs import frozen
 
 from statemachines.cer.cycle.model import Stage
 from statemachines.cer.cycle.table import CYCLE
 from statemachines.cer.status import CycleView, status
-from statemachines.journal.transaction import View
-from statemachines.kernel.errors import Reason
+from statemachines.evidence.standing import Standing
+from statemachines.kernel.errors import Command, Reason
+from statemachines.kernel.lifecycle import Lifecycle
+from statemachines.kernel.table import state_name
 from statemachines.operations.tasks import describing
 from statemachines.operations.tasks.gathering import facts_of
 from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.operations.tasks.views import Gate, TaskView
-from statemachines.operations.watching.index import Key, Row, Standing
-from statemachines.operations.watching.shared import Sites
+from statemachines.operations.watching.glance import Glance
+from statemachines.operations.watching.index import Key, Row
 from statemachines.tasks.facts import Facts
 from statemachines.tasks.machines.dispatch import CLAIMED, IN_FLIGHT
 from statemachines.tasks.model import Report, TaskState
 from statemachines.tasks.task.table import TASK
 from statemachines.tasks.vocabulary import Outcome
+from statemachines.tasks.workflow.standing import is_at_work, standing_of
 
-SUPERVISED = (TASK, CYCLE)
+AnyMachine: TypeAlias = Lifecycle[Any, Any, Any]
+
+SUPERVISED = {machine.name: machine for machine in (TASK, CYCLE)}
 """The machines whose instances have a standing."""
 
 
@@ -36,14 +41,20 @@ class Spend(NamedTuple):
     of: str
 
 
+class Label(NamedTuple):
+    """As much of a card as counting and searching need, for a fraction of the cost."""
+
+    state: str
+    standing: Standing | None = None
+    title: str = ""
+
+
 @frozen
 class Card:
     machine: str
     id: str
-    state: str
+    label: Label
     moved_at: str
-    title: str = ""
-    standing: Standing | None = None
     spend: Spend | None = None
     workers: tuple[Worker, ...] = ()
     gate: Gate | None = None
@@ -51,84 +62,88 @@ class Card:
     problem: Report | None = None
     """The latest report, unless it is of success."""
     waiting: tuple[Reason, ...] = ()
+    commands: tuple[Command, ...] = ()
+    has_work: bool = False
 
 
-def card(reader: View, sites: Sites, row: Row) -> Card:
+def label(glance: Glance, row: Row, definition: AnyMachine | None) -> Label:
     if row.machine == TASK.name:
-        state, task = reader.get(TASK, row.id)
-        opened = sites.of(task, reader)
-        return task_card(reader, opened, task_view(reader, state, opened)[0])
+        state, opened = glance.open(row.id)
+        step = describing.step_of(glance, state, opened, facts_for(state, opened))
+        standing = standing_of(glance, opened.task, opened.checkout_ids[0], step)
+        return Label(state, standing, opened.task.contract.intake.objective)
     if row.machine == CYCLE.name:
-        return cycle_card(reader, status(reader, row.id))
-    last = reader.history(row.machine, row.id, 1)[0]
-    return Card(row.machine, row.id, last.state, last.at)
+        return _cycle_label(status(glance, row.id))
+    if definition and definition.upgrades:  # which may have renamed the state that is stored
+        return Label(state_name(glance.get(definition, row.id).state))
+    return Label(row.state)
 
 
-def unreadable(reader: View, row: Row, reasons: tuple[Reason, ...]) -> Card:
-    at = moved_at(reader, row.machine, row.id)
-    return Card(row.machine, row.id, row.state, at, standing=Standing.WAITING, waiting=reasons)
+def card(glance: Glance, row: Row, definition: AnyMachine | None) -> Card:
+    if row.machine == TASK.name:
+        state, opened = glance.open(row.id)
+        return task_card(glance, opened, describing.task_view(glance, state, opened, facts_for(state, opened)))
+    if row.machine == CYCLE.name:
+        return cycle_card(glance, status(glance, row.id))
+    return Card(row.machine, row.id, label(glance, row, definition), moved_at(glance, row.key))
 
 
-def title(reader: View, key: Key) -> str:
-    """That of its card, for a fraction of the cost."""
+def unreadable(row: Row) -> Label:
+    return Label(row.state, Standing.WAITING if row.machine in SUPERVISED else None)
+
+
+def title(glance: Glance, key: Key) -> str:
     machine, id = key
-    return (
-        reader.get(CYCLE, id).data.name
-        if machine == CYCLE.name
-        else reader.get(TASK, id).data.contract.intake.objective
-    )
+    if machine == CYCLE.name:
+        return glance.view.get(CYCLE, id).data.name
+    return glance.view.get(TASK, id).data.contract.intake.objective
 
 
-def moved_at(reader: View, machine: str, id: str) -> str:
-    return reader.history(machine, id, 1)[0].at
+def moved_at(glance: Glance, key: Key) -> str:
+    return glance.view.history(*key, 1)[0].at
 
 
-def task_view(reader: View, state: TaskState, opened: OpenedTask) -> tuple[TaskView, Facts]:
-    """As `inspect` gives it, but without recording jobs that have ended. No source matters to an ended task."""
-    facts = Facts(opened.task.work.snapshot if opened.task.work else None) if state in TASK.final else facts_of(opened)
-    return describing.task_view(reader, state, opened, facts), facts
+def facts_for(state: TaskState, opened: OpenedTask) -> Facts:
+    """No source matters to an ended task."""
+    return Facts(opened.task.work.snapshot if opened.task.work else None) if state in TASK.final else facts_of(opened)
 
 
-def task_card(reader: View, opened: OpenedTask, view: TaskView) -> Card:
-    report = opened.task.report
+def task_card(glance: Glance, opened: OpenedTask, view: TaskView) -> Card:
+    task, report = opened.task, opened.task.report
+    children = (child for child in task.open_children if is_at_work(glance, glance.get(TASK, child).data))
     workers = (
         *(Worker(d.agent, d.state is CLAIMED) for d in view.dispatches if d.state in IN_FLIGHT),
-        *(Worker(f"check {job.check}", started=True) for job in opened.task.running),
+        *(Worker(f"check {job.check}", started=True) for job in task.running),
+        *(Worker(f"child {child}", started=True) for child in children),
     )
     return Card(
         TASK.name,
         view.id,
-        view.state,
-        moved_at(reader, TASK.name, view.id),
-        view.objective,
-        _standing(ended=view.state in TASK.final, waiting=view.waiting, workers=workers),
+        Label(view.state, view.standing, view.objective),
+        moved_at(glance, (TASK.name, view.id)),
         Spend(view.budget.spent, view.budget.limit, "dispatches"),
         workers,
         next((gate for gate in view.gates if not gate.met), None),
         report if report and report.outcome is not Outcome.SUCCESS else None,
         view.waiting,
+        view.commands,
+        task.work is not None,
     )
 
 
-def cycle_card(reader: View, view: CycleView) -> Card:
+def cycle_card(glance: Glance, view: CycleView) -> Card:
     out = {batch.batch_id for batch in view.open if batch.stage is Stage.OUT}
-    workers = tuple(Worker(f"{sent.role}: {sent.objective}", True) for sent in view.batches if sent.batch_id in out)
     return Card(
         CYCLE.name,
         view.id,
-        view.state.name,
-        moved_at(reader, CYCLE.name, view.id),
-        view.name,
-        _standing(ended=view.state in CYCLE.final, waiting=view.blockers, workers=workers),
+        _cycle_label(view),
+        moved_at(glance, (CYCLE.name, view.id)),
         Spend(view.repairs_spent, view.repair_budget, "repairs"),
-        workers,
+        tuple(Worker(f"{sent.role}: {sent.objective}", True) for sent in view.batches if sent.batch_id in out),
         waiting=view.blockers,
+        commands=view.commands,
     )
 
 
-def _standing(*, ended: bool, waiting: tuple[Reason, ...], workers: tuple[Worker, ...]) -> Standing:
-    if ended:
-        return Standing.ENDED
-    if waiting:
-        return Standing.WAITING
-    return Standing.RUNNING if any(worker.started for worker in workers) else Standing.IDLE
+def _cycle_label(view: CycleView) -> Label:
+    return Label(view.state.name, view.standing, view.name)

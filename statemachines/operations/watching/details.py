@@ -1,33 +1,43 @@
 """All there is to see of one instance."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from attrs import frozen
 
 from statemachines.cer.machines.batch import BATCH, batch_key
 from statemachines.cer.status import CycleView, status
-from statemachines.journal.rows import Entry
-from statemachines.journal.transaction import View
-from statemachines.operations.tasks import describing
+from statemachines.evidence.tally import Names
+from statemachines.kernel import codec
+from statemachines.kernel.errors import Failure, Reason, as_failure
+from statemachines.kernel.storing import values
+from statemachines.kernel.table import state_name
+from statemachines.operations.tasks import changes, describing
 from statemachines.operations.tasks.opened import OpenedTask
-from statemachines.operations.tasks.views import CriterionView, DispatchView, JobView, TaskView, Telemetry
-from statemachines.operations.watching import cards, recorded
-from statemachines.operations.watching.cards import Card
-from statemachines.operations.watching.recorded import Tail
+from statemachines.operations.tasks.views import CriterionView, DispatchView, TaskView, Telemetry
+from statemachines.operations.watching import cards, diffs, recorded, runs, verdicts
+from statemachines.operations.watching.cards import AnyMachine, Card
+from statemachines.operations.watching.diffs import DiffPage, Spot
+from statemachines.operations.watching.glance import Glance
+from statemachines.operations.watching.index import Key
+from statemachines.operations.watching.recorded import Excerpt
+from statemachines.operations.watching.runs import Balance, Run, Span
+from statemachines.operations.watching.trails import Trail
+from statemachines.operations.watching.verdicts import Judgement
+from statemachines.tasks.facts import Evidence
 from statemachines.tasks.machines.dispatch import CLAIMED, DISPATCH, Dispatch
-from statemachines.tasks.machines.job import JOB, Job
-from statemachines.tasks.model import Task, TaskState
-from statemachines.workspace.order import LOG
+from statemachines.tasks.machines.job import JOB
+from statemachines.tasks.model import Task
+from statemachines.tasks.task.table import TASK
 
-_LOG_BYTES = 4000
+_RESULT_BYTES = 2**16
 
 
-class Span(NamedTuple):
-    """A dispatch or a job in time. It is queued from `created` until it has `started`."""
+class Wanted(NamedTuple):
+    """How much of a task's long lists to read."""
 
-    created: str
-    started: str | None
-    ended: str | None
+    spot: Spot = Spot()
+    all_files: bool = False
+    runs: int = 12
 
 
 @frozen
@@ -37,25 +47,40 @@ class DispatchDetail:
     span: Span
 
 
-@frozen
-class CheckDetail:
-    view: JobView
-    record: Job
-    span: Span
-    decides: bool
-    """False once the source or the contract has moved on."""
-    log: Tail | None
+class Writing(NamedTuple):
+    file: Evidence
+    excerpt: Excerpt | None
+    """None if the file is not as it was recorded."""
 
 
-@frozen
+class ManualGate(NamedTuple):
+    id: str
+    description: str
+    decision: str | None
+    """The Product Owner's, on the work as it stands."""
+
+
+@frozen(kw_only=True)
 class TaskDetail:
     card: Card
     view: TaskView
     record: Task
+    diff: DiffPage | None
+    diff_faults: tuple[Reason, ...]
+    results: tuple[Writing, ...]
+    account: Writing | None
+    """What the last worker said of the work."""
+    judgements: tuple[Judgement, ...]
+    balances: tuple[Balance, ...]
     criteria: tuple[CriterionView, ...]
+    measured: dict[str, str]
+    """What was measured for each criterion, even where a person has the last word."""
+    manual_gates: tuple[ManualGate, ...]
+    decision_is_current: bool
     telemetry: Telemetry
     dispatches: tuple[DispatchDetail, ...]
-    checks: tuple[CheckDetail, ...]
+    runs: tuple[Run, ...]
+    run_count: int
 
 
 @frozen
@@ -64,43 +89,97 @@ class CycleDetail:
     view: CycleView
     batch_ids: dict[str, str]
     """For each batch that its recipient has taken, the id of that instance."""
+    results: dict[str, Any]
+    """What each batch's recipient reported."""
 
 
-def cycle_detail(reader: View, id: str) -> CycleDetail:
-    view = status(reader, id)
+@frozen
+class InstanceDetail:
+    state: str
+    data: Any
+    task: str | None = None
+    """The one that a dispatch or a job belongs to."""
+    misfit: tuple[Reason, ...] = ()
+
+
+def instance_detail(glance: Glance, key: Key, definition: AnyMachine | None, stored_state: str) -> InstanceDetail:
+    """As `machine show` gives it. Without a definition that fits, it is as it was last stored."""
+    if definition is None:
+        return InstanceDetail(stored_state, glance.view.stored(*key))
+    try:
+        state, data = glance.get(definition, key[1])
+    except Failure as failure:
+        return InstanceDetail(stored_state, glance.view.stored(*key), misfit=failure.reasons)
+    plain = codec.loads(values.encode(definition.data_type, data, loose=True)[0])
+    return InstanceDetail(state_name(state), plain, data.task if key[0] in (DISPATCH.name, JOB.name) else None)
+
+
+def cycle_detail(glance: Glance, id: str) -> CycleDetail:
+    view = status(glance, id)
     keys = {sent.batch_id: batch_key(sent.thread_id, sent.batch_id) for sent in view.batches}
-    taken = {batch: key for batch, key in keys.items() if reader.find(BATCH, key)}
-    return CycleDetail(cards.cycle_card(reader, view), view, taken)
+    taken = {batch: found.data for batch, key in keys.items() if (found := glance.find(BATCH, key))}
+    results = {id: batch.result for id, batch in taken.items() if batch.result is not None}
+    return CycleDetail(cards.cycle_card(glance, view), view, {batch: keys[batch] for batch in taken}, results)
 
 
-def task_detail(reader: View, state: TaskState, opened: OpenedTask, telemetry: Telemetry) -> TaskDetail:
-    view, facts = cards.task_view(reader, state, opened)
-    deciding = {check.job for check in view.checks}
+def task_detail(
+    glance: Glance, id: str, trail: Trail, telemetry: Telemetry, wanted: Wanted, gains: dict[object, Names | None]
+) -> TaskDetail:
+    state, opened = glance.open(id)
+    task, facts = opened.task, cards.facts_for(state, opened)
+    view = describing.task_view(glance, state, opened, facts)
+    subject = task.work.subject if task.work and state in TASK.final else task.subject(facts)
+    judgements = verdicts.judgements(opened, subject)
+    dispatches = tuple(_dispatch(glance, dispatch) for dispatch in view.dispatches)
+    diff, diff_faults = None, tuple[Reason, ...]()
+    try:
+        change = changes.change_of(state, opened, None if state in TASK.final else facts.snapshot)
+        on_these_lines = (found for each in judgements if each.current for found in each.findings)
+        is_as_judged = change.after == facts.snapshot
+        diff = diffs.page_of(
+            opened, change, on_these_lines if is_as_judged else (), wanted.spot, whole=wanted.all_files
+        )
+    except (Failure, OSError) as error:
+        diff_faults = as_failure(error).reasons
     return TaskDetail(
-        cards.task_card(reader, opened, view),
-        view,
-        opened.task,
-        tuple(describing.criteria_views(state, opened.task, facts)),
-        telemetry,
-        tuple(_dispatch(reader, dispatch) for dispatch in view.dispatches),
-        tuple(_check(reader, opened, run.job, decides=run.job.id in deciding) for run in opened.task.runs),
+        card=cards.task_card(glance, opened, view),
+        view=view,
+        record=task,
+        diff=diff,
+        diff_faults=diff_faults,
+        results=tuple(
+            Writing(file, recorded.head(opened, file, _RESULT_BYTES)) for file in recorded.results_of(opened)
+        ),
+        account=_account(opened, dispatches),
+        judgements=tuple(judgements),
+        balances=tuple(runs.balances(opened, view, gains)),
+        criteria=tuple(describing.criteria_views(state, task, facts)),
+        measured={criterion.id: result.detail for criterion, result in task.criteria(facts.snapshot)},
+        manual_gates=_manual_gates(task, subject),
+        decision_is_current=task.acceptance is not None and task.acceptance.subject == subject,
+        telemetry=telemetry,
+        dispatches=dispatches,
+        runs=tuple(runs.latest(glance, opened, view, trail, wanted.runs)),
+        run_count=len(trail.jobs),
     )
 
 
-def _dispatch(reader: View, view: DispatchView) -> DispatchDetail:
-    history = reader.history(DISPATCH, view.id)
+def _dispatch(glance: Glance, view: DispatchView) -> DispatchDetail:
+    history = glance.view.history(DISPATCH, view.id)
     claimed = next((entry.at for entry in history if entry.state == CLAIMED), None)
-    span = _span(history, claimed, ended=view.state in DISPATCH.final)
-    return DispatchDetail(view, reader.get(DISPATCH, view.id).data, span)
+    span = Span.of(history, claimed, ended=view.state in DISPATCH.final)
+    return DispatchDetail(view, glance.get(DISPATCH, view.id).data, span)
 
 
-def _check(reader: View, opened: OpenedTask, job: Job, *, decides: bool) -> CheckDetail:
-    history, path = reader.history(JOB, job.id), f"{job.folder}/{LOG}"
-    intact = job.end is None or (job.end.log is not None and opened.sha256(path) == job.end.log.sha256)
-    log = recorded.tail(opened, path, _LOG_BYTES) if intact else None
-    span = _span(history, history[0].at, ended=job.end is not None)
-    return CheckDetail(describing.job_view(opened, job), job, span, decides, log)
+def _account(opened: OpenedTask, dispatches: tuple[DispatchDetail, ...]) -> Writing | None:
+    work = (each.record for each in reversed(dispatches) if opened.task.is_work(each.record.kind, each.record.purpose))
+    file = next((dispatch.handoff.file for dispatch in work if dispatch.handoff), None)
+    return Writing(file, verdicts.words_in(opened, file)) if file else None
 
 
-def _span(history: list[Entry], started: str | None, *, ended: bool) -> Span:
-    return Span(history[0].at, started, history[-1].at if ended else None)
+def _manual_gates(task: Task, subject: str) -> tuple[ManualGate, ...]:
+    intake, given = task.contract.intake, task.acceptance
+    described = {gate["id"]: gate.get("description") for gate in intake.manual_gates if isinstance(gate, dict)}
+    described |= {criterion.id: criterion.description for criterion in intake.acceptance if criterion.manual}
+    decided = {g.id: g.decision for g in given.decision.manual_gates} if given and given.subject == subject else {}
+    return tuple(ManualGate(id, str(described.get(id) or ""), decided.get(id)) for id in intake.gates_for_owner)

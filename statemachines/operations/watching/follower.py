@@ -1,29 +1,33 @@
 """Keeps an index in step with a project's journal and with its source."""
 
+import unicodedata
 from collections import OrderedDict
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from math import inf
 from time import monotonic
 
+from statemachines.evidence.standing import Standing
 from statemachines.kernel.errors import Failure, as_failure
 from statemachines.kernel.table import state_name
 from statemachines.operations import catalogue
 from statemachines.operations.project import Project
 from statemachines.operations.watching import cards
-from statemachines.operations.watching.cards import Card
-from statemachines.operations.watching.index import Index, Key, Row, Selection, Shelves, Standing
-from statemachines.operations.watching.shared import Sites
+from statemachines.operations.watching.cards import AnyMachine, Card, Label
+from statemachines.operations.watching.glance import Disk, Glance
+from statemachines.operations.watching.index import NAMES, UNREAD, Index, Key, Row, Selection, Shelves
+from statemachines.operations.watching.trails import Trails
 from statemachines.tasks.machines.budget import BUDGET
 from statemachines.tasks.task.table import TASK
 
 REREAD_SECONDS = 2.0
-_SECONDS_PER_MOVE, _PROMPT_SECONDS = 0.01, 0.2
+_SECONDS_PER_MOVE, _PROMPT_SECONDS = 0.01, 0.1
 """How long a caller may be kept waiting for what has moved to be read. The rest is left to `patrol`."""
 _MOST_EVENTS = 2000
 """Past this, reading every instance's state is quicker than reading what happened."""
 
 _NEVER = -inf
-_FINAL = {machine.name: {state_name(state) for state in machine.final} for machine in cards.SUPERVISED}
+_FINAL = {name: {state_name(state) for state in machine.final} for name, machine in cards.SUPERVISED.items()}
 
 
 class Follower:
@@ -32,18 +36,23 @@ class Follower:
     Each open one is therefore read: at once when it moves, and otherwise in turn, by `patrol`.
     """
 
-    def __init__(self, project: Project) -> None:
-        self.sites = Sites(project.workspace)
-        self._project = project
+    def __init__(self, project: Project, definitions: Mapping[str, AnyMachine]) -> None:
+        self._project, self._definitions = project, definitions
+        self._disk = Disk(project.workspace)
         self._forget()
 
     def _forget(self) -> None:
-        self.index = Index()
+        self.index, self.trails = Index(), Trails()
         self._seen = 0
         self._read_at: OrderedDict[Key, float] = OrderedDict()
         """The open tasks and cycles, the next to be read first."""
         self._titles: dict[Key, str] = {}
         self._untitled: set[Key] = set()
+
+    @contextmanager
+    def glance(self) -> Iterator[Glance]:
+        with self._project.journal.reading() as view:
+            yield Glance(view, self._disk)
 
     def follow(self) -> int:
         """Take in what has been committed, and give the seq of the last event."""
@@ -63,43 +72,37 @@ class Follower:
         for move in moves:
             self._note(*move)
         self._seen = head
-        self.sites.snapshots.clear()  # an event may be about newer source than we have seen
-        self._read_cards(monotonic() + min(_PROMPT_SECONDS, _SECONDS_PER_MOVE * len(moves)), read_before=_NEVER)
+        self._disk.snapshots.clear()  # an event may be about newer source than we have seen
+        self._read_labels(monotonic() + min(_PROMPT_SECONDS, _SECONDS_PER_MOVE * len(moves)), read_before=_NEVER)
         return head
 
     def patrol(self, seconds: float) -> bool:
         """Do the most pressing reading. True if it brought news, so that more is likely to."""
         now = monotonic()
-        if self._untitled and not self.index.count(Selection(standing=Standing.UNREAD)):
+        if self._untitled and not self.index.count(Selection(standing=UNREAD)):
             self._read_titles(now + seconds)
             return True
-        return self._read_cards(now + seconds, read_before=now - REREAD_SECONDS)
+        return self._read_labels(now + seconds, read_before=now - REREAD_SECONDS)
 
-    def card(self, key: Key) -> Card:
-        """The instance as it is now. One that cannot be read waits on a person, and hides none of the others."""
+    def card(self, glance: Glance, key: Key) -> Card:
+        """The instance as it is now. One that cannot be read says why, and hides none of the others."""
         row = self.index.rows[key]
-        with self._project.journal.reading() as reader:
-            try:
-                card = cards.card(reader, self.sites, row)
-            except (Failure, OSError) as error:
-                card = cards.unreadable(reader, row, as_failure(error).reasons)
-        self.index.put(row._replace(state=card.state, standing=card.standing))
-        self._titles[key] = card.title
-        self._untitled.discard(key)
-        self._read_at.pop(key, None)
-        if card.standing not in (None, Standing.ENDED):
-            self._read_at[key] = monotonic()
+        try:
+            card = cards.card(glance, row, self._definitions.get(row.machine))
+        except (Failure, OSError) as error:
+            card = Card(*key, cards.unreadable(row), cards.moved_at(glance, key), waiting=as_failure(error).reasons)
+        self._file(row, card.label)
         return card
 
     def matching(self, search: str) -> Shelves:
-        """The instances that have each word of `search` in their machine's name, id, state or title."""
-        if not (words := search.casefold().split()):
+        """The instances that have each word of `search` in their machine's name, id, state, standing or title."""
+        if not (words := _folded(search).split()):
             return self.index
         self._read_titles(inf)
 
         def matches(row: Row) -> bool:
-            text = f"{row.machine} {row.id} {row.state} {self._titles.get(row.key, '')}".casefold()
-            return all(map(text.__contains__, words))
+            text = _folded(f"{row.machine} {row.id} {row.state} {NAMES.get(row.standing, '')} ")
+            return all(map((text + self._titles.get(row.key, "")).__contains__, words))
 
         return self.index.where(matches)
 
@@ -109,33 +112,57 @@ class Follower:
         key = machine, id
         if not _is_shown(machine) or (key in self.index.rows and self.index.rows[key].seq >= seq):
             return
-        standing = None if machine not in _FINAL else Standing.ENDED if state in _FINAL[machine] else Standing.UNREAD
+        standing = None if machine not in _FINAL else Standing.ENDED if state in _FINAL[machine] else UNREAD
         self.index.put(Row(seq, machine, id, state, standing))
         self._read_at.pop(key, None)
         if standing is not None:
             self._untitled.add(key)
-        if standing is Standing.UNREAD:
+        may_be_renamed = standing is None and machine in self._definitions and self._definitions[machine].upgrades
+        if standing is UNREAD or may_be_renamed:
             self._read_at[key] = _NEVER
             self._read_at.move_to_end(key, last=False)
 
-    def _read_cards(self, deadline: float, read_before: float) -> bool:
-        """Whether any had changed its standing."""
+    def _read_labels(self, deadline: float, read_before: float) -> bool:
+        """Whether any had changed."""
         changed = False
-        while self._read_at and monotonic() < deadline:
-            key, read_at = next(iter(self._read_at.items()))
-            if read_at > read_before:
-                break
-            changed |= self.index.rows[key].standing is not self.card(key).standing
+        with self.glance() as glance:
+            while self._read_at and monotonic() < deadline:
+                key, read_at = next(iter(self._read_at.items()))
+                if read_at > read_before:
+                    break
+                row = self.index.rows[key]
+                try:
+                    label = cards.label(glance, row, self._definitions.get(row.machine))
+                except (Failure, OSError):
+                    label = cards.unreadable(row)
+                changed |= (row.state, row.standing) != (label.state, label.standing)
+                self._file(row, label)
         return changed
 
+    def _file(self, row: Row, label: Label) -> None:
+        key = row.key
+        self.index.put(Row(row.seq, *key, label.state, label.standing))
+        self._titles[key] = _folded(label.title)
+        self._untitled.discard(key)
+        self._read_at.pop(key, None)
+        if label.standing not in (None, Standing.ENDED):
+            self._read_at[key] = monotonic()
+
     def _read_titles(self, deadline: float) -> None:
-        with self._project.journal.reading() as reader:
+        with self.glance() as glance:
             while self._untitled and monotonic() < deadline:
                 key = self._untitled.pop()
                 with suppress(Failure):  # its card says what is wrong
-                    self._titles[key] = cards.title(reader, key)
+                    self._titles[key] = _folded(cards.title(glance, key))
 
 
 def _is_shown(machine: str) -> bool:
     """Dispatches, budgets and the like are seen as parts of their task or cycle."""
     return machine in _FINAL or machine == "batch" or not catalogue.is_reserved(machine)
+
+
+def _folded(text: str) -> str:
+    """Without case and without accents."""
+    if text.isascii():
+        return text.lower()
+    return "".join(c for c in unicodedata.normalize("NFKD", text).casefold() if not unicodedata.combining(c))

@@ -8,20 +8,26 @@ from heapq import merge
 from itertools import islice
 from typing import NamedTuple, TypeAlias
 
+from statemachines.evidence.standing import Standing
+
 Key: TypeAlias = tuple[str, str]
 """A machine's name and an id."""
 
 
-class Standing(StrEnum):
-    """What a task or a cycle means for whoever supervises it."""
-
-    WAITING = "waiting"
-    """On a person."""
-    RUNNING = "running"
-    IDLE = "idle"
-    """It could go on, but nothing is at work on it."""
-    ENDED = "ended"
+class Pending(StrEnum):
     UNREAD = "unread"
+
+
+UNREAD = Pending.UNREAD
+NAMES: dict[Standing | Pending | None, str] = {
+    Standing.WAITING: "Needs you",
+    Standing.RUNNING: "Running",
+    Standing.HELD: "Held up",
+    Standing.IDLE: "Idle",
+    Standing.ENDED: "Ended",
+    UNREAD: "Not read yet",
+}
+"""What people see, and so what they search for."""
 
 
 class Row(NamedTuple):
@@ -30,7 +36,7 @@ class Row(NamedTuple):
     machine: str
     id: str
     state: str
-    standing: Standing | None
+    standing: Standing | Pending | None
     """None for a machine whose meaning we do not know."""
 
     @property
@@ -43,7 +49,7 @@ class Selection(NamedTuple):
 
     machine: str | None = None
     state: str | None = None
-    standing: Standing | None = None
+    standing: Standing | Pending | None = None
 
 
 class Shelves:

@@ -1,22 +1,27 @@
 """A whole project at a glance, at a cost that does not grow with the project. It is for one thread at a time."""
 
-from collections.abc import Callable
-from functools import cache
-from typing import TypeAlias, TypeVar
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from attrs import frozen
 
+from statemachines.evidence.standing import Standing
+from statemachines.evidence.tally import Names
 from statemachines.journal.rows import Entry
+from statemachines.operations import catalogue
 from statemachines.operations.project import Project
 from statemachines.operations.watching import details, recorded
-from statemachines.operations.watching.cards import Card
-from statemachines.operations.watching.details import CycleDetail, TaskDetail
+from statemachines.operations.watching.cards import AnyMachine, Card
+from statemachines.operations.watching.details import CycleDetail, InstanceDetail, TaskDetail, Wanted
 from statemachines.operations.watching.follower import Follower
-from statemachines.operations.watching.index import Key, Selection, Shelves, Standing
-from statemachines.operations.watching.recorded import Tail
+from statemachines.operations.watching.index import UNREAD, Key, Pending, Selection, Shelves
+from statemachines.operations.watching.recorded import Excerpt
+from statemachines.operations.watching.trails import Arrival
 from statemachines.tasks.task.table import TASK
 
 T = TypeVar("T")
+Counts: TypeAlias = dict[Standing | Pending, int]
 Read: TypeAlias = Callable[[Key], Card]
 
 
@@ -36,7 +41,7 @@ class Machine:
 
 @frozen
 class Summary:
-    standings: dict[Standing, int]
+    standings: Counts
     waiting: Group
     tasks: tuple[Group, ...]
     """One for each state."""
@@ -44,10 +49,19 @@ class Summary:
     """Cycles, batches and users' own."""
 
 
+class History(NamedTuple):
+    latest: list[Entry]
+    length: int
+    arrivals: tuple[Arrival, ...]
+    """Each change of state, from the first event on."""
+
+
 class Overview:
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, machines: Iterable[AnyMachine] = ()) -> None:
+        self.definitions = {machine.name: machine for machine in machines} | catalogue.builtin_machines()
         self._project = project
-        self._follower = Follower(project)
+        self._follower = Follower(project, self.definitions)
+        self._gains: dict[object, Names | None] = {}
 
     def head(self) -> int:
         """The seq of the last event, once it has been taken in."""
@@ -58,7 +72,7 @@ class Overview:
         self._follower.follow()
         return self._follower.patrol(seconds)
 
-    def standings(self) -> dict[Standing, int]:
+    def standings(self) -> Counts:
         self._follower.follow()
         return _standings(self._follower.index)
 
@@ -82,37 +96,45 @@ class Overview:
     def group(self, selection: Selection, search: str = "", size: int = 30, skip: int = 0) -> Group:
         return self._afresh(search, lambda shelves, read: _group(shelves, read, selection, size, skip))
 
-    def task(self, id: str) -> TaskDetail:
+    def task(self, id: str, wanted: Wanted) -> TaskDetail:
         self._follower.follow()
         telemetry = self._project.tasks.telemetry(id)
-        with self._project.journal.reading() as reader:
-            state, task = reader.get(TASK, id)
-            return details.task_detail(reader, state, self._follower.sites.of(task, reader), telemetry)
+        with self._follower.glance() as glance:
+            trail = self._follower.trails.of(glance.view, (TASK.name, id))
+            return details.task_detail(glance, id, trail, telemetry, wanted, self._gains)
 
     def cycle(self, id: str) -> CycleDetail:
-        with self._project.journal.reading() as reader:
-            return details.cycle_detail(reader, id)
+        with self._follower.glance() as glance:
+            return details.cycle_detail(glance, id)
 
-    def evidence(self, task: str, path: str) -> Tail:
-        with self._project.journal.reading() as reader:
-            return recorded.read(reader, self._follower.sites.of(reader.get(TASK, task).data, reader), path)
+    def instance(self, key: Key, stored_state: str) -> InstanceDetail:
+        with self._follower.glance() as glance:
+            return details.instance_detail(glance, key, self.definitions.get(key[0]), stored_state)
 
-    def history(self, machine: str, id: str, last: int) -> list[Entry]:
-        return self._project.journal.history(machine, id, last)
+    def evidence(self, task: str, path: str) -> Excerpt:
+        with self._follower.glance() as glance:
+            jobs = self._follower.trails.of(glance.view, (TASK.name, task)).jobs
+            return recorded.read(glance.open(task)[1], jobs, path)
+
+    def history(self, key: Key, last: int) -> History:
+        with self._project.journal.reading() as view:
+            trail = self._follower.trails.of(view, key)
+            return History(view.history(*key, last), trail.length, tuple(trail.arrivals))
 
     def _afresh(self, search: str, build: Callable[[Shelves, Read], T]) -> T:
         """Reading a card may move it to another group. So one pass reads what is likely to be shown, and one counts."""
         self._follower.follow()
-        read = cache(self._follower.card)
-        build(self._follower.matching(search), read)
-        return build(self._follower.matching(search), read)
+        with self._follower.glance() as glance:
+            read = cache(partial(self._follower.card, glance))
+            build(self._follower.matching(search), read)
+            return build(self._follower.matching(search), read)
 
 
-def _standings(shelves: Shelves) -> dict[Standing, int]:
-    return {standing: shelves.count(Selection(standing=standing)) for standing in Standing}
+def _standings(shelves: Shelves) -> Counts:
+    return {standing: shelves.count(Selection(standing=standing)) for standing in (*Standing, UNREAD)}
 
 
 def _group(shelves: Shelves, read: Read, selection: Selection, size: int, skip: int = 0) -> Group:
     cards = [read(row.key) for row in shelves.latest(selection, size, skip)]
-    still = tuple(card for card in cards if selection.standing in (None, card.standing))
+    still = tuple(card for card in cards if selection.standing in (None, card.label.standing))
     return Group(selection, shelves.count(selection), still)
