@@ -8,6 +8,7 @@ from statemachines.cli.output import columns, format_reasons
 from statemachines.evidence.standing import Standing
 from statemachines.evidence.wording import listing
 from statemachines.kernel import codec, documents
+from statemachines.operations.proofs.views import Committed
 from statemachines.operations.tasks.verbs import Tasks
 from statemachines.operations.tasks.views import (
     Binding,
@@ -20,6 +21,7 @@ from statemachines.operations.tasks.views import (
     TaskView,
     Telemetry,
 )
+from statemachines.tasks import advice
 from statemachines.tasks.facts import Evidence
 
 DISPATCHES_SHOWN = 8
@@ -27,13 +29,14 @@ DISPATCHES_SHOWN = 8
 
 def _task(view: TaskView) -> str:
     budget = view.budget
-    kept = ", ".join(f"{count} {slot}" for slot, count in budget.protected.items() if count)
-    spend = budget.summary
+    rest = f" (left for workers: {budget.left.workers}, for reviews: {budget.left.reviews})"
+    spend = budget.summary + (rest if view.gates else "")
     spend += "".join(f", {budget.used.get(m, 0):,} of {ceiling:,} {m}" for m, ceiling in budget.ceilings.items())
     facts = [
         ("Objective", view.objective),
         ("Risk", f"{view.risk} ({view.risk_reason}); mode {view.mode}"),
-        ("Budget", spend + (f"; kept for {kept}" if kept and view.gates else "")),
+        ("Budget", spend),
+        ("Paths", listing(view.write_paths)),
         ("Parent", view.parent),
         ("Checkpoint", view.checkpoint),
         ("Report", view.report),
@@ -57,6 +60,8 @@ def _task(view: TaskView) -> str:
         "Waiting for a person" if view.standing is Standing.WAITING else "Waiting": format_reasons(view.waiting),
         "Next": columns((command,) for command in view.next[1 if view.launch else 0 :]),
     }
+    if view.state == "DONE" and view.mode == "implement" and view.steps:
+        sections["To commit it, with its proof"] = columns([[advice.task_command(view.id, "commit")]])
     if view.launch:
         sections[f"Launch {view.launch.agent} with this prompt"] = "\n" + view.launch.prompt.rstrip()
     head = f"Task {view.id} is {view.state}\n{columns(row for row in facts if row[1])}"
@@ -106,6 +111,19 @@ def _diff(view: Diff) -> str:
     return "\n".join([*([*names, ""] if view.page == 1 else ()), view.patch.removesuffix("\n"), *more])
 
 
+def _committed(view: Committed) -> str:
+    facts = [
+        ("Files", listing(view.files)),
+        ("Left out", listing(view.left_out)),
+        ("Checks", "ran again, on the commit's own tree" * view.rechecked),
+    ]
+    head = f"{'Already committed' if view.repeated else 'Committed'} as {view.commit[:12]}"
+    lines = [f"{head} on {view.branch or 'a detached HEAD'}", columns(row for row in facts if row[1])]
+    return "\n".join(
+        [*lines, "", f"For a pull request: {view.pull_request.title}", "", view.pull_request.body.rstrip()]
+    )
+
+
 def _telemetry(view: Telemetry) -> str:
     totals = {
         "Time (ms)": view.duration_ms,
@@ -133,6 +151,7 @@ TEXTS: Texts = {
     DispatchView: _dispatch,
     JobView: _job,
     Diff: _diff,
+    Committed: _committed,
     Telemetry: _telemetry,
     Closable: lambda view: f"{view.id} can be closed.",
     Binding: lambda view: f"Session {view.session} is bound to {view.id}.",

@@ -23,6 +23,7 @@ from statemachines.operations.tasks.views import (
     Tolerated,
 )
 from statemachines.tasks import advice
+from statemachines.tasks.commands import limits
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.facts import Evidence, Facts
 from statemachines.tasks.machines.budget import BUDGET
@@ -87,6 +88,7 @@ def task_view(
             spend.reviews_spent,
             spend.ceilings,
             spend.used,
+            limits.left(reader, task),
         ),
         tuple(dispatch_view(opened, reader.get(DISPATCH, attempt.id)) for attempt in task.attempts),
         tuple(job_view(opened, run.job) for run in runs if run),
@@ -101,6 +103,8 @@ def task_view(
         standing_of(reader, task, opened.checkout_ids[0], step),
         tuple(flag_views(task)),
         tuple(_tolerated(reader, opened, state)),
+        write_paths=task.write_paths,
+        widenings=task.widenings,
     )
 
 

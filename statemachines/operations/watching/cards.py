@@ -121,7 +121,7 @@ def task_card(glance: Glance, opened: OpenedTask, view: TaskView) -> Card:
         view.id,
         Label(view.state, view.standing, view.objective),
         moved_at(glance, (TASK.name, view.id)),
-        Spend(view.budget.spent, view.budget.limit, "dispatches"),
+        Spend(view.budget.spent, view.budget.spendable, "dispatches"),
         workers,
         next((gate for gate in view.gates if not gate.met), None),
         report if report and report.outcome is not Outcome.SUCCESS else None,
