@@ -50,6 +50,7 @@ def step_of(
         checkout_id=opened.checkout_ids[0],
         now_ms=now_ms(),
         find_repairable=lambda: files_to_repair(opened),
+        is_altered=lambda file: opened.sha256(file.path) != file.sha256,
         taken=taken,
     )
     return next_step(situation)

@@ -249,6 +249,8 @@ def _findings(opened: OpenedTask, facts: Facts) -> Iterator[str]:
                 f" in {_quoted(finding.file)}" if finding.file else ""
             )
     yield from (f"condition: {_quoted(condition.description)}" for condition in (review.conditions if review else ()))
+    if (given := task.acceptance) and given.decision.rejects and given.subject == task.subject(facts):
+        yield f"the Product Owner rejected it: {_quoted(given.decision.statement)}"
 
 
 def _check(task: Task, name: str) -> str:

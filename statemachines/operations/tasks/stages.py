@@ -135,11 +135,7 @@ def _outlive_worktree(opened: OpenedTask) -> None:
 def record_dispatch(context: Context, opened: OpenedTask, stage: Kind, id: str, snapshot: str | None = None) -> None:
     dispatch = context.journal.get(DISPATCH, id).data
     facts = facts_of(opened, dispatch=dispatch, snapshot=snapshot)
-    assessment = dispatch.review.assessment if dispatch.review and stage is Kind.REVIEW else None
-    event = events.Record(
-        facts=facts, stage=stage, dispatch=dispatch, snapshot=facts.snapshot, cited=(), assessment=assessment
-    )
-    _record_stage(context, opened, event)
+    _record_stage(context, opened, stepping.as_handed_off(dispatch, stage, facts))
 
 
 def record_edits(context: Context, opened: OpenedTask, facts: Facts) -> None:

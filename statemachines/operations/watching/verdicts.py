@@ -76,6 +76,7 @@ def _doubts(task: Task, attempt: Attempt, said: Assessment | None, subject: str)
         yield from said.objections
         yield from (reason.message for reason in gates.independent(task, attempt.agent_id))
         if attempt.subject == subject:
+            yield from () if gates.saw_the_change(task, attempt) else ["it was shown another change"]
             yield from (f"it does not answer {flag.id}" for flag in unanswered(task.flags, said.flags))
 
 

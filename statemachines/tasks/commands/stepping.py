@@ -10,9 +10,10 @@ from statemachines.kernel.errors import Reason, Refused
 from statemachines.kernel.ledger import Ledger, Reader
 from statemachines.kernel.table import objections
 from statemachines.tasks import advice, events
+from statemachines.tasks.facts import Facts
 from statemachines.tasks.machines import budget
 from statemachines.tasks.machines.budget import BUDGET
-from statemachines.tasks.machines.dispatch import DISPATCH
+from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch
 from statemachines.tasks.model import Task, TaskState
 from statemachines.tasks.task import gates
 from statemachines.tasks.task.table import TASK
@@ -52,6 +53,12 @@ def _not_there(id: str, state: TaskState, needed: str) -> Reason:
 def ended(id: str, state: TaskState) -> Reason:
     """A task that has ended takes no more steps."""
     return Reason("wrong-state", f"{id} is {state}, and nothing leaves that state", "start another task")
+
+
+def as_handed_off(dispatch: Dispatch, stage: Kind, facts: Facts) -> events.Record:
+    """A stage that says just what the journal knows of its dispatch."""
+    assessment = dispatch.review.assessment if dispatch.review and stage is Kind.REVIEW else None
+    return events.Record(facts=facts, stage=stage, dispatch=dispatch, snapshot=facts.snapshot, assessment=assessment)
 
 
 def record(ledger: Ledger, id: str, event: events.Record) -> None:

@@ -51,3 +51,7 @@ class Decision:
     reference: Any
     manual_gates: tuple[GateDecision, ...] = ()
     schema_version: Literal[1] = 1
+
+    @property
+    def rejects(self) -> bool:
+        return "REJECTED" in (self.decision, *(gate.decision for gate in self.manual_gates))

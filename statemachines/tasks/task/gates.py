@@ -196,10 +196,20 @@ def owner_accepted(task: Task, event: Observed) -> Iterator[Reason]:
             yield Reason.mended_by("acceptance-missing", "the Product Owner has not accepted the current work", fix)
         return
     accepted = {gate.id: gate.decision == "ACCEPTED" for gate in given.decision.manual_gates}
+    others = (
+        "have it changed:",
+        reserve(task.id),
+        "or give it up:",
+        advice.cancel(task.id),
+        "or, to accept it after all,",
+    )
+    ways = (*others, fix) if given.decision.rejects else (fix,)
     if given.decision.decision != "ACCEPTED":
-        yield Reason.mended_by("acceptance-missing", f"the Product Owner rejected it: {given.decision.statement}", fix)
+        yield Reason.mended_by(
+            "acceptance-missing", f"the Product Owner rejected it: {given.decision.statement}", *ways
+        )
     elif open_gates := [gate for gate in task.contract.intake.gates_for_owner if not accepted.get(gate)]:
-        yield Reason.mended_by("acceptance-missing", f"the decision does not accept {listing(open_gates)}", fix)
+        yield Reason.mended_by("acceptance-missing", f"the decision does not accept {listing(open_gates)}", *ways)
     yield from intact(given.evidence, event.facts, fix)
 
 

@@ -15,6 +15,7 @@ from statemachines.tasks.task.table import TASK
 from statemachines.tasks.vocabulary import Kind, Purpose
 from statemachines.tasks.workflow import stops
 from statemachines.tasks.workflow.situation import MOST_TRIES, Action, CheckStanding, Situation
+from statemachines.tasks.workflow.standing import is_at_work
 
 Found: TypeAlias = str | tuple[Reason, ...] | bool | None
 
@@ -139,6 +140,11 @@ def work_is_unrecorded(now: Situation) -> Found:
     return now.last_work is not None and not now.last_work.consumed and now.last_work.id
 
 
+def work_cannot_be_recorded(now: Situation) -> Found:
+    """As when its handoff has been edited, or its worker's effort was not observed."""
+    return now.last_work is not None and not now.last_work.consumed and now.refusal_to_record(now.last_work)
+
+
 def edits_are_unrecorded(now: Situation) -> Found:
     """The task began with them, or they came after its work was recorded."""
     return now.task.mode is Mode.IMPLEMENT and bool(now.unmet(gates.work_current))
@@ -244,6 +250,10 @@ def verdict_is_sound(now: Situation) -> Found:
     return not any([*recording.unfitness(now.task, latest, Kind.REVIEW), *gates.independent(now.task, latest.agent_id)])
 
 
+def verdict_cannot_be_recorded(now: Situation) -> Found:
+    return now.last_verdict is not None and now.refusal_to_record(now.last_verdict)
+
+
 def verdict_is_negative(now: Situation) -> Found:
     return now.last_verdict is not None and now.last_verdict.verdict is not Verdict.PASS
 
@@ -259,6 +269,12 @@ def report_is_owed(now: Situation) -> Found:
 def external_review_objects(now: Situation) -> Found:
     receipts = now.task.current_receipts(now.task.subject(now.facts))
     return not all(receipt.passes for receipt in receipts) and now.unmet(gates.external_review_met)
+
+
+def owner_objects(now: Situation) -> Found:
+    given = now.task.acceptance
+    is_current = given is not None and given.subject == now.task.subject(now.facts)
+    return bool(given and is_current and given.decision.rejects) and now.unmet(gates.owner_accepted)
 
 
 def gates_are_unmet(now: Situation) -> Found:
@@ -279,6 +295,11 @@ def deadline_has_passed(now: Situation) -> Found:
 def another_is_writing(now: Situation) -> Found:
     """Another task or a batch holds the checkout, and its edit may be half made."""
     return holds.in_the_way(now.reader, now.checkout_id, holds.Read(holds.Hold("", now.task.id)))
+
+
+def only_children_have_work(now: Situation) -> Found:
+    """It has no paths of its own, and needs none while a descendant is at work."""
+    return bool(paths_are_unknown(now)) and is_at_work(now.reader, now.task) and now.unmet(gates.children_done)
 
 
 def paths_are_unknown(now: Situation) -> Found:

@@ -5,16 +5,16 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from statemachines.evidence.scope import outside
-from statemachines.kernel.errors import Reason
-from statemachines.kernel.ledger import Reader
+from statemachines.kernel.errors import Reason, Refused
+from statemachines.kernel.ledger import Reader, Rehearsal
 from statemachines.kernel.table import Guard
-from statemachines.tasks.commands import dispatching
+from statemachines.tasks.commands import dispatching, stepping
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.events import Observed
-from statemachines.tasks.facts import Facts
+from statemachines.tasks.facts import Evidence, Facts
 from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch
 from statemachines.tasks.machines.job import CriterionStatus
 from statemachines.tasks.model import Attempt, Task, TaskState
@@ -77,6 +77,8 @@ class Situation:
     now_ms: int
     find_repairable: Callable[[], tuple[str, ...]]
     """Gives the source files that a repair would get. It reads logs, so it is asked only when one is due."""
+    is_altered: Callable[[Evidence], bool]
+    """For a dispatch's files, which `facts` covers only once its stage is recorded."""
     taken: Sequence[NextStep] = ()
     """The steps of this run of `advance`, so that a failed check is tried again on the next run but not in a loop."""
 
@@ -110,6 +112,15 @@ class Situation:
 
     def obstacles(self, kind: Kind, purpose: Purpose, paths: tuple[str, ...] = ()) -> tuple[Reason, ...]:
         return dispatching.obstacles(self.reader, self.task, self.checkout_id, kind, purpose, paths, self.now_ms)
+
+    def refusal_to_record(self, attempt: Attempt) -> tuple[Reason, ...]:
+        dispatch = self.dispatch(attempt)
+        facts = evolve(self.facts, altered=(*self.facts.altered, *filter(self.is_altered, dispatch.evidence)))
+        try:
+            stepping.record(Rehearsal(self.reader), self.task.id, stepping.as_handed_off(dispatch, attempt.kind, facts))
+        except Refused as refusal:
+            return refusal.reasons
+        return ()
 
     @cached_property
     def last_verdict(self) -> Attempt | None:

@@ -26,6 +26,7 @@ class Question(Enum):
     MAY_VERIFY = auto()
     MAY_RECORD = auto()
     MAY_REVIEW = auto()
+    MAY_RECORD_REVIEW = auto()
 
 
 # fmt: off
@@ -97,7 +98,7 @@ NEXT = Decisions[Question | Action, Situation]("task-next", Situation, steps=Act
         (OTHERWISE,                       Question.MAY_REVIEW),
     ],
     Question.NEW_VERDICT: [
-        (c.verdict_is_sound,              Action.RECORD_REVIEW),
+        (c.verdict_is_sound,              Question.MAY_RECORD_REVIEW),
         (c.verdict_is_negative,           Question.MAY_REPAIR),
         (c.flags_are_unanswered,          Question.MAY_REVIEW),
         (OTHERWISE,                       Question.MAY_REVIEW),
@@ -105,6 +106,7 @@ NEXT = Decisions[Question | Action, Situation]("task-next", Situation, steps=Act
     Question.CLOSING: [
         (c.report_is_owed,                Action.REPORT),
         (c.external_review_objects,       Question.TRY_AGAIN),
+        (c.owner_objects,                 Question.TRY_AGAIN),
         (c.gates_are_unmet,               Action.ASK),
         (c.report_may_be_behind,          Action.REPORT),
         (OTHERWISE,                       Action.CLOSE),
@@ -114,6 +116,7 @@ NEXT = Decisions[Question | Action, Situation]("task-next", Situation, steps=Act
         (OTHERWISE,                       Action.BASELINE),
     ],
     Question.MAY_DELIVER: [
+        (c.only_children_have_work,       Action.ASK),
         (c.paths_are_unknown,             Action.ASK),
         (c.no_room_for_a_delivery,        Action.REFUSE),
         (OTHERWISE,                       Action.DELIVER),
@@ -131,11 +134,16 @@ NEXT = Decisions[Question | Action, Situation]("task-next", Situation, steps=Act
     Question.MAY_RECORD: [
         (c.results_are_missing,           Question.MAY_DELIVER),
         (c.another_is_writing,            Action.REFUSE),
+        (c.work_cannot_be_recorded,       Action.REFUSE),
         (OTHERWISE,                       Action.RECORD_WORK),
     ],
     Question.MAY_REVIEW: [
         (c.no_room_for_a_review,          Action.REFUSE),
         (OTHERWISE,                       Action.REVIEW),
+    ],
+    Question.MAY_RECORD_REVIEW: [
+        (c.verdict_cannot_be_recorded,    Action.REFUSE),
+        (OTHERWISE,                       Action.RECORD_REVIEW),
     ],
 })
 # fmt: on
