@@ -39,7 +39,7 @@ class Pages:
 
     def __init__(self, root: Path, token: str, machines: Iterable[AnyMachine] = ()) -> None:
         self._root, self._token, self._machines = root, token, tuple(machines)
-        self._templates = Environment(
+        self.templates = Environment(
             loader=PackageLoader("statemachines.board"),
             autoescape=True,
             auto_reload=False,
@@ -48,10 +48,10 @@ class Pages:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self._templates.globals.update(
+        self.templates.globals.update(
             url=self._url, token=token, project=root.name, Timeline=wording.Timeline, STANDINGS=NAMES
         )
-        self._templates.filters.update({f.__name__: f for f in _FILTERS}, command=join, json=codec.pretty)
+        self.templates.filters.update({f.__name__: f for f in _FILTERS}, command=join, json=codec.pretty)
         self._open()
 
     def head(self) -> int:
@@ -104,7 +104,7 @@ class Pages:
         return f"[The first {skipped:,} bytes are left out.]\n{text}" if skipped else text
 
     def failure(self, failure: Failure) -> str:
-        return self._templates.get_template("failure.html").render(failure=failure, search="", standings=None)
+        return self.templates.get_template("failure.html").render(failure=failure, search="", standings=None)
 
     def close(self) -> None:
         self._project.close()
@@ -114,7 +114,7 @@ class Pages:
         self.overview = Overview(self._project, self._machines)
 
     def _render(self, page: str, query: Query, **values: object) -> str:
-        template = self._templates.get_template(f"{page}.html")
+        template = self.templates.get_template(f"{page}.html")
         return template.render(search=query.get("q", ""), standings=self.overview.standings(), **values)
 
     def _url(self, path: str, /, **query: object) -> str:

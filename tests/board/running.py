@@ -38,20 +38,26 @@ class Reply(NamedTuple):
     def fields(self):
         return re.findall('<input required placeholder="([^"]*)"', self.body)
 
+    @property
+    def standing(self):
+        """That of the task or cycle whose page it is."""
+        headline = re.search('<header class="headline">.*?</header>', self.body, re.DOTALL)[0]
+        return next(iter(re.findall(r'class="standing (\w+)"', headline)), "ended")
+
     def links(self, path):
         return [unescape(link) for link in re.findall(f'href="({path}[^"#]*)', self.body)]
 
 
 class Client:
-    def __init__(self, url):
-        self.url = url
+    def __init__(self, url, process=None):
+        self.url, self.process = url, process
         self.port = urlsplit(url).port
         self.token = parse_qs(urlsplit(url).query)["token"][0]
 
-    def target(self, page="/", **query):
+    def target(self, page="/", /, **query):
         return f"{page}?{urlencode({'token': self.token} | query)}"
 
-    def get(self, page="/", **query):
+    def get(self, page="/", /, **query):
         return self.request(self.target(page, **query))
 
     def task(self, id="t"):
@@ -71,11 +77,18 @@ def launched(root, *words, config):
     command = [*STATEMACHINES, *map(str, words), "--json"]
     with subprocess.Popen(command, cwd=root, env=environment, stdout=subprocess.PIPE) as process:
         try:
-            yield Client(json.loads(process.stdout.readline())["url"])
+            yield Client(json.loads(process.stdout.readline())["url"], process)
         finally:
             process.terminate()
         assert process.stdout.read() == b""
     assert process.returncode == 0
+
+
+def commands_of(view):
+    """All that `inspect` or `status` prints: those of its reasons, then its other next ones."""
+    reasons = view.waiting if hasattr(view, "waiting") else view.blockers
+    named = [str(command) for reason in reasons for command in reason.commands]
+    return [*named, *(command for command in view.next if command not in named)]
 
 
 def eventually(holds, seconds=30):

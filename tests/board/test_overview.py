@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from statemachines.operations.watching import follower
 from statemachines.evidence.standing import Standing
+from statemachines.operations.watching import follower
 from statemachines.operations.watching.index import UNREAD, Selection
 from statemachines.operations.watching.overview import Overview
 from statemachines.workspace.snapshot import Snapshots
@@ -69,6 +69,12 @@ def test_search_takes_in_every_task_and_every_word(crowd):
     crowd.tasks.cancel("old", "Not needed")
     overview = Overview(crowd.project)
     assert ids(overview.group(Selection(), "CAISSE réparer")) == ["old"]
+    assert (
+        ids(overview.group(Selection(), "reparer"))
+        == ids(overview.group(Selection(), "re\u0301parer ended"))
+        == ["old"]
+    )
+    assert settled(overview).group(Selection(), "Needs you").total == overview.standings()[WAITING] == 14
     assert overview.group(Selection(), "caisse DONE").total == 0
     assert overview.group(Selection(), "that is done").total == 37
 

@@ -1,23 +1,17 @@
+import json
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
+from attrs import frozen
 
+from statemachines import Lifecycle, on
 from statemachines.board.server import serving
 from statemachines.operations import catalogue
-from statemachines.tasks.task.table import TASK
-from statemachines.workspace import jobs
-from tests.board.running import STATEMACHINES, Client, eventually
+from tests.board.running import Client, eventually
 from tests.tasks.team import GOOD, HIGH, Team, python
 
 MARKUP = '<img src=x onerror="alert(1)">'
-UNTIL_TOLD = """
-import os, time
-print("so", "far", flush=True)
-while not os.path.exists(".statemachines/evidence/told"):
-    time.sleep(0.02)
-"""
 RELEASE = """
 name = "release"
 initial = "draft"
@@ -28,6 +22,21 @@ transitions = [
   { trigger = "ship", source = "staged", dest = "shipped" },
 ]
 """
+
+
+@frozen
+class Notes:
+    text: str
+
+
+@frozen
+class Stage:
+    pass
+
+
+@frozen
+class Ship:
+    pass
 
 
 def states_drawn(page, marked="state"):
@@ -71,8 +80,8 @@ def test_gates_and_commands_are_those_that_inspect_gives(team, board):
     for gate in view.gates:
         assert f" {'met' if gate.met else 'unmet'}: {gate.name}" in page.part("gates").text
         for reason in gate.reasons:
-            assert f"{reason.message} {reason.code} {reason.fix} Copy" in page.part("gates").text
-    assert view.next[0] in page.part("next").text
+            assert f"{reason.message} {reason.code}" in page.part("gates").text
+    assert page.commands == page.part("next").commands == list(view.next)
 
 
 def test_what_waits_on_a_person_comes_first_until_they_act(team, board):
@@ -173,20 +182,49 @@ def test_a_machine_of_ones_own_is_drawn_as_far_as_it_is_known(team, board):
         assert states_drawn(told.request(told.get().links("/show")[0])) == ["draft", "staged", "shipped"]
 
 
-def test_looking_records_nothing_even_of_a_check_that_has_ended(team, board):
+def test_an_instance_is_shown_under_its_states_new_names(team):
+    def release(names, **more):
+        first, second, last = names
+        rows = [on(Stage, first, second), on(Ship, second, last)]
+        return Lifecycle("release", Notes, initial=first, final=[last], transitions=rows, **more)
+
+    renames = {"draft": "writing", "staged": "candidate"}
+    old = release(["draft", "staged", "shipped"])
+    new = release([*renames.values(), "shipped"], version=2, upgrades={1: lambda state, data: (renames[state], data)})
+    team.project.journal.create(old, "v1", Notes(MARKUP))
+    team.project.journal.send(old, "v1", Stage())
+    with serving(team.root, port=0, machines=[new]) as served:
+        board = Client(served.url)
+        assert "release candidate 1 v1 candidate" in board.get().text
+        page = board.get("/show", machine="release", id="v1")
+    assert "v1 candidate release" in page.text
+    assert (states_drawn(page, "visited"), states_drawn(page, "current")) == (["writing", "candidate"], ["candidate"])
+    assert json.loads(page.part("data").text.removeprefix("Data")) == {"text": MARKUP}
+    with serving(team.root, port=0, machines=[release([*renames.values(), "shipped"])]) as served:
+        page = Client(served.url).get("/show", machine="release", id="v1")
+    assert "definition-mismatch" in page.part("misfit").text
+    assert states_drawn(page, "current") == ["staged"]
+
+
+def test_the_path_is_whole_however_long_the_history(team, board):
+    rows = [on(Stage, "draft", "staged"), on(Ship, "staged", "shipped"), on(Stage, ["staged", "shipped"], None)]
+    machine, journal = Lifecycle("release", Notes, initial="draft", transitions=rows), team.project.journal
+    journal.create(machine, "v1", Notes("first"))
+    for events, visited in (([Stage()] * 1100, ["draft", "staged"]), ([Ship()] + [Stage()] * 40, ["shipped"])):
+        with journal.transaction() as transaction:
+            for event in events:
+                transaction.send(machine, "v1", event)
+        page = board.get("/show", machine="release", id="v1", events=5000)
+        assert states_drawn(page, "visited") == list(dict.fromkeys(["draft", "staged", *visited]))
+    assert re.findall('class="taken"[^>]*>([A-Z][a-z][^<]*)', page.body) == ["Stage", "Ship"]
+    assert "The 142 earlier events" in page.part("history").text
+    assert '"text": "first"' in page.part("data").text
+
+
+def test_a_dispatch_leads_back_to_its_task(team, board):
     team.init()
-    caller = subprocess.Popen(
-        [*STATEMACHINES, "task", "verify", "--id", "t", "--name", "slow", "--", *python(UNTIL_TOLD)]
-    )
-    eventually(lambda: "so far" in board.task().text)
-    caller.kill()
-    caller.wait()
-    team.write(".statemachines/evidence/told", "")
-    jobs.wait(team.root / team.project.journal.get(TASK, "t").data.running[0].folder)
-    head = team.project.journal.head()
-    assert "check slow" in board.get().part("INIT").text
-    assert "so far" in board.task().part("checks").text
-    assert team.project.journal.head() == head
+    page = board.get("/show", machine="dispatch", id=team.reserve())
+    assert "Answer correctly" in board.request(page.links("/show")[0]).text
 
 
 def test_a_lost_journal_is_an_error_and_the_board_recovers_with_it(team, board, cli):

@@ -1,10 +1,9 @@
-"""A project with something in every part of the board. `python -m tests.browser.showcase` renews the README's picture."""
+"""A project with something in each part of the board. `python -m tests.browser.showcase` renews its pictures."""
 
 import json
 import re
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -93,4 +92,4 @@ def photograph():
 
 
 if __name__ == "__main__":
-    sys.exit(photograph())
+    photograph()

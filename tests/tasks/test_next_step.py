@@ -5,6 +5,7 @@ import time
 import pytest
 
 from statemachines import Refused
+from statemachines.operations.watching.index import Selection
 from statemachines.operations.watching.overview import Overview
 from tests.evidence.shop import Shop
 from tests.evidence.test_holds import receive
@@ -56,7 +57,7 @@ def passed_deadline(team):
 def test_what_stops_advance_is_shown_beforehand(team, arrange, code):
     arrange(team)
     view = team.tasks.inspect("t")
-    cards = {card.id: card for card in Overview(team.project).summary().waiting.cards}
+    cards = {card.id: card for card in Overview(team.project).group(Selection()).cards}
     with pytest.raises(Refused) as refusal:
         team.tasks.advance("t")
     assert refusal.value.codes == (code,)

@@ -4,6 +4,7 @@ import unicodedata
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import islice
 from math import inf
 from time import monotonic
 
@@ -23,6 +24,7 @@ from statemachines.tasks.task.table import TASK
 REREAD_SECONDS = 2.0
 _SECONDS_PER_MOVE, _PROMPT_SECONDS = 0.01, 0.1
 """How long a caller may be kept waiting for what has moved to be read. The rest is left to `patrol`."""
+_FEW = 16
 _MOST_EVENTS = 2000
 """Past this, reading every instance's state is quicker than reading what happened."""
 
@@ -84,6 +86,11 @@ class Follower:
             return True
         return self._read_labels(now + seconds, read_before=now - REREAD_SECONDS)
 
+    def look_again(self, glance: Glance) -> None:
+        """At the few that were read longest ago. In a small project that is all, so its counts are never behind."""
+        for key in list(islice(self._read_at, _FEW)):
+            self._read_label(glance, key)
+
     def card(self, glance: Glance, key: Key) -> Card:
         """The instance as it is now. One that cannot be read says why, and hides none of the others."""
         row = self.index.rows[key]
@@ -130,14 +137,17 @@ class Follower:
                 key, read_at = next(iter(self._read_at.items()))
                 if read_at > read_before:
                     break
-                row = self.index.rows[key]
-                try:
-                    label = cards.label(glance, row, self._definitions.get(row.machine))
-                except (Failure, OSError):
-                    label = cards.unreadable(row)
-                changed |= (row.state, row.standing) != (label.state, label.standing)
-                self._file(row, label)
+                changed |= self._read_label(glance, key)
         return changed
+
+    def _read_label(self, glance: Glance, key: Key) -> bool:
+        row = self.index.rows[key]
+        try:
+            label = cards.label(glance, row, self._definitions.get(row.machine))
+        except (Failure, OSError):
+            label = cards.unreadable(row)
+        self._file(row, label)
+        return (row.state, row.standing) != (label.state, label.standing)
 
     def _file(self, row: Row, label: Label) -> None:
         key = row.key

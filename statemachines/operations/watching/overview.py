@@ -125,6 +125,7 @@ class Overview:
         """Reading a card may move it to another group. So one pass reads what is likely to be shown, and one counts."""
         self._follower.follow()
         with self._follower.glance() as glance:
+            self._follower.look_again(glance)
             read = cache(partial(self._follower.card, glance))
             build(self._follower.matching(search), read)
             return build(self._follower.matching(search), read)
