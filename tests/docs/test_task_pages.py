@@ -7,6 +7,7 @@ from statemachines import Project
 from statemachines.evidence.flags import Flag, Kind, unanswered
 from statemachines.tasks.documents.handoff import read_review
 from tests.docs.blocks import ROOT, blocks, run_shell
+from tests.running.shop import Shop
 from tests.tasks.team import Team
 
 EXAMPLES = ROOT / "docs/examples"
@@ -47,22 +48,26 @@ def test_the_protocols_documents_are_accepted(repo):
 
 
 def test_the_embedding_page_runs(repo, capsys):
+    shop = Shop(repo)
+    shop.configure(checks={})
     for block in blocks("docs/embedding.md", "python"):
         exec(block, {})
-    assert "dispatch-prompt" in capsys.readouterr().out
+    out = capsys.readouterr().out
+    assert "statemachines/first-price" in out
+    assert "dispatch-prompt" in out
 
 
 def test_the_orchestrator_is_killed_and_resumes(tmp_path):
     command = [sys.executable, EXAMPLES / "orchestrator.py", tmp_path]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as first:
-        for _ in range(5):
+        for _ in range(2):
             assert "DONE" in first.stdout.readline()
         first.kill()
     resumed = subprocess.run(command, capture_output=True, text=True)
     assert resumed.returncode == 0, resumed.stderr
-    assert 0 < resumed.stdout.count("DONE") <= 15
+    assert resumed.stdout.count("DONE") == 8
     with Project.open(tmp_path / "project") as project:
-        assert [task.state for task in project.tasks.list()] == ["DONE"] * 20
+        assert [task.state for task in project.tasks.list()] == ["DONE"] * 8
 
 
 def test_the_langgraph_example_repairs_and_ends_done(tmp_path):
