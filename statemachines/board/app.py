@@ -49,7 +49,7 @@ class Board:
     def _endpoint(self, page: Callable[[Query], str], kind: type[Response]) -> Callable[[Request], Awaitable[Response]]:
         def respond(request: Request) -> Response:
             try:
-                version = f'"{self._pages.head()}-{time() // REFRESH_SECONDS:.0f}"'
+                version = f'"{self._pages.version()}-{time() // REFRESH_SECONDS:.0f}"'
                 if request.headers.get("if-none-match") == version:
                     return Response(status_code=304)
                 return kind(page(request.query_params), headers={"ETag": version})

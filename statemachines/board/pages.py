@@ -10,13 +10,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from statemachines.board import wording
 from statemachines.board.picture import picture
+from statemachines.evidence.standing import Standing
 from statemachines.kernel import codec
 from statemachines.kernel.errors import Blank, Command, Failure, InvalidInput
 from statemachines.operations.project import Project
 from statemachines.operations.watching.cards import AnyMachine
 from statemachines.operations.watching.details import Wanted
 from statemachines.operations.watching.diffs import FIRST_FILES, Spot
-from statemachines.operations.watching.index import NAMES, Selection
+from statemachines.operations.watching.index import NAMES, UNREAD, Selection
 from statemachines.operations.watching.overview import Overview
 
 Query = Mapping[str, str]
@@ -54,10 +55,14 @@ class Pages:
         self.templates.filters.update({f.__name__: f for f in _FILTERS}, command=join, json=codec.pretty)
         self._open()
 
-    def head(self) -> int:
-        """The seq of the last event. After a failure we start afresh, since the journal may come back as another."""
+    def version(self) -> str:
+        """Changes with each commit, and whenever the number of those that need a person is news.
+
+        After a failure we start afresh, since the journal may come back as another.
+        """
         try:
-            return self.overview.head()
+            head, counts = self.overview.head(), self.overview.standings()
+            return f"{head}-{'reading' if counts[UNREAD] else counts[Standing.WAITING]}"
         except Failure:
             self.close()
             self._open()

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from tests.benchmarks.harness import Row, interleave
 from tests.board.crowd import crowded
-from tests.board.running import eventually, launched
+from tests.board.running import launched
 
 EVENTS_EACH = 100
+POLL_SECONDS = 0.05
 
 
 def measure(quick):
@@ -23,9 +24,12 @@ def measure(quick):
             stack.enter_context(team.project)
             started = time.perf_counter()
             boards[size] = board = stack.enter_context(launched(root, "board", "--port", 0, config=folder))
-            assert board.get().status == 200
+            assert (shown := board.get()).status == 200
             first[size] = time.perf_counter() - started
-            eventually(lambda board=board: "Still reading" not in board.get("/list", standing="unread").body, 600)
+            while "Still reading" in shown.body:  # as an open page asks, only more often
+                time.sleep(POLL_SECONDS)
+                reply = board.request(board.target(), If_None_Match=shown.headers["etag"])
+                shown = shown if reply.status == 304 else reply
             read[size] = time.perf_counter() - started
             board.get(q="waiting")
 
@@ -55,5 +59,10 @@ def measure(quick):
             compare("a task's page", "/show", 2, machine="task", id="waiting-6"),
             compare("search", "/", None, q="waiting"),
             row("from launch to the first page", first),
-            row("from launch until every open task is read", read),
+            Row(
+                "Board: from launch until Needs you is complete, against the first page",
+                read[large] / first[large],
+                f"{read[large] * 1000:,.0f} ms with {large:,} tasks; the first page took {first[large] * 1000:,.0f} ms",
+                at_most=3,
+            ),
         ]

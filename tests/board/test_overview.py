@@ -47,7 +47,7 @@ def test_an_edit_reaches_a_task_that_no_page_shows(team, board):
     team.init()
     team.to_closable()
     assert "<title>(1)" not in board.get().body
-    team.write("src/app.py", "answer = 0\n")
+    team.policy(maxParallelWorkers=7)
     eventually(lambda: "<title>(1)" in board.get("/list", state="DONE").body)
 
 

@@ -15,6 +15,7 @@ from statemachines.operations.watching import glance
 from statemachines.tasks.task.table import TASK
 from statemachines.workspace import jobs
 from tests.board.running import STATEMACHINES, commands_of, eventually
+from tests.running.shop import FIX, Shop
 from tests.tasks import test_next_step as stops
 from tests.tasks.team import BAD, GOOD, HIGH, TESTS, Team, python
 
@@ -124,6 +125,24 @@ def test_a_check_whose_caller_was_killed_is_seen_to_end(team, board, supervisor_
     assert f"{status} slow" in board.task().part("checks").text
     assert set(folder.iterdir()) == files
     assert agreed(team, board).standing == "idle"
+
+
+def test_a_run_whose_process_was_killed_needs_resuming(repo, board):
+    shop = Shop(repo)
+    shop.script(worker=["hang()", FIX])
+    with shop.project, shop.launch() as process:
+        shop.tasks = shop.project.tasks
+        shop.hanging()
+        at_work = agreed(shop, board, "fix")
+        process.kill()
+        process.wait()
+        left = agreed(shop, board, "fix")
+        done = shop.run(None)
+    assert (at_work.standing, at_work.next) == ("running", ())
+    assert (left.standing, left.next) == ("waiting", ("statemachines task run --id fix",))
+    page = board.task("fix")
+    assert f"Branch {done.branch} Commit {done.commit[:12]}" in page.part("run").text
+    assert "total.py" in page.part("change").text
 
 
 def test_new_settings_count_before_any_command_has_taken_them_up(team, board):

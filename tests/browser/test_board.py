@@ -252,7 +252,7 @@ def test_long_words_and_markup_stay_text_on_a_narrow_window(team, board, page, s
 def test_the_demo_is_seen_moving_and_the_board_stays_up(page, tmp_path):
     with launched(tmp_path, "demo", "--board", config=tmp_path) as board:
         page.goto(board.url)
-        for seen in ("#WORK .running", "#REVIEW .card", "#WORK .card", "#waiting .call", "#DONE .card"):
+        for seen in ("#WORK .running", "#REVIEW .card", "#WORK .card", "#DONE .card"):
             page.locator(seen).first.wait_for()
         page.get_by_role("link", name="Lose no cent").click()
         page.locator("#findings", has_text="The first person pays every odd cent").wait_for()

@@ -1,7 +1,9 @@
 """Builds the views of a task from the journal and the facts."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
+from statemachines.deferring import deferred
 from statemachines.evidence import tolerance
 from statemachines.evidence.flags import MEANINGS
 from statemachines.evidence.policy import ExternalMode
@@ -27,7 +29,7 @@ from statemachines.tasks.commands import limits
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.facts import Evidence, Facts
 from statemachines.tasks.machines.budget import BUDGET
-from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, DispatchState
+from statemachines.tasks.machines.dispatch import DISPATCH, RUN_SESSION, Dispatch, DispatchState
 from statemachines.tasks.machines.job import CriterionStatus, Job, JobState, failures
 from statemachines.tasks.model import Task, TaskState
 from statemachines.tasks.runs import CheckRun
@@ -36,6 +38,11 @@ from statemachines.tasks.task.table import TASK
 from statemachines.tasks.workflow.situation import Action, NextStep, Situation
 from statemachines.tasks.workflow.standing import TRIED_AGAIN, standing_of, waiting_for
 from statemachines.tasks.workflow.table import next_step
+
+if TYPE_CHECKING:
+    from statemachines.operations.tasks.running import folders
+else:
+    globals().update(deferred(__package__, "running.folders"))
 
 
 def step_of(
@@ -51,6 +58,7 @@ def step_of(
         now_ms=now_ms(),
         find_repairable=lambda: files_to_repair(opened),
         is_altered=lambda file: opened.sha256(file.path) != file.sha256,
+        run_was_killed=lambda: folders.was_killed(opened.workspace, opened.task.id),
         taken=taken,
     )
     return next_step(situation)
@@ -217,9 +225,12 @@ def _shown(opened: OpenedTask, file: Evidence | None) -> Evidence | None:
 
 
 def _next_commands(reader: Reader, task: Task, step: NextStep) -> tuple[Command, ...]:
+    last = next((attempt for attempt in reversed(task.attempts) if attempt.started), None)
     match step.action:
         case Action.NOTHING:
             return ()
+        case action if last and reader.get(DISPATCH, last.id).data.session == RUN_SESSION:
+            return () if action is Action.AWAIT_WORKER else (advice.run(task.id),)
         case Action.LAUNCH:
             return advice.task_command(task.id, "dispatch-prompt", "--dispatch", step.target), advice.claim(step.target)
         case Action.AWAIT_WORKER if reader.get(DISPATCH, step.target).data.agent_id:

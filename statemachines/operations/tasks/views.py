@@ -146,7 +146,7 @@ class TaskView(NamedTuple):
     """What a person must see to, before the task can go on."""
     next: tuple[str, ...]
     commands: tuple[Command, ...]
-    """Those of `next`, as data."""
+    """Our own among `next`, as data."""
     standing: Standing
     flags: tuple[FlagView, ...] = ()
     tolerated: tuple[Tolerated, ...] = ()

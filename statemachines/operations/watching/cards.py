@@ -22,7 +22,7 @@ from statemachines.tasks.machines.dispatch import CLAIMED, IN_FLIGHT
 from statemachines.tasks.model import Report, TaskState
 from statemachines.tasks.task.table import TASK
 from statemachines.tasks.vocabulary import Outcome
-from statemachines.tasks.workflow.standing import is_at_work, standing_of
+from statemachines.tasks.workflow.standing import busy_children, standing_of
 
 AnyMachine: TypeAlias = Lifecycle[Any, Any, Any]
 
@@ -110,11 +110,10 @@ def facts_for(state: TaskState, opened: OpenedTask) -> Facts:
 
 def task_card(glance: Glance, opened: OpenedTask, view: TaskView) -> Card:
     task, report = opened.task, opened.task.report
-    children = (child for child in task.open_children if is_at_work(glance, glance.get(TASK, child).data))
     workers = (
         *(Worker(d.agent, d.state is CLAIMED) for d in view.dispatches if d.state in IN_FLIGHT),
         *(Worker(f"check {job.check}", started=True) for job in task.running),
-        *(Worker(f"child {child}", started=True) for child in children),
+        *(Worker(f"child {child}", started=True) for child in busy_children(glance, task)),
     )
     return Card(
         TASK.name,

@@ -26,6 +26,8 @@ from statemachines.operations.watching.verdicts import Judgement
 from statemachines.tasks.facts import Evidence
 from statemachines.tasks.machines.dispatch import CLAIMED, DISPATCH, Dispatch
 from statemachines.tasks.machines.job import JOB
+from statemachines.tasks.machines.run import RUN
+from statemachines.tasks.machines.run import Run as DrivenRun
 from statemachines.tasks.model import Task
 from statemachines.tasks.task.table import TASK
 
@@ -81,6 +83,8 @@ class TaskDetail:
     dispatches: tuple[DispatchDetail, ...]
     runs: tuple[Run, ...]
     run_count: int
+    driven: DrivenRun | None
+    """Its agents, branch and commit, if `task run` drives it."""
 
 
 @frozen
@@ -134,7 +138,7 @@ def task_detail(
     diff, diff_faults = None, tuple[Reason, ...]()
     try:
         change = changes.change_of(state, opened, None if state in TASK.final else facts.snapshot)
-        on_these_lines = (found for each in judgements if each.current for found in each.findings)
+        on_these_lines = (finding for each in judgements if each.current for finding in each.findings)
         is_as_judged = change.after == facts.snapshot
         diff = diffs.page_of(
             opened, change, on_these_lines if is_as_judged else (), wanted.spot, whole=wanted.all_files
@@ -161,6 +165,7 @@ def task_detail(
         dispatches=dispatches,
         runs=tuple(runs.latest(glance, opened, view, trail, wanted.runs)),
         run_count=len(trail.jobs),
+        driven=found.data if (found := glance.find(RUN, id)) else None,
     )
 
 

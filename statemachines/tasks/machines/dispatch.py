@@ -15,6 +15,9 @@ from statemachines.tasks import advice
 from statemachines.tasks.facts import Evidence
 from statemachines.tasks.vocabulary import Handoff, Kind, Purpose, Review
 
+RUN_SESSION = "task run"
+"""Who claims the dispatches of a task that we drive ourselves."""
+
 
 class DispatchState(StrEnum):
     RESERVED = "RESERVED"

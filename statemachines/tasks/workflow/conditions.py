@@ -8,7 +8,7 @@ from statemachines.evidence.scope import inside
 from statemachines.kernel.errors import Reason
 from statemachines.tasks.commands import limits, running
 from statemachines.tasks.documents.intake import Mode
-from statemachines.tasks.machines.dispatch import COMPLETED, RESERVED
+from statemachines.tasks.machines.dispatch import COMPLETED, RESERVED, RUN_SESSION
 from statemachines.tasks.model import TaskState
 from statemachines.tasks.task import checking, gates, recording, reserving
 from statemachines.tasks.task.table import TASK
@@ -34,6 +34,12 @@ def reserved_review_is_stale(now: Situation) -> Found:
 
 def worker_is_reserved(now: Situation) -> Found:
     return next((attempt.id for attempt in now.task.in_flight if attempt.state is RESERVED), None)
+
+
+def worker_has_lost_its_run(now: Situation) -> Found:
+    """`task run` launched it and was killed, so nothing will record its end."""
+    is_a_runs = any(now.dispatch(attempt).session == RUN_SESSION for attempt in now.task.in_flight)
+    return is_a_runs and now.run_was_killed() and stops.killed_run(now.task.id)
 
 
 def worker_is_at_work(now: Situation) -> Found:

@@ -79,6 +79,7 @@ class Situation:
     """Gives the source files that a repair would get. It reads logs, so it is asked only when one is due."""
     is_altered: Callable[[Evidence], bool]
     """For a dispatch's files, which `facts` covers only once its stage is recorded."""
+    run_was_killed: Callable[[], bool]
     taken: Sequence[NextStep] = ()
     """The steps of this run of `advance`, so that a failed check is tried again on the next run but not in a loop."""
 

@@ -19,10 +19,10 @@ def waiting_for(step: NextStep) -> tuple[Reason, ...]:
 def standing_of(reader: Reader, task: Task, checkout_id: str, step: NextStep) -> Standing:
     if step.action is Action.NOTHING:
         return Standing.ENDED
-    if is_at_work(reader, task):
-        return Standing.RUNNING
     if not (waiting := waiting_for(step)):
-        return Standing.IDLE
+        return Standing.RUNNING if is_at_work(reader, task) else Standing.IDLE
+    if busy_children(reader, task):  # whose work may change what there is to decide
+        return Standing.RUNNING
     # No amount of waiting ends a reservation that nobody launches.
     unlaunched = {hold.way_out[1] for hold in holds_in(reader, checkout_id) if not hold.launched}
     will_clear = all(reason.retryable and unlaunched.isdisjoint(reason.commands) for reason in waiting)
@@ -31,6 +31,8 @@ def standing_of(reader: Reader, task: Task, checkout_id: str, step: NextStep) ->
 
 def is_at_work(reader: Reader, task: Task) -> bool:
     """A worker or a check is on the task, or on one of its descendants."""
-    if task.running or any(attempt.started for attempt in task.in_flight):
-        return True
-    return any(is_at_work(reader, reader.get(TASK, child).data) for child in task.open_children)
+    return bool(task.running or any(attempt.started for attempt in task.in_flight) or busy_children(reader, task))
+
+
+def busy_children(reader: Reader, task: Task) -> list[str]:
+    return [child for child in task.open_children if is_at_work(reader, reader.get(TASK, child).data)]

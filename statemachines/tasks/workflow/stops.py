@@ -28,6 +28,11 @@ def no_paths(task: str) -> Stop:
     return (Reason.mended_by("bad-write-path", "nobody has said which paths may be written", advice.name_paths(task)),)
 
 
+def killed_run(task: str) -> Stop:
+    """The process that launched a run's worker is there to see it end."""
+    return (Reason.mended_by("dispatch-unsettled", f"the process that ran {task} was killed", advice.run(task)),)
+
+
 def in_prose(task: str, review: str) -> Stop:
     """A verdict that was given in prose is written out and recorded."""
     record = advice.task_command(task, "record", "--stage", "review", "--evidence", advice.FILE)

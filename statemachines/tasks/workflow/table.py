@@ -35,6 +35,7 @@ NEXT = Decisions[Question | Action, Situation]("task-next", Situation, steps=Act
         (c.task_has_ended,                Action.NOTHING),
         (c.reserved_review_is_stale,      Action.WITHDRAW),
         (c.worker_is_reserved,            Action.LAUNCH),
+        (c.worker_has_lost_its_run,       Action.ASK),
         (c.worker_is_at_work,             Action.AWAIT_WORKER),
         (c.job_is_running,                Action.AWAIT_JOB),
         (c.contract_is_broken,            Action.REFUSE),

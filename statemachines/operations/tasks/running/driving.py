@@ -7,6 +7,7 @@ from pathlib import Path
 
 from attrs import evolve
 
+from statemachines.evidence.standing import Standing
 from statemachines.kernel import documents
 from statemachines.kernel.errors import Failure, Reason, Refused, Unavailable
 from statemachines.operations.context import Context
@@ -142,17 +143,17 @@ class Driver:
         context, run = self._context, self._run
         view, worktree = reading.view_of(context, run.id), run.worktree
         branch = worktree.branch if worktree else git.ask(Path(view.checkout), "symbolic-ref", "--short", "-q", "HEAD")
-        resume = str(advice.run(run.id))
+        resume = advice.run(run.id)
         stop = [_resuming(run.id, reason) for reason in stop]
-        commands = [str(command) for reason in stop for command in reason.commands]
+        commands = [command for reason in stop for command in reason.commands]
         if stop and view.state is not TaskState.CANCELLED:
             commands = [*(each for each in commands if each != resume), resume]
-        elif worktree and run.commit:
-            commands.append(shlex.join(["git", "merge", worktree.branch]))
         summary = RunView(run.crew.worker, run.crew.reviewer, self._changes(run), reading.telemetry(context, run.id))
-        return view._replace(
-            branch=branch, commit=run.commit, run=summary, waiting=tuple(stop), next=tuple(dict.fromkeys(commands))
-        )
+        merge = [shlex.join(["git", "merge", worktree.branch])] if worktree and run.commit and not stop else []
+        view = view._replace(commands=tuple(dict.fromkeys(commands)), waiting=tuple(stop))
+        if _asks_a_person(stop) and view.standing is Standing.IDLE:
+            view = view._replace(standing=Standing.WAITING)
+        return view._replace(branch=branch, commit=run.commit, run=summary, next=(*map(str, view.commands), *merge))
 
     def _changes(self, run: Run) -> str:
         root = self._context.workspace.root

@@ -41,6 +41,16 @@ def driving(workspace: Workspace, id: str) -> Iterator[bool]:
             lock.truncate(0)
 
 
+def was_killed(workspace: Workspace, id: str) -> bool:
+    """The last process that drove the run on this host never came to its end, and no other has taken over."""
+    try:
+        with (folder_of(workspace, id) / "lock").open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            return bool(lock.read(1))
+    except (BlockingIOError, FileNotFoundError):
+        return False
+
+
 def in_turn(workspace: Workspace) -> BinaryIO:
     """Held while a run takes its id, or git adds a worktree, which fails if it meets another that is half made."""
     return _locked(workspace.state_dir / "runs.lock", wait=True)

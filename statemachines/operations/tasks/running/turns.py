@@ -29,13 +29,11 @@ from statemachines.tasks.commands import dispatching, running
 from statemachines.tasks.documents import handoff
 from statemachines.tasks.facts import Evidence
 from statemachines.tasks.machines.budget import BUDGET, Metric
-from statemachines.tasks.machines.dispatch import CLAIMED, DISPATCH, Dispatch
+from statemachines.tasks.machines.dispatch import CLAIMED, DISPATCH, RUN_SESSION, Dispatch
 from statemachines.tasks.machines.run import Run
 from statemachines.tasks.vocabulary import Kind, Purpose
 from statemachines.workspace import evidence
 
-SESSION = "task run"
-"""Who claims a run's dispatches."""
 _TIP = "tip"
 
 
@@ -62,7 +60,7 @@ class Turns:
         if self._run.worktree and (tip := opened.workspace.snapshots.head(opened.checkout)):
             evidence.write(assignment.folder / _TIP, tip, durable=False)
         try:
-            self._dispatches.claim(dispatch.id, SESSION, name)
+            self._dispatches.claim(dispatch.id, RUN_SESSION, name)
             self._watcher.say(f"{name} is {_activity(dispatch)} ({dispatch.id})")
             answer = asking.ask(self._roster.agent(name), assignment, each_tick)
         except BaseException:
@@ -74,7 +72,7 @@ class Turns:
         """Work that was finished counts. Whatever else its agent did stays in the checkout, for the next one."""
         opened = open_task(self._context, self._run.id)[1]
         for state, dispatch in (self._context.journal.get(DISPATCH, each.id) for each in opened.task.in_flight):
-            if state is CLAIMED and dispatch.session == SESSION:
+            if state is CLAIMED and dispatch.session == RUN_SESSION:
                 asking.stop(folder := self._folder(dispatch))
                 if not asking.has_begun(folder):
                     self._withdraw(opened, dispatch, "its agent was never started")
