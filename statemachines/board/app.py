@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 REFRESH_SECONDS = 2
 """Gates change with the source as well, so a page is also made anew this often."""
-_SLICE_SECONDS, _BUSY_SLICE_SECONDS, _REST_SECONDS = 0.004, 0.02, 0.04
+_SLICE_SECONDS, _BUSY_SLICE_SECONDS, _REST_SECONDS = 0.004, 0.05, 0.04
 _UNWATCHED_SECONDS = 90
 
 

@@ -100,11 +100,9 @@ def test_an_edit_shows_with_no_commit_and_so_does_its_undoing(team, board):
     team.to_closable()
     version = board.get().headers["etag"]
     team.write("src/app.py", "answer = 0\n")
-    eventually(
-        lambda: "src/app.py changed after the review" in board.request(board.target(), If_None_Match=version).text
-    )
+    eventually(lambda: "tests has not run on the current" in board.request(board.target(), If_None_Match=version).text)
     team.write("src/app.py", GOOD)
-    eventually(lambda: "stale-snapshot" not in board.get().text)
+    eventually(lambda: "has not run" not in board.get().text)
 
 
 def test_an_unchanged_page_is_not_sent_again(team, board):

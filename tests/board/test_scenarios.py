@@ -86,6 +86,7 @@ def stage(tmp_path):
 def test_every_state_of_the_task_scenarios(stage, monkeypatch):
     for name, stand_in in {
         "operations.tasks.reading.facts_of": lambda opened: facts_in(stage.world),
+        "operations.tasks.describing.facts_of": lambda opened: facts_in(stage.world),
         "operations.watching.cards.facts_of": lambda opened: facts_in(stage.world),
         "operations.tasks.describing.files_to_repair": lambda opened: ("src/a",),
         "operations.tasks.following.follow": lambda *_: False,

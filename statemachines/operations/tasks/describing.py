@@ -11,6 +11,7 @@ from statemachines.evidence.wording import listing
 from statemachines.kernel.errors import Command
 from statemachines.kernel.ledger import Reader
 from statemachines.kernel.lifecycle import Instance
+from statemachines.operations.tasks.gathering import facts_of
 from statemachines.operations.tasks.opened import OpenedTask, now_ms
 from statemachines.operations.tasks.repairs import files_to_repair
 from statemachines.operations.tasks.views import (
@@ -46,14 +47,14 @@ else:
 
 
 def step_of(
-    reader: Reader, state: TaskState, opened: OpenedTask, facts: Facts, taken: Sequence[NextStep] = ()
+    reader: Reader, state: TaskState, opened: OpenedTask, facts: Facts | None, taken: Sequence[NextStep] = ()
 ) -> NextStep:
     """The one answer that `advance` acts on, and that `inspect` and the board show."""
     situation = Situation(
         reader=reader,
         state=state,
         task=opened.task,
-        facts=facts,
+        gather=lambda: facts or facts_of(opened),
         checkout_id=opened.checkout_ids[0],
         now_ms=now_ms(),
         find_repairable=lambda: files_to_repair(opened),

@@ -68,8 +68,8 @@ class Card:
 
 def label(glance: Glance, row: Row, definition: AnyMachine | None) -> Label:
     if row.machine == TASK.name:
-        state, opened = glance.open(row.id)
-        step = describing.step_of(glance, state, opened, facts_for(state, opened))
+        state, opened = glance.open(row.id, for_its_standing=True)
+        step = describing.step_of(glance, state, opened, None)
         standing = standing_of(glance, opened.task, opened.checkout_ids[0], step)
         return Label(state, standing, opened.task.contract.intake.objective)
     if row.machine == CYCLE.name:

@@ -22,7 +22,7 @@ from statemachines.tasks.machines.budget import BUDGET
 from statemachines.tasks.task.table import TASK
 
 REREAD_SECONDS = 2.0
-_SECONDS_PER_MOVE, _PROMPT_SECONDS = 0.01, 0.1
+_SECONDS_PER_MOVE, _PROMPT_SECONDS = 0.01, 0.2
 """How long a caller may be kept waiting for what has moved to be read. The rest is left to `patrol`."""
 _FEW = 16
 _MOST_EVENTS = 2000

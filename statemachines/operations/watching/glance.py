@@ -72,15 +72,16 @@ class Glance(Rehearsal):
     def find(self, machine: Lifecycle[Any, Any, Any], id: str) -> Instance[Any, Any] | None:
         return self.instances.get((machine.name, id)) or self._stored(machine, id)
 
-    def open(self, id: str) -> tuple[TaskState, OpenedTask]:
-        """`open_task`, with each of its commits only rehearsed."""
+    def open(self, id: str, *, for_its_standing: bool = False) -> tuple[TaskState, OpenedTask]:
+        """`open_task`, with each of its commits only rehearsed. No setting changes a standing while work is out."""
         state, task = self.get(TASK, id)
         opened = _GlancedTask(self, task)
         for job in task.running:
             if result := poll(opened.home / job.folder, clear_up=False):
                 self._rehearse(jobs.ending_of(opened, job, result)[1])
                 opened = opened.again()
-        if state not in TASK.final and following.follow(self._rehearse, opened):
+        may_follow = state not in TASK.final and not (for_its_standing and task.in_flight)
+        if may_follow and following.follow(self._rehearse, opened):
             opened = opened.again()
         return state, opened
 

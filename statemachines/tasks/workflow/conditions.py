@@ -26,10 +26,10 @@ def task_has_ended(now: Situation) -> Found:
 
 def reserved_review_is_stale(now: Situation) -> Found:
     """The work has changed under it, so its launch would be refused."""
-    task, facts = now.task, now.facts
+    task = now.task
     reserved = (a for a in task.in_flight if a.state is RESERVED and a.kind is Kind.REVIEW)
-    stale = (a.id for a in reserved if a.subject != task.subject(facts) or (task.work and task.work.outgrown))
-    return not now.unmet(*gates.CONTRACT_HOLDS) and next(stale, None)
+    stale = (a.id for a in reserved if a.subject != task.subject(now.facts) or (task.work and task.work.outgrown))
+    return next((id for id in stale if not now.unmet(*gates.CONTRACT_HOLDS)), None)
 
 
 def worker_is_reserved(now: Situation) -> Found:
@@ -68,13 +68,17 @@ def widening_would_not_do(now: Situation) -> Found:
 
 def no_work_stands(now: Situation) -> Found:
     """No worker has started, or the last one cannot certify the work."""
+    if recording.work_stands(now.task):
+        return False
     why = now.last_work and now.dispatch(now.last_work).diagnosis
-    return not recording.work_stands(now.task) and (stops.unfinished(now, why) if why else True)
+    return stops.unfinished(now, why) if why else True
 
 
 def retry_would_be_the_same(now: Situation) -> Found:
     """The last worker gave up, or the last two changed nothing and stopped short, and the source is as they left it."""
     if now.last_work is None or now.task.needs or now.last_work.revision != now.task.contract.revision:
+        return False
+    if now.last_work.state is now.task.attempts[-1].state is COMPLETED:
         return False
     last = now.dispatch(now.last_work)
     if last.final_snapshot != now.facts.snapshot or now.task.mode is not Mode.IMPLEMENT:

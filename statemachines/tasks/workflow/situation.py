@@ -72,7 +72,8 @@ class Situation:
     """For budgets, and for who else holds the checkout."""
     state: TaskState
     task: Task
-    facts: Facts
+    gather: Callable[[], Facts]
+    """What a task with a worker in flight needs next rarely depends on the disk."""
     checkout_id: str
     now_ms: int
     find_repairable: Callable[[], tuple[str, ...]]
@@ -82,6 +83,10 @@ class Situation:
     run_was_killed: Callable[[], bool]
     taken: Sequence[NextStep] = ()
     """The steps of this run of `advance`, so that a failed check is tried again on the next run but not in a loop."""
+
+    @cached_property
+    def facts(self) -> Facts:
+        return self.gather()
 
     def unmet(self, *guards: Guard[Task, Observed]) -> tuple[Reason, ...]:
         return gates.unmet(guards, self.task, self.facts)
