@@ -24,7 +24,8 @@ def measure(quick):
             stack.enter_context(team.project)
             started = time.perf_counter()
             boards[size] = board = stack.enter_context(launched(root, "board", "--port", 0, config=folder))
-            assert (shown := board.get()).status == 200
+            shown = board.get()
+            assert shown.status == 200
             first[size] = time.perf_counter() - started
             while "Still reading" in shown.body:  # as an open page asks, only more often
                 time.sleep(POLL_SECONDS)

@@ -8,7 +8,7 @@ import pytest
 from statemachines import Project, Unavailable
 from statemachines.workspace.source.store import MAX_KEPT_BYTES
 from tests.proofs.conftest import LINES
-from tests.tasks.team import BAD, GOOD, python
+from tests.tasks.team import BAD, GOOD, HIGH, python
 
 FIRST, LAST = LINES.replace("line 1\n", "first\n"), LINES.replace("line 12", "last")
 BOTH = FIRST.replace("line 12", "last")
@@ -26,6 +26,21 @@ def test_a_done_task_is_committed_once(author, cli):
     author.commit({"src/app.py": "answer = 6 * 7\n"})
     assert f"Already committed as {made['commit'][:12]}" in cli("task", "commit", "--id", "t").out
     assert author.git("log", "-1", "--format=%s") == "By hand\n"
+
+
+def test_the_proof_names_all_who_approved(author):
+    author.policy(acceptanceRequired=True)
+    author.init()
+    author.to_closable()
+    author.tasks.accept("t", "I tried it")
+    author.tasks.commit("t")
+    (judged,) = author.project.proofs.verify().commits
+    assert [reviewer.role for reviewer in judged.proof.reviews] == ["nccgs-adversarial-reviewer", "product-owner"]
+
+
+def test_a_pull_request_keeps_words_as_text(author):
+    body = author.ship({"src/__init__.py": ""}, objective="Fixes #1 <img src=x>").pull_request.body
+    assert (r"src/\_\_init\_\_.py" in body, r"Fixes \#1 &lt;img" in body) == (True, True)
 
 
 def test_only_a_done_task_is_committed(author):
@@ -80,10 +95,46 @@ def test_staged_edits_that_the_work_built_on_are_part_of_it(author):
 
 
 def test_a_note_saved_meanwhile_stays_the_users_but_a_workers_stray_ships(author):
-    author.write("TODO.txt", "milk\n")
-    made = author.ship({"helper.txt": "needed\n"}, afterwards={"TODO.txt": "milk, eggs\n"})
-    assert (made.files, author.status()) == (("helper.txt", "src/app.py"), ["?? TODO.txt"])
+    author.write("notes.txt", "begun\n")
+    made = author.ship({"helper.txt": "needed\n", "notes.txt": "went on\n"}, afterwards={"TODO.txt": "milk\n"})
+    assert (made.files, made.left_out) == (("helper.txt", "src/app.py"), ("TODO.txt", "notes.txt"))
+    assert author.status() == [" M notes.txt", "?? TODO.txt"]
     assert "helper.txt changed outside" in made.pull_request.body
+
+
+def test_edits_taken_as_the_work_are_committed_over_their_staged_draft(author):
+    author.git("add", author.write("src/app.py", "answer = 40\n"))
+    author.write("src/app.py", GOOD)
+    author.write(".env", "A=1")
+    author.tasks.start("Answer", from_diff=True, id="t")
+    author.conclude("t")
+    made = author.tasks.commit("t")
+    assert (made.files, author.status(), author.verdict()) == (("src/app.py",), ["?? .env"], [])
+    assert author.git("show", made.superseded["src/app.py"]) == "answer = 40\n"
+
+
+def test_a_widened_task_and_a_review_of_the_difference_name_both_reviewers(author):
+    author.write("notes.txt", "earlier\n")
+    author.init()
+    author.to_closable()
+    author.tasks.widen("t", ["notes.txt"])
+    author.write("TODO.txt", "milk\n")
+    author.conclude("t")
+    made = author.tasks.commit("t")
+    assert (made.files, made.left_out) == (("notes.txt", "src/app.py"), ("TODO.txt",))
+    (judged,) = author.project.proofs.verify().commits
+    assert ([reviewer.earlier for reviewer in judged.proof.reviews], judged.reasons) == ([None, True], ())
+
+
+def test_a_credential_that_a_finding_names_is_still_not_committed(author):
+    author.init()
+    author.write("src/.env", "A=1")
+    author.write(".env", "A=1")
+    author.to_review()
+    author.judge(verdict="CHANGES_REQUIRED", findings=[HIGH | {"file": file} for file in (".env", "src/.env")])
+    author.run(author.tasks.advance("t").launch.dispatch, {"src/list.txt": FIRST})
+    author.conclude("t")
+    assert author.tasks.commit("t").files == ("src/app.py", "src/list.txt")
 
 
 def test_checks_that_need_the_users_other_edits_refuse(author):
@@ -112,6 +163,43 @@ def test_an_edit_that_git_is_told_to_overlook_counts(author):
     author.finish()
     with author.refused("check-failed"):
         author.tasks.commit("t")
+
+
+def test_an_edit_that_a_filter_hides_from_git_counts(open_author):
+    author = open_author({".gitattributes": "notes.txt filter=drop\n"})
+    author.git("config", "filter.drop.clean", "sed /local/d")
+    author.settings(checks={"tests": {"command": ["grep", "local", "notes.txt"]}})
+    author.git("add", author.write("notes.txt", "notes\nlocal\n"))
+    author.finish()
+    with author.refused("check-failed"):
+        author.tasks.commit("t")
+
+
+def test_what_a_sparse_checkout_lacks_is_checked_and_stays_absent(author):
+    author.settings(checks={"tests": {"command": ["test", "!", "-e", "docs/design.md"]}})
+    author.git("sparse-checkout", "set", "src", ".statemachines")
+    author.finish()
+    with author.refused("check-failed"):
+        author.tasks.commit("t")
+    author.git("rm", "-q", "--sparse", "docs/design.md")
+    author.commit({"lib/other.txt": ""}, "--sparse")
+    author.git("sparse-checkout", "reapply")
+    author.git("commit", "-qm", "Drop the design")
+    assert author.tasks.commit("t").files == ("src/app.py",)
+    assert (author.status(), (author.root / "lib").exists()) == ([" M .statemachines/project.json"], False)
+
+
+def test_a_check_that_is_tied_to_the_checkout_runs_there_once_other_edits_are_set_aside(author):
+    author.settings(checks={"tests": {"command": ["cat", str(author.root / "src/app.py")]}})
+    author.write("untracked.txt", "")
+    author.finish()
+    with author.refused("check-failed", saying="set your other edits aside"):
+        author.tasks.commit("t")
+    (author.root / "untracked.txt").unlink()
+    assert author.tasks.commit("t").rechecked
+    assert author.verdict(rerun=True) == []
+    author.write("src/app.py", BAD)
+    assert author.verdict(rerun=True) == ["check-failed"]
 
 
 def test_a_check_that_rewrites_the_commits_tree_has_not_checked_it(author):

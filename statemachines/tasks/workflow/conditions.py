@@ -200,7 +200,7 @@ def repair_was_idle(now: Situation) -> Found:
     last = now.last_work
     if last is None or last.purpose is not Purpose.REPAIR or now.dispatch(last).snapshot != now.facts.snapshot:
         return False
-    return stops.idle(now, f"the repair {last.id} changed nothing")
+    return stops.idle_repair(now, last.id)
 
 
 def rejection_went_unanswered(now: Situation) -> Found:
@@ -285,6 +285,10 @@ def owner_objects(now: Situation) -> Found:
     given = now.task.acceptance
     is_current = given is not None and given.subject == now.task.subject(now.facts)
     return bool(given and is_current and given.decision.rejects) and now.unmet(gates.owner_accepted)
+
+
+def artifacts_are_missing(now: Situation) -> Found:
+    return tuple(stops.for_a_worker(now, reason) for reason in now.unmet(gates.artifacts_present))
 
 
 def gates_are_unmet(now: Situation) -> Found:

@@ -40,6 +40,8 @@ class Draft(NamedTuple):
     """Both are of the files that it changes, from the repository's top."""
     earlier: dict[bytes, Entry | None]
     """Those that held reviewed edits when the work began, as they were then."""
+    on_disk: set[bytes]
+    """Those that the checkout still has as they were reviewed."""
     left_out: tuple[str, ...]
 
 
@@ -75,7 +77,9 @@ class Drafter:
         new = {name: found for name, found in wanted.items() if found != self._held.get(name)}
         earlier = {self._prefix + f.name: self._kept(f.name, f.start) for f in files if f.before != f.start != f.after}
         left_out = tuple(path_of(file.name) for file in every if file.name in unwanted)
-        return Draft(self._tree_with(new), {name: self._held.get(name) for name in new}, new, earlier, left_out)
+        on_disk = {self._prefix + file.name for file in files if file.after and self._is_on_disk(file.name, file.after)}
+        old = {name: self._held.get(name) for name in new}
+        return Draft(self._tree_with(new), old, new, earlier, on_disk, left_out)
 
     def _files(self, change: Change) -> list[_File]:
         sides = [self._snapshots.files(snapshot) for snapshot in (change.before, change.start, change.after)]
@@ -200,7 +204,7 @@ def _head_takes_the_change(conflicts: Collection[bytes]) -> Iterator[Reason]:
         message = (
             f"HEAD does not have {listing(sorted(map(path_of, conflicts)))} as the work found it, and the edits clash"
         )
-        fix = "commit first what the work built on, such as an earlier task; or have the files reviewed as they are now"
+        fix = "commit first what the work built on, such as an earlier task; or have the work reviewed as it is now"
         yield Reason("head-conflicts", message, fix)
 
 
@@ -208,4 +212,4 @@ def _content_is_at_hand(lost: Collection[bytes]) -> Iterator[Reason]:
     """The reviewed content of each file is kept, or the checkout still has it."""
     if lost:
         message = f"{listing(map(path_of, lost))} changed after the review, and the reviewed content is not kept"
-        yield Reason("content-gone", message, "put the file back, or have it reviewed as it is now")
+        yield Reason("content-gone", message, "put the file back, or have the work reviewed as it is now")
