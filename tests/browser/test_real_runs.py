@@ -1,6 +1,7 @@
 """The pages of what the real Claude Code and Codex leave in a journal, and of a journal in PostgreSQL."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -26,7 +27,7 @@ def watching(root, page):
     with serving(root, port=0) as served:
         page.goto(served.url)
         yield
-        for link in page.eval_on_selector_all("main a", "links => links.map(link => link.href)"):
+        for link in page.eval_on_selector_all("main a[href]", "links => links.map(link => link.href)"):
             assert page.request.get(link).ok, link
     assert not errors
 
@@ -47,7 +48,7 @@ def test_a_task_that_claude_code_works_on(tmp_path, page, cli, monkeypatch):
     monkeypatch.setenv("PATH", str(BIN), prepend=os.pathsep)
     assert cli("claude", "install").exit_code == 0
     with watching(root, page), Project.open(root) as project:
-        Session(root, tmp_path / "home").run(main, claude.diligent)
+        Session(root, tmp_path / "home").run(main(), claude.diligent)
         page.locator("#DONE").get_by_role("link", name="Fix the total").click()
         assert page.locator("#change tr.added td:last-child").inner_text() == shop.FIXED.strip()
         assert page.locator("#findings .chip").inner_text() == "PASS"
@@ -58,14 +59,14 @@ def test_a_task_that_claude_code_works_on(tmp_path, page, cli, monkeypatch):
 
 
 def test_a_cycle_that_codex_works_on(tmp_path, page):
-    with Rig(tmp_path) as rig, watching(rig.root, page):
-        rig.run(plan(REVIEWED), close=False)
+    with Rig(tmp_path) as rig, watching(rig.root, page), ThreadPoolExecutor(1) as aside:  # off Playwright's loop
+        aside.submit(rig.run, plan(REVIEWED), close=False).result()
         view = rig.project.cycles.current()
         page.get_by_role("link", name="Rename the flag").first.click()
         page.locator("#batches", has_text=PARSER["objective"]).wait_for()
         assert commands(page) == commands_of(view)
         assert page.locator("#batches > ol > li").count() == len(view.batches) > 1
-        rig.run(plan(REVIEWED))
+        aside.submit(rig.run, plan(REVIEWED)).result()
         page.locator(".headline .chip", has_text="CLOSED").wait_for()
         assert commands(page) == []
 

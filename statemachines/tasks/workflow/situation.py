@@ -5,12 +5,12 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from statemachines.evidence.scope import outside
 from statemachines.kernel.errors import Reason, Refused
 from statemachines.kernel.ledger import Reader, Rehearsal
-from statemachines.kernel.table import Guard
+from statemachines.kernel.table import Guard, reasons_in
 from statemachines.tasks.commands import dispatching, stepping
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.events import Observed
@@ -19,7 +19,7 @@ from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch
 from statemachines.tasks.machines.job import CriterionStatus
 from statemachines.tasks.model import Attempt, Task, TaskState
 from statemachines.tasks.runs import CheckRun
-from statemachines.tasks.task import gates, reserving
+from statemachines.tasks.task import reserving
 from statemachines.tasks.vocabulary import Kind, Purpose
 
 MOST_TRIES = 3
@@ -83,13 +83,20 @@ class Situation:
     run_was_killed: Callable[[], bool]
     taken: Sequence[NextStep] = ()
     """The steps of this run of `advance`, so that a failed check is tried again on the next run but not in a loop."""
+    _answers: dict[object, tuple[Reason, ...]] = field(factory=dict, init=False)
 
     @cached_property
     def facts(self) -> Facts:
         return self.gather()
 
     def unmet(self, *guards: Guard[Task, Observed]) -> tuple[Reason, ...]:
-        return gates.unmet(guards, self.task, self.facts)
+        """Several conditions ask the same guard, which answers once."""
+        reasons: tuple[Reason, ...] = ()
+        for guard in guards:
+            if guard not in self._answers:
+                self._answers[guard] = reasons_in(guard(self.task, Observed(self.facts)), guard)
+            reasons += self._answers[guard]
+        return reasons
 
     def has_taken(self, action: Action) -> bool:
         return any(step.action is action for step in self.taken)
