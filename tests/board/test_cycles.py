@@ -3,6 +3,7 @@ import re
 import pytest
 
 from tests.board.test_pages import MARKUP, states_drawn
+from tests.cer.controller import Controller
 
 SETTLED = {"mark": "confirmed", "statement": "As in the plan", "source": "the plan"}
 PREFLIGHT = dict.fromkeys(("endpoint", "sources", "boundary", "permissions", "acceptance"), SETTLED)
@@ -36,6 +37,19 @@ def test_a_cycles_question_waits_on_a_person_until_it_is_answered(project, board
     project.cycles.decide(view.id, {"answers": ["One flag"]})
     assert 'id="waiting"' not in board.get().body
     assert re.search("CER cycles STARTING 1 Rename the flag .* Idle", board.get().text)
+
+
+def test_the_result_that_waits_to_be_judged_is_shown(project, board):
+    controller = Controller(project)
+    controller.start()
+    controller.staff("E1")
+    controller.order()
+    controller.hear(result={"summary": f"Renamed {MARKUP}", "files": ["a.py", "b.py"], "tests": {"failed": 0}})
+    page = board.get("/show", machine="cycle", id=controller.id)
+    assert page.part("result").text.endswith(f"summary Renamed {MARKUP} files a.py b.py tests failed 0")
+    assert "<img src=x" not in page.body
+    assert page.commands == list(project.cycles.status(controller.id).next)
+    assert page.fields == ["FILE"]
 
 
 def test_a_cycle_is_followed_from_its_first_batch_to_its_stop(project, board):

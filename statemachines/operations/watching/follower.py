@@ -131,13 +131,15 @@ class Follower:
 
     def _read_labels(self, deadline: float, read_before: float) -> bool:
         """Whether any had changed."""
+
+        def is_due() -> bool:
+            return next(iter(self._read_at.values()), inf) <= read_before and monotonic() < deadline
+
         changed = False
-        with self.glance() as glance:
-            while self._read_at and monotonic() < deadline:
-                key, read_at = next(iter(self._read_at.items()))
-                if read_at > read_before:
-                    break
-                changed |= self._read_label(glance, key)
+        if is_due():
+            with self.glance() as glance:
+                while is_due():
+                    changed |= self._read_label(glance, next(iter(self._read_at)))
         return changed
 
     def _read_label(self, glance: Glance, key: Key) -> bool:

@@ -199,7 +199,7 @@ def owner_accepted(task: Task, event: Observed) -> Iterator[Reason]:
     others = (
         "have it changed:",
         reserve(task.id),
-        "or give it up:",
+        "or, to give it up,",
         advice.cancel(task.id),
         "or, to accept it after all,",
     )
