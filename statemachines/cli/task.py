@@ -1,5 +1,6 @@
 """`statemachines task`, and how tasks, dispatches and jobs read."""
 
+import os
 from collections.abc import Iterable, Sequence
 from shlex import join
 
@@ -8,6 +9,7 @@ from statemachines.cli.output import columns, format_reasons
 from statemachines.evidence.standing import Standing
 from statemachines.evidence.wording import listing
 from statemachines.kernel import codec, documents
+from statemachines.operations.clients import BRIEF
 from statemachines.operations.proofs.views import Committed
 from statemachines.operations.tasks.verbs import Tasks
 from statemachines.operations.tasks.views import (
@@ -28,6 +30,9 @@ DISPATCHES_SHOWN = 8
 
 
 def _task(view: TaskView) -> str:
+    if view.launch and os.environ.get(BRIEF):
+        launch = f"Launch {view.launch.agent} with this prompt: {advice.tag(view.launch.dispatch)}"
+        return f"Task {view.id} is {view.state}\n{columns([('Objective', view.objective)])}\n\n{launch}"
     budget = view.budget
     rest = f" (left for workers: {budget.left.workers}, for reviews: {budget.left.reviews})"
     spend = budget.summary + (rest if view.gates else "")
