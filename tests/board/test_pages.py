@@ -1,14 +1,16 @@
 import json
 import re
+import tarfile
 from pathlib import Path
 
 import pytest
 from attrs import frozen
 
-from statemachines import Lifecycle, on
+from statemachines import Lifecycle, Project, on
 from statemachines.board.server import serving
 from statemachines.operations import catalogue
-from tests.board.running import Client, eventually
+from tests.board.running import Client, commands_of, eventually
+from tests.evidence.test_released_tasks import STORED
 from tests.tasks.team import GOOD, HIGH, Team, python
 
 MARKUP = '<img src=x onerror="alert(1)">'
@@ -223,6 +225,16 @@ def test_a_dispatch_leads_back_to_its_task(team, board):
     team.init()
     page = board.get("/show", machine="dispatch", id=team.reserve())
     assert "Answer correctly" in board.request(page.links("/show")[0]).text
+
+
+@pytest.mark.parametrize("stage", ["claimed", "in-review", "done"])
+def test_a_task_from_the_first_release_has_its_page(tmp_path, stage):
+    with tarfile.open(STORED) as archive:
+        archive.extractall(tmp_path, filter="data")
+    with serving(tmp_path / stage, port=0) as served, Project.open(tmp_path / stage) as project:
+        page, view = Client(served.url).task(), project.tasks.inspect("t")
+    assert (page.standing, page.commands) == (view.standing, commands_of(view))
+    assert stage == "claimed" or "PASS tests" in page.part("checks").text
 
 
 def test_a_lost_journal_is_an_error_and_the_board_recovers_with_it(team, board, cli):

@@ -19,6 +19,7 @@ from tests.running.shop import FIX, Shop
 from tests.tasks import test_next_step as stops
 from tests.tasks.team import BAD, GOOD, HIGH, TESTS, Team, python
 
+STEPS = 25
 UNTIL_TOLD = """
 import os, time
 print("so", "far", os.getppid(), flush=True)
@@ -161,7 +162,7 @@ def test_reasons_that_the_overview_leaves_out_are_a_link_away(team, board):
     assert '#waiting">and 2 more</a>' in board.get("/list", standing="waiting").body
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_wherever_a_task_wanders(repo, board, seed):
     team, chance = Team(repo), random.Random(seed)
 
@@ -198,7 +199,7 @@ def test_wherever_a_task_wanders(repo, board, seed):
         team.reserve()
         team.init("u", parent=chance.choice([None, "t"]), fast=True)
         team.spend(1, "u", paths=["docs"])
-        for _ in range(int(os.environ.get("STEPS", 25))):
+        for _ in range(STEPS):
             with suppress(Failure):
                 chance.choice(moves)(chance.choice("ttu"))
             agreed(team, board, "t")

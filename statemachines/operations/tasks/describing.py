@@ -41,9 +41,9 @@ from statemachines.tasks.workflow.standing import TRIED_AGAIN, standing_of, wait
 from statemachines.tasks.workflow.table import next_step
 
 if TYPE_CHECKING:
-    from statemachines.operations.tasks.running import folders
+    from statemachines.workspace import runs
 else:
-    globals().update(deferred(__package__, "running.folders"))
+    globals().update(deferred("statemachines.workspace", "runs"))
 
 
 def step_of(
@@ -59,7 +59,7 @@ def step_of(
         now_ms=now_ms(),
         find_repairable=lambda: files_to_repair(opened),
         is_altered=lambda file: opened.sha256(file.path) != file.sha256,
-        run_was_killed=lambda: folders.was_killed(opened.workspace, opened.task.id),
+        run_was_killed=lambda: runs.was_killed(opened.workspace, opened.task.id),
         taken=taken,
     )
     return next_step(situation)
@@ -77,7 +77,7 @@ def task_view(
     if not commands or step.action in TRIED_AGAIN:
         commands += _next_commands(reader, task, step)
     judged = task.work.snapshot if task.work and state is TaskState.DONE else facts.snapshot
-    runs = (task.deciding_run(name, judged) for name in dict.fromkeys(run.job.check for run in task.runs))
+    deciding = (task.deciding_run(name, judged) for name in dict.fromkeys(run.job.check for run in task.runs))
     return TaskView(
         task.id,
         state,
@@ -101,7 +101,7 @@ def task_view(
             limits.left(reader, task),
         ),
         tuple(dispatch_view(opened, reader.get(DISPATCH, attempt.id)) for attempt in task.attempts),
-        tuple(job_view(opened, run.job) for run in runs if run),
+        tuple(job_view(opened, run.job) for run in deciding if run),
         () if state in TASK.final else tuple(gate_views(task, facts)),
         tuple(task.current_receipts(task.subject(facts))),
         opened.shown(task.report.file.path) if task.report else None,

@@ -1,4 +1,4 @@
-"""A run's own folder, beside the journal, where no sandboxed worker can write."""
+"""The locks that keep runs apart."""
 
 import sys
 from collections.abc import Iterator
@@ -10,13 +10,10 @@ from statemachines.kernel.errors import Reason, Refused
 from statemachines.operations.agents import asking
 from statemachines.workspace.jobs import require_posix
 from statemachines.workspace.root import Workspace
+from statemachines.workspace.runs import LOCK, run_folder
 
 if sys.platform != "win32":
     import fcntl
-
-
-def folder_of(workspace: Workspace, id: str) -> Path:
-    return workspace.state_dir / "runs" / id
 
 
 @contextmanager
@@ -25,7 +22,7 @@ def driving(workspace: Workspace, id: str) -> Iterator[bool]:
 
     Whatever that left running has been ended by the time this one begins."""
     try:
-        lock = _locked(folder_of(workspace, id) / "lock", wait=False)
+        lock = _locked(run_folder(workspace, id) / LOCK, wait=False)
     except BlockingIOError:
         message, fix = f"another process is running {id}", "wait for it, or stop it with Ctrl-C"
         raise Refused(Reason("run-busy", message, fix, retryable=True)) from None
@@ -33,22 +30,12 @@ def driving(workspace: Workspace, id: str) -> Iterator[bool]:
         was_killed = lock.tell() > 0
         lock.write(b"x")
         lock.flush()
-        for turn in folder_of(workspace, id).glob("*/") if was_killed else ():
+        for turn in run_folder(workspace, id).glob("*/") if was_killed else ():
             asking.stop(turn)
         try:
             yield was_killed
         finally:
             lock.truncate(0)
-
-
-def was_killed(workspace: Workspace, id: str) -> bool:
-    """The last process that drove the run on this host never came to its end, and no other has taken over."""
-    try:
-        with (folder_of(workspace, id) / "lock").open("rb") as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            return bool(lock.read(1))
-    except (BlockingIOError, FileNotFoundError):
-        return False
 
 
 def in_turn(workspace: Workspace) -> BinaryIO:

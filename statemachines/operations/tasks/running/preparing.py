@@ -19,6 +19,7 @@ from statemachines.workspace.detection.preparation import Step, evident_steps
 from statemachines.workspace.logs import log_tail
 from statemachines.workspace.order import LOG
 from statemachines.workspace.root import Workspace
+from statemachines.workspace.runs import run_folder
 from statemachines.workspace.sandbox import caches_within
 from statemachines.workspace.settings import PROJECT, label
 
@@ -70,7 +71,7 @@ def _hide_new_folders(top: Path) -> list[str]:
 
 
 def _afresh(workspace: Workspace, run: Run, name: str) -> Path:
-    folder = folders.folder_of(workspace, run.id) / name
+    folder = run_folder(workspace, run.id) / name
     asking.stop(folder)
     shutil.rmtree(folder, ignore_errors=True)
     return folder

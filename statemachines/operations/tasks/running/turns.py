@@ -21,7 +21,7 @@ from statemachines.operations.tasks import prompts
 from statemachines.operations.tasks.dispatches import Dispatches
 from statemachines.operations.tasks.opened import EVIDENCE, OpenedTask, now_ms
 from statemachines.operations.tasks.opening import open_task
-from statemachines.operations.tasks.running import folders, worktrees
+from statemachines.operations.tasks.running import worktrees
 from statemachines.operations.tasks.running.watching import Watcher
 from statemachines.operations.tasks.views import DispatchView, Launch
 from statemachines.tasks import advice
@@ -33,6 +33,7 @@ from statemachines.tasks.machines.dispatch import CLAIMED, DISPATCH, RUN_SESSION
 from statemachines.tasks.machines.run import Run
 from statemachines.tasks.vocabulary import Kind, Purpose
 from statemachines.workspace import evidence
+from statemachines.workspace.runs import run_folder
 
 _TIP = "tip"
 
@@ -138,7 +139,7 @@ class Turns:
         self._watcher.say(f"Put back {listing(paths)}; the edits are in {aside}")
 
     def _folder(self, dispatch: Dispatch) -> Path:
-        return folders.folder_of(self._context.workspace, self._run.id) / dispatch.id
+        return run_folder(self._context.workspace, self._run.id) / dispatch.id
 
 
 def _why_cut_off(answer: Answer) -> str | None:

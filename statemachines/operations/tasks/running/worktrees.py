@@ -14,6 +14,7 @@ from statemachines.tasks.machines.run import RUN, Run, Worktree
 from statemachines.tasks.task.table import TASK
 from statemachines.workspace.repository import Repository, repository_around, repository_at
 from statemachines.workspace.root import Workspace
+from statemachines.workspace.runs import run_folder
 from statemachines.workspace.source import git
 
 BRANCHES = "statemachines"
@@ -99,7 +100,7 @@ def _remove(workspace: Workspace, run: Run, worktree: Worktree) -> bool:
     if git.ask(root, "worktree", "remove", worktree.path) is None:  # unforced, so git has the last word
         return False
     git.ask(root, "branch", "-D", worktree.branch)
-    shutil.rmtree(folders.folder_of(workspace, run.id), ignore_errors=True)
+    shutil.rmtree(run_folder(workspace, run.id), ignore_errors=True)
     with suppress(OSError):
         path.parent.rmdir()
     return True
