@@ -83,10 +83,10 @@ def photograph():
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
             page = browser.new_page(viewport={"width": 1360, "height": 700}, device_scale_factor=1.5)
             page.goto(served.url)
-            page.get_by_text("Live").wait_for()
+            page.get_by_role("status").get_by_text("Live").wait_for()
             page.screenshot(path=PICTURES / "board.png", full_page=True)
             page.get_by_role("link", name="See the work").click()
-            page.get_by_text("Live").wait_for()
+            page.get_by_role("status").get_by_text("Live").wait_for()
             page.set_viewport_size({"width": 1360, "height": round(page.locator("#checks").bounding_box()["y"])})
             page.screenshot(path=PICTURES / "board-task.png")
 
