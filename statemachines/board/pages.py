@@ -30,7 +30,7 @@ _FIRST_COMMANDS = (
     Command.of("demo", "--board"),
 )
 _FILTERS = (
-    *(wording.ago, wording.clock, wording.dollars, wording.duration, wording.gist, wording.number),
+    *(wording.ago, wording.clock, wording.dollars, wording.duration, wording.gist, wording.number, wording.sign),
     *(wording.code_line, wording.not_named_by, wording.way_forward, wording.without_escapes, wording.words_of),
 )
 

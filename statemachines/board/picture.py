@@ -32,8 +32,11 @@ def _renamed(machine: AnyMachine, path: Path, current: str) -> Iterator[Arrival]
         leads_to[state_name(edge.source), edge.event.__name__].add(state_name(edge.dest))
     state = None
     for event, stored in path[:-1]:
-        known = leads_to[state, event] if state else {state_name(machine.initial)}
-        state = min(known) if len(known) == 1 and stored not in machine.state_by_name else stored
+        try:
+            state = state_name(machine.read_state(stored))
+        except ValueError:
+            known = leads_to[state, event] if state else {state_name(machine.initial)}
+            state = min(known) if len(known) == 1 and not machine.nested else stored
         yield event, state
     yield path[-1][0], current
 

@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from statemachines.drawing.chart import printable
 from statemachines.kernel.errors import Command, Reason
+from statemachines.kernel.pointer import Comparison, Op
 from statemachines.operations.watching.runs import Span
 
 _LONGEST_LINE = 2000
@@ -91,6 +92,10 @@ def clock(at: str) -> str:
 
 def number(value: float) -> str:
     return f"{value:,}"
+
+
+def sign(op: Op) -> str:
+    return Comparison(op).sign
 
 
 def dollars(value: float) -> str:

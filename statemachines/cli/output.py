@@ -14,7 +14,7 @@ from statemachines.kernel import codec, documents
 from statemachines.kernel.crashes import crashed
 from statemachines.kernel.errors import Failure, InvalidInput, Reason, as_failure
 from statemachines.operations import clients
-from statemachines.operations.declaration import Caller, Progress
+from statemachines.operations.declaration import Caller, Progress, refuse_placeholder
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 SECONDS_BETWEEN_LINES = 10
@@ -49,6 +49,8 @@ class Command(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         if self._caller is Caller.PERSON or self._for_a_person in [*ctx.params.items()]:
             clients.require_a_person(ctx.command_path.partition(" ")[2])
+        for option in (param for param in self.params if isinstance(param, click.Option) and param.metavar):
+            refuse_placeholder(option.opts[0], option.metavar or "", ctx.params.get(option.name or ""))
         return super().invoke(ctx)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -82,9 +84,14 @@ class DocumentFile(click.ParamType):  # type: ignore[type-arg]
     name = "file"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return None if ctx and ctx.resilient_parsing else self.read(value, param, ctx, float)  # a Tab reads no input
+
+    def read(
+        self, value: str, param: click.Parameter | None, ctx: click.Context | None, fraction: Callable[[str], object]
+    ) -> Any:
         with click.File("rb").convert(value, param, ctx) as file:
             source = "standard input" if value == "-" else value
-            return documents.parse(file.read(documents.MAX_BYTES + 1), source)
+            return documents.parse(file.read(documents.MAX_BYTES + 1), source, fraction)
 
 
 DOCUMENT = DocumentFile()

@@ -10,6 +10,7 @@ from statemachines import Lifecycle, Project, on
 from statemachines.board.server import serving
 from statemachines.operations import catalogue
 from tests.board.running import Client, commands_of, eventually
+from tests.charts.samples import FOLDER
 from tests.evidence.test_released_tasks import STORED
 from tests.tasks.team import GOOD, HIGH, Team, python
 
@@ -52,7 +53,7 @@ def test_a_task_is_followed_on_either_store(repo, store, monkeypatch):
         board = Client(served.url)
         assert "Nothing here yet" in board.get().text
         view = team.tasks.start("Answer correctly", ["src"], id="t")
-        assert re.search("Answer correctly t 1/12 .* not launched .* Idle", board.get().part("WORK").text)
+        assert re.search("Answer correctly t 1/11 .* not launched .* Idle", board.get().part("WORK").text)
         team.claim(view.launch.dispatch)
         assert re.search(f"{view.launch.agent} dispatches .* is CLAIMED Running", board.get().part("WORK").text)
         team.run(view.launch.dispatch, {"src/app.py": GOOD})
@@ -180,6 +181,29 @@ def test_a_machine_of_ones_own_is_drawn_as_far_as_it_is_known(team, board):
     with serving(team.root, port=0, machines=[catalogue.lifecycle(definition)]) as served:
         told = Client(served.url)
         assert states_drawn(told.request(told.get().links("/show")[0])) == ["draft", "staged", "shipped"]
+
+
+def test_a_chart_is_drawn_with_each_current_leaf(team):
+    chart = catalogue.lifecycle(str(FOLDER / "player.toml"))
+    team.project.machines.new(chart, "p")
+    for event in "power", "sneak", "power", "power":
+        team.project.machines.send(chart, "p", event)
+    for machines, current in ([chart], ["dark", "muted"]), ([], ["muted, dark (resume: muted, dark)"]):
+        with serving(team.root, port=0, machines=machines) as served:
+            assert sorted(states_drawn(Client(served.url).get("/show", machine="player", id="p"), "current")) == current
+
+
+def test_a_chart_whose_leaf_was_renamed_has_a_current_one(team):
+    text = (FOLDER / "player.toml").read_text()
+    old = catalogue.lifecycle(str(FOLDER / "player.toml"))
+    new = catalogue.lifecycle(str(team.write("new.toml", text.replace("muted", "silent"))))
+    new.version, new.upgrades = 2, {1: lambda state, data: (state.replace("muted", "silent"), data)}
+    team.project.machines.new(old, "p")
+    for event in "power", "sneak", "power", "power":
+        team.project.machines.send(old, "p", event)
+    with serving(team.root, port=0, machines=[new]) as served:
+        page = Client(served.url).get("/show", machine="player", id="p")
+    assert sorted(states_drawn(page, "current")) == ["dark", "silent"]
 
 
 def test_an_instance_is_shown_under_its_states_new_names(team):

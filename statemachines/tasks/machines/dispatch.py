@@ -262,7 +262,8 @@ Ending = AfterWork | Reject | Cancel
 
 # fmt: off
 DISPATCH = Lifecycle[DispatchState, Dispatch, AddPaths | Claim | Identify | Withdraw | Ending](
-    "dispatch", Dispatch, initial=RESERVED, final=[COMPLETED, FAILED, CANCELLED], transitions=[
+    "dispatch", Dispatch, initial=RESERVED, final=[COMPLETED, FAILED, CANCELLED], failures=[FAILED, CANCELLED],
+    transitions=[
         on(Claim,    RESERVED, CLAIMED,   guards=[role_matches], apply=note_claim),
         on(AddPaths, RESERVED, None,      apply=add_paths),
         on(Identify, CLAIMED,  None,      guards=[same_worker], apply=note_worker),
