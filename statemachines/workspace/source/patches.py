@@ -60,7 +60,7 @@ class _Delta(NamedTuple):
 
 
 def patches(changes: list[Change], read: Reader) -> Iterator[FilePatch]:
-    batch, size = [], 0
+    batch, size = [], 2 * _BATCH_BYTES // 3  # the first is smaller, for a reader who wants only the start
     for delta in _deltas(changes, read):
         contents = delta.contents(read)
         batch.append((delta, contents))
