@@ -11,6 +11,7 @@ from pathlib import Path
 
 from statemachines import Reason
 from statemachines.adapter.agents import Enter, Rights
+from statemachines_claude.events import at
 
 _OWN_FILES = (".claude", ".mcp.json")
 """What lies there is run later, outside any sandbox."""
@@ -45,6 +46,13 @@ def settings(rights: Rights) -> dict[str, object]:
     }
 
 
+def holds_every_command(effective: object) -> bool:
+    """Whether the sandbox is on, with no way out, once the user's and their organisation's settings join ours."""
+    is_on = at(effective, "sandbox", "enabled") and at(effective, "sandbox", "failIfUnavailable")
+    is_strict = at(effective, "sandbox", "allowUnsandboxedCommands") is False
+    return bool(is_on) and is_strict and not at(effective, "sandbox", "excludedCommands")
+
+
 def _all_but(path: Path, writable: Sequence[Path]) -> list[Path]:
     holds_one = any(folder.parent == path for folder in writable)
     return [part for part in path.iterdir() if part not in writable] if holds_one else [path]
@@ -57,7 +65,9 @@ def _works(program: str) -> bool:
 
 def _bubblewrap(program: str, rights: Rights) -> Sequence[str]:
     words = [os.path.abspath(program), "--die-with-parent", "--new-session", "--unshare-pid", "--cap-drop", "ALL"]
-    words += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", *(["--unshare-net"] * (not rights.network))]
+    words += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
+    if not rights.network:  # /run has the sockets of local services, such as Docker, and on NixOS the programs
+        words += ["--unshare-net", "--tmpfs", "/run", "--ro-bind-try", "/run/current-system", "/run/current-system"]
     for path, is_writable in _layers(rights):
         words += ["--bind-try" if is_writable else "--ro-bind-try", path, path]
     return [*words, "--"]

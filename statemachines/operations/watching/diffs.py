@@ -18,7 +18,7 @@ from statemachines.workspace.paths import inside
 from statemachines.workspace.snapshot import Snapshots
 
 PAGE_LINES = 200
-FIRST_FILES = 30
+FIRST_FILES = 20
 """No more than these are compared until the reader goes on to others."""
 
 _HEADER = re.compile(r"^diff --git .*\n((?:(?!diff )\w.*\n)*)(?:--- .*\n\+\+\+ .*\n)?", re.MULTILINE)
