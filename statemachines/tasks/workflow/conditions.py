@@ -8,13 +8,14 @@ from statemachines.evidence.scope import inside
 from statemachines.kernel.errors import Reason
 from statemachines.tasks.commands import limits, running
 from statemachines.tasks.documents.intake import Mode
-from statemachines.tasks.machines.dispatch import COMPLETED, RESERVED
+from statemachines.tasks.machines.dispatch import COMPLETED, RESERVED, RUN_SESSION
 from statemachines.tasks.model import TaskState
 from statemachines.tasks.task import checking, gates, recording, reserving
 from statemachines.tasks.task.table import TASK
 from statemachines.tasks.vocabulary import Kind, Purpose
 from statemachines.tasks.workflow import stops
 from statemachines.tasks.workflow.situation import MOST_TRIES, Action, CheckStanding, Situation
+from statemachines.tasks.workflow.standing import is_at_work
 
 Found: TypeAlias = str | tuple[Reason, ...] | bool | None
 
@@ -25,14 +26,20 @@ def task_has_ended(now: Situation) -> Found:
 
 def reserved_review_is_stale(now: Situation) -> Found:
     """The work has changed under it, so its launch would be refused."""
-    task, facts = now.task, now.facts
+    task = now.task
     reserved = (a for a in task.in_flight if a.state is RESERVED and a.kind is Kind.REVIEW)
-    stale = (a.id for a in reserved if a.subject != task.subject(facts) or (task.work and task.work.outgrown))
-    return not now.unmet(*gates.CONTRACT_HOLDS) and next(stale, None)
+    stale = (a.id for a in reserved if a.subject != task.subject(now.facts) or (task.work and task.work.outgrown))
+    return next((id for id in stale if not now.unmet(*gates.CONTRACT_HOLDS)), None)
 
 
 def worker_is_reserved(now: Situation) -> Found:
     return next((attempt.id for attempt in now.task.in_flight if attempt.state is RESERVED), None)
+
+
+def worker_has_lost_its_run(now: Situation) -> Found:
+    """`task run` launched it and was killed, so nothing will record its end."""
+    is_a_runs = any(now.dispatch(attempt).session == RUN_SESSION for attempt in now.task.in_flight)
+    return is_a_runs and now.run_was_killed() and stops.killed_run(now.task.id)
 
 
 def worker_is_at_work(now: Situation) -> Found:
@@ -61,13 +68,17 @@ def widening_would_not_do(now: Situation) -> Found:
 
 def no_work_stands(now: Situation) -> Found:
     """No worker has started, or the last one cannot certify the work."""
+    if recording.work_stands(now.task):
+        return False
     why = now.last_work and now.dispatch(now.last_work).diagnosis
-    return not recording.work_stands(now.task) and (stops.unfinished(now, why) if why else True)
+    return stops.unfinished(now, why) if why else True
 
 
 def retry_would_be_the_same(now: Situation) -> Found:
     """The last worker gave up, or the last two changed nothing and stopped short, and the source is as they left it."""
     if now.last_work is None or now.task.needs or now.last_work.revision != now.task.contract.revision:
+        return False
+    if now.last_work.state is now.task.attempts[-1].state is COMPLETED:
         return False
     last = now.dispatch(now.last_work)
     if last.final_snapshot != now.facts.snapshot or now.task.mode is not Mode.IMPLEMENT:
@@ -137,6 +148,11 @@ def checks_are_unmet(now: Situation) -> Found:
 
 def work_is_unrecorded(now: Situation) -> Found:
     return now.last_work is not None and not now.last_work.consumed and now.last_work.id
+
+
+def work_cannot_be_recorded(now: Situation) -> Found:
+    """As when its handoff has been edited, or its worker's effort was not observed."""
+    return now.last_work is not None and not now.last_work.consumed and now.refusal_to_record(now.last_work)
 
 
 def edits_are_unrecorded(now: Situation) -> Found:
@@ -244,6 +260,10 @@ def verdict_is_sound(now: Situation) -> Found:
     return not any([*recording.unfitness(now.task, latest, Kind.REVIEW), *gates.independent(now.task, latest.agent_id)])
 
 
+def verdict_cannot_be_recorded(now: Situation) -> Found:
+    return now.last_verdict is not None and now.refusal_to_record(now.last_verdict)
+
+
 def verdict_is_negative(now: Situation) -> Found:
     return now.last_verdict is not None and now.last_verdict.verdict is not Verdict.PASS
 
@@ -259,6 +279,12 @@ def report_is_owed(now: Situation) -> Found:
 def external_review_objects(now: Situation) -> Found:
     receipts = now.task.current_receipts(now.task.subject(now.facts))
     return not all(receipt.passes for receipt in receipts) and now.unmet(gates.external_review_met)
+
+
+def owner_objects(now: Situation) -> Found:
+    given = now.task.acceptance
+    is_current = given is not None and given.subject == now.task.subject(now.facts)
+    return bool(given and is_current and given.decision.rejects) and now.unmet(gates.owner_accepted)
 
 
 def artifacts_are_missing(now: Situation) -> Found:
@@ -283,6 +309,11 @@ def deadline_has_passed(now: Situation) -> Found:
 def another_is_writing(now: Situation) -> Found:
     """Another task or a batch holds the checkout, and its edit may be half made."""
     return holds.in_the_way(now.reader, now.checkout_id, holds.Read(holds.Hold("", now.task.id)))
+
+
+def only_children_have_work(now: Situation) -> Found:
+    """It has no paths of its own, and needs none while a descendant is at work."""
+    return bool(paths_are_unknown(now)) and is_at_work(now.reader, now.task) and now.unmet(gates.children_done)
 
 
 def paths_are_unknown(now: Situation) -> Found:
