@@ -25,17 +25,16 @@ def claude() -> None:
 @click.option(
     "--transport",
     type=click.Choice(["mcp", "command"]),
-    default="mcp",
-    help="How hooks reach the guard: a running MCP server (the default, and faster), or a new process each time.",
+    help="How hooks reach the guard: an MCP server (faster; a first install's default), or a process each time.",
 )
 @click.option("--shared", is_flag=True, help="Write files to commit. They block teammates who lack statemachines.")
 @DRY_RUN
-def install(transport: str, shared: bool, dry_run: bool) -> None:
+def install(transport: str | None, shared: bool, dry_run: bool) -> None:
     """Add the hooks, server, roles and skill to this project."""
     from statemachines_claude.setup import entries, installer
 
     workspace = Workspace.find()
-    plan = installer.install(workspace, entries.Transport(transport), shared)
+    plan = installer.install(workspace, entries.Transport(transport) if transport else None, shared)
     _carry_out(plan, workspace, dry_run, "Start a new Claude Code session here, and ask for a fix.")
 
 

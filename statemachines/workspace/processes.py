@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,8 +36,16 @@ def session_in(pid_file: Path) -> int | None:
             # A much older one had the number all along: the job ran in a sandbox, which numbers its own processes.
             return pid if -_START_SECONDS < psutil.Process(pid).create_time() - started_by < 2 else None
         except psutil.NoSuchProcess:
-            return pid if psutil.boot_time() < started_by else None
+            is_older = any(started < started_by - _START_SECONDS for started in _starts_in(pid))
+            return pid if psutil.boot_time() < started_by and not is_older else None
     return None
+
+
+def _starts_in(session: int) -> Iterator[float]:
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if os.getsid(process.pid) == session:
+                yield process.create_time()
 
 
 def end_all(find: Callable[[], set[psutil.Process]]) -> set[psutil.Process]:

@@ -71,7 +71,7 @@ def test_a_broken_installation_is_named_and_the_remedy_mends_it(installed, cli, 
         (LOCAL, lambda settings: settings.update(disableAllHooks=True)),
         ("../home/.claude/settings.json", lambda settings: settings.update(disableAllHooks=True)),
         (LOCAL, lambda settings: settings["hooks"]["PreToolUse"].insert(0, {"hooks": [{"type": "command"}]})),
-        (LOCAL, lambda settings: settings.update(permissions={"allow": "Bash"})),
+        (LOCAL, lambda settings: settings.update(permissions={"deny": "Bash"})),
     ],
 )
 def test_settings_that_silence_every_hook_are_named(installed, cli, file, edit):

@@ -179,7 +179,7 @@ def test_everyone_else_only_reads_plans_and_calls_on_us(request, role):
     harmless = ["Read", "Grep", "TodoWrite", "ToolSearch", "SubagentHandback", "mcp__statemachines__task_diff"]
     unknown = ["mcp__db__query", "Monitor", "PowerShell", "ToolOfALaterRelease"]
     assert verdicts(agent.uses, harmless + unknown) == each(harmless) | each(unknown, "tool-not-allowed")
-    composed = ["make", "statemachines task list | tee log", "cd . && ls", "statemachines diagram src/total.py:TOTAL"]
+    composed = ["make", "statemachines task list | tee log", "cd / && ls", "statemachines diagram src/total.py:TOTAL"]
     assert verdicts(agent.runs, composed) == each(composed, "tool-not-allowed")
     assert agent.runs("statemachines task list --json | head -3") == agent.runs("git status && ls src") == PASSES
 

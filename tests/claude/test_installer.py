@@ -111,6 +111,8 @@ def test_what_the_user_had_is_kept_and_given_back(repo, cli, encoding):
 
 
 LAYOUTS = [
+    b'{"note": 1, "mcpServers": { }, "env": {\n}, "permissions": {\n  "allow": [\n  ]\n}}',
+    b'{"permissions": {"allow": ["a", "Bash(uv run statemachines task start *)" ,"a"]}}',
     b"",
     b"{}",
     b'{\n  "mcpServers": {\n  }\n}\n',
@@ -129,6 +131,24 @@ def test_uninstalling_gives_each_file_back_byte_for_byte(repo, cli, content, opt
     before = tree(repo)
     assert cli("claude", "install", *options).exit_code == 0
     assert "statemachines" in read(repo / SERVERS)["mcpServers"]
+    assert cli("claude", "install", "--json").json["changes"] == []
+    cli("claude", "uninstall")
+    assert tree(repo) == before
+
+
+def test_a_server_entry_that_the_user_wrote_is_neither_taken_over_nor_removed(repo, cli):
+    put(repo, {SERVERS: {"mcpServers": {"statemachines": {"command": "statemachines", "args": ["mcp"]}}}})
+    before = tree(repo)
+    assert "rename or remove" in cli("claude", "install").err
+    assert cli("claude", "install", "--transport", "command").exit_code == 0
+    cli("claude", "uninstall")
+    assert tree(repo) == before
+
+
+def test_installing_again_keeps_the_transport_and_the_users_own_rules(repo, cli):
+    put(repo, {LOCAL: {"permissions": {"allow": ["mcp__statemachines__task_list"]}}})
+    before = tree(repo)
+    cli("claude", "install", "--transport", "command")
     assert cli("claude", "install", "--json").json["changes"] == []
     cli("claude", "uninstall")
     assert tree(repo) == before

@@ -8,9 +8,9 @@ from statemachines_claude.events import Event
 
 if TYPE_CHECKING:
     from statemachines_claude import plain
-    from statemachines_claude.guard import reading
+    from statemachines_claude.guard import folders, reading
 else:
-    globals().update(deferred("statemachines_claude", "plain guard.reading"))
+    globals().update(deferred("statemachines_claude", "plain guard.folders guard.reading"))
 
 
 def doubt_about(event: Event) -> str:
@@ -18,8 +18,17 @@ def doubt_about(event: Event) -> str:
     if event.tool_name != "Bash":
         return "" if event.tool_name.startswith(TOOL_PREFIX) else "the guard does not know what it does"
     if not (commands := plain.commands(event.argument("command"))):
-        return "this line has a redirection, substitution, variable, leading wildcard or the like, which is not judged"
-    return next(filter(None, map(_doubt_about_command, commands)), "")
+        return "this line has a variable, a substitution, a redirection to a file or the like, which is not judged"
+    start = here = folders.Folders(frozenset([event.cwd or "."]))
+    for words in commands:
+        target, words = _moving(words)
+        if (moved := here.after(target) if target else here) is None:
+            return f"`{target}` could be a folder outside the project's repository; name the files by their paths"
+        here = moved
+        if words and (doubt := _doubt_about_command(words, here)):
+            return doubt
+    is_misplaced = here != start and any(call.outputs for call in calls_in(event))
+    return "where `--out` leads is not judged after a `cd`" if is_misplaced else ""
 
 
 def only_reads(event: Event) -> bool:
@@ -32,8 +41,20 @@ def sole_call(event: Event) -> Call | None:
     return _call(commands[0]) if len(commands) == 1 else None
 
 
-def _doubt_about_command(words: "list[plain.Word]") -> str:
+def _moving(words: "list[plain.Word]") -> "tuple[str, list[plain.Word]]":
+    """The folder that `cd` or `git -C` goes to, and what is left of the command."""
+    match words:
+        case [("cd", False), (target, False)] if not target.startswith(("-", "+")):
+            return target, []
+        case [("git", False) as git, ("-C", False), (target, False), *rest]:
+            return target, [git, *rest]
+    return "", words
+
+
+def _doubt_about_command(words: "list[plain.Word]", here: "folders.Folders") -> str:
     if (call := _call(words)) is None:
+        if ("", True) in words and here.hold_an_option():
+            return "a file's name begins with a dash here, so `*` could expand to an option; write `./*`"
         return reading.doubt_about(words)
     imports = call.name.partition(" ")[0] in ("diagram", "machine") and any(":" in word for word in call.arguments)
     return "a machine that is named as module:attribute runs that module" if imports else ""

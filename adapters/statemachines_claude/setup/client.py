@@ -76,7 +76,7 @@ def accepts_settings(root: Path) -> Iterator[Reason]:
 
 
 def _faults(settings: entries.Json) -> Iterator[str]:
-    for key in ("allow", "ask", "deny"):
+    for key in ("ask", "deny"):  # `load` refuses such an `allow`, which we merge into
         if not isinstance(settings.get("permissions", {}).get(key, []), list):
             yield f"permissions.{key} is not a list"
     for event, handler in entries.handlers(settings):

@@ -27,7 +27,7 @@ _ENVIRONMENT = {FOREGROUND: "1", BRIEF: "1", "BASH_MAX_TIMEOUT_MS": str(1000 * l
 _UNASKED = ("start", "advance", "widen", "init", "reserve", "resume", "report", "inspect", "list", "diff")
 """The task verbs that need no permission. All that they can run is the project's own checks."""
 _HANDOFFS = f"Edit(/{FOLDER}/evidence/handoffs/**)"
-_OUR_COMMAND = re.compile(rf"Bash\((.*[/ ])?{PROGRAM}'? task ({'|'.join(_UNASKED)}) \*\)")
+_OUR_COMMAND = re.compile(rf"Bash\(('?(/|\w:).*(/| -m ))?{PROGRAM}'? task ({'|'.join(_UNASKED)}) \*\)")
 _DIRECT_HOOK = ["-P", "-m", HOOK_MODULE]
 
 
@@ -117,8 +117,9 @@ def _misshapen(document: object) -> Iterator[str]:
     for key in ("hooks", "env", "mcpServers", "permissions"):
         if not isinstance(document.get(key, {}), dict):
             yield f"{key} must be an object"
-    if not isinstance(document.get(ENABLED, []), list):
-        yield f"{ENABLED} must be a list"
+    for keys in ([ENABLED], ["permissions", "allow"]):
+        if isinstance(holder := at(document, *keys[:-1]), dict) and not isinstance(holder.get(keys[-1], []), list):
+            yield f"{'.'.join(keys)} must be a list"
     for event, groups in document["hooks"].items() if isinstance(document.get("hooks"), dict) else ():
         if not isinstance(groups, list) or not all(isinstance(at(group, "hooks"), list) for group in groups):
             yield f"hooks.{event} must be a list of objects that each have a list of hooks"
@@ -186,10 +187,19 @@ def _is_our_rule(rule: object) -> bool:
     return rule in (*_tool_rules(), _HANDOFFS) or bool(isinstance(rule, str) and _OUR_COMMAND.fullmatch(rule))
 
 
-def with_server(servers: Json, entry: Json) -> Json:
+def wrote_server(root: Path) -> bool:
+    """The first release wrote an entry that a user may also have written for another client. Its hooks tell."""
+    entry = at(load(root / layout.SERVERS), "mcpServers", SERVER)
+    found = (hook for name in (layout.LOCAL_SETTINGS, layout.SHARED_SETTINGS) for hook in our_hooks(load(root / name)))
+    return is_our_server(entry) and (
+        "-P" in entry["args"] or runs_us(entry, SERVE) or any("server" in handler for _, handler in found)
+    )
+
+
+def with_server(servers: Json, entry: Json, theirs: Json) -> Json:
     """The content of `.mcp.json` with our server set, keeping what the user added to it."""
     present = at(servers, "mcpServers", SERVER)
-    if present is not None and not is_our_server(present):
+    if at(theirs, "mcpServers", SERVER) is not None:
         fix = "rename or remove that entry, then repeat the command"
         raise InvalidInput.of(f"{layout.SERVERS}: mcpServers.{SERVER} is not one that this command wrote", fix=fix)
     return servers | {"mcpServers": servers.get("mcpServers", {}) | {SERVER: (present or {}) | entry}}
@@ -197,9 +207,8 @@ def with_server(servers: Json, entry: Json) -> Json:
 
 def without_server(servers: Json, had: Json) -> Json:
     rest = copy.deepcopy(servers)
-    if is_our_server(at(rest, "mcpServers", SERVER)):
-        del rest["mcpServers"][SERVER]
-        _drop_if_empty(rest, had, "mcpServers")
+    del rest["mcpServers"][SERVER]
+    _drop_if_empty(rest, had, "mcpServers")
     return rest
 
 

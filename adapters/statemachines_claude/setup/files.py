@@ -19,8 +19,11 @@ class ClientFile:
             noted = {"had": {"env": {FOREGROUND: noted}}}
         self.noted: Json | None = noted
         """From the receipt: what the user `had` where we write, and the `text` of a file that held no value."""
-        without = entries.without_server if name == layout.SERVERS else entries.without_ours
-        self.theirs = without(self.document, at(noted, "had") or {})
+        self.theirs, had = self.document, at(noted, "had") or {}
+        if name != layout.SERVERS:
+            self.theirs = entries.without_ours(self.document, had)
+        elif entries.wrote_server(root):
+            self.theirs = entries.without_server(self.document, had)
 
     def receipt(self, ours: Json) -> Json | None:
         """What to note before `ours` goes in. None if the file is wholly ours."""

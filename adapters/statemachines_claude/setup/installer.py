@@ -22,7 +22,7 @@ from statemachines_claude.calls import PROGRAM, SERVER, own_program
 from statemachines_claude.setup import client, entries, texts
 from statemachines_claude.setup.entries import Transport
 from statemachines_claude.setup.files import ClientFile
-from statemachines_claude.setup.installation import install_command, worktree_is_guarded, worktrees
+from statemachines_claude.setup.installation import Installation, install_command, worktree_is_guarded, worktrees
 
 
 @frozen
@@ -50,7 +50,9 @@ class Plan:
                 folder.rmdir()
 
 
-def install(workspace: Workspace, transport: Transport, shared: bool) -> Plan:
+def install(workspace: Workspace, transport: Transport | None, shared: bool) -> Plan:
+    """With no transport, the one that is installed stays."""
+    transport = transport or Installation(workspace.root).transport
     root, has_server = workspace.root, transport is Transport.MCP
     if has_server and not find_spec("mcp"):
         [lacking] = missing_extra("mcp").reasons
@@ -63,9 +65,9 @@ def install(workspace: Workspace, transport: Transport, shared: bool) -> Plan:
     home = layout.SHARED_SETTINGS if shared else layout.LOCAL_SETTINGS
     settings, server_file = ClientFile(root, home), ClientFile(root, layout.SERVERS)
     ours, entry = entries.additions(transport, shared), entries.command(entries.SERVE, shared)
-    servers = entries.with_server(server_file.document, entry) if has_server else server_file.theirs
+    servers = entries.with_server(server_file.document, entry, server_file.theirs) if has_server else server_file.theirs
     receipt = entries.load(root / layout.RECEIPT) | {
-        home: settings.receipt(ours),
+        home: settings.receipt(entries.additions(Transport.MCP, shared=False)),  # all that we would ever take out
         layout.SERVERS: server_file.receipt({"mcpServers": {}}) if has_server else server_file.noted,
     }
     receipt = {name: noted for name, noted in receipt.items() if noted is not None}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 _DECODER = json.JSONDecoder()
 _SPACE = re.compile(r"[ \t\r\n]*")
+_LINE = re.compile(r"\r?\n[ \t]*\Z")
 _COLON = re.compile(r"\s*:\s*")
 
 
@@ -36,23 +37,29 @@ def _changed(text: str, old: Any, new: Any, lead: str, indent: str) -> str:
     """`lead` is the space before the value's line, if it has one of its own."""
     if old == new:
         return text
-    if not (old and new and type(old) is type(new) and isinstance(new, dict | list)):
+    if not (type(old) is type(new) and isinstance(new, dict | list)):
         return _written(new, lead, indent)
+    if not old:  # the space in an empty one stays, before the first member, and is there when that has gone again
+        return text[:-1] + _written(new, text[1:-1] if "\n" in text else lead, indent)[1:]
     members = list(_members(text))
+    if not new:
+        return text[0] + _LINE.sub("", members[0].lead) + text[-1]
     lead = members[-1].lead or " "
-    parts = []
+    parts, unused = [], list(members)
     for key, value in new.items() if isinstance(new, dict) else ((None, item) for item in new):
-        kept = next((m for m in members if (m.value == value if key is None else m.key == key)), None)
+        kept = next((m for m in unused if (m.value == value if key is None else m.key == key)), None)
+        before = members[0].lead if not parts else kept.lead if kept else lead
         if kept:
-            parts.append(kept.lead + kept.label + _changed(kept.text, kept.value, value, kept.lead, indent))
+            unused.remove(kept)
+            parts.append(before + kept.label + _changed(kept.text, kept.value, value, kept.lead, indent))
             parts[-1] += "" if kept is members[-1] else kept.trail
         else:
-            parts.append(lead + ("" if key is None else f"{json.dumps(key)}: ") + _written(value, lead, indent))
+            parts.append(before + ("" if key is None else f"{json.dumps(key)}: ") + _written(value, lead, indent))
     return text[0] + ",".join(parts) + members[-1].trail + text[-1]
 
 
 def _written(value: object, lead: str, indent: str) -> str:
-    line = re.search(r"\r?\n[ \t]*\Z", lead)
+    line = _LINE.search(lead)
     text = json.dumps(value, ensure_ascii=False, indent=indent if line else None)
     return text.replace("\n", line[0]) if line else text
 

@@ -36,7 +36,7 @@ artifacts that the prompt declares, and keep what you saw apart from what you in
 _QA = """\
 You check that a repair did what the feedback asked and broke nothing near it. Read the change and the evidence of
 the checks; you cannot run tests or edit. Say what holds, what fails and what you could not tell."""
-_READING = "Your shell runs only commands that read, such as ls, grep, find and git log, with no cd or redirection."
+_READING = "Your shell runs only commands that read, such as ls, grep, find and git log. Use no cd or variable."
 _HANDOFF = "End with the handoff that your prompt asks for, and say COMPLETE only when you have finished."
 _NOT_FOR_WORKERS = (
     *("Agent", "EnterWorktree", "ExitWorktree", "ListAgents", "ReportFindings", "SendMessage", "Skill", "Workflow"),
