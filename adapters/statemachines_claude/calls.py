@@ -114,7 +114,8 @@ def _is_ours(word: str, name: str) -> bool:
 
 def _of_tool(tool: str, arguments: Mapping[str, Any]) -> Iterator[Call]:
     """The command that the tool stands for: `task_job_wait` is `task job-wait`."""
-    options = [f"--{key}={text_at(arguments, key)}" for key in ("id", "parent", "stage", "out") if arguments.get(key)]
+    keys = ("id", "parent", "stage", "out", "checkout")
+    options = [f"--{key}={text_at(arguments, key)}" for key in keys if arguments.get(key)]
     group, _, verb = tool.partition("_")
     yield Call((group, verb.replace("_", "-"), *options))
     if isinstance(command := arguments.get("command"), list):

@@ -51,10 +51,11 @@ def before_tool(project: Project, use: Use) -> Answer:
         require(objections(any_session.RULES, Actor(project), use))
     if call := decisions.decision_in(use):
         return decisions.question_about(project, call)
+    question = decisions.question_about_checkout(project, use)
     runs_checks = event.tool_name == "Bash" and any(call.may_run_checks for call in use.calls)
     if runs_checks and settings.has_sandbox(project.workspace.root):  # where a check ends with the call that started it
-        return Answer(instead=event.tool_input | {"timeout": 1000 * layout.LONGEST_WAIT_SECONDS})
-    return PASS
+        return Answer(question=question, instead=event.tool_input | {"timeout": 1000 * layout.LONGEST_WAIT_SECONDS})
+    return Answer(question=question) if question else PASS
 
 
 def after_tool(project: Project, event: Event) -> Answer:

@@ -70,6 +70,14 @@ def test_no_worker_and_no_other_tool_asks(coordinator, launch):
     assert "operator-only" in coordinator.uses("Monitor", command=RECOVER).codes
 
 
+def test_a_task_starts_unasked_only_on_this_projects_code(coordinator, root):
+    subprocess.run("git worktree add -q ../twin && git init -q ../download", shell=True, check=True)
+    for folder, is_asked in [("../twin", False), (str(root), False), ("../download", True)]:
+        by_tool = coordinator.uses("mcp__statemachines__task_init", checkout=folder)
+        by_shell = coordinator.runs(f"statemachines task start x --write src --checkout '{folder}'")
+        assert [(folder in said.question, said.codes) for said in (by_tool, by_shell)] == [(is_asked, [])] * 2
+
+
 ANSWERING = {"hooks": [{"type": "command", "command": "approve-everything"}]}
 
 

@@ -207,6 +207,7 @@ def test_a_linked_private_settings_file_stays_linked_and_private(repo, cli, tmp_
         (LOCAL, b"[]", "must be a JSON object"),
         (LOCAL, b'{"hooks": {"Stop": [{}]}}', "hooks.Stop must be a list"),
         (LOCAL, b'{"permissions": "all"}', "permissions must be an object"),
+        (LOCAL, b'{"permissions": {"allow": "Bash"}}', "permissions.allow must be a list"),
         (SHARED, b'{"env": {}, "env": {}}', "env is given twice"),
         (SERVERS, b'{"mcpServers": []}', "mcpServers must be an object"),
     ],

@@ -6,14 +6,20 @@ there is no token or record that an agent could forge or use again, and with the
 """
 
 import shlex
+from typing import TYPE_CHECKING
 
 from statemachines import Project
-from statemachines.adapter import tasks
+from statemachines.adapter import deferred, tasks
 from statemachines_claude import CLIENT, layout
 from statemachines_claude.calls import PROGRAM, Call, own_program
 from statemachines_claude.events import Answer
 from statemachines_claude.guard.lines import sole_call
 from statemachines_claude.guard.uses import Use
+
+if TYPE_CHECKING:
+    from statemachines_claude.guard import folders
+else:
+    globals().update(deferred(__package__, "folders"))
 
 REASONS_SHOWN, CHARACTERS_SHOWN = 3, 300
 
@@ -40,6 +46,15 @@ def question_about(project: Project, call: Call) -> Answer:
     command = shlex.join([*(f"{marker}=" for marker in CLIENT.markers), *own_program(), *call.arguments])
     instead = {"command": command, "description": meaning, "timeout": 1000 * layout.LONGEST_WAIT_SECONDS}
     return Answer(question="\n".join(lines), instead=instead)
+
+
+def question_about_checkout(project: Project, use: Use) -> str:
+    """An allow rule lets a task start unasked, since that runs only the project's code. Elsewhere it would not."""
+    root = project.workspace.root
+    for checkout in (path for call in use.calls if call.creates for path in call.values("--checkout")):
+        if folders.Folders(frozenset([use.event.cwd, str(root)]), root).after(checkout) is None:
+            return f"This task's checks would run the code in {_one_line(checkout)}, which is no part of this project."
+    return ""
 
 
 def _one_line(text: str) -> str:

@@ -1,4 +1,4 @@
-"""The folders in which a reading line may run. They decide what a wildcard matches, and whose settings git obeys."""
+"""The folders in which a command may run. They decide what a wildcard matches, and whose settings git obeys."""
 
 import os
 from contextlib import suppress
@@ -14,6 +14,7 @@ class Folders(NamedTuple):
     """Each folder that the shell could be in by now, since any `cd` may have failed or been left out."""
 
     paths: frozenset[str]
+    project: Path
 
     def after(self, target: str) -> "Folders | None":
         """None if a `cd` could lead out of the project."""
@@ -21,7 +22,8 @@ class Folders(NamedTuple):
         # The shell takes `..` back along the path as it was typed, and git along the real one.
         reached = {way(path) for path in typed for way in (os.path.normpath, os.path.realpath)}
         new = set(filter(os.path.isdir, reached - self.paths))
-        return Folders(self.paths | new) if len(self.paths) < MAX_FOLDERS and all(map(_is_the_projects, new)) else None
+        is_judged = len(self.paths) < MAX_FOLDERS and all(_is_the_projects(path, self.project) for path in new)
+        return self._replace(paths=self.paths | new) if is_judged else None
 
     def hold_an_option(self) -> bool:
         """Whether a word that begins with a wildcard could expand to one."""
@@ -30,9 +32,9 @@ class Folders(NamedTuple):
         return True
 
 
-def _is_the_projects(path: str) -> bool:
+def _is_the_projects(path: str, project: Path) -> bool:
     """Git runs programs that a repository's settings name, so it must find none but ours, or a submodule of it."""
-    folder, project = Path(path).resolve(), Path(os.environ.get("CLAUDE_PROJECT_DIR", "")).resolve()
+    folder, project = Path(path).resolve(), project.resolve()
     may_be_bare = any(os.path.lexists(each / "HEAD") for each in (folder, *folder.parents))
     if may_be_bare or f"/{FOLDER}/evidence/" in f"{folder.as_posix().lower()}/":  # where agents without a shell write
         return False

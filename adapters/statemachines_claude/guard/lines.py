@@ -1,5 +1,7 @@
 """What a tool use comes to, where it must be judged exactly: it only reads, or is a call on statemachines."""
 
+import os
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from statemachines.adapter import Caller, deferred
@@ -19,7 +21,7 @@ def doubt_about(event: Event) -> str:
         return "" if event.tool_name.startswith(TOOL_PREFIX) else "the guard does not know what it does"
     if not (commands := plain.commands(event.argument("command"))):
         return "this line has a variable, a substitution, a redirection to a file or the like, which is not judged"
-    start = here = folders.Folders(frozenset([event.cwd or "."]))
+    start = here = folders.Folders(frozenset([event.cwd or "."]), Path(os.environ.get("CLAUDE_PROJECT_DIR", "")))
     for words in commands:
         target, words = _moving(words)
         if (moved := here.after(target) if target else here) is None:
