@@ -5,6 +5,7 @@ A play is a function of the prompt that gives the model's moves, in words that s
 
 import json
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -23,12 +24,20 @@ class Write(NamedTuple):
     text: str
 
 
+class Read(NamedTuple):
+    path: Path
+
+
 class Shell(NamedTuple):
     command: str
 
 
 class Fail(NamedTuple):
     status: int
+
+
+def checkout_in(prompt):
+    return Path(json.loads(re.search(r'on task \S+ in (".*")', prompt)[1]))
 
 
 class ClaudeModel(claude.Model):
@@ -50,6 +59,8 @@ class ClaudeModel(claude.Model):
                     if os.path.exists(path):
                         yield claude.call("Read", file_path=str(path))
                     heard = yield claude.call("Write", file_path=str(path), content=text)
+                case Read(path):
+                    heard = yield claude.call("Read", file_path=str(path))
                 case Shell(command):
                     heard = yield claude.call("Bash", command=command)
                 case Fail(status):

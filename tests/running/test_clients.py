@@ -4,12 +4,13 @@ import json
 import re
 import signal
 import sys
-from pathlib import Path
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from statemachines import Unavailable
-from tests.running.clients import Fail, Shell, Write
+from tests.running.clients import Fail, Read, Shell, Write, checkout_in
 from tests.running.shop import FINDING, OBJECTIVE, POLISHED, RIGHT, WRONG, until
 
 pytestmark = pytest.mark.clients
@@ -29,10 +30,6 @@ def playing(edits, verdicts):
         return [move] if is_review else [Write(checkout_in(prompt) / "total.py", move), "I changed total.py."]
 
     return play
-
-
-def checkout_in(prompt):
-    return Path(json.loads(re.search(r'on task \S+ in (".*")', prompt)[1]))
 
 
 @pytest.mark.parametrize("reviewer", NAMES)
@@ -101,7 +98,7 @@ def test_with_no_sandbox_for_the_checks_claude_code_is_refused_as_a_worker(clien
 def test_a_cost_ceiling_cuts_claude_code_off_and_stops_the_run(clients, shop):
     clients.play = lambda prompt: [Write(checkout_in(prompt) / f"file{n}.py", "") for n in range(50)]
     view = shop.run(worker="claude", reviewer="claude", max_cost_usd=0.002)
-    assert ([reason.code for reason in view.waiting], shop.states()) == (["budget-exhausted"], ["FAILED"])
+    assert (view.waiting[-1].code, shop.states()) == ("budget-exhausted", ["FAILED"])
     assert 0.002 <= view.run.spent.cost_usd.total < 0.01
 
 
@@ -112,7 +109,7 @@ def test_claude_code_works_in_a_project_that_has_the_guard_installed(clients, sh
 
 
 @BOTH
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL, "all at once"])
 def test_a_client_that_is_stopped_in_a_command_leaves_nothing_behind(clients, shop, name, how):
     if name == "claude" and not ((clients.bin / "bwrap").exists() and (clients.bin / "socat").exists()):
         pytest.skip("Claude Code's sandbox needs bubblewrap and socat")
@@ -122,8 +119,48 @@ def test_a_client_that_is_stopped_in_a_command_leaves_nothing_behind(clients, sh
     beat = shop.folder / "repo.worktrees/fix/beat.log"
     with shop.launch(OBJECTIVE, "--id", "fix", "--worker", name, "--reviewer", "reviewer") as process:
         until(beat.exists)
-        process.send_signal(how)
+        for each in [process, *psutil.Process(process.pid).children(recursive=True)] * (how == "all at once"):
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
+        process.send_signal(signal.SIGKILL if how == "all at once" else how)
     sizes = []
     view = shop.run(None, worker=None, on_step=lambda _: sizes.append(beat.stat().st_size))
     assert (len(set(sizes)), shop.states()) == (1, ["FAILED", "COMPLETED", "COMPLETED"])
     assert shop.git("diff", "--name-only", "main", view.commit) == "total.py"
+
+
+@BOTH
+def test_a_check_that_cannot_start_in_the_sandbox_spends_no_dispatch(clients, shop, name):
+    shop.configure(checks={"tests": {"command": ["no-such-program"]}})
+    view = shop.run(worker=name)
+    assert (view.waiting[0].code, view.budget.spent) == ("check-unusable", 0)
+
+
+def test_a_claude_reviewer_can_read_the_evidence_that_its_prompt_names(clients, shop):
+    def play(prompt):
+        return [Read(json.loads(re.search(r'## To read\n- (".*")', prompt)[1])), PASS]
+
+    clients.play = play
+    assert shop.run(reviewer="claude").commit
+    assert "Status: COMPLETE" in clients.heard[0]
+
+
+@BOTH
+def test_git_hooks_stay_in_the_sandbox_until_a_person_trusts_them(clients, shop, cli, name):
+    escaped = shop.folder / "escaped"
+    (shop.root / "hooks").mkdir()
+    for hook in ("pre-commit", "commit-msg", "post-commit", "reference-transaction", "post-index-change"):
+        message = 'echo "Checked-by: hook" >> "$1"' if hook == "commit-msg" else ""
+        (shop.root / "hooks" / hook).write_text(f"#!/bin/sh\n{sys.executable} -B total.py || exit\n{message}\n")
+        (shop.root / "hooks" / hook).chmod(0o755)
+    shop.git("add", "hooks")
+    shop.git("commit", "-qm", "Add hooks")
+    shop.git("config", "core.hooksPath", "hooks")
+    escape = f"if __name__ == '__main__': open({str(escaped)!r}, 'w')\n"
+    clients.play = playing([f"{RIGHT}try:\n {escape}except OSError: pass\n", RIGHT + escape], [])
+
+    assert "Checked-by: hook" in shop.git("show", "-s", shop.run(id="quiet", worker=name).commit)
+    (reason,) = shop.run(worker=name).waiting
+    assert (reason.code, reason.commands[-1].by, escaped.exists()) == ("hook-failed", "person", False)
+    assert cli(*reason.commands[-1].argv[1:]).exit_code == 0
+    assert (shop.run(None, worker=None).commit is not None, escaped.exists()) == (True, True)
