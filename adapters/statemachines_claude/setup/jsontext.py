@@ -45,7 +45,8 @@ def _changed(text: str, old: Any, new: Any, lead: str, indent: str) -> str:
     if not new:
         return text[0] + _LINE.sub("", members[0].lead) + text[-1]
     lead = members[-1].lead or " "
-    parts, unused = [], list(members)
+    parts: list[str] = []
+    unused = list(members)
     for key, value in new.items() if isinstance(new, dict) else ((None, item) for item in new):
         kept = next((m for m in unused if (m.value == value if key is None else m.key == key)), None)
         before = members[0].lead if not parts else kept.lead if kept else lead
