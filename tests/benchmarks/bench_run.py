@@ -4,10 +4,13 @@ Our own time is that of the whole command, from a cold process, less what the cl
 run bare: the worker's session, the reviewer's, and the check twice.
 """
 
+import ctypes
 import json
+import os
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from tests.benchmarks.harness import Row, interleave, timed
@@ -21,6 +24,7 @@ BARE = {
     "claude": ["claude", "-p", "--permission-mode", "acceptEdits"],
     "codex": ["codex", "exec", "--sandbox", "workspace-write"],
 }
+PR_SET_CHILD_SUBREAPER = 36
 REVIEW = "You are nccgs-adversarial-reviewer."
 IDENTITY = {f"GIT_{role}_{key}": "a@example.invalid" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
 
@@ -71,12 +75,36 @@ class Bench:
         return len(self.clients.requests) - before
 
 
+def processor_time(function, *arguments):
+    """A contender whose figure is what all its processes used, which a busy machine disturbs far less."""
+
+    def contender():
+        adopt(True)  # a check's supervisor leaves its caller, and counts only once we have waited for it
+        before = os.times()
+        function(*arguments)
+        with suppress(ChildProcessError):
+            while True:
+                os.wait()
+        adopt(False)
+        return sum(os.times()[2:4]) - sum(before[2:4])
+
+    return contender
+
+
+def adopt(orphans):
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, int(orphans), 0, 0, 0)
+
+
 def compare(bench, suite, worker, reviewer, rounds):
     ours, alone = bench.requests(bench.ours, worker, reviewer), bench.requests(bench.edit, worker)
     bench.undo()
     who = f"`task run`, {worker} reviewed by {reviewer}"
     if suite == "one test":
         yield Row(f"{who}: model requests, against the edit alone", ours / alone, f"{ours} against {alone}", at_most=2)
+        used = interleave({act.__name__: processor_time(act, worker, reviewer) for act in (bench.ours, bench.bare)}, 3)
+        own, bare = used["ours"] - used["bare"], used["bare"]
+        work = f"{who}: our own processor time, against the clients' and checks', with {suite}"
+        yield Row(work, own / bare, f"{own:.2f} s against {bare:.2f} s")
     seconds = interleave({act.__name__: timed(act, worker, reviewer) for act in (bench.ours, bench.bare)}, rounds)
     own = seconds["ours"] - seconds["bare"]
     work = f"{who}: our own time, against the clients' and checks', with {suite}"
