@@ -5,21 +5,21 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
-from attrs import frozen
+from attrs import evolve, field, frozen
 
 from statemachines.evidence.scope import outside
-from statemachines.kernel.errors import Reason
-from statemachines.kernel.ledger import Reader
-from statemachines.kernel.table import Guard
-from statemachines.tasks.commands import dispatching
+from statemachines.kernel.errors import Reason, Refused
+from statemachines.kernel.ledger import Reader, Rehearsal
+from statemachines.kernel.table import Guard, reasons_in
+from statemachines.tasks.commands import dispatching, stepping
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.events import Observed
-from statemachines.tasks.facts import Facts
+from statemachines.tasks.facts import Evidence, Facts
 from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch
 from statemachines.tasks.machines.job import CriterionStatus
 from statemachines.tasks.model import Attempt, Task, TaskState
 from statemachines.tasks.runs import CheckRun
-from statemachines.tasks.task import gates, reserving
+from statemachines.tasks.task import reserving
 from statemachines.tasks.vocabulary import Kind, Purpose
 
 MOST_TRIES = 3
@@ -72,16 +72,31 @@ class Situation:
     """For budgets, and for who else holds the checkout."""
     state: TaskState
     task: Task
-    facts: Facts
+    gather: Callable[[], Facts]
+    """What a task with a worker in flight needs next rarely depends on the disk."""
     checkout_id: str
     now_ms: int
     find_repairable: Callable[[], tuple[str, ...]]
     """Gives the source files that a repair would get. It reads logs, so it is asked only when one is due."""
+    is_altered: Callable[[Evidence], bool]
+    """For a dispatch's files, which `facts` covers only once its stage is recorded."""
+    run_was_killed: Callable[[], bool]
     taken: Sequence[NextStep] = ()
     """The steps of this run of `advance`, so that a failed check is tried again on the next run but not in a loop."""
+    _answers: dict[object, tuple[Reason, ...]] = field(factory=dict, init=False)
+
+    @cached_property
+    def facts(self) -> Facts:
+        return self.gather()
 
     def unmet(self, *guards: Guard[Task, Observed]) -> tuple[Reason, ...]:
-        return gates.unmet(guards, self.task, self.facts)
+        """Several conditions ask the same guard, which answers once."""
+        reasons: tuple[Reason, ...] = ()
+        for guard in guards:
+            if guard not in self._answers:
+                self._answers[guard] = reasons_in(guard(self.task, Observed(self.facts)), guard)
+            reasons += self._answers[guard]
+        return reasons
 
     def has_taken(self, action: Action) -> bool:
         return any(step.action is action for step in self.taken)
@@ -110,6 +125,15 @@ class Situation:
 
     def obstacles(self, kind: Kind, purpose: Purpose, paths: tuple[str, ...] = ()) -> tuple[Reason, ...]:
         return dispatching.obstacles(self.reader, self.task, self.checkout_id, kind, purpose, paths, self.now_ms)
+
+    def refusal_to_record(self, attempt: Attempt) -> tuple[Reason, ...]:
+        dispatch = self.dispatch(attempt)
+        facts = evolve(self.facts, altered=(*self.facts.altered, *filter(self.is_altered, dispatch.evidence)))
+        try:
+            stepping.record(Rehearsal(self.reader), self.task.id, stepping.as_handed_off(dispatch, attempt.kind, facts))
+        except Refused as refusal:
+            return refusal.reasons
+        return ()
 
     @cached_property
     def last_verdict(self) -> Attempt | None:

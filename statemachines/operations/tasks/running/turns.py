@@ -21,7 +21,7 @@ from statemachines.operations.tasks import prompts
 from statemachines.operations.tasks.dispatches import Dispatches
 from statemachines.operations.tasks.opened import EVIDENCE, OpenedTask, now_ms
 from statemachines.operations.tasks.opening import open_task
-from statemachines.operations.tasks.running import folders, worktrees
+from statemachines.operations.tasks.running import worktrees
 from statemachines.operations.tasks.running.watching import Watcher
 from statemachines.operations.tasks.views import DispatchView, Launch
 from statemachines.tasks import advice
@@ -29,13 +29,12 @@ from statemachines.tasks.commands import dispatching, running
 from statemachines.tasks.documents import handoff
 from statemachines.tasks.facts import Evidence
 from statemachines.tasks.machines.budget import BUDGET, Metric
-from statemachines.tasks.machines.dispatch import CLAIMED, DISPATCH, Dispatch
+from statemachines.tasks.machines.dispatch import CLAIMED, DISPATCH, RUN_SESSION, Dispatch
 from statemachines.tasks.machines.run import Run
 from statemachines.tasks.vocabulary import Kind, Purpose
 from statemachines.workspace import evidence
+from statemachines.workspace.runs import run_folder
 
-SESSION = "task run"
-"""Who claims a run's dispatches."""
 _TIP = "tip"
 
 
@@ -64,7 +63,7 @@ class Turns:
         if self._run.worktree and (tip := opened.workspace.snapshots.head(opened.checkout)):
             evidence.write(assignment.folder / _TIP, tip, durable=False)
         try:
-            self._dispatches.claim(dispatch.id, SESSION, name)
+            self._dispatches.claim(dispatch.id, RUN_SESSION, name)
             self._watcher.say(f"{name} is {_activity(dispatch)} ({dispatch.id})")
             answer = asking.ask(self._roster.agent(name), assignment, each_tick)
         except BaseException:
@@ -79,7 +78,7 @@ class Turns:
         """Work that was finished counts. Whatever else its agent did stays in the checkout, for the next one."""
         opened = open_task(self._context, self._run.id)[1]
         for state, dispatch in (self._context.journal.get(DISPATCH, each.id) for each in opened.task.in_flight):
-            if state is CLAIMED and dispatch.session == SESSION:
+            if state is CLAIMED and dispatch.session == RUN_SESSION:
                 asking.stop(folder := self._folder(dispatch))
                 if not asking.has_begun(folder):
                     self._withdraw(opened, dispatch, "its agent was never started")
@@ -150,7 +149,7 @@ class Turns:
         self._watcher.say(f"Put back {listing(paths)}; the edits are in {aside}")
 
     def _folder(self, dispatch: Dispatch) -> Path:
-        return folders.folder_of(self._context.workspace, self._run.id) / dispatch.id
+        return run_folder(self._context.workspace, self._run.id) / dispatch.id
 
 
 def _taken_away(dispatch: Dispatch) -> Reason:
