@@ -9,6 +9,12 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from statemachines.journal.asynchronous import AsyncJournal as AsyncJournal
     from statemachines.journal.journal import Journal as Journal
+    from statemachines.kernel.children import AllEnded as AllEnded
+    from statemachines.kernel.children import ChildFailed as ChildFailed
+    from statemachines.kernel.children import spawn as spawn
+    from statemachines.kernel.effects import GaveUp as GaveUp
+    from statemachines.kernel.effects import Retry as Retry
+    from statemachines.kernel.effects import during as during
     from statemachines.kernel.errors import DefinitionError as DefinitionError
     from statemachines.kernel.errors import Failure as Failure
     from statemachines.kernel.errors import InvalidInput as InvalidInput
@@ -23,18 +29,28 @@ if TYPE_CHECKING:
     from statemachines.kernel.table import ANY as ANY
     from statemachines.kernel.table import SAME as SAME
     from statemachines.kernel.table import on as on
+    from statemachines.kernel.timers import after as after
     from statemachines.operations.asynchronous import AsyncProject as AsyncProject
     from statemachines.operations.project import Project as Project
+    from statemachines.runtime.clocks import FakeClock as FakeClock
+    from statemachines.runtime.handlers import Handler as Handler
+    from statemachines.runtime.worker import Worker as Worker
 else:
     # Names load on first use, so that a hook or `--help` pays only for what it needs.
     _HOMES = {
         "AsyncJournal": "journal.asynchronous",
         "AsyncProject": "operations.asynchronous",
+        "FakeClock": "runtime.clocks",
+        "Handler": "runtime.handlers",
         "Journal": "journal.journal",
         "NOW": "kernel.storing.stamps",
         "Project": "operations.project",
+        "Worker": "runtime.worker",
+        "after": "kernel.timers",
         "explore": "kernel.explorer",
         "register_type": "kernel.storing.values",
+        **dict.fromkeys(["AllEnded", "ChildFailed", "spawn"], "kernel.children"),
+        **dict.fromkeys(["GaveUp", "Retry", "during"], "kernel.effects"),
         **dict.fromkeys(["Instance", "Lifecycle"], "kernel.lifecycle"),
         **dict.fromkeys(["ANY", "SAME", "on"], "kernel.table"),
         **dict.fromkeys(

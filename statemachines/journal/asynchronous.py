@@ -6,9 +6,11 @@ import os
 from collections.abc import AsyncIterator, Callable, Generator, Hashable, Iterable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
+from datetime import datetime
 from typing import IO, TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
 
 from statemachines.journal import faults
+from statemachines.journal.clocks import Clock
 from statemachines.journal.grouping import GroupCommit
 from statemachines.journal.journal import POLL_SECONDS, TIMEOUT, Journal
 from statemachines.journal.rows import Entry
@@ -17,6 +19,7 @@ from statemachines.kernel.lifecycle import Instance, Lifecycle
 
 if TYPE_CHECKING:
     from statemachines.journal.audit import Audit
+    from statemachines.journal.pending import Pending
     from statemachines.journal.transfer import Transfer
 
 S = TypeVar("S", bound=Hashable)
@@ -46,11 +49,31 @@ class AsyncView:
     async def get(self, machine: Lifecycle[S, D, E], id: str) -> Instance[S, D]:
         return await self._run(lambda: self._view.get(machine, id))
 
-    async def list(self, machine: Lifecycle[S, D, E], state: S | None = None) -> dict[str, Instance[S, D]]:
-        return await self._run(lambda: self._view.list(machine, state))
+    async def list(
+        self,
+        machine: Lifecycle[S, D, E],
+        state: S | None = None,
+        *,
+        entered_before: datetime | None = None,
+        after: str | None = None,
+        limit: int | None = None,
+    ) -> dict[str, Instance[S, D]]:
+        return await self._run(
+            lambda: self._view.list(machine, state, entered_before=entered_before, after=after, limit=limit)
+        )
 
-    async def ids(self, machine: Lifecycle[S, D, E], state: S | None = None) -> builtins.list[str]:
-        return await self._run(lambda: self._view.ids(machine, state))
+    async def ids(
+        self,
+        machine: Lifecycle[S, D, E],
+        state: S | None = None,
+        *,
+        entered_before: datetime | None = None,
+        after: str | None = None,
+        limit: int | None = None,
+    ) -> builtins.list[str]:
+        return await self._run(
+            lambda: self._view.ids(machine, state, entered_before=entered_before, after=after, limit=limit)
+        )
 
     async def history(
         self, machine: Lifecycle[S, D, E] | str, id: str, last: int | None = None
@@ -84,6 +107,8 @@ class AsyncJournal(AsyncView):
 
     def __init__(self, journal: Journal) -> None:
         super().__init__(journal, ThreadPoolExecutor(THREADS, "journal-read"))
+        self.blocking = journal
+        """The same journal, for code that is not async."""
         self._writers = ThreadPoolExecutor(THREADS, "journal-write")  # apart, so that waiting writers hold up no read
         self._group = GroupCommit(journal, self._writers) if journal.store.one_writer else None
         self._room = asyncio.Semaphore(THREADS)
@@ -91,10 +116,15 @@ class AsyncJournal(AsyncView):
 
     @classmethod
     def open(
-        cls, location: str | os.PathLike[str], *, create: bool = True, timeout: float = TIMEOUT
+        cls,
+        location: str | os.PathLike[str],
+        *,
+        create: bool = True,
+        timeout: float = TIMEOUT,
+        clock: Clock | None = None,
     ) -> "Opening[Self]":
         """Like `Journal.open`. Await the result, or use it in `async with`."""
-        return Opening(lambda: cls(Journal.open(location, create=create, timeout=timeout)))
+        return Opening(lambda: cls(Journal.open(location, create=create, timeout=timeout, clock=clock)))
 
     @staticmethod
     async def restore(location: str | os.PathLike[str], file: IO[bytes]) -> "Transfer":
@@ -147,6 +177,22 @@ class AsyncJournal(AsyncView):
             return
         async with _one_thread() as thread, _entered(self._view.reading(), thread) as view:
             yield AsyncView(view, thread)
+
+    async def pending(
+        self,
+        machine: Lifecycle[S, D, E] | str | None = None,
+        id: str | None = None,
+        *,
+        stuck: bool = False,
+        limit: int | None = None,
+    ) -> "builtins.list[Pending]":
+        return await self._run(lambda: self._view.pending(machine, id, stuck=stuck, limit=limit))
+
+    async def retry(self, machine: Lifecycle[S, D, E] | str, id: str) -> "builtins.list[Pending]":
+        return await asyncio.wrap_future((self._own_thread() or self._writers).submit(self._view.retry, machine, id))
+
+    async def now(self) -> datetime:
+        return self._view.now()
 
     async def machines(self) -> builtins.list[str]:
         return await self._run(self._view.machines)

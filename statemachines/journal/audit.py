@@ -7,14 +7,16 @@ from typing import Any
 
 from attrs import frozen
 
+from statemachines.journal.agenda import rows_of
 from statemachines.journal.faults import START_OVER
-from statemachines.journal.rows import EventRow, InstanceRow, digest_of, link
+from statemachines.journal.rows import AgendaRow, EventRow, InstanceRow, Kind, Status, digest_of, link
 from statemachines.journal.store import Connection
 from statemachines.journal.versions import revive
 from statemachines.kernel import codec
 from statemachines.kernel.crashes import crashed
 from statemachines.kernel.errors import Reason, Refused, Unavailable
 from statemachines.kernel.lifecycle import Instance, Lifecycle
+from statemachines.kernel.schedule import active, schedule_of
 from statemachines.kernel.storing import values
 from statemachines.kernel.table import state_name
 
@@ -28,6 +30,10 @@ SELECT seq, machine, id FROM journal_register r WHERE NOT EXISTS (
 _UNCHAINED = """
 SELECT machine, id FROM journal_instances i WHERE NOT EXISTS (
     SELECT 1 FROM journal_events e WHERE e.seq = i.seq AND e.machine = i.machine AND e.id = i.id)
+"""
+_ORPHANED = """
+SELECT DISTINCT machine, id FROM journal_agenda a WHERE NOT EXISTS (
+    SELECT 1 FROM journal_instances i WHERE i.machine = a.machine AND i.id = a.id AND i.plan <> 0)
 """
 
 
@@ -43,6 +49,7 @@ class Audit:
 
 def verify(connection: Connection, machines: Iterable[Machine]) -> Audit:
     """Reads the events once, sorted by the store, so memory stays flat however long the history is."""
+    connection.check_format()  # as this view has it
     connection.check_structure()
     known = {machine.name: machine for machine in machines}
     events = instances = replayed = 0
@@ -63,6 +70,8 @@ def verify(connection: Connection, machines: Iterable[Machine]) -> Audit:
         note(machine, id, _removed(seq, machine, id))
     for machine, id in connection.stream(_UNCHAINED):
         note(machine, id, _state_altered(machine, id, "has no event behind it"))
+    for machine, id in connection.stream(_ORPHANED) if connection.has_agenda else ():
+        note(machine, id, _agenda_altered(machine, id, "belongs to no instance"))
     return Audit(events, instances, replayed, tuple(problems.values()))
 
 
@@ -87,7 +96,18 @@ class _Trail:
             return _state_altered(last.machine, last.id, "is gone")
         if current.seq != last.seq and not self._exists(current.seq):
             return _removed(current.seq, last.machine, last.id)
-        return _unchained(last, current) or self._ends_at(last, current)
+        return _unchained(last, current) or self._ends_at(last, current) or self._waits_rightly(current)
+
+    def _waits_rightly(self, current: InstanceRow) -> Reason | None:
+        if not current.plan:
+            return None
+        rows = rows_of(self._connection, current.machine, [current.id])
+        problem = next(_agenda_problems(rows), None)
+        if not problem and (machine := self._machine) and schedule_of(machine).plan == current.plan:
+            state = revive(machine, current.id, current.version, current.state, current.data).state
+            if {row.state for row in rows if row.kind == Kind.STAY} != set(active(machine, state)):
+                problem = "is that of another state"
+        return _agenda_altered(current.machine, current.id, problem) if problem else None
 
     def _exists(self, seq: int) -> bool:
         return bool(self._connection.run("SELECT 1 FROM journal_events WHERE seq = ?", seq))
@@ -168,6 +188,34 @@ def _unchained(last: EventRow, current: InstanceRow) -> Reason | None:
 def _state_altered(machine: str, id: str, problem: str) -> Reason:
     """An instance's stored state and data are those that its last event left."""
     return Reason.mended_by("state-altered", f"the stored state of {machine} {id} {problem}", *START_OVER)
+
+
+def _agenda_problems(rows: list[AgendaRow]) -> Iterator[str]:
+    for row in rows:
+        if not _is_sound(row):
+            yield f"has an altered row, {row.name or row.state}"
+    stays = [row for row in rows if row.kind == Kind.STAY]
+    expected = {(stay.state, slot) for stay in stays for slot in range(int(stay.body) + 1)}
+    if not stays or expected != {(row.state, row.slot) for row in rows if row.kind != Kind.REPORT}:
+        yield "has lost or gained a row"
+
+
+def _is_sound(row: AgendaRow) -> bool:
+    try:
+        if row.sealed() != row:
+            return False
+    except TypeError:  # SQLite lets a column hold a value of any type
+        return False
+    if row.kind == Kind.TIMER and row.status == Status.WAITING:
+        return str(row.due) == row.body
+    if row.kind == Kind.EFFECT and row.status in (Status.WAITING, Status.RUNNING):
+        return isinstance(row.due, int)
+    return row.status in (Status.WAITING, Status.STUCK, Status.DONE)
+
+
+def _agenda_altered(machine: str, id: str, problem: str) -> Reason:
+    """An instance's pending timers, effects and children are those that its states started."""
+    return Reason.mended_by("agenda-altered", f"the pending work of {machine} {id} {problem}", *START_OVER)
 
 
 def _diverged(event: EventRow, outcome: str) -> Reason:

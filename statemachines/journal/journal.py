@@ -7,20 +7,24 @@ import time
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from contextvars import ContextVar
+from datetime import datetime
 from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 
 from statemachines.deferring import deferred
+from statemachines.journal.clocks import Clock, moment_of, ticks_of
 from statemachines.journal.faults import Closed, Deadlock
 from statemachines.journal.rows import Entry
 from statemachines.journal.sqlite import SqliteStore
 from statemachines.journal.store import Mode, Store
 from statemachines.journal.transaction import Transaction, View
+from statemachines.kernel.ledger import not_found
 from statemachines.kernel.lifecycle import Instance, Lifecycle
 
 if TYPE_CHECKING:
-    from statemachines.journal import audit, backups, postgres, throwaway, transfer
+    from statemachines.journal import audit, backups, pending, postgres, throwaway, transfer
+    from statemachines.journal.pending import Pending
 else:
-    globals().update(deferred(__package__, "audit backups postgres throwaway transfer"))
+    globals().update(deferred(__package__, "audit backups pending postgres throwaway transfer"))
 
 S = TypeVar("S", bound=Hashable)
 D = TypeVar("D")
@@ -39,21 +43,29 @@ _BEGUN_HERE: ContextVar[tuple[Transaction, ...]] = ContextVar("transactions", de
 class Journal:
     """Threads can share one. Called inside a thread's own open transaction, its methods join that transaction."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, clock: Clock | None = None) -> None:
         self.store = store
+        self.ticks = ticks_of(clock)
         self._threads: dict[Transaction, int] = {}
 
     @classmethod
-    def open(cls, location: str | os.PathLike[str], *, create: bool = True, timeout: float = TIMEOUT) -> Self:
+    def open(
+        cls,
+        location: str | os.PathLike[str],
+        *,
+        create: bool = True,
+        timeout: float = TIMEOUT,
+        clock: Clock | None = None,
+    ) -> Self:
         """Open a SQLite file, a postgresql:// URL, or ":memory:" for a journal that is thrown away on closing.
 
-        `timeout` is how many seconds a writer waits for another's transaction.
+        `timeout` is how many seconds a writer waits for another's transaction. `clock` stands in for the system's.
         """
-        store = _store_at(location, timeout)
+        journal = cls(store := _store_at(location, timeout), clock)
         if create:
             store.create()
         with store.connection("query"):
-            return cls(store)
+            return journal
 
     @staticmethod
     def restore(location: str | os.PathLike[str], file: IO[bytes]) -> "transfer.Transfer":
@@ -123,20 +135,67 @@ class Journal:
         with self._view("query") as view:
             return view.get(machine, id)
 
-    def list(self, machine: Lifecycle[S, D, E], state: S | None = None) -> dict[str, Instance[S, D]]:
-        """Every instance, or those in `state`, in the order of their ids. Not those that a newer version wrote."""
-        with self.reading() as view:
-            return view.list(machine, state)
+    def list(
+        self,
+        machine: Lifecycle[S, D, E],
+        state: S | None = None,
+        *,
+        entered_before: datetime | None = None,
+        after: str | None = None,
+        limit: int | None = None,
+    ) -> dict[str, Instance[S, D]]:
+        """Every instance, or those in `state`, in the order of their ids. Not those that a newer version wrote.
 
-    def ids(self, machine: Lifecycle[S, D, E], state: S | None = None) -> builtins.list[str]:
+        `entered_before` keeps those that have been in their state since before then. For the next page of at most
+        `limit`, give the last id as `after`.
+        """
+        with self.reading() as view:
+            return view.list(machine, state, entered_before=entered_before, after=after, limit=limit)
+
+    def ids(
+        self,
+        machine: Lifecycle[S, D, E],
+        state: S | None = None,
+        *,
+        entered_before: datetime | None = None,
+        after: str | None = None,
+        limit: int | None = None,
+    ) -> builtins.list[str]:
         """The ids alone, without the cost of reading the data. A newer version's go by their stored state's name."""
         with self.reading() as view:
-            return view.ids(machine, state)
+            return view.ids(machine, state, entered_before=entered_before, after=after, limit=limit)
 
     def history(self, machine: Lifecycle[S, D, E] | str, id: str, last: int | None = None) -> builtins.list[Entry]:
         """An instance's committed events, oldest first: all, or the `last` few. A machine's name will do."""
         with self.reading() as view:
             return view.history(machine, id, last)
+
+    def pending(
+        self,
+        machine: Lifecycle[S, D, E] | str | None = None,
+        id: str | None = None,
+        *,
+        stuck: bool = False,
+        limit: int | None = None,
+    ) -> "builtins.list[Pending]":
+        """The committed timers, effects and children that are not finished: all, or those that are `stuck`."""
+        with self.store.connection("query") as connection:
+            return pending.select(connection, getattr(machine, "name", machine), id, stuck, limit)
+
+    def retry(self, machine: Lifecycle[S, D, E] | str, id: str) -> "builtins.list[Pending]":
+        """Make an instance's stuck work due now. An effect keeps its key, and has all its attempts again."""
+        name = machine if isinstance(machine, str) else machine.name
+
+        def command(tx: Transaction) -> "builtins.list[Pending]":
+            if (stored := tx.row(name, id)) is None:
+                raise not_found(name, id)
+            return [*pending.retry(tx.agenda, stored, self.ticks())]
+
+        return self.atomically(command)
+
+    def now(self) -> datetime:
+        """The time by its clock."""
+        return moment_of(self.ticks())
 
     def machines(self) -> builtins.list[str]:
         """The names of the machines that have instances here."""
@@ -146,7 +205,7 @@ class Journal:
     def tips(self, machine: str) -> builtins.list[tuple[str, str, int]]:
         """Each instance's id, stored state's name and last seq, for a reader that has no definition."""
         with self.store.connection("query") as connection:
-            return [*connection.instances("id, state, seq", machine)]
+            return [*connection.tips(machine)]
 
     def head(self) -> int:
         """The seq of the last event; 0 if there is none."""
@@ -200,7 +259,7 @@ class Journal:
         return None
 
     def _begin(self) -> Transaction:
-        transaction = Transaction(self.store.begin("write"))
+        transaction = Transaction(self.store.begin("write"), self.ticks)
         self._threads[transaction] = threading.get_ident()
         _BEGUN_HERE.set((*_BEGUN_HERE.get(), transaction))
         return transaction
@@ -210,6 +269,9 @@ class Journal:
         begun = _BEGUN_HERE.get()
         _BEGUN_HERE.set(() if begun == (transaction,) else tuple(each for each in begun if each is not transaction))
         self.store.end(transaction.end(), "write")
+        if transaction.queued_work:
+            for wake in self.store.listeners:
+                wake()
 
     @contextmanager
     def _view(self, mode: Mode) -> Iterator[View]:

@@ -12,7 +12,17 @@ from typing import Any, get_args
 
 from statemachines.journal import faults, forks
 from statemachines.journal.rows import FORMAT, EventRow, InstanceRow
-from statemachines.journal.store import SCHEMA, SELECT_INSTANCE, Connection, Mode, Rows, Store, Writes, close_idle
+from statemachines.journal.store import (
+    AGENDA_SCHEMA,
+    SCHEMA,
+    SELECT_INSTANCE,
+    Connection,
+    Mode,
+    Rows,
+    Store,
+    Writes,
+    close_idle,
+)
 from statemachines.kernel import codec
 from statemachines.kernel.errors import InvalidInput, Unavailable, missing_extra
 
@@ -27,8 +37,10 @@ CONNECTIONS = 16
 IDLE_CONNECTIONS = 2
 """Kept for later, and two more for each that is in use."""
 
+_DIALECT = {"seq": "BIGINT", "name": 'TEXT COLLATE "C"', "bytes": "BYTEA", "clustered": "WITH (fillfactor = 80)"}
 _SCHEMA = f"""
-{SCHEMA.format(seq="BIGINT", name='TEXT COLLATE "C"', bytes="BYTEA", clustered="WITH (fillfactor = 80)")};
+{SCHEMA.format(**_DIALECT)};
+{AGENDA_SCHEMA.format(**_DIALECT)};
 CREATE SEQUENCE journal_seq OWNED BY journal_events.seq;
 CREATE UNLOGGED TABLE journal_claims (name TEXT COLLATE "C" PRIMARY KEY);
 CREATE TABLE journal_format AS SELECT {FORMAT} AS format
@@ -38,6 +50,10 @@ _BEGIN = {
     "read": b"BEGIN ISOLATION LEVEL REPEATABLE READ",
     "write": b"BEGIN ISOLATION LEVEL READ COMMITTED",
 }
+_LOCK_INSTANCE = f"{SELECT_INSTANCE[True]} FOR UPDATE"
+_CHANNEL = "statemachines"
+_NOTIFY = f"SELECT pg_notify('{_CHANNEL}', '')"
+_SHARED_ROWS = 8
 _RELEASE = "DELETE FROM journal_claims WHERE name IN (SELECT unnest(string_to_array(?, ' ')))"
 _SETTINGS = """
 SELECT set_config(name, value, ?) FROM (VALUES
@@ -62,6 +78,8 @@ _URL = re.compile(r"postgres(ql)?://([^@/?]*@)?[^@]*")
 
 
 class PostgresConnection(Connection):
+    unless_locked = "FOR UPDATE OF i SKIP LOCKED"
+
     def __init__(self, options: dict[str, Any], store: Store) -> None:
         self._store = store
         self._locking = False
@@ -91,8 +109,27 @@ class PostgresConnection(Connection):
             raise faults.too_new(self._store.where, found)
         self.format = found
 
-    def write_format(self) -> None:
-        self.run("UPDATE journal_format SET format = ? WHERE format < ?", FORMAT, FORMAT)
+    def migrate(self) -> None:
+        self.begin("write")
+        self.run("LOCK TABLE journal_format IN EXCLUSIVE MODE")
+        self.check_format()
+        if self.format < FORMAT:
+            self.run(AGENDA_SCHEMA.format(**_DIALECT))
+        self.commit([("UPDATE journal_format SET format = ?", [(FORMAT,)])])
+        self.format = FORMAT
+
+    def announce(self) -> Writes:
+        return [(_NOTIFY, [()])]
+
+    def listen(self, wake: Callable[[], object], until: Callable[[], bool]) -> None:
+        if self._pooled:  # the next client of this session would get them
+            return
+        self.run(f"LISTEN {_CHANNEL}")
+        wake()  # for what was committed before that
+        with self._explained():
+            while not until():
+                for _ in self._db.notifies(timeout=1, stop_after=1):
+                    wake()
 
     def begin(self, mode: Mode) -> None:
         self._locking, self._claims = mode == "write", []
@@ -103,13 +140,19 @@ class PostgresConnection(Connection):
     def commit(self, writes: Writes = ()) -> None:
         if self._claims:
             writes = [*writes, (_RELEASE, [(" ".join(self._claims),)])]
+        shared: list[tuple[str, tuple[Any, ...]]] = []  # these take one round trip
         for sql, rows in writes:
-            if len(rows) > 1:
+            if len(rows) > _SHARED_ROWS:
                 with self._explained():
                     self._cursor.executemany(sql.replace("?", "%s"), rows)
-        if single := [(sql, rows[0]) for sql, rows in writes if len(rows) == 1]:  # these share one round trip
-            steps = ", ".join(f"step{number} AS ({sql})" for number, (sql, _) in enumerate(single))
-            self.run(f"WITH {steps} SELECT", *(value for _, row in single for value in row))
+            elif sql != _NOTIFY:
+                shared += ((sql, row) for row in rows)
+        last = _NOTIFY if any(sql == _NOTIFY for sql, _ in writes) else "SELECT"
+        if shared:
+            steps = ", ".join(f"step{number} AS ({sql})" for number, (sql, _) in enumerate(shared))
+            self.run(f"WITH {steps} {last}", *(value for _, row in shared for value in row))
+        elif last == _NOTIFY:
+            self.run(last)
         with self._explained():
             self._db.commit()
 
@@ -170,9 +213,9 @@ class PostgresConnection(Connection):
     def instance(self, machine: str, id: str) -> InstanceRow | None:
         if not self._locking:
             return super().instance(machine, id)
-        if not (found := self.run(f"{SELECT_INSTANCE} FOR UPDATE", machine, id)):
+        if not (found := self.run(_LOCK_INSTANCE, machine, id)):
             self._claim(machine, id)
-            found = self.run(f"{SELECT_INSTANCE} FOR UPDATE", machine, id)
+            found = self.run(_LOCK_INSTANCE, machine, id)
         return InstanceRow._make(found[0]) if found else None
 
     def keyed(self, key: str) -> EventRow | None:
@@ -222,6 +265,7 @@ class PostgresConnection(Connection):
 
 class PostgresStore(Store):
     one_writer = False
+    poll_seconds = 0.5
 
     def __init__(self, url: str, timeout: float) -> None:
         given = _parse(url)
@@ -252,7 +296,11 @@ class PostgresStore(Store):
         finally:
             self._room[mode].release()
 
-    def connect(self) -> Connection:
+    def listen(self, wake: Callable[[], object], until: Callable[[], bool]) -> None:
+        with closing(self.connect()) as connection:
+            connection.listen(wake, until)
+
+    def connect(self) -> PostgresConnection:
         return PostgresConnection(self._options, self)
 
     def create(self, fill: Callable[[Connection], object] | None = None) -> bool:

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple, Self
 
 from attrs import frozen
 
@@ -10,7 +10,7 @@ from statemachines.journal import faults
 from statemachines.kernel import codec
 from statemachines.kernel.storing.stamps import EPOCH
 
-FORMAT = 2
+FORMAT = 3
 
 
 class EventRow(NamedTuple):
@@ -46,6 +46,8 @@ class InstanceRow(NamedTuple):
     seq: int
     hash: bytes
     data: str
+    plan: int = 0
+    """Of the schedule by which its rows of the agenda were made, or 0 if it has none."""
 
     @property
     def instance(self) -> tuple[str, str]:
@@ -60,7 +62,71 @@ class RegisterRow(NamedTuple):
     id: str
 
 
-TABLES: dict[str, Any] = {"journal_events": EventRow, "journal_instances": InstanceRow, "journal_register": RegisterRow}
+class Kind:
+    """Of a row of the agenda."""
+
+    STAY: Final = "stay"
+    """The instance has been in this state since `at`. The body is how many jobs the state has."""
+    TIMER: Final = "timer"
+    """The body is when it fires."""
+    EFFECT: Final = "effect"
+    """The body is what its handler is given."""
+    CHILDREN: Final = "children"
+    """The body has their ids by name, and `attempts` counts those that have ended."""
+    REPORT: Final = "report"
+    """A child's duty to tell its parent that it has ended. It belongs to no state."""
+
+
+class Status:
+    WAITING: Final = "waiting"
+    RUNNING: Final = "running"
+    STUCK: Final = "stuck"
+    DONE: Final = "done"
+    """It is kept until its state is left, so that no later definition starts it again."""
+
+
+class AgendaRow(NamedTuple):
+    machine: str
+    id: str
+    state: str
+    slot: int
+    """The job's place among those of its state, from 1. A stay has 0."""
+    kind: str
+    name: str
+    key: str
+    """No other entry into any state has the same."""
+    at: int
+    """When the state was entered."""
+    body: str
+    seal: bytes
+    """A digest of all the above, which never change while the rest do."""
+    status: str = Status.WAITING
+    due: int | None = None
+    attempts: int = 0
+    lapses: int = 0
+    """How often a lease on it has run out since an attempt last came to an end."""
+    error: str | None = None
+
+    @property
+    def is_queued(self) -> bool:
+        return self.due is not None and self.status != Status.RUNNING
+
+    def sealed(self) -> Self:
+        return self._make((*self[:9], sha256(codec.dumps(self[:9])).digest()[:8], *self[10:]))
+
+    def afresh(self, now: int) -> Self:
+        """As it was before anything went wrong."""
+        due = int(self.body) if self.kind == Kind.TIMER else now
+        attempts = self.attempts if self.kind == Kind.CHILDREN else 0
+        return self._replace(status=Status.WAITING, due=due, attempts=attempts, lapses=0, error=None)
+
+
+TABLES: dict[str, Any] = {
+    "journal_events": EventRow,
+    "journal_instances": InstanceRow,
+    "journal_register": RegisterRow,
+    "journal_agenda": AgendaRow,
+}
 
 
 def digest_of(data: str) -> bytes:

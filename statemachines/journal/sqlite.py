@@ -8,8 +8,8 @@ from pathlib import Path
 from statemachines.journal import faults, forks
 from statemachines.journal.files import drafted
 from statemachines.journal.rows import FORMAT
-from statemachines.journal.sqlite_connection import APPLICATION_ID, SqliteConnection, stat_of
-from statemachines.journal.store import SCHEMA, Connection, Store
+from statemachines.journal.sqlite_connection import APPLICATION_ID, DIALECT, SqliteConnection, stat_of
+from statemachines.journal.store import AGENDA_SCHEMA, SCHEMA, Connection, Store
 from statemachines.journal.turns import Turn
 
 _PAGE = 4096
@@ -17,6 +17,7 @@ _PAGE = 4096
 
 class SqliteStore(Store):
     one_writer = True
+    poll_seconds = 0.1
     synchronous = "FULL"
 
     def __init__(self, path: str, timeout: float) -> None:
@@ -58,7 +59,7 @@ class SqliteStore(Store):
             marks = f"application_id = {APPLICATION_ID}", f"user_version = {FORMAT}"
             for setting in ("journal_mode = MEMORY", "synchronous = OFF", f"page_size = {_PAGE}", *marks):
                 connection.run(f"PRAGMA {setting}")
-            schema = SCHEMA.format(seq="INTEGER", name="TEXT", bytes="BLOB", clustered="WITHOUT ROWID")
+            schema = f"{SCHEMA};{AGENDA_SCHEMA}".format(**DIALECT)
             for statement in ("BEGIN", *schema.split(";")):
                 connection.run(statement)
             if fill:

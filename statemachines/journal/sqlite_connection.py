@@ -11,14 +11,18 @@ from weakref import WeakSet
 
 from statemachines.journal import faults, forks, ranges
 from statemachines.journal.rows import FORMAT, InstanceRow
-from statemachines.journal.store import INSERT, SELECT_INSTANCE, Connection, Mode, Rows, Writes
+from statemachines.journal.store import AGENDA_SCHEMA, INSERT, SELECT_INSTANCE, Connection, Mode, Rows, Writes
 from statemachines.journal.tether import Tether
 from statemachines.journal.turns import Turn
 from statemachines.kernel.errors import Unavailable
 
 APPLICATION_ID = int.from_bytes(b"smjl")
+DIALECT = {"seq": "INTEGER", "name": "TEXT", "bytes": "BLOB", "clustered": "WITHOUT ROWID"}
 _CHECK_SECONDS = 0.005
-_SELECT_INSTANCE_AND_HEAD = SELECT_INSTANCE.replace("*", "*, (SELECT max(seq) FROM journal_events)")
+_SELECT_INSTANCE_AND_HEAD = {
+    has_agenda: sql.replace(" FROM", ", (SELECT max(seq) FROM journal_events) FROM")
+    for has_agenda, sql in SELECT_INSTANCE.items()
+}
 _UNWRITABLE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")
 
 
@@ -31,7 +35,7 @@ class SqliteConnection(Connection):
         self._turn: Turn | None = None
         self._tether: Tether | None = None
         self._has_log = self._writing = self._in_transaction = self._closed = False
-        self._suspended = self._migrating = False
+        self._suspended = False
         self._broken: Unavailable | None = None
         self._streams: WeakSet[sqlite3.Cursor] = WeakSet()
         uri = f"{Path(path).as_uri()}?mode=rw"
@@ -87,8 +91,6 @@ class SqliteConnection(Connection):
                 if self._tether:
                     self._tether.if_files_changed(self._check_files)
                     self._tether.check_lengths()
-                if self._migrating:
-                    self._cursor.execute(f"PRAGMA user_version = {FORMAT}")
                 for sql, rows in writes:
                     if len(rows) == 1:  # which is quicker
                         self._cursor.execute(sql, rows[0])
@@ -110,7 +112,7 @@ class SqliteConnection(Connection):
             self._roll_back()
             if self._writing and self._turn:
                 self._turn.release()
-            self._writing = self._in_transaction = self._suspended = self._migrating = False
+            self._writing = self._in_transaction = self._suspended = False
 
     def close(self) -> None:
         with forks.thread.no_fork:
@@ -178,7 +180,7 @@ class SqliteConnection(Connection):
 
     def instance(self, machine: str, id: str) -> InstanceRow | None:
         """Reads the last seq on the way, which spares a send one statement."""
-        if not (found := self.run(_SELECT_INSTANCE_AND_HEAD, machine, id)):
+        if not (found := self.run(_SELECT_INSTANCE_AND_HEAD[self.has_agenda], machine, id)):
             return None
         *row, self._head = found[0]
         return InstanceRow._make(row)
@@ -192,8 +194,14 @@ class SqliteConnection(Connection):
         if self.format > FORMAT:
             raise faults.too_new(self._path, self.format)
 
-    def write_format(self) -> None:
-        self._migrating = True
+    def migrate(self) -> None:
+        self.begin("write")
+        self.check_format()
+        if self.format < FORMAT:
+            statements = *AGENDA_SCHEMA.format(**DIALECT).split(";"), f"PRAGMA user_version = {FORMAT}"
+            self.commit([(sql, [()]) for sql in statements])
+            self.format = FORMAT
+        self.reset()
 
     def _tie_to_log(self, tether: Tether) -> None:
         if self.run("PRAGMA journal_mode")[0][0] != "wal":  # as in a copy that VACUUM INTO made

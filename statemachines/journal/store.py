@@ -3,7 +3,7 @@
 import os
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager, suppress
 from typing import Any, ClassVar, Literal
 
@@ -14,7 +14,7 @@ from statemachines.kernel.errors import Unavailable
 Mode = Literal["query", "read", "write"]
 """Statements that each stand alone; a consistent view; or a transaction that locks what it reads."""
 
-# No index serves history or states: each would be one more page to sync in every commit.
+# No index serves history, or every instance's state: each would be one more page to sync in every commit.
 SCHEMA = """
 CREATE TABLE journal_events (
     seq {seq} PRIMARY KEY, previous BIGINT NOT NULL, machine {name} NOT NULL, id {name} NOT NULL,
@@ -26,11 +26,31 @@ CREATE TABLE journal_instances (
     hash {bytes} NOT NULL, data TEXT NOT NULL, PRIMARY KEY (machine, id)) {clustered};
 CREATE TABLE journal_register (seq {seq} PRIMARY KEY, machine {name} NOT NULL, id {name} NOT NULL)
 """
-SELECT_INSTANCE = "SELECT * FROM journal_instances WHERE machine = ? AND id = ?"
+# What format 3 adds. Only machines that use the agenda write to its indexes, and a send leaves `journal_plans` alone.
+AGENDA_SCHEMA = """
+ALTER TABLE journal_instances ADD COLUMN plan BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX journal_plans ON journal_instances (machine, plan, id);
+CREATE TABLE journal_agenda (
+    machine {name}, id {name}, state {name}, slot INTEGER, kind TEXT NOT NULL, name {name} NOT NULL, key TEXT NOT NULL,
+    at BIGINT NOT NULL, body TEXT NOT NULL, seal {bytes} NOT NULL, status TEXT NOT NULL, due BIGINT,
+    attempts INTEGER NOT NULL, lapses INTEGER NOT NULL, error TEXT, PRIMARY KEY (machine, id, state, slot)) {clustered};
+CREATE INDEX journal_due ON journal_agenda (machine, name, due) WHERE due IS NOT NULL;
+CREATE INDEX journal_stuck ON journal_agenda (machine, id) WHERE status = 'stuck';
+CREATE INDEX journal_states ON journal_agenda (machine, state, id, at) WHERE slot = 0;
+CREATE INDEX journal_ages ON journal_agenda (machine, state, at, id) WHERE slot = 0
+"""
+_COLUMNS = ", ".join(InstanceRow._fields)
+INSTANCES = {
+    True: f"SELECT {_COLUMNS} FROM journal_instances",
+    False: f"SELECT {_COLUMNS.replace('plan', '0')} FROM journal_instances",
+}
+"""By whether the journal has an agenda."""
+SELECT_INSTANCE = {has_agenda: f"{sql} WHERE machine = ? AND id = ?" for has_agenda, sql in INSTANCES.items()}
 INSERT = {table: f"INSERT INTO {table} VALUES ({', '.join('?' * len(row._fields))})" for table, row in TABLES.items()}
 _UPDATE = (
     "UPDATE journal_instances SET version = ?, state = ?, seq = ?, hash = ?, data = ? WHERE machine = ? AND id = ?"
 )
+_UPDATE_WITH_PLAN = _UPDATE.replace("data = ?", "data = ?, plan = ?")
 _CHAIN = """
 WITH RECURSIVE chain AS (
     SELECT e.*, 1 AS depth FROM journal_instances i JOIN journal_events e ON e.seq = i.seq
@@ -50,6 +70,12 @@ class Connection(ABC):
 
     format = FORMAT
     """The journal's, when this connection last looked."""
+    unless_locked: ClassVar[str] = ""
+    """Ends a query, to lock the rows that it finds of the table called `i`, and pass over those that others hold."""
+
+    @property
+    def has_agenda(self) -> bool:
+        return self.format >= 3
 
     @abstractmethod
     def prepare(self) -> None:
@@ -59,7 +85,8 @@ class Connection(ABC):
     def check_format(self) -> None: ...
 
     @abstractmethod
-    def write_format(self) -> None: ...
+    def migrate(self) -> None:
+        """Bring the journal to today's format, in a transaction of its own. The old rows are valid as they are."""
 
     @abstractmethod
     def begin(self, mode: Mode) -> None: ...
@@ -92,11 +119,9 @@ class Connection(ABC):
     def check_structure(self) -> None:  # noqa: B027
         """Raise if the database's own pages or indexes are damaged, where the store can tell."""
 
-    def migrate(self) -> None:
-        """As part of a transaction that writes. Format 1's rows are valid in format 2, so only the number changes."""
-        if self.format < FORMAT:
-            self.check_format()
-            self.write_format()
+    def announce(self) -> Writes:
+        """What tells other processes' workers, at the commit, that there is work. Without it they only poll."""
+        return []
 
     def is_empty(self) -> bool:
         """Whether the journal holds nothing, which stays so until this transaction ends."""
@@ -107,7 +132,7 @@ class Connection(ABC):
         return self.run("SELECT max(seq) FROM journal_events")[0][0] or 0
 
     def instance(self, machine: str, id: str) -> InstanceRow | None:
-        found = self.run(SELECT_INSTANCE, machine, id)
+        found = self.run(SELECT_INSTANCE[self.has_agenda], machine, id)
         return InstanceRow._make(found[0]) if found else None
 
     def keyed(self, key: str) -> EventRow | None:
@@ -118,12 +143,8 @@ class Connection(ABC):
         found = self.run("SELECT result FROM journal_events WHERE seq = ?", seq)
         return found[0][0] if found else None
 
-    def instances(self, columns: str, machine: str, version: int = 0, state: str | None = None) -> Rows:
-        """A machine's instances by id: all, or those that are in `state` or may be once upgraded to `version`."""
-        sql = f"SELECT {columns} FROM journal_instances WHERE machine = ?"
-        if state is None:
-            return self.run(f"{sql} ORDER BY id", machine)
-        return self.run(f"{sql} AND (state = ? OR version < ?) ORDER BY id", machine, state, version)
+    def tips(self, machine: str) -> Rows:
+        return self.run("SELECT id, state, seq FROM journal_instances WHERE machine = ? ORDER BY id", machine)
 
     def machines(self) -> list[str]:
         names = [""]  # hops from name to name, where DISTINCT would read every instance
@@ -149,16 +170,24 @@ class Connection(ABC):
         chains = self.run(sql, machine, count) if id is None else [(name, id) for name in names]
         return sorted(event for name, each in chains for event in self.history(name, each, count))[-count:]
 
-    def append(self, events: Sequence[EventRow], moved: Sequence[InstanceRow], created: Sequence[InstanceRow]) -> None:
-        """Commit new events, with the instances that they moved or created."""
-        self.migrate()
-        writes: list[tuple[str, Rows]] = [(INSERT["journal_events"], events)]
+    def append(
+        self,
+        events: Sequence[EventRow],
+        moved: Sequence[InstanceRow],
+        created: Sequence[InstanceRow],
+        replanned: Sequence[InstanceRow] = (),
+        also: Writes = (),
+    ) -> None:
+        """Commit new events, with the instances that they moved or created, and those whose plan has changed."""
+        writes: list[tuple[str, Rows]] = [(INSERT["journal_events"], events)] if events else []
         if moved:
-            writes.append((_UPDATE, [(r.version, r.state, r.seq, r.hash, r.data, r.machine, r.id) for r in moved]))
+            writes.append((_UPDATE, [(*row[2:7], *row[:2]) for row in moved]))
+        if replanned:
+            writes.append((_UPDATE_WITH_PLAN, [row[2:] + row[:2] for row in replanned]))
         if created:
             registered = [RegisterRow(event.seq, event.machine, event.id) for event in events if not event.previous]
             writes += (INSERT["journal_instances"], created), (INSERT["journal_register"], registered)
-        self.commit(writes)
+        self.commit([*writes, *also])
 
 
 class Store(ABC):
@@ -166,11 +195,15 @@ class Store(ABC):
 
     one_writer: ClassVar[bool]
     """Whether any open transaction makes every other wait."""
+    poll_seconds: ClassVar[float]
+    """How often an idle worker looks for work."""
 
     def __init__(self, where: str, timeout: float) -> None:
         self.where = where
         self.timeout = timeout
         self.closed = False
+        self.listeners: tuple[Callable[[], object], ...] = ()
+        """Each is called when a commit of this process has put work on the agenda."""
         self._idle: list[Connection] = []
         self._pid = os.getpid()
         weakref.finalize(self, close_idle, self._idle)
@@ -181,6 +214,9 @@ class Store(ABC):
     @abstractmethod
     def create(self, fill: Callable[[Connection], object] | None = None) -> bool:
         """Make the journal appear, with what `fill` writes, all at once. False if there is one already."""
+
+    def listen(self, wake: Callable[[], object], until: Callable[[], bool]) -> None:  # noqa: B027
+        """Call `wake` whenever another process may have put work on the agenda, if the store can tell."""
 
     @contextmanager
     def connection(self, mode: Mode) -> Iterator[Connection]:
@@ -208,6 +244,10 @@ class Store(ABC):
             try:
                 if fresh:
                     connection.prepare()
+                elif connection.format < FORMAT:
+                    connection.check_format()
+                if connection.format < FORMAT and mode == "write":
+                    connection.migrate()
                 connection.begin(mode)
             except BaseException as error:
                 connection.close()
@@ -227,6 +267,11 @@ class Store(ABC):
             self._idle.append(connection)
             if self.closed:
                 self.close()
+
+
+def marks(values: Sized) -> str:
+    """The placeholders for a list of values."""
+    return ", ".join("?" * len(values))
 
 
 def close_idle(idle: list[Connection], keep: int = 0) -> None:

@@ -1,25 +1,37 @@
 """A consistent view of a journal, and a transaction on it."""
 
 import builtins
-import time
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from heapq import merge
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from statemachines.journal import faults, results
+from statemachines.deferring import deferred
+from statemachines.journal import faults, listing, results
+from statemachines.journal.clocks import Ticks, moment_of
+from statemachines.journal.listing import Query
 from statemachines.journal.rows import Entry, EventRow, InstanceRow, digest_of, link
-from statemachines.journal.store import Connection
+from statemachines.journal.store import Connection, Writes
 from statemachines.journal.versions import next_data, revive, with_outline
-from statemachines.kernel.ledger import CREATED, already_exists, checked_name, key_conflict, known_state, not_found
+from statemachines.kernel.ledger import CREATED, already_exists, checked_name, key_conflict, not_found
 from statemachines.kernel.lifecycle import Instance, Lifecycle, Repeat
 from statemachines.kernel.storing import stamps, values
 from statemachines.kernel.table import state_name
 
+if TYPE_CHECKING:
+    from statemachines.journal import agenda, planning
+    from statemachines.journal.agenda import Agenda
+else:
+    globals().update(deferred(__package__, "agenda planning"))
+
 S = TypeVar("S", bound=Hashable)
 D = TypeVar("D")
 E = TypeVar("E")
+
+_new = tuple.__new__  # a named tuple's own constructor is Python code, and `send` is hot
 
 
 class View:
@@ -29,7 +41,7 @@ class View:
         self._open_connection: Connection | None = connection
 
     def find(self, machine: Lifecycle[S, D, E], id: str) -> Instance[S, D] | None:
-        row = self._row(machine.name, id)
+        row = self.row(machine.name, id)
         return row and revive(machine, id, row.version, row.state, row.data)
 
     def get(self, machine: Lifecycle[S, D, E], id: str) -> Instance[S, D]:
@@ -37,36 +49,53 @@ class View:
             raise not_found(machine.name, id)
         return found
 
-    def list(self, machine: Lifecycle[S, D, E], state: S | None = None) -> dict[str, Instance[S, D]]:
-        """Every instance, or those in `state`, in the order of their ids. Not those that a newer version wrote."""
-        name = known_state(machine, state)
-        rows = self._connection.instances("id, version, state, data", machine.name, machine.version, name)
-        found = {
-            id: revive(machine, id, version, stored_state, data)
-            for id, version, stored_state, data in rows
-            if not _is_newer(version, machine)
-        }
-        if unsaved := self._unsaved(machine.name):
-            found = dict(sorted({**found, **{id: self.get(machine, id) for id in unsaved}}.items()))
-        return {id: value for id, value in found.items() if name in (None, state_name(value.state))}
+    def list(
+        self,
+        machine: Lifecycle[S, D, E],
+        state: S | None = None,
+        *,
+        entered_before: datetime | None = None,
+        after: str | None = None,
+        limit: int | None = None,
+    ) -> dict[str, Instance[S, D]]:
+        """Every instance, or those in `state`, in the order of their ids. Not those that a newer version wrote.
 
-    def ids(self, machine: Lifecycle[S, D, E], state: S | None = None) -> builtins.list[str]:
+        `entered_before` keeps those that have been in their state since before then. For the next page of at most
+        `limit`, give the last id as `after`.
+        """
+        query = Query.of(machine, state, entered_before, after, limit)
+        if self._is_indexed(query):
+            rows = listing.stored(self._connection, machine.name, listing.by_index(self._connection, query))
+            return {row[0]: revive(machine, *row) for row in rows}
+        rows = self._scan(query, "id, version, state, data")
+        found = ((row[0], revive(machine, *row)) for row in rows if not _is_newer(row[1], machine))
+        return dict(islice((each for each in found if _is_in(query, each[1])), query.limit))
+
+    def ids(
+        self,
+        machine: Lifecycle[S, D, E],
+        state: S | None = None,
+        *,
+        entered_before: datetime | None = None,
+        after: str | None = None,
+        limit: int | None = None,
+    ) -> builtins.list[str]:
         """The ids alone, without the cost of reading the data. A newer version's go by their stored state's name."""
-        name = known_state(machine, state)
-        rows = self._connection.instances("id, version", machine.name, machine.version, name)
-        # The stored state's name settles it, unless the instance is yet to be upgraded or has just moved.
-        settled = {id: version == machine.version or _is_newer(version, machine) for id, version in rows}
-        settled |= dict.fromkeys(self._unsaved(machine.name), False)
-        return [
-            id
-            for id in sorted(settled)
-            if name is None or settled[id] or state_name(self.get(machine, id).state) == name
-        ]
+        query = Query.of(machine, state, entered_before, after, limit)
+        if self._is_indexed(query):
+            return listing.by_index(self._connection, query)
+
+        def counts(id: str, version: int, *unsaved: object) -> bool:
+            # The stored state's name settles it, unless the instance is yet to be upgraded or has just moved.
+            settled = not unsaved and (version == machine.version or _is_newer(version, machine))
+            return settled or query.state is None or _is_in(query, self.get(machine, id))
+
+        return [*islice((row[0] for row in self._scan(query, "id, version") if counts(*row)), query.limit)]
 
     def history(self, machine: Lifecycle[S, D, E] | str, id: str, last: int | None = None) -> builtins.list[Entry]:
         """An instance's committed events, oldest first: all, or the `last` few. A machine's name will do."""
         name = machine if isinstance(machine, str) else machine.name
-        if self._row(name, id) is None:
+        if self.row(name, id) is None:
             raise not_found(name, id)
         return [Entry.of(row) for row in self._connection.history(name, id, last)]
 
@@ -81,11 +110,15 @@ class View:
             raise RuntimeError("this transaction has ended")
         return self._open_connection
 
-    def _row(self, machine: str, id: str) -> InstanceRow | None:
+    def row(self, machine: str, id: str) -> InstanceRow | None:
+        """The instance as it is stored."""
         return self._connection.instance(machine, checked_name("id", id))
 
-    def _unsaved(self, machine: str) -> builtins.list[str]:
-        return []
+    def _is_indexed(self, query: Query) -> bool:
+        return listing.is_indexed(self._connection, query)
+
+    def _scan(self, query: Query, columns: str) -> Iterator[tuple[Any, ...]]:
+        return listing.by_scan(self._connection, query, columns)
 
 
 class _Change(NamedTuple):
@@ -94,48 +127,64 @@ class _Change(NamedTuple):
     event: str
     body: str
     key: str | None
+    at: int
 
 
 class Transaction(View):
     """A `Ledger` whose changes all commit, or none. They stay in memory until then, so a refusal undoes nothing."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, ticks: Ticks) -> None:
         super().__init__(connection)
+        self.ticks = ticks
+        self.queued_work = False
+        """Whether its commit gave a worker something to do."""
         self._rows: dict[tuple[str, str], InstanceRow | None] = {}
         self._changes: list[_Change] = []
         self._keys: dict[str, _Change] = {}
+        self._agenda: Agenda | None = None
 
     def create(self, machine: Lifecycle[S, D, E], id: str, data: D, key: str | None = None) -> Instance[S, D]:
-        state = machine.start(data).state
+        state, started = machine.start(data)
         if key is not None and (first := self._repeat(machine, key, id, None, data)):
             return first
-        text, data = values.encode(machine.data_type, data)
-        if self._row(machine.name, id) is not None:
+        text, started = values.encode(machine.data_type, started)
+        if self.row(machine.name, id) is not None:
             raise already_exists(machine.name, id)
         name = checked_name("machine", machine.name)
         row = InstanceRow(name, id, machine.version, state_name(state), 0, b"", with_outline(machine.data_type, text))
-        self._note(_Change(None, row, CREATED, text, key))
-        return Instance(state, data)
+        change, created = _Change(None, row, CREATED, text, key, self.ticks()), Instance(state, started)
+        if not machine.indexed:
+            self._note(change)
+            return created
+        with self.savepoint():
+            self._note(change)
+            planning.begin(self, machine, row, created, change.at)
+        return created
 
     def send(self, machine: Lifecycle[S, D, E], id: str, event: E, key: str | None = None) -> Instance[S, D]:
         kind = type(event)
         if key is not None and (first := self._repeat(machine, key, id, kind, event)):
             return first
-        row = self._row(machine.name, id)
-        event = stamps.stamped(event, _now)  # once the instance is ours, so that its stamps rise
+        row = self.row(machine.name, id)
+        at = self.ticks()  # once the instance is ours, so that its times rise
+        event = stamps.stamped(event, lambda _: moment_of(at))
         body, _ = values.encode(kind, event)
         if row is None:
             raise not_found(machine.name, id)
-        state, data = machine.step(revive(machine, id, row.version, row.state, row.data), event)
-        stored, data = next_data(machine.data_type, data, row.data)
-        moved = InstanceRow(machine.name, id, machine.version, state_name(state), row.seq, row.hash, stored)
-        self._note(_Change(row, moved, kind.__name__, body, key))
-        return Instance(state, data)
+        current = revive(machine, id, row.version, row.state, row.data)
+        if not (machine.indexed or row.plan or (self._agenda and self._agenda.of(row).plan)):
+            return self._move(machine, row, machine.step(current, event), kind.__name__, body, key, at)
+        step = planning.passage(machine, current, event)
+        with self.savepoint():
+            planning.settle(self, machine, row, current)
+            moved = self._move(machine, row, step.after, kind.__name__, body, key, at)
+            planning.follow(self, machine, row, step._replace(after=moved), at)
+        return moved
 
     @contextmanager
     def savepoint(self) -> Iterator["Transaction"]:
         """An exception undoes the changes made inside, and only those."""
-        kept = len(self._changes)
+        kept, logged = len(self._changes), len(self._agenda.log) if self._agenda else 0
         try:
             yield self
         except BaseException:
@@ -143,19 +192,81 @@ class Transaction(View):
                 change = self._changes.pop()
                 self._rows[change.after.instance] = change.before
                 self._keys.pop(change.key or "", None)
+            if self._agenda:
+                self._agenda.undo_to(logged)
             raise
+
+    @property
+    def agenda(self) -> "Agenda":
+        self._agenda = self._agenda or agenda.Agenda(self._connection)
+        return self._agenda
+
+    def row(self, machine: str, id: str) -> InstanceRow | None:
+        if (machine, id) not in self._rows:
+            self._rows[machine, id] = self._connection.instance(machine, checked_name("id", id))
+        return self._rows[machine, id]
+
+    def hold(self, query: str, *parameters: object) -> builtins.list[InstanceRow]:
+        """For a worker: lock the instances, of a table called `i`, that a query finds and nobody else holds."""
+        found = self._connection.run(f"{query} {self._connection.unless_locked}", *parameters)
+        rows = {row.instance: row for row in map(InstanceRow._make, found)}
+        for name, row in rows.items():
+            self._rows.setdefault(name, row)
+        return [*rows.values()]
+
+    def events_of(self, machine: str, id: str) -> builtins.list[EventRow]:
+        return self._connection.history(machine, id, None)
 
     def write_out(self) -> None:
         """For the journal to call, once: number the changes, chain each to its instance's last, and commit."""
-        if not self._changes:
+        connection = self._connection
+        events, tips, new = self._chained() if self._changes else ([], {}, [])
+        if not (self._agenda and self._agenda.log):
+            if events:
+                created = [*map(tips.pop, new)]
+                connection.append(events, [*tips.values()], created)
             return
-        connection, at = self._connection, time.time_ns() // 1000
+        plans = self._agenda.new_plans()
+        created = [tips.pop(name)._replace(plan=plans.pop(name, 0)) for name in new]
+        rows = ((tips.pop(name, None) or self._rows[name], plan) for name, plan in plans.items())
+        replanned = [row._replace(plan=plan) for row, plan in rows if row]
+        writes, queued = self._agenda.writes()
+        also: Writes = [*writes, *connection.announce()] if queued else writes
+        connection.append(events, [*tips.values()], created, replanned, also)
+        self.queued_work = queued
+
+    def end(self) -> Connection:
+        self._rows.clear()  # so that any later use needs the connection, and fails
+        self._keys.clear()
+        self._agenda = None
+        return super().end()
+
+    def _move(
+        self,
+        machine: Lifecycle[S, D, E],
+        row: InstanceRow,
+        after: Instance[S, D],
+        event: str,
+        body: str,
+        key: str | None,
+        at: int,
+    ) -> Instance[S, D]:
+        state, data = after
+        text, data = next_data(machine.data_type, data, row.data)
+        moved = _new(InstanceRow, (*row[:2], machine.version, state_name(state), row.seq, row.hash, text, row.plan))
+        self._note(_new(_Change, (row, moved, event, body, key, at)))
+        return _new(Instance, (state, data))
+
+    def _chained(
+        self,
+    ) -> tuple[builtins.list[EventRow], dict[tuple[str, str], InstanceRow], builtins.list[tuple[str, str]]]:
+        """The changes as events, each instance's row after its last one, and which of those are new."""
         events, new = [], []
         kept: dict[int, str | None] = {}
-        tips: dict[tuple[str, str], InstanceRow] = {}  # each instance's row, as far as the changes have taken it
-        for seq, change in zip(connection.next_seqs(len(self._changes)), self._changes, strict=True):
-            before, after, event, body, key = change
-            machine, id, version, state, data = after.machine, after.id, after.version, after.state, after.data
+        tips: dict[tuple[str, str], InstanceRow] = {}
+        for seq, change in zip(self._connection.next_seqs(len(self._changes)), self._changes, strict=True):
+            before, after, event, body, key, at = change
+            machine, id, version, state, _, _, data, plan = after
             last, digest = tips.get((machine, id), after), digest_of(data)
             try:
                 if before and before.version != version:
@@ -170,29 +281,41 @@ class Transaction(View):
             except (TypeError, ValueError):  # SQLite lets a column hold a value of any type
                 raise faults.damaged("the journal", f"{machine} {id} cannot be read") from None
             kept[seq] = result
-            events.append(EventRow(*fields, digest, hash))
-            tips[machine, id] = InstanceRow(machine, id, version, state, seq, hash, data)
+            events.append(_new(EventRow, (*fields, digest, hash)))
+            tips[machine, id] = _new(InstanceRow, (machine, id, version, state, seq, hash, data, plan))
             if before is None:
                 new.append((machine, id))
-        created = [*map(tips.pop, new)]
-        connection.append(events, [*tips.values()], created)
+        return events, tips, new
 
-    def _row(self, machine: str, id: str) -> InstanceRow | None:
-        if (machine, id) not in self._rows:
-            self._rows[machine, id] = self._connection.instance(machine, checked_name("id", id))
-        return self._rows[machine, id]
+    def _is_indexed(self, query: Query) -> bool:
+        return not self._unsaved(query) and super()._is_indexed(query)
 
-    def end(self) -> Connection:
-        self._rows.clear()  # so that any later use needs the connection, and fails
-        self._keys.clear()
-        return super().end()
+    def _scan(self, query: Query, columns: str) -> Iterator[tuple[Any, ...]]:
+        """An instance that has just moved has its id, version, state and data, whatever the `columns`."""
+        if not (unsaved := self._unsaved(query)):
+            return super()._scan(query, columns)
+        saved = (row for row in super()._scan(query, columns) if row[0] not in unsaved)
+        moved = (changes[-1].after for id, changes in sorted(unsaved.items()) if self._is_old_enough(query, changes))
+        return merge(saved, [(row.id, row.version, row.state, row.data) for row in moved], key=lambda row: row[0])
 
-    def _unsaved(self, machine: str) -> builtins.list[str]:
-        return [change.after.id for change in self._changes if change.after.machine == machine]
+    def _is_old_enough(self, query: Query, changes: builtins.list[_Change]) -> bool:
+        if query.before is None:
+            return True
+        entries = [each for each in changes if not each.before or each.before.state != each.after.state]
+        if entries:
+            return entries[-1].at < query.before
+        return bool(listing.old_enough(self._connection, query, [(changes[0].after.id,)]))
+
+    def _unsaved(self, query: Query) -> dict[str, builtins.list[_Change]]:
+        found: dict[str, builtins.list[_Change]] = {}
+        for change in self._changes:
+            if change.after.machine == query.machine.name and change.after.id > query.after:
+                found.setdefault(change.after.id, []).append(change)
+        return found
 
     def _note(self, change: _Change) -> None:
         self._changes.append(change)
-        self._rows[change.after.instance] = change.after
+        self._rows[change.after[:2]] = change.after
         if change.key is not None:
             self._keys[change.key] = change
 
@@ -225,8 +348,8 @@ class Transaction(View):
         raise faults.damaged("the journal", f"the result of event {event.seq} cannot be read")
 
 
-def _now(_: str) -> datetime:
-    return datetime.now(UTC)
+def _is_in(query: Query, instance: Instance[Any, Any]) -> bool:
+    return query.state in (None, state_name(instance.state))
 
 
 def _is_newer(version: object, machine: Lifecycle[Any, Any, Any]) -> bool:

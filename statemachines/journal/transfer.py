@@ -18,13 +18,18 @@ from attrs import frozen
 
 from statemachines.journal import faults, forks
 from statemachines.journal.rows import FORMAT, TABLES
-from statemachines.journal.store import Connection, Store
+from statemachines.journal.store import INSTANCES, Connection, Store
 from statemachines.kernel import codec
 from statemachines.kernel.errors import Blank, Command, InvalidInput, Reason, Refused
 
 _HEADING = b'{"export":"statemachines journal"'
-_BINARY = ("digest", "hash")
-_ORDER = {"journal_events": "seq", "journal_instances": "machine, id", "journal_register": "seq"}
+_BINARY = ("digest", "hash", "seal")
+_ORDER = {
+    "journal_events": "seq",
+    "journal_instances": "machine, id",
+    "journal_register": "seq",
+    "journal_agenda": "machine, id, state, slot",
+}
 
 
 @frozen
@@ -45,8 +50,12 @@ def export(store: Store, file: IO[bytes]) -> Transfer:
     check = 0
     file.write(_HEADING + b',"format":%d}\n' % FORMAT)
     with store.connection("read") as connection:
+        connection.check_format()  # as this view has it
         for table, row_type in TABLES.items():
-            for values in connection.stream(f"SELECT * FROM {table} ORDER BY {_ORDER[table]}"):
+            if table == "journal_agenda" and not connection.has_agenda:
+                continue
+            select = INSTANCES[connection.has_agenda] if table == "journal_instances" else f"SELECT * FROM {table}"
+            for values in connection.stream(f"{select} ORDER BY {_ORDER[table]}"):
                 fields = zip(row_type._fields, values, strict=True)
                 row = codec.dumps({name: value.hex() if type(value) is bytes else value for name, value in fields})
                 check = zlib.crc32(row, check)
@@ -70,7 +79,6 @@ def restore(store: Store, file: IO[bytes], source: str) -> Transfer:
 
     if not store.create(fill):
         with store.connection("write") as connection, forks.thread.no_fork:
-            connection.migrate()
             fill(connection)
             connection.commit()
     return Transfer.of(counts)

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from statemachines.kernel.errors import DefinitionError, Reason, Refused
-from statemachines.kernel.table import ANY, SAME, Edge, Transition, objections, reasons_in, state_name
+from statemachines.kernel.table import ANY, SAME, Duty, Edge, Elapsed, Transition, objections, reasons_in, state_name
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -61,16 +61,19 @@ class Lifecycle(Generic[S, D, E]):
         *,
         initial: S,
         final: Iterable[S] = (),
-        transitions: Iterable[Transition[S, D]],
+        transitions: Iterable[Transition[S, D] | Duty],
         states: Iterable[S] | None = None,
         version: int = 1,
         upgrades: Mapping[int, Upgrade] | None = None,
+        indexed: bool = False,
     ) -> None:
         self.name = name
         self.data_type = data_type
         self.initial = initial
         self.final = tuple(final)
-        self.transitions = tuple(transitions)
+        rows = tuple(transitions)
+        self.transitions = tuple(row for row in rows if not isinstance(row, Duty))
+        self.duties = tuple(row for row in rows if isinstance(row, Duty))
         self.version = version
         self.upgrades = dict(upgrades or {})
         if strangers := [row for row in self.transitions if not isinstance(row, Transition)]:
@@ -80,6 +83,10 @@ class Lifecycle(Generic[S, D, E]):
             raise DefinitionError.of(*problems)
         self.state_by_name = {state_name(state): state for state in self.states}
         self.event_by_name = {row.event.__name__: row.event for row in self.transitions}
+        timed = any(issubclass(event, Elapsed) for event in self.event_by_name.values())
+        self.indexed = indexed or timed or bool(self.duties)
+        if problems := [f"{name}: {problem}" for duty in self.duties for problem in self._duty_problems(duty)]:
+            raise DefinitionError.of(*problems)
 
     def start(self, data: D) -> Instance[S, D]:
         """A new value in the initial state."""
@@ -196,6 +203,15 @@ class Lifecycle(Generic[S, D, E]):
         for function in row.guards if row.apply is None else (*row.guards, row.apply):
             if not callable(function):
                 yield f"has {function!r} where a function of (data, event) belongs"
+
+    def _duty_problems(self, duty: Duty) -> Iterator[str]:
+        if duty.state not in self.states:
+            yield f"{duty} is not for one of its states"
+        elif duty.state in self.final:
+            yield f"{duty} is for a final state, which takes no result"
+        else:
+            missing = (event.__name__ for event in duty.outcomes if event not in self.accepts(duty.state))
+            yield from (f"{duty} needs a row on({event}, {state_name(duty.state)}, ...)" for event in missing)
 
     def __repr__(self) -> str:
         return f"<Lifecycle {self.name}: {len(self.states)} states, {len(self.transitions)} transitions>"

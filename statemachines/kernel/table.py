@@ -1,9 +1,10 @@
 """The rows of a machine's table."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from datetime import timedelta
 from enum import Enum
 from types import GeneratorType
-from typing import Any, Final, Generic, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, ClassVar, Final, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 from statemachines.kernel.errors import Reason
 
@@ -43,6 +44,36 @@ class Edge(NamedTuple, Generic[S, D]):
     internal: bool
     row: int = 0
     """Its position in the table."""
+
+
+class Elapsed:
+    """The event of an `after` row. Each timer has a subclass."""
+
+    delay: ClassVar[timedelta]
+    label: ClassVar[str]
+
+    def __repr__(self) -> str:
+        return type(self).__name__
+
+
+class Outcome:
+    """An event that tells a state how its duty ended."""
+
+    __slots__ = ()
+    state: str
+    """The name of that state."""
+
+
+class Duty:
+    """A row that moves nothing. It says what a state sets going when it is entered: see `during` and `spawn`."""
+
+    __slots__ = ()
+    state: Any
+
+    @property
+    def outcomes(self) -> tuple[type[Outcome], ...]:
+        """The events for which its state needs a row."""
+        raise NotImplementedError
 
 
 def on(

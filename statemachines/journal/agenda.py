@@ -1,0 +1,104 @@
+"""The agenda is what instances are waiting for. It has rows for each state that an indexed instance is in.
+
+An instance's rows are read and written only while that instance is locked, so they always agree with its state.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+from statemachines.journal.rows import AgendaRow, InstanceRow
+from statemachines.journal.store import INSERT, Connection, Rows, marks
+
+Name: TypeAlias = tuple[str, str]
+"""A machine's name and an id."""
+
+_WHERE = "WHERE machine = ? AND id = ? AND state = ? AND slot = ?"
+_DELETE = f"DELETE FROM journal_agenda {_WHERE}"
+_FIXED, _PLACE = AgendaRow._fields.index("status"), AgendaRow._fields.index("kind")
+_PROGRESS, _REPLACE = (
+    f"UPDATE journal_agenda SET {', '.join(f'{field} = ?' for field in AgendaRow._fields[first:])} {_WHERE}"
+    for first in (_FIXED, _PLACE)
+)
+
+
+class Docket(NamedTuple):
+    """One instance's part of the agenda."""
+
+    plan: int
+    """Of the schedule by which its rows were made, or 0 if it has none."""
+    rows: tuple[AgendaRow, ...] = ()
+
+
+class Agenda:
+    """The dockets that one transaction has read, and its changes to them."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._stored: dict[Name, Docket] = {}
+        self.dockets: dict[Name, Docket] = {}
+        self.log: list[tuple[Name, Docket]] = []
+        """Before each change, what it replaced."""
+
+    def read(self, machine: str, instances: Iterable[InstanceRow]) -> None:
+        """Fetch the dockets that are not at hand yet, in one query."""
+        plans = {row.id: row.plan for row in instances if (machine, row.id) not in self.dockets}
+        found: dict[str, list[AgendaRow]] = {id: [] for id in plans}
+        if ids := [id for id, plan in plans.items() if plan]:
+            for row in rows_of(self._connection, machine, ids):
+                found[row.id].append(row)
+        for id, rows in found.items():
+            self.dockets[machine, id] = self._stored[machine, id] = Docket(plans[id], tuple(rows))
+
+    def of(self, instance: InstanceRow) -> Docket:
+        if instance.instance not in self.dockets:
+            self.read(instance.machine, [instance])
+        return self.dockets[instance.instance]
+
+    def put(self, name: Name, docket: Docket) -> None:
+        self.log.append((name, self.dockets[name]))
+        self.dockets[name] = docket
+
+    def find(self, name: Name, key: str) -> AgendaRow | None:
+        return next((row for row in self.dockets[name].rows if row.key == key), None)
+
+    def update(self, row: AgendaRow) -> None:
+        """In place of the row with the same key, unless that has gone with its state."""
+        plan, rows = self.dockets[name := (row.machine, row.id)]
+        self.put(name, Docket(plan, tuple(row if each.key == row.key else each for each in rows)))
+
+    def undo_to(self, length: int) -> None:
+        while len(self.log) > length:
+            name, self.dockets[name] = self.log.pop()
+
+    def new_plans(self) -> dict[Name, int]:
+        return {name: docket.plan for name, docket in self.dockets.items() if docket.plan != self._stored[name].plan}
+
+    def writes(self) -> tuple[list[tuple[str, Rows]], bool]:
+        """The statements that store the changes, and whether those give any worker something new to wait for."""
+        by_statement: dict[str, list[tuple[object, ...]]] = {}
+        wakes = False
+        for old, new in self._differences():
+            if new is None:
+                assert old is not None
+                sql, values = _DELETE, old[:_PLACE]
+            elif old is None:
+                sql, values = INSERT["journal_agenda"], new
+            else:
+                sql, first = (_PROGRESS, _FIXED) if old.seal == new.seal else (_REPLACE, _PLACE)
+                values = new[first:] + new[:_PLACE]
+            by_statement.setdefault(sql, []).append(values)
+            wakes = wakes or (new is not None and new.is_queued)
+        return [*by_statement.items()], wakes
+
+    def _differences(self) -> Iterator[tuple[AgendaRow | None, AgendaRow | None]]:
+        for name in dict(self.log):
+            stored = {(row.state, row.slot): row for row in self._stored[name].rows}
+            for row in self.dockets[name].rows:
+                if (old := stored.pop((row.state, row.slot), None)) != row:
+                    yield old, row
+            yield from ((old, None) for old in stored.values())
+
+
+def rows_of(connection: Connection, machine: str, ids: Sequence[str]) -> list[AgendaRow]:
+    sql = f"SELECT * FROM journal_agenda WHERE machine = ? AND id IN ({marks(ids)}) ORDER BY id, state, slot"
+    return [*map(AgendaRow._make, connection.run(sql, machine, *ids))]

@@ -1,0 +1,187 @@
+"""Keeps an instance's agenda in step with its states, inside the transaction that moves it."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from hashlib import sha256
+from itertools import takewhile
+from typing import Any, Protocol
+
+from statemachines.journal.agenda import Agenda, Docket
+from statemachines.journal.clocks import MICROSECOND
+from statemachines.journal.rows import AgendaRow, EventRow, InstanceRow, Kind, Status
+from statemachines.kernel import codec
+from statemachines.kernel.children import Children
+from statemachines.kernel.effects import Effect
+from statemachines.kernel.errors import Refused
+from statemachines.kernel.ledger import Ledger
+from statemachines.kernel.lifecycle import Instance
+from statemachines.kernel.schedule import Job, Machine, Passage, Timer, active, schedule_of
+from statemachines.kernel.schedule import passage as passage
+from statemachines.kernel.storing import values
+
+
+class Host(Ledger, Protocol):
+    """The transaction."""
+
+    @property
+    def agenda(self) -> Agenda: ...
+
+    def row(self, machine: str, id: str) -> InstanceRow | None: ...
+
+    def events_of(self, machine: str, id: str) -> list[EventRow]: ...
+
+
+def job_of(machine: Machine, row: AgendaRow) -> Any:
+    """The row of the table that a row of a settled docket stands for."""
+    return schedule_of(machine).of(row.state)[row.slot - 1]
+
+
+def report_name(parent: str) -> str:
+    return f"report to {parent}"
+
+
+def begin(host: Host, machine: Machine, stored: InstanceRow, first: Instance[Any, Any], at: int) -> None:
+    """For a new instance."""
+    host.agenda.of(stored)
+    follow(host, machine, stored, Passage(first, (), active(machine, first.state)), at)
+
+
+def follow(host: Host, machine: Machine, stored: InstanceRow, step: Passage, at: int) -> None:
+    """Drop the rows of the states that `step` left, and add those of the states that it entered."""
+    if not step.left and not step.entered:
+        return
+    schedule, (state, data) = schedule_of(machine), step.after
+    rows, dropped = [], []
+    for row in host.agenda.of(stored).rows:
+        if row.kind == Kind.REPORT:
+            rows.append(row._replace(due=at) if state in machine.final else row)
+        elif row.state not in step.left or (row.kind == Kind.STAY and row.state in step.entered):
+            rows.append(row)  # a state that leads to itself starts its jobs afresh, but grows no younger
+        elif row.kind == Kind.CHILDREN:
+            dropped.append(row)
+    for row in dropped:
+        _cancel(host, job_of(machine, row), row)
+    staying = {row.state for row in rows}
+    for name in step.entered:
+        if name not in staying:
+            rows.append(_stay(stored, name, len(schedule.of(name)), at, _new_key()))
+        for slot, job in enumerate(schedule.of(name), 1):
+            rows.append(_start(host, job, _blank(stored, name, slot, _new_key(), at), data))
+    host.agenda.put(stored.instance, Docket(schedule.plan, tuple(rows)))
+
+
+def settle(host: Host, machine: Machine, stored: InstanceRow, current: Instance[Any, Any]) -> None:
+    """Bring a docket that another definition made, or none did, into line with this one. What is under way goes on."""
+    schedule, docket = schedule_of(machine), host.agenda.of(stored)
+    if docket.plan == schedule.plan:
+        return
+    states = active(machine, current.state)
+    stays = {row.state: row for row in docket.rows if row.kind == Kind.STAY}
+    gone, new = [name for name in stays if name not in states], [name for name in states if name not in stays]
+    former = dict(zip(new, gone, strict=True)) if len(new) == len(gone) else {}  # renamed by an upgrade
+    rows = [row for row in docket.rows if row.kind == Kind.REPORT]
+    for name in states:
+        was, jobs = former.get(name, name), schedule.of(name)
+        arrival = _arrival(host, machine, stored, was) if jobs or was not in stays else None
+        at = stays[was].at if was in stays or arrival is None else arrival.at
+        rows.append(_stay(stored, name, len(jobs), at, _new_key()))
+        spare = [row for row in docket.rows if row.state == was and row.slot]
+        entered = max((row.at for row in spare), default=at)
+        blank = _blank(stored, name, 0, arrival.hash.hex() if arrival else "", entered)
+        rows += _carried_over(host, jobs, spare, blank, current.data)
+    host.agenda.put(stored.instance, Docket(schedule.plan, tuple(rows)))
+
+
+def _carried_over(
+    host: Host, jobs: Sequence[Job], spare: list[AgendaRow], blank: AgendaRow, data: object
+) -> Iterator[AgendaRow]:
+    """Each job takes over the old row of its name, or else one of its kind that no other job wants."""
+
+    def take(fits: Callable[[AgendaRow], bool]) -> AgendaRow | None:
+        return next((spare.pop(n) for n, row in enumerate(spare) if fits(row)), None)
+
+    made = [job.make(data) if isinstance(job, Effect) else None for job in jobs]
+    names = [job.label if effect is None else type(effect).__name__ for job, effect in zip(jobs, made, strict=True)]
+    namesakes = [take(lambda row, name=name: row.name == name) for name in names]  # type: ignore[misc]
+    for slot, (job, effect, name, old) in enumerate(zip(jobs, made, names, namesakes, strict=True), 1):
+        # Definitions may take turns during a deploy, and an effect that one of them adds must keep its key.
+        key = sha256(codec.dumps([blank.key, blank.state, name, names[:slot].count(name)])).hexdigest()[:32]
+        place = blank._replace(slot=slot, key=key)
+        if old is None or (old.kind == Kind.EFFECT and not _reads_as(type(effect), old.body)):
+            new = _start(host, job, place, data)
+            if old := old or take(lambda row, new=new: _can_become(row, new)):  # type: ignore[misc]
+                due = new.due if old.kind == Kind.TIMER and old.status != Status.DONE else old.due
+                new = old._replace(name=new.name, body=new.body, due=due)
+            old = old or new
+        if old.status == Status.STUCK:
+            old = old.afresh(old.at)  # the new definition may be the remedy
+        yield old._replace(state=blank.state, slot=slot).sealed()
+
+
+def _can_become(old: AgendaRow, new: AgendaRow) -> bool:
+    """A timer whose delay has changed, or an unfinished effect whose class has."""
+    return old.kind == new.kind and (old.kind == Kind.TIMER or (old.kind == Kind.EFFECT and old.status != Status.DONE))
+
+
+def _reads_as(kind: type, body: str) -> bool:
+    with suppress(Exception):
+        values.decode(kind, codec.loads(body))
+        return True
+    return False
+
+
+def _arrival(host: Host, machine: Machine, stored: InstanceRow, state: str) -> EventRow | None:
+    """The event since which the instance has been in `state`. None if this transaction has created it."""
+    history = host.events_of(stored.machine, stored.id)[::-1]
+    return [None, *takewhile(lambda event: event.state == history[0].state, history)][-1]
+
+
+def _new_key() -> str:
+    return os.urandom(16).hex()
+
+
+def _blank(stored: InstanceRow, state: str, slot: int, key: str, at: int) -> AgendaRow:
+    return AgendaRow(stored.machine, stored.id, state, slot, "", "", key, at, "", b"")
+
+
+def _stay(stored: InstanceRow, state: str, jobs: int, at: int, key: str) -> AgendaRow:
+    return AgendaRow(stored.machine, stored.id, state, 0, Kind.STAY, "", key, at, str(jobs), b"", Status.DONE).sealed()
+
+
+def _start(host: Host, job: Job, row: AgendaRow, data: object) -> AgendaRow:
+    due: int | None
+    if isinstance(job, Timer):
+        due = row.at + job.delay // MICROSECOND
+        kind, name, body = Kind.TIMER, job.label, str(due)
+    elif isinstance(job, Effect):
+        effect, due = job.make(data), row.at
+        kind, name, body = Kind.EFFECT, type(effect).__name__, values.encode(type(effect), effect)[0]
+    else:
+        ids = {name: _spawn(host, job, row, name, first) for name, first in job.data_for(data).items()}
+        kind, name, body, due = Kind.CHILDREN, job.label, codec.dumps(ids).decode(), None if ids else row.at
+    return AgendaRow(*row[:4], kind, name, row.key, row.at, body, b"", Status.WAITING, due).sealed()
+
+
+def _spawn(host: Host, job: Children, parent: AgendaRow, name: str, data: object) -> str:
+    """A child's report falls due when it ends, so whoever moves it needs no definition of its parent."""
+    child = host.create(job.machine, id := job.free_id(host, parent.id, name), data)
+    stored = host.row(job.machine.name, id)
+    assert stored is not None
+    if not job.machine.indexed:
+        begin(host, job.machine, stored, child, parent.at)
+    report = _blank(stored, "", 0, _new_key(), parent.at)._replace(
+        kind=Kind.REPORT,
+        name=report_name(parent.machine),
+        body=codec.dumps([parent.machine, parent.id, parent.key, name]).decode(),
+        due=parent.at if child.state in job.machine.final else None,
+    )
+    plan, rows = host.agenda.of(stored)
+    host.agenda.put(stored.instance, Docket(plan, (*rows, report.sealed())))
+    return id
+
+
+def _cancel(host: Host, job: Children, row: AgendaRow) -> None:
+    for id in codec.loads(row.body).values() if job.cancel is not None else ():
+        with suppress(Refused):  # it has ended, or is past stopping
+            host.send(job.machine, id, job.cancel)

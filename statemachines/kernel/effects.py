@@ -1,0 +1,129 @@
+"""An effect is something that a state wants done outside the machine. The table says what, and a handler does it."""
+
+import re
+from collections.abc import Callable, Hashable, Iterator
+from datetime import timedelta
+from inspect import signature
+from typing import Any, TypeVar, get_type_hints
+
+from attrs import frozen
+
+from statemachines.kernel.errors import DefinitionError
+from statemachines.kernel.storing.kinds import bare, class_of, members_of
+from statemachines.kernel.table import Duty, Outcome, state_name
+from statemachines.kernel.timers import is_span
+
+S = TypeVar("S", bound=Hashable)
+D = TypeVar("D")
+
+_MAX_ERROR_CHARACTERS = 1000
+
+
+@frozen
+class GaveUp(Outcome):
+    """The event that a machine gets when the last attempt at an effect has failed."""
+
+    effect: str = ""
+    """The name of its class."""
+    attempts: int = 0
+    error: str = ""
+    """Of the last attempt."""
+    state: str = ""
+
+
+@frozen
+class Retry:
+    """How often a handler is called. The pauses start at `first`, and grow by `factor` up to `longest`."""
+
+    attempts: int = 5
+    first: timedelta = timedelta(seconds=1)
+    factor: float = 2
+    longest: timedelta | None = None
+    """By default an hour, or `first` if that is longer."""
+    unless: tuple[type[BaseException], ...] = ()
+    """Errors that no further attempt can mend."""
+
+    def __attrs_post_init__(self) -> None:
+        if problems := [f"Retry: {problem}" for problem in self._problems()]:
+            raise DefinitionError.of(*problems)
+
+    @property
+    def ceiling(self) -> timedelta:
+        return max(self.first, timedelta(hours=1)) if self.longest is None else self.longest
+
+    def pause(self, failures: int, error: BaseException) -> timedelta | None:
+        """Before the next attempt, or None if there is to be none."""
+        if failures >= self.attempts or isinstance(error, self.unless):
+            return None
+        try:
+            return min(self.ceiling, self.first * float(self.factor) ** (failures - 1))
+        except OverflowError:
+            return self.ceiling if self.first else self.first
+
+    def _problems(self) -> Iterator[str]:
+        if not isinstance(self.attempts, int) or not 1 <= self.attempts < 2**31:
+            yield f"attempts must be a whole number from 1 to {2**31 - 1:,}, not {self.attempts!r}"
+        if not is_span(self.first):
+            yield f"first must be a timedelta from zero to 100 years, not {self.first!r}"
+        elif not is_span(self.ceiling) or self.ceiling < self.first:
+            yield f"longest must be a timedelta from first to 100 years, not {self.longest!r}"
+        if not isinstance(self.factor, int | float) or not self.factor >= 1:
+            yield f"factor must be at least 1, not {self.factor!r}"
+        if not isinstance(self.unless, tuple) or not all(map(_is_error_class, self.unless)):
+            yield f"unless must be a tuple of exception classes, not {self.unless!r}"
+
+
+@frozen
+class Effect(Duty):
+    """One `during` row."""
+
+    state: Any
+    make: Callable[[Any], object]
+    retry: Retry
+
+    @property
+    def outcomes(self) -> tuple[type[Outcome], ...]:
+        return (GaveUp,)
+
+    @property
+    def label(self) -> str:
+        return " or ".join(self.declared()) or getattr(self.make, "__name__", "an effect").strip("<>")
+
+    def declared(self) -> list[str]:
+        """The names of the classes that `make` is annotated to give. There are none if it does not say."""
+        if isinstance(self.make, type):
+            return [self.make.__name__]
+        try:
+            kind = signature(self.make).return_annotation
+            kind = get_type_hints(self.make)["return"] if isinstance(kind, str) else kind
+        except NameError:  # a quoted class that is local to a function
+            return re.findall(r"(\w+) *(?:\||$)", kind.strip("'\""))
+        except (TypeError, ValueError):
+            return []
+        kinds = [class_of(each) for each in members_of(bare(kind)) or [bare(kind)]]
+        return [] if Any in kinds or kind is signature(self.make).empty else [each.__name__ for each in kinds]
+
+    def __str__(self) -> str:
+        return f"during({state_name(self.state)})"
+
+
+def during(state: S, make: Callable[[D], object], *, retry: Retry = Retry()) -> Effect:  # noqa: B008
+    """Declare that each entry into `state` has the effect done that `make` describes, given the data at that moment."""
+    if not callable(make):
+        raise DefinitionError.of(f"during: has {make!r} where a function of the data belongs")
+    if not isinstance(retry, Retry):
+        raise DefinitionError.of(f"during: has {retry!r} where a Retry belongs")
+    return Effect(state, make, retry)
+
+
+def described(error: BaseException) -> str:
+    """Short enough to store, and with nothing that a store would refuse."""
+    try:
+        text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    except Exception:
+        text = type(error).__name__
+    return text[:_MAX_ERROR_CHARACTERS].encode(errors="replace").decode().replace("\0", "?")
+
+
+def _is_error_class(kind: object) -> bool:
+    return isinstance(kind, type) and issubclass(kind, BaseException)

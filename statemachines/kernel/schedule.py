@@ -1,0 +1,107 @@
+"""What each state of a machine sets going when it is entered. A journal, the explorer and Temporal all ask here."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+from typing import Any, NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
+
+from statemachines.kernel import codec
+from statemachines.kernel.children import Children
+from statemachines.kernel.effects import Effect
+from statemachines.kernel.errors import DefinitionError
+from statemachines.kernel.lifecycle import Instance, Lifecycle
+from statemachines.kernel.table import Elapsed, state_name
+
+Machine: TypeAlias = Lifecycle[Any, Any, Any]
+
+
+class Timer(NamedTuple):
+    event: type[Elapsed]
+
+    @property
+    def delay(self) -> timedelta:
+        return self.event.delay
+
+    @property
+    def label(self) -> str:
+        return self.event.label
+
+
+Job: TypeAlias = Timer | Effect | Children
+
+
+class Schedule(NamedTuple):
+    jobs: dict[str, tuple[Job, ...]]
+    """By the name of each state that has any. Timers come first, the shortest first."""
+    plan: int
+    """Differs between schedules, and is higher for a later version."""
+
+    def of(self, state: str) -> tuple[Job, ...]:
+        return self.jobs.get(state, ())
+
+
+class Passage(NamedTuple):
+    """One step, with the names of the states that it left and entered. A state that leads to itself is in both."""
+
+    after: Instance[Any, Any]
+    left: tuple[str, ...]
+    entered: tuple[str, ...]
+
+
+_SCHEDULES: WeakKeyDictionary[Machine, Schedule] = WeakKeyDictionary()
+
+
+def schedule_of(machine: Machine) -> Schedule:
+    if (known := _SCHEDULES.get(machine)) is None:
+        known = _SCHEDULES[machine] = _schedule(machine)
+    return known
+
+
+def _schedule(machine: Machine) -> Schedule:
+    jobs: dict[str, tuple[Job, ...]] = {}
+    timed = dict.fromkeys((edge.source, edge.event) for edge in machine.edges if issubclass(edge.event, Elapsed))
+    timers = sorted(((state, Timer(event)) for state, event in timed), key=lambda each: each[1].delay)
+    others = [(duty.state, duty) for duty in machine.duties if isinstance(duty, Effect | Children)]
+    for state, job in (*timers, *others):
+        jobs[state_name(state)] = (*jobs.get(state_name(state), ()), job)
+    outline = sorted((state, [_outline(job) for job in each]) for state, each in jobs.items())
+    return Schedule(jobs, first_plan(machine.version) + zlib.crc32(codec.dumps(outline)))
+
+
+def _outline(job: Job) -> str:
+    return "effect" if isinstance(job, Effect) else job.label  # a function's name or annotation changes nothing
+
+
+def first_plan(version: int) -> int:
+    """The lowest that a schedule of this version can have."""
+    return version << 32
+
+
+def active(machine: Machine, state: object) -> tuple[str, ...]:
+    """The names of the states that an instance is in."""
+    return (state_name(state),)
+
+
+def passage(machine: Machine, current: Instance[Any, Any], event: object) -> Passage:
+    after = machine.step(current, event)
+    if after.state == current.state and machine.transitions[machine.row_for(current, event)].dest is None:
+        return Passage(after, (), ())
+    return Passage(after, active(machine, current.state), active(machine, after.state))
+
+
+def family(machines: Iterable[Machine]) -> dict[str, Machine]:
+    """By name, these machines and all that they can start."""
+    found: dict[str, Machine] = {}
+    for machine in _with_descendants(machines):
+        if found.setdefault(machine.name, machine) is not machine:
+            raise DefinitionError.of(f"machines: two are named {machine.name}")
+    return found
+
+
+def _with_descendants(machines: Iterable[Machine]) -> Iterator[Machine]:
+    for machine in machines:
+        if not isinstance(machine, Lifecycle):
+            raise DefinitionError.of(f"machines: {machine!r} is not a Lifecycle")
+        yield machine
+        yield from _with_descendants(duty.machine for duty in machine.duties if isinstance(duty, Children))

@@ -1,0 +1,70 @@
+"""A timer is a row whose event is the passing of time in a state."""
+
+import re
+from collections.abc import Hashable, Sequence
+from datetime import timedelta
+from functools import cache
+from typing import Any, Literal, TypeVar
+
+from statemachines.kernel.errors import DefinitionError
+from statemachines.kernel.table import SAME, Elapsed, Guard, Reducer, Transition, on, state_name
+
+S = TypeVar("S", bound=Hashable)
+D = TypeVar("D")
+
+LONGEST = timedelta(days=36_500)
+_UNITS = {
+    "d": timedelta(days=1),
+    "h": timedelta(hours=1),
+    "m": timedelta(minutes=1),
+    "s": timedelta(seconds=1),
+    "ms": timedelta(milliseconds=1),
+    "us": timedelta(microseconds=1),
+}
+_PART = re.compile(r"(\d{1,12}(?:\.\d{1,6})?) ?(ms|us|[dhms]) ?", re.ASCII)
+
+
+def after(
+    delay: timedelta,
+    source: S | Sequence[S] | Literal["*"],
+    dest: S | Literal["="] | None,
+    *,
+    guards: Sequence[Guard[D, Any]] = (),
+    apply: Reducer[D, Any] | None = None,
+) -> Transition[S, D]:
+    """Declare that `source` moves to `dest` once `delay` has passed since it was entered. The rest is as for `on`."""
+    if not is_span(delay):
+        raise DefinitionError.of(f"after: needs a timedelta from zero to 100 years, not {delay!r}")
+    row = on(Elapsed, source, dest, guards=guards, apply=apply)
+    if not delay and (dest == SAME or dest in row.sources):
+        raise DefinitionError.of("after: a timer that starts itself again needs a delay above zero")
+    return row._replace(event=_elapsed(delay, ", ".join(sorted(map(state_name, row.sources)))))
+
+
+@cache
+def _elapsed(delay: timedelta, sources: str) -> type[Elapsed]:
+    """Rows with the same delay and source are alternatives for one timer, so they share an event."""
+    label = f"after {spelt(delay)}"
+    return type(f"{label} in {sources}", (Elapsed,), {"delay": delay, "label": label})
+
+
+def is_span(value: object) -> bool:
+    return isinstance(value, timedelta) and timedelta() <= value <= LONGEST
+
+
+def spelt(span: timedelta) -> str:
+    """As `duration` reads it, such as "24h" or "1m30s"."""
+    parts = []
+    for unit, size in _UNITS.items():
+        if span >= (2 * size if unit == "d" else size):
+            count, span = divmod(span, size)
+            parts.append(f"{count}{unit}")
+    return "".join(parts) or "0s"
+
+
+def duration(text: str) -> timedelta | None:
+    """None unless `text` is a span of at most 100 years, such as "24h", "1.5s" or "1h30m"."""
+    if not text or len(text) > 100 or _PART.sub("", text):
+        return None
+    seconds = sum(float(count) * _UNITS[unit].total_seconds() for count, unit in _PART.findall(text))
+    return timedelta(seconds=seconds) if seconds <= LONGEST.total_seconds() else None
