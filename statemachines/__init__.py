@@ -9,6 +9,14 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from statemachines.journal.asynchronous import AsyncJournal as AsyncJournal
     from statemachines.journal.journal import Journal as Journal
+    from statemachines.kernel.charts.configuration import Configuration as Configuration
+    from statemachines.kernel.charts.configuration import renamed as renamed
+    from statemachines.kernel.charts.spelling import History as History
+    from statemachines.kernel.charts.spelling import Parallel as Parallel
+    from statemachines.kernel.charts.spelling import State as State
+    from statemachines.kernel.charts.spelling import always as always
+    from statemachines.kernel.charts.spelling import done as done
+    from statemachines.kernel.charts.statechart import Statechart as Statechart
     from statemachines.kernel.children import AllEnded as AllEnded
     from statemachines.kernel.children import ChildFailed as ChildFailed
     from statemachines.kernel.children import spawn as spawn
@@ -22,6 +30,7 @@ if TYPE_CHECKING:
     from statemachines.kernel.errors import Refused as Refused
     from statemachines.kernel.errors import Unavailable as Unavailable
     from statemachines.kernel.explorer import explore as explore
+    from statemachines.kernel.handlers import Handler as Handler
     from statemachines.kernel.lifecycle import Instance as Instance
     from statemachines.kernel.lifecycle import Lifecycle as Lifecycle
     from statemachines.kernel.storing.stamps import NOW as NOW
@@ -33,7 +42,6 @@ if TYPE_CHECKING:
     from statemachines.operations.asynchronous import AsyncProject as AsyncProject
     from statemachines.operations.project import Project as Project
     from statemachines.runtime.clocks import FakeClock as FakeClock
-    from statemachines.runtime.handlers import Handler as Handler
     from statemachines.runtime.worker import Worker as Worker
 else:
     # Names load on first use, so that a hook or `--help` pays only for what it needs.
@@ -41,7 +49,7 @@ else:
         "AsyncJournal": "journal.asynchronous",
         "AsyncProject": "operations.asynchronous",
         "FakeClock": "runtime.clocks",
-        "Handler": "runtime.handlers",
+        "Handler": "kernel.handlers",
         "Journal": "journal.journal",
         "NOW": "kernel.storing.stamps",
         "Project": "operations.project",
@@ -51,6 +59,9 @@ else:
         "register_type": "kernel.storing.values",
         **dict.fromkeys(["AllEnded", "ChildFailed", "spawn"], "kernel.children"),
         **dict.fromkeys(["GaveUp", "Retry", "during"], "kernel.effects"),
+        "Statechart": "kernel.charts.statechart",
+        **dict.fromkeys(["Configuration", "renamed"], "kernel.charts.configuration"),
+        **dict.fromkeys(["History", "Parallel", "State", "always", "done"], "kernel.charts.spelling"),
         **dict.fromkeys(["Instance", "Lifecycle"], "kernel.lifecycle"),
         **dict.fromkeys(["ANY", "SAME", "on"], "kernel.table"),
         **dict.fromkeys(

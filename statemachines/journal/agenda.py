@@ -66,6 +66,10 @@ class Agenda:
         plan, rows = self.dockets[name := (row.machine, row.id)]
         self.put(name, Docket(plan, tuple(row if each.key == row.key else each for each in rows)))
 
+    def remove(self, row: AgendaRow) -> None:
+        plan, rows = self.dockets[name := (row.machine, row.id)]
+        self.put(name, Docket(plan, tuple(each for each in rows if each.key != row.key)))
+
     def undo_to(self, length: int) -> None:
         while len(self.log) > length:
             name, self.dockets[name] = self.log.pop()

@@ -123,6 +123,10 @@ class Journal:
             finally:
                 self._end(transaction)
 
+    def in_transaction(self) -> bool:
+        """Whether a call made here would join a transaction that is open."""
+        return self._outer() is not None
+
     def reading(self) -> AbstractContextManager[View]:
         """The journal as it is at the first read, whatever commits meanwhile. It makes no writer wait."""
         return self._view("read")
@@ -270,7 +274,7 @@ class Journal:
         _BEGUN_HERE.set(() if begun == (transaction,) else tuple(each for each in begun if each is not transaction))
         self.store.end(transaction.end(), "write")
         if transaction.queued_work:
-            for wake in self.store.listeners:
+            for wake in [*self.store.listeners]:
                 wake()
 
     @contextmanager

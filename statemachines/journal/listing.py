@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import cache, partial
 from itertools import groupby
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -10,7 +11,7 @@ from statemachines.deferring import deferred
 from statemachines.journal.clocks import microseconds
 from statemachines.journal.store import Connection, Rows, marks
 from statemachines.kernel.errors import InvalidInput
-from statemachines.kernel.ledger import checked_name, known_state
+from statemachines.kernel.ledger import checked_name, is_listed, known_state
 from statemachines.kernel.lifecycle import Lifecycle
 
 if TYPE_CHECKING:
@@ -97,17 +98,20 @@ def stored(connection: Connection, machine: str, ids: Sequence[str]) -> Iterator
 
 
 def by_scan(connection: Connection, query: Query, columns: str) -> Iterator[tuple[Any, ...]]:
-    """Those that are old enough, and are in the state or may be once they are upgraded. `columns` start with the id."""
+    """Those that are old enough, and are in the state or may be once upgraded. `columns` start with id, version, state."""
     machine, state, before, after, limit = query
-    sql, values = f"SELECT {columns} FROM journal_instances WHERE machine = ?", [machine.name]
-    if state is not None:
-        sql, values = f"{sql} AND (state = ? OR version < ?)", [*values, state, machine.version]  # type: ignore[list-item]
-    size = max(1, limit) if before is None else min(max(limit, 50), _PAGE)
-    while rows := connection.run(f"{sql} AND id > ? ORDER BY id LIMIT ?", *values, after, size):
-        yield from rows if before is None else old_enough(connection, query, rows)
-        if len(rows) < size:
+    sql = f"SELECT {columns} FROM journal_instances WHERE machine = ? AND id > ?"
+    values: list[object] = []
+    if state is not None and not machine.nested:
+        sql, values = f"{sql} AND (state = ? OR version < ?)", [state, machine.version]
+    is_in = cache(partial(is_listed, machine, name=state))
+    size = max(1, limit) if before is None and not machine.nested else _PAGE
+    while page := connection.run(f"{sql} ORDER BY id LIMIT ?", machine.name, after, *values, size):
+        rows = page if values or state is None else [row for row in page if is_in(row[2]) or row[1] < machine.version]
+        yield from rows if before is None or not rows else old_enough(connection, query, rows)
+        if len(page) < size:
             return
-        after = rows[-1][0]
+        after = page[-1][0]
 
 
 def old_enough(connection: Connection, query: Query, rows: Rows) -> list[tuple[Any, ...]]:
@@ -117,6 +121,11 @@ def old_enough(connection: Connection, query: Query, rows: Rows) -> list[tuple[A
     old = set()
     for id, group in groupby(events, itemgetter(0)):
         _, states, times = zip(*group, strict=True)
-        if times[0] < query.before and len(set(states)) == 1:
+        if times[0] < query.before and all(is_same_stay(query, state, states[-1]) for state in states):
             old.add(id)
     return [row for row in rows if row[0] in old]
+
+
+def is_same_stay(query: Query, earlier: str, later: str) -> bool:
+    """Of two stored states. A chart can move about inside the state that is asked for."""
+    return earlier == later or (query.state is not None and is_listed(query.machine, earlier, query.state))

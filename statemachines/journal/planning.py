@@ -14,9 +14,9 @@ from statemachines.kernel import codec
 from statemachines.kernel.children import Children
 from statemachines.kernel.effects import Effect
 from statemachines.kernel.errors import Refused
-from statemachines.kernel.ledger import Ledger
+from statemachines.kernel.ledger import Ledger, is_listed
 from statemachines.kernel.lifecycle import Instance
-from statemachines.kernel.schedule import Job, Machine, Passage, Timer, active, schedule_of
+from statemachines.kernel.schedule import Job, Machine, Passage, Timer, active, beginning, schedule_of
 from statemachines.kernel.schedule import passage as passage
 from statemachines.kernel.storing import values
 
@@ -44,7 +44,7 @@ def report_name(parent: str) -> str:
 def begin(host: Host, machine: Machine, stored: InstanceRow, first: Instance[Any, Any], at: int) -> None:
     """For a new instance."""
     host.agenda.of(stored)
-    follow(host, machine, stored, Passage(first, (), active(machine, first.state)), at)
+    follow(host, machine, stored, beginning(machine, first), at)
 
 
 def follow(host: Host, machine: Machine, stored: InstanceRow, step: Passage, at: int) -> None:
@@ -78,12 +78,11 @@ def settle(host: Host, machine: Machine, stored: InstanceRow, current: Instance[
         return
     states = active(machine, current.state)
     stays = {row.state: row for row in docket.rows if row.kind == Kind.STAY}
-    gone, new = [name for name in stays if name not in states], [name for name in states if name not in stays]
-    former = dict(zip(new, gone, strict=True)) if len(new) == len(gone) else {}  # renamed by an upgrade
+    former = _former_names(machine, stored, [*stays], states)
     rows = [row for row in docket.rows if row.kind == Kind.REPORT]
     for name in states:
         was, jobs = former.get(name, name), schedule.of(name)
-        arrival = _arrival(host, machine, stored, was) if jobs or was not in stays else None
+        arrival = _arrival(host, machine, stored, name) if jobs or was not in stays else None
         at = stays[was].at if was in stays or arrival is None else arrival.at
         rows.append(_stay(stored, name, len(jobs), at, _new_key()))
         spare = [row for row in docket.rows if row.state == was and row.slot]
@@ -91,6 +90,21 @@ def settle(host: Host, machine: Machine, stored: InstanceRow, current: Instance[
         blank = _blank(stored, name, 0, arrival.hash.hex() if arrival else "", entered)
         rows += _carried_over(host, jobs, spare, blank, current.data)
     host.agenda.put(stored.instance, Docket(schedule.plan, tuple(rows)))
+
+
+def _former_names(machine: Machine, stored: InstanceRow, before: Sequence[str], now: Sequence[str]) -> dict[str, str]:
+    """For each state that an upgrade has renamed, the name that its rows have."""
+    gone, new = [name for name in before if name not in now], [name for name in now if name not in before]
+    if len(gone) == len(new) == 1:
+        return {new[0]: gone[0]}
+    former = {}
+    for old in gone:
+        with suppress(Exception):  # an upgrade function need only take whole stored states
+            name, plain = old, codec.loads(stored.data.partition("\n")[0])
+            for version in range(stored.version, machine.version):
+                name, plain = machine.upgrades[version](name, plain)
+            former[name] = old
+    return {name: former[name] for name in new if name in former}
 
 
 def _carried_over(
@@ -134,7 +148,8 @@ def _reads_as(kind: type, body: str) -> bool:
 def _arrival(host: Host, machine: Machine, stored: InstanceRow, state: str) -> EventRow | None:
     """The event since which the instance has been in `state`. None if this transaction has created it."""
     history = host.events_of(stored.machine, stored.id)[::-1]
-    return [None, *takewhile(lambda event: event.state == history[0].state, history)][-1]
+    stay = takewhile(lambda event: event.state == history[0].state or is_listed(machine, event.state, state), history)
+    return [None, *stay][-1]
 
 
 def _new_key() -> str:

@@ -79,6 +79,7 @@ _URL = re.compile(r"postgres(ql)?://([^@/?]*@)?[^@]*")
 
 class PostgresConnection(Connection):
     unless_locked = "FOR UPDATE OF i SKIP LOCKED"
+    by_bytes = 'COLLATE "C"'
 
     def __init__(self, options: dict[str, Any], store: Store) -> None:
         self._store = store

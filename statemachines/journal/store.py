@@ -72,6 +72,8 @@ class Connection(ABC):
     """The journal's, when this connection last looked."""
     unless_locked: ClassVar[str] = ""
     """Ends a query, to lock the rows that it finds of the table called `i`, and pass over those that others hold."""
+    by_bytes: ClassVar[str] = ""
+    """Follows a text, to give it the order that names have."""
 
     @property
     def has_agenda(self) -> bool:
@@ -202,7 +204,7 @@ class Store(ABC):
         self.where = where
         self.timeout = timeout
         self.closed = False
-        self.listeners: tuple[Callable[[], object], ...] = ()
+        self.listeners: set[Callable[[], object]] = set()
         """Each is called when a commit of this process has put work on the agenda."""
         self._idle: list[Connection] = []
         self._pid = os.getpid()

@@ -16,7 +16,7 @@ from statemachines.journal.listing import Query
 from statemachines.journal.rows import Entry, EventRow, InstanceRow, digest_of, link
 from statemachines.journal.store import Connection, Writes
 from statemachines.journal.versions import next_data, revive, with_outline
-from statemachines.kernel.ledger import CREATED, already_exists, checked_name, key_conflict, not_found
+from statemachines.kernel.ledger import CREATED, already_exists, checked_name, is_listed, key_conflict, not_found
 from statemachines.kernel.lifecycle import Instance, Lifecycle, Repeat
 from statemachines.kernel.storing import stamps, values
 from statemachines.kernel.table import state_name
@@ -85,12 +85,12 @@ class View:
         if self._is_indexed(query):
             return listing.by_index(self._connection, query)
 
-        def counts(id: str, version: int, *unsaved: object) -> bool:
+        def counts(id: str, version: int, _: str, *unsaved: object) -> bool:
             # The stored state's name settles it, unless the instance is yet to be upgraded or has just moved.
             settled = not unsaved and (version == machine.version or _is_newer(version, machine))
             return settled or query.state is None or _is_in(query, self.get(machine, id))
 
-        return [*islice((row[0] for row in self._scan(query, "id, version") if counts(*row)), query.limit)]
+        return [*islice((row[0] for row in self._scan(query, "id, version, state") if counts(*row)), query.limit)]
 
     def history(self, machine: Lifecycle[S, D, E] | str, id: str, last: int | None = None) -> builtins.list[Entry]:
         """An instance's committed events, oldest first: all, or the `last` few. A machine's name will do."""
@@ -147,12 +147,13 @@ class Transaction(View):
         state, started = machine.start(data)
         if key is not None and (first := self._repeat(machine, key, id, None, data)):
             return first
-        text, started = values.encode(machine.data_type, started)
+        body, read_back = values.encode(machine.data_type, data)
+        text, started = (body, read_back) if started is data else values.encode(machine.data_type, started)
         if self.row(machine.name, id) is not None:
             raise already_exists(machine.name, id)
         name = checked_name("machine", machine.name)
         row = InstanceRow(name, id, machine.version, state_name(state), 0, b"", with_outline(machine.data_type, text))
-        change, created = _Change(None, row, CREATED, text, key, self.ticks()), Instance(state, started)
+        change, created = _Change(None, row, CREATED, body, key, self.ticks()), Instance(state, started)
         if not machine.indexed:
             self._note(change)
             return created
@@ -301,7 +302,7 @@ class Transaction(View):
     def _is_old_enough(self, query: Query, changes: builtins.list[_Change]) -> bool:
         if query.before is None:
             return True
-        entries = [each for each in changes if not each.before or each.before.state != each.after.state]
+        entries = [c for c in changes if not (c.before and listing.is_same_stay(query, c.before.state, c.after.state))]
         if entries:
             return entries[-1].at < query.before
         return bool(listing.old_enough(self._connection, query, [(changes[0].after.id,)]))
@@ -349,7 +350,7 @@ class Transaction(View):
 
 
 def _is_in(query: Query, instance: Instance[Any, Any]) -> bool:
-    return query.state in (None, state_name(instance.state))
+    return is_listed(query.machine, instance.state, query.state)
 
 
 def _is_newer(version: object, machine: Lifecycle[Any, Any, Any]) -> bool:

@@ -9,7 +9,7 @@ from attrs import field, frozen
 from statemachines.kernel import codec
 from statemachines.kernel.errors import DefinitionError
 from statemachines.kernel.ledger import Reader, checked_name
-from statemachines.kernel.lifecycle import Instance, Lifecycle
+from statemachines.kernel.lifecycle import Instance, Lifecycle, where
 from statemachines.kernel.storing import values
 from statemachines.kernel.table import Duty, Outcome, state_name
 
@@ -70,12 +70,12 @@ class Children(Duty):
 
     def failure(self, name: str, ended: Instance[Any, Any]) -> ChildFailed | None:
         failed = ended.state in self.failed
-        return ChildFailed(name, state_name(ended.state), state_name(self.state)) if failed else None
+        return ChildFailed(name, where(ended.state), state_name(self.state)) if failed else None
 
     def success(self, ended: Mapping[str, Instance[Any, Any]]) -> AllEnded:
         kind = self.machine.data_type
         return AllEnded(
-            {name: state_name(child.state) for name, child in ended.items()},
+            {name: where(child.state) for name, child in ended.items()},
             {name: codec.loads(values.encode(kind, child.data)[0]) for name, child in ended.items()},
             state_name(self.state),
         )

@@ -107,7 +107,7 @@ class Effect(Duty):
         return f"during({state_name(self.state)})"
 
 
-def during(state: S, make: Callable[[D], object], *, retry: Retry = Retry()) -> Effect:  # noqa: B008
+def during(state: S, make: Callable[[D], object], *, retry: Retry = Retry()) -> Effect:
     """Declare that each entry into `state` has the effect done that `make` describes, given the data at that moment."""
     if not callable(make):
         raise DefinitionError.of(f"during: has {make!r} where a function of the data belongs")

@@ -9,23 +9,23 @@ from weakref import WeakKeyDictionary
 from statemachines.kernel import codec
 from statemachines.kernel.children import Children
 from statemachines.kernel.effects import Effect
-from statemachines.kernel.errors import DefinitionError
+from statemachines.kernel.errors import DefinitionError, Reason
 from statemachines.kernel.lifecycle import Instance, Lifecycle
-from statemachines.kernel.table import Elapsed, state_name
+from statemachines.kernel.table import Elapsed, Outcome, state_name
 
 Machine: TypeAlias = Lifecycle[Any, Any, Any]
 
 
 class Timer(NamedTuple):
-    event: type[Elapsed]
+    event: type[Any]
 
     @property
     def delay(self) -> timedelta:
-        return self.event.delay
+        return self.event.delay  # type: ignore[no-any-return]
 
     @property
     def label(self) -> str:
-        return self.event.label
+        return self.event.__name__
 
 
 Job: TypeAlias = Timer | Effect | Children
@@ -79,15 +79,33 @@ def first_plan(version: int) -> int:
 
 
 def active(machine: Machine, state: object) -> tuple[str, ...]:
-    """The names of the states that an instance is in."""
-    return (state_name(state),)
+    """The names of all the states that an instance is in."""
+    return tuple(sorted(machine.active_names(state_name(state))))
+
+
+def beginning(machine: Machine, first: Instance[Any, Any]) -> Passage:
+    return Passage(first, (), active(machine, first.state))
 
 
 def passage(machine: Machine, current: Instance[Any, Any], event: object) -> Passage:
-    after = machine.step(current, event)
-    if after.state == current.state and machine.transitions[machine.row_for(current, event)].dest is None:
-        return Passage(after, (), ())
-    return Passage(after, active(machine, current.state), active(machine, after.state))
+    after, left, entered, _ = machine.trace(current, event)
+    return Passage(
+        after, tuple(map(state_name, left)), tuple(map(state_name, dict.fromkeys(filter(after.is_in, entered))))
+    )
+
+
+def strays(machine: Machine, current: Instance[Any, Any], asker: str, result: object) -> Iterator[Reason]:
+    """An effect's result moves no other region that is waiting for an effect of its own."""
+    if not machine.nested or isinstance(result, Outcome):
+        return
+    taken, around, now = machine.trace(current, result).rows, machine.active_names, active(machine, current.state)
+    for edge in machine.edges:
+        other = state_name(edge.source)
+        beside = other in now and other not in around(asker) and asker not in around(other)
+        waits = any(isinstance(job, Effect) for job in schedule_of(machine).of(other))
+        if edge.row in taken and edge.event is type(result) and beside and waits:
+            message = f"{type(result).__name__}, the result for {asker}, would also move {other}"
+            yield Reason("result-ambiguous", message, "give each effect's result its own class, or guard the rows")
 
 
 def family(machines: Iterable[Machine]) -> dict[str, Machine]:

@@ -6,8 +6,10 @@ from datetime import timedelta
 from functools import cache
 from typing import Any, Literal, TypeVar
 
+from attrs import frozen
+
 from statemachines.kernel.errors import DefinitionError
-from statemachines.kernel.table import SAME, Elapsed, Guard, Reducer, Transition, on, state_name
+from statemachines.kernel.table import SAME, Elapsed, Guard, Reducer, Transition, on
 
 S = TypeVar("S", bound=Hashable)
 D = TypeVar("D")
@@ -27,7 +29,7 @@ _PART = re.compile(r"(\d{1,12}(?:\.\d{1,6})?) ?(ms|us|[dhms]) ?", re.ASCII)
 def after(
     delay: timedelta,
     source: S | Sequence[S] | Literal["*"],
-    dest: S | Literal["="] | None,
+    dest: S | Sequence[S] | Literal["="] | None,
     *,
     guards: Sequence[Guard[D, Any]] = (),
     apply: Reducer[D, Any] | None = None,
@@ -35,17 +37,24 @@ def after(
     """Declare that `source` moves to `dest` once `delay` has passed since it was entered. The rest is as for `on`."""
     if not is_span(delay):
         raise DefinitionError.of(f"after: needs a timedelta from zero to 100 years, not {delay!r}")
-    row = on(Elapsed, source, dest, guards=guards, apply=apply)
+    row = on(_elapsed(delay), source, dest, guards=guards, apply=apply)
     if not delay and (dest == SAME or dest in row.sources):
         raise DefinitionError.of("after: a timer that starts itself again needs a delay above zero")
-    return row._replace(event=_elapsed(delay, ", ".join(sorted(map(state_name, row.sources)))))
+    return row
+
+
+@frozen(repr=False)
+class _Elapsed(Elapsed):
+    state: str = ""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__} in {self.state}"
 
 
 @cache
-def _elapsed(delay: timedelta, sources: str) -> type[Elapsed]:
-    """Rows with the same delay and source are alternatives for one timer, so they share an event."""
-    label = f"after {spelt(delay)}"
-    return type(f"{label} in {sources}", (Elapsed,), {"delay": delay, "label": label})
+def _elapsed(delay: timedelta) -> type[Any]:
+    """Rows with the same delay and source are alternatives for one timer."""
+    return type(f"after {spelt(delay)}", (_Elapsed,), {"delay": delay, "__slots__": ()})
 
 
 def is_span(value: object) -> bool:

@@ -1,0 +1,73 @@
+"""A handler does an effect. Whatever runs a machine checks at its start that each effect has one."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from datetime import timedelta
+from inspect import getclosurevars, signature
+from typing import Any, TypeAlias
+
+from attrs import field, frozen
+
+from statemachines.kernel.effects import Effect
+from statemachines.kernel.errors import DefinitionError
+from statemachines.kernel.schedule import Machine
+from statemachines.kernel.storing.kinds import is_record
+from statemachines.kernel.timers import is_span
+
+
+@frozen
+class Handler:
+    """A function of an effect and its key, plain or async, with its limits. It gives the result, an event or None."""
+
+    function: Callable[[Any, str], object]
+    timeout: timedelta | None = field(default=None, kw_only=True)
+    """An attempt that takes longer has failed."""
+    concurrency: int | None = field(default=None, kw_only=True)
+    """How many calls each worker makes at once."""
+
+
+Handlers: TypeAlias = Mapping[type[Any], Handler | Callable[[Any, str], object]]
+
+
+def by_name(handlers: Handlers, machines: Iterable[Machine]) -> dict[str, tuple[type, Handler]]:
+    """Each effect's class and handler, by the name under which it is stored. Raises if one is wrong or missing."""
+    found: dict[str, tuple[type, Handler]] = {}
+    problems = []
+    for kind, given in handlers.items():
+        if not isinstance(kind, type) or kind.__name__ in found:
+            problems.append(f"handlers: {kind!r} is not an effect's class with a name of its own")
+            continue
+        found[kind.__name__] = kind, (handler := given if isinstance(given, Handler) else Handler(given))
+        problems += (f"handlers[{kind.__name__}]: {problem}" for problem in _problems(handler))
+    for machine in machines:
+        for effect in (duty for duty in machine.duties if isinstance(duty, Effect)):
+            problems += (f"handlers: {machine.name} {effect} has none for {name}" for name in _lacking(effect, found))
+    if problems:
+        raise DefinitionError.of(*problems)
+    return found
+
+
+def _problems(handler: Handler) -> Iterator[str]:
+    try:
+        with suppress(ValueError):  # some built-in functions do not say what they take
+            signature(handler.function).bind(None, "")
+    except TypeError:
+        yield f"{handler.function!r} is not a function of (effect, key)"
+    if handler.timeout is not None and not (is_span(handler.timeout) and handler.timeout):
+        yield f"timeout must be a timedelta above zero, not {handler.timeout!r}"
+    if handler.concurrency is not None and not (isinstance(handler.concurrency, int) and handler.concurrency > 0):
+        yield f"concurrency must be a whole number above zero, not {handler.concurrency!r}"
+
+
+def _lacking(effect: Effect, handled: Mapping[str, object]) -> list[str]:
+    if declared := effect.declared():
+        return [name for name in declared if name not in handled]
+    # With no annotation, it is plain only where the function names nothing that could make another class.
+    try:
+        reached = getclosurevars(effect.make)
+    except (TypeError, ValueError):
+        return [] if handled else [effect.label]
+    named = [*reached.nonlocals.values(), *reached.globals.values()]
+    if named and all(map(is_record, named)) and not any(kind.__name__ in handled for kind in named):
+        return [kind.__name__ for kind in named]
+    return [] if handled else [effect.label]

@@ -1,0 +1,270 @@
+"""The worker: one thread that uses the journal, a shift at a time, while handlers run beside it."""
+
+import asyncio
+import logging
+import time
+import weakref
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from datetime import timedelta
+from queue import Empty, SimpleQueue
+from threading import Lock, Thread
+from typing import Self
+
+from statemachines.journal import queues
+from statemachines.journal.agenda import Name
+from statemachines.journal.asynchronous import AsyncJournal
+from statemachines.journal.clocks import MICROSECOND
+from statemachines.journal.faults import Closed
+from statemachines.journal.journal import Journal
+from statemachines.journal.queues import Queue
+from statemachines.journal.transaction import Transaction
+from statemachines.kernel.errors import InvalidInput, Unavailable
+from statemachines.kernel.handlers import Handlers, by_name
+from statemachines.kernel.schedule import Machine, family
+from statemachines.kernel.timers import is_span, spelt
+from statemachines.runtime.calls import Call, Caller, Ending
+from statemachines.runtime.shift import BATCH, Room, Setup, Shift
+from statemachines.runtime.tracing import Tracer
+
+log = logging.getLogger("statemachines.worker")
+
+_SWEEP_SECONDS = 10
+_LOCKED_SECONDS = 0.01
+_FAULT_SECONDS = 1
+
+
+class Worker:
+    """Fires the timers, runs the effects and follows the children of `machines`. Any number can share a journal.
+
+    `lease` is how long a dead worker's effect waits for another. At most `concurrency` handlers run at once, and a
+    worker that is stopped waits up to `grace` for them. Spans name their instance only with `trace_ids`.
+    """
+
+    def __init__(
+        self,
+        journal: Journal | AsyncJournal,
+        machines: Iterable[Machine],
+        handlers: Handlers | None = None,
+        *,
+        lease: timedelta = timedelta(seconds=30),
+        concurrency: int = 32,
+        grace: timedelta = timedelta(seconds=30),
+        trace_ids: bool = False,
+    ) -> None:
+        if problems := [*_problems(lease, concurrency, grace)]:
+            raise InvalidInput.of(*problems)
+        self.journal = journal.blocking if isinstance(journal, AsyncJournal) else journal
+        self.machines = family(machines)
+        named, tracer = by_name(handlers or {}, self.machines.values()), Tracer(trace_ids)
+        self._setup = Setup(self.machines, named, lease // MICROSECOND, concurrency, tracer)
+        self._grace = grace.total_seconds()
+        self._inbox: SimpleQueue[Ending | None] = SimpleQueue()  # safe to use in a signal's handler
+        self._caller = Caller(self._inbox.put, tracer)
+        self._calls: dict[Call, int | None] = {}  # those under way, with the end of each lease that we still hold
+        self._overdue: set[Call] = set()  # timed out, and yet to return
+        self._endings: list[Ending] = []  # yet to be recorded
+        self._stop_at: float | None = None
+        self._busy = Lock()
+        self._thread: Thread | None = None
+        weakref.finalize(self, self._caller.close)
+
+    def drain(self) -> None:
+        """Do all that is due by the journal's clock, and all that falls due by it meanwhile. Then return."""
+        with self._alone():
+            self._work(until_idle=True)
+
+    def run(self) -> None:
+        """Work until `stop` is called, Ctrl-C is pressed or the journal is closed. A store that fails is waited for."""
+        with self._alone(), self._woken_by_commits(), suppress(Closed):
+            while True:
+                try:
+                    return self._work(until_idle=False)
+                except KeyboardInterrupt:
+                    if self._stop_at is not None:
+                        raise
+                    self.stop()
+                except Unavailable as fault:
+                    log.error("The journal cannot be used, so the worker waits: %s", fault)
+                    if self._stop_at is not None and (time.monotonic() > self._stop_at or not self._owes()):
+                        return None
+                    self._wait(_FAULT_SECONDS)
+
+    def stop(self) -> None:
+        """Take no new work, and have `run` return once the handlers under way have. Any thread or signal may call it."""
+        self._stop_at = self._stop_at or time.monotonic() + self._grace
+        self.wake()
+
+    def wake(self) -> None:
+        """Look for work now, as after advancing a fake clock."""
+        self._inbox.put(None)
+
+    def __enter__(self) -> Self:
+        """Run in the background until the block ends."""
+        if self._thread or self._busy.locked():
+            raise RuntimeError("this worker is at work already")
+        self._thread = Thread(target=self.run, name="statemachines-worker", daemon=True)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        if self._thread:
+            self._thread.join()
+        self._thread = self._stop_at = None
+
+    async def __aenter__(self) -> Self:
+        """The same, with async handlers on the caller's event loop."""
+        self._caller.application_loop = asyncio.get_running_loop()
+        return self.__enter__()
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.to_thread(self.__exit__)
+        self._caller.application_loop = None
+
+    @asynccontextmanager
+    async def lifespan(self, _: object) -> AsyncIterator[None]:
+        """For an ASGI application, as in `FastAPI(lifespan=worker.lifespan)`."""
+        async with self:
+            yield
+
+    def _work(self, until_idle: bool) -> None:
+        sweep, sweep_at = self._strays(), time.monotonic() + _SWEEP_SECONDS
+        heads: list[Queue] = []
+        while self._stop_at is None or (self._owes() and time.monotonic() < self._stop_at):
+            self._collect()
+            stopping = self._stop_at is not None
+            strays = [] if stopping else next(sweep, [])
+            # Endings are recorded at once, by the queues as they last were. Those are read again while handlers run.
+            heads = [] if stopping else heads if self._endings else self._heads()
+            now, room = self.journal.ticks(), self._room()
+            due = [queue for queue in heads if queue.due <= now and room.in_queue(queue.name)]
+            expiring = [call for call, end in self._calls.items() if end and end - now < self._setup.lease * 2 / 3]
+            had_endings = bool(self._endings)
+            if (due or had_endings or expiring or strays) and (self._shift(due, expiring, strays) or strays):
+                heads = self._heads()
+                if not self._calls or any(q.due <= now and self._room().in_queue(q.name) for q in heads) or strays:
+                    continue
+            elif had_endings and not self._endings:
+                continue
+            elif until_idle and not self._owes():
+                return
+            if not until_idle and time.monotonic() > sweep_at:
+                sweep, sweep_at = self._strays(), time.monotonic() + _SWEEP_SECONDS
+            self._wait(self._patience(heads, now))
+        for call in self._calls:
+            call.give_up()
+            log.warning("%s %s: %s is left to another worker", call.row.machine, call.row.id, call.row.name)
+        self._calls.clear()
+
+    def _shift(self, due: list[Queue], expiring: list[Call], strays: list[Name]) -> bool:
+        """Whether it changed anything."""
+
+        def command(tx: Transaction) -> Shift:
+            shift = Shift(tx, self._setup)
+            shift.record(self._endings[:BATCH])
+            shift.renew(expiring[:BATCH])
+            shift.adopt(strays)
+            if self._stop_at is None:
+                shift.work(due, self._room())
+            return shift
+
+        shift = self.journal.atomically(command)
+        recorded = {ending.call for ending in shift.recorded}
+        self._endings = [ending for ending in self._endings if ending.call not in recorded]
+        self._calls.update({call: row and row.due for call, row in shift.leases.items()})
+        for call in shift.claimed:
+            self._calls[call] = call.row.due
+            self._caller.start(call)
+        for level, row, text, error in shift.notes:
+            if log.isEnabledFor(level):
+                log.log(level, "%s %s: %s %s", row.machine, row.id, getattr(row, "name", "it"), text, exc_info=error)
+        return shift.changed_anything
+
+    def _room(self) -> Room:
+        return Room(self._setup, self._calls, self._overdue, [ending.call for ending in self._endings])
+
+    def _owes(self) -> bool:
+        return bool(self._calls or self._endings)
+
+    def _heads(self) -> list[Queue]:
+        with self.journal.store.connection("query") as connection:
+            return queues.heads(connection, [*self.machines])
+
+    def _strays(self) -> Iterator[list[Name]]:
+        """Pages of the instances that were last moved under another definition."""
+        for machine in (machine for machine in self.machines.values() if machine.indexed):
+            page = [(-1, "")]
+            while page:
+                with self.journal.store.connection("query") as connection:
+                    page = queues.strays(connection, machine, page[-1], BATCH)
+                if page:
+                    yield [(machine.name, id) for _, id in page]
+
+    def _patience(self, heads: list[Queue], now: int) -> float:
+        """Seconds until there may be something to do."""
+        waits = [_LOCKED_SECONDS if self._endings else self.journal.store.poll_seconds]
+        waits += ((queue.due - now) / 1e6 for queue in heads if queue.due > now)
+        if self._calls:
+            waits.append(self._setup.lease / 6e6)
+            waits += (call.deadline - time.monotonic() for call in self._calls if call.deadline)
+        return max(0.001, min(waits))
+
+    def _wait(self, seconds: float) -> None:
+        with suppress(Empty):
+            self._receive(self._inbox.get(timeout=seconds))
+
+    def _collect(self) -> None:
+        while not self._inbox.empty():
+            self._receive(self._inbox.get())
+        for call in [call for call in self._calls if call.deadline and call.deadline < time.monotonic()]:
+            assert call.handler.timeout
+            self._receive(Ending(call, error=TimeoutError(f"it took more than {spelt(call.handler.timeout)}")))
+            if not call.give_up():
+                self._overdue.add(call)
+
+    def _receive(self, ending: Ending | None) -> None:
+        if ending and ending.call in self._calls:
+            del self._calls[ending.call]
+            self._endings.append(ending)
+        elif ending:
+            self._overdue.discard(ending.call)
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        if self.journal.in_transaction():
+            raise RuntimeError("a worker cannot work inside a transaction, which may yet be undone")
+        if not self._busy.acquire(blocking=False):
+            raise RuntimeError("this worker is at work already")
+        try:
+            yield
+        finally:
+            self._stop_at = None
+            self._busy.release()
+
+    @contextmanager
+    def _woken_by_commits(self) -> Iterator[None]:
+        store, over = self.journal.store, False
+
+        def listen() -> None:
+            while not (over or store.closed):
+                with suppress(Unavailable):  # polling goes on meanwhile
+                    return store.listen(self.wake, lambda: over or store.closed)
+                time.sleep(_FAULT_SECONDS)
+
+        store.listeners.add(self.wake)
+        Thread(target=listen, name="statemachines-listener", daemon=True).start()
+        try:
+            yield
+        finally:
+            over = True
+            store.listeners.discard(self.wake)
+
+
+def _problems(lease: timedelta, concurrency: int, grace: timedelta) -> Iterator[str]:
+    if not is_span(lease) or not lease:
+        yield f"lease: must be a timedelta above zero, not {lease!r}"
+    if not isinstance(concurrency, int) or concurrency < 1:
+        yield f"concurrency: must be a whole number above zero, not {concurrency!r}"
+    if not is_span(grace):
+        yield f"grace: must be a timedelta from zero up, not {grace!r}"
