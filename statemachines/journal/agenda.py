@@ -6,12 +6,13 @@ An instance's rows are read and written only while that instance is locked, so t
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-from statemachines.journal.rows import AgendaRow, InstanceRow
+from statemachines.journal.rows import AgendaRow, InstanceRow, Status
 from statemachines.journal.store import INSERT, Connection, Rows, marks
 
 Name: TypeAlias = tuple[str, str]
 """A machine's name and an id."""
 
+_SOON, _NEVER = 10**6, 2**63
 _WHERE = "WHERE machine = ? AND id = ? AND state = ? AND slot = ?"
 _DELETE = f"DELETE FROM journal_agenda {_WHERE}"
 _FIXED, _PLACE = AgendaRow._fields.index("status"), AgendaRow._fields.index("kind")
@@ -77,8 +78,8 @@ class Agenda:
     def new_plans(self) -> dict[Name, int]:
         return {name: docket.plan for name, docket in self.dockets.items() if docket.plan != self._stored[name].plan}
 
-    def writes(self) -> tuple[list[tuple[str, Rows]], bool]:
-        """The statements that store the changes, and whether those give any worker something new to wait for."""
+    def writes(self, now: int) -> tuple[list[tuple[str, Rows]], bool]:
+        """The statements that store the changes, and whether those bring work that is due before a worker polls."""
         by_statement: dict[str, list[tuple[object, ...]]] = {}
         wakes = False
         for old, new in self._differences():
@@ -91,7 +92,7 @@ class Agenda:
                 sql, first = (_PROGRESS, _FIXED) if old.seal == new.seal else (_REPLACE, _PLACE)
                 values = new[first:] + new[:_PLACE]
             by_statement.setdefault(sql, []).append(values)
-            wakes = wakes or (new is not None and new.is_queued)
+            wakes = wakes or (new is not None and new.status == Status.WAITING and (new.due or _NEVER) < now + _SOON)
         return [*by_statement.items()], wakes
 
     def _differences(self) -> Iterator[tuple[AgendaRow | None, AgendaRow | None]]:

@@ -98,7 +98,7 @@ def stored(connection: Connection, machine: str, ids: Sequence[str]) -> Iterator
 
 
 def by_scan(connection: Connection, query: Query, columns: str) -> Iterator[tuple[Any, ...]]:
-    """Those that are old enough, and are in the state or may be once upgraded. `columns` start with id, version, state."""
+    """Those old enough that are in the state, or may be once upgraded. `columns` start with id, version and state."""
     machine, state, before, after, limit = query
     sql = f"SELECT {columns} FROM journal_instances WHERE machine = ? AND id > ?"
     values: list[object] = []

@@ -107,10 +107,6 @@ class AgendaRow(NamedTuple):
     """How often a lease on it has run out since an attempt last came to an end."""
     error: str | None = None
 
-    @property
-    def is_queued(self) -> bool:
-        return self.due is not None and self.status != Status.RUNNING
-
     def sealed(self) -> Self:
         return self._make((*self[:9], sha256(codec.dumps(self[:9])).digest()[:8], *self[10:]))
 

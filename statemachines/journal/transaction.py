@@ -231,7 +231,7 @@ class Transaction(View):
         created = [tips.pop(name)._replace(plan=plans.pop(name, 0)) for name in new]
         rows = ((tips.pop(name, None) or self._rows[name], plan) for name, plan in plans.items())
         replanned = [row._replace(plan=plan) for row, plan in rows if row]
-        writes, queued = self._agenda.writes()
+        writes, queued = self._agenda.writes(self.ticks())
         also: Writes = [*writes, *connection.announce()] if queued else writes
         connection.append(events, [*tips.values()], created, replanned, also)
         self.queued_work = queued

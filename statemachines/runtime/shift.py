@@ -5,8 +5,7 @@ The transaction may be undone and run again, so a shift touches nothing but the 
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from statemachines.journal import planning, queues
@@ -46,7 +45,7 @@ class Note(NamedTuple):
     """A line for the log, once the shift has committed."""
 
     level: int
-    row: AgendaRow | InstanceRow
+    row: AgendaRow
     text: str
     error: BaseException | None = None
 
@@ -86,12 +85,12 @@ class Room:
 class Shift:
     def __init__(self, tx: Transaction, setup: Setup) -> None:
         self._tx, self._agenda, self._setup = tx, tx.agenda, setup
-        self._now = tx.ticks()
-        self._held: dict[Name, InstanceRow] = {}
+        self._held: set[Name] = set()
         self.recorded: list[Ending] = []
         self.leases: dict[Call, AgendaRow | None] = {}
         """Each renewed one's row, or None if it is no longer ours to renew."""
         self.claimed: list[Call] = []
+        self.unreadable: dict[Name, str] = {}
         self.notes: list[Note] = []
 
     @property
@@ -102,10 +101,20 @@ class Shift:
         """An ending whose instance somebody else holds is left for a later shift."""
         self._hold(ending.call.row[:2] for ending in endings)
         for ending in endings:
-            if (name := ending.call.row[:2]) in self._held:
-                self.recorded.append(ending)
-                if self._still_wanted(ending) and queues.is_ours(self._machine(name), self._held[name]):
-                    self._record(ending)
+            call, name = ending.call, ending.call.row[:2]
+            if name not in self._held:
+                continue
+            self.recorded.append(ending)
+            row = self._agenda.find(name, call.row.key)
+            # A result counts whichever attempt gave it. A failure counts only if no other attempt has begun since.
+            if (
+                row
+                and self._is_ours(name)
+                and (row.status != Status.DONE if ending.error is None else _is_claim(row, call))
+            ):
+                self._try([row], self._record, ending, for_good=True)
+            else:
+                self._note(logging.WARNING, call.row, "ended after it was cancelled or taken over, so that is ignored")
 
     def renew(self, calls: Sequence[Call]) -> None:
         self._hold(call.row[:2] for call in calls)
@@ -114,115 +123,106 @@ class Shift:
                 row = self._agenda.find(call.row[:2], call.row.key)
                 self.leases[call] = self._lease(row) if row and _is_claim(row, call) else None
 
-    def adopt(self, names: Iterable[Name]) -> None:
+    def adopt(self, names: Sequence[Name]) -> None:
         """Give instances that another definition left the timers and effects of this one."""
-        self._hold(names := [*names])
+        self._hold(names)
         for name in names:
-            if name in self._held and queues.is_ours(self._machine(name), self._held[name]):
-                with self._isolated(lambda error, name=name: self._note(logging.ERROR, name, "is unreadable", error)):  # type: ignore[misc]
-                    self._settle(name)
+            if name in self._held and self._is_ours(name) and (error := self._try([], self._settle, name)):
+                self.unreadable[name] = error
 
     def work(self, due: Sequence[Queue], room: Room) -> None:
         """The queues go first, so that a machine which keeps asking for more starves no other."""
         for queue in due:
             if limit := room.in_queue(queue.name):
                 machine = self._setup.machines[queue.machine]
-                for stored in queues.hold_due(self._tx, machine, queue.name, self._now, limit):
+                for stored in queues.hold_due(self._tx, machine, queue.name, self._tx.ticks(), limit):
                     self._attend(stored.instance, room)
         for name in dict(self._agenda.log):
-            if name[0] in self._setup.machines and queues.is_ours(self._machine(name), self._stored(name)):
+            if self._is_ours(name):
                 self._attend(name, room)
 
     def _attend(self, name: Name, room: Room) -> None:
         """Timers go before effects: one that is overdue may mean that an effect is no longer wanted."""
-        if not self._due(name):
+        if not (due := self._due(name)):
             return
-        with self._isolated(lambda error: [self._stick(row, error) for row in self._due(name)]):
-            self._settle(name)
-            for key in [row.key for row in self._due(name) if row.kind != Kind.EFFECT]:
+        if not self._is_settled(name):
+            if self._try(due, self._settle, name):
+                return
+            due = self._due(name)
+        if chores := [row.key for row in due if row.kind != Kind.EFFECT]:
+            for key in chores:
                 if row := self._agenda.find(name, key):
-                    with self._isolated(lambda error, row=row: self._stick(row, error)), self._setup.tracer.span(row):  # type: ignore[misc]
-                        {Kind.TIMER: self._fire, Kind.REPORT: self._report, Kind.CHILDREN: self._join}[row.kind](row)
-        due = [row for row in self._due(name) if row.kind != Kind.REPORT]
+                    self._try([row], self._do, row)
+            due = self._due(name)
         if not any(row.kind == Kind.TIMER for row in due):
             for row in due:
-                with self._isolated(lambda error, row=row: self._stick(row, error)):  # type: ignore[misc]
-                    self._claim(row, room)
+                if row.kind == Kind.EFFECT and room.fits(row):
+                    self._try([row], self._claim, row, room)
+
+    def _do(self, row: AgendaRow) -> None:
+        chores: dict[str, Callable[[AgendaRow], None]]
+        chores = {Kind.TIMER: self._fire, Kind.REPORT: self._report, Kind.CHILDREN: self._join}
+        with self._setup.tracer.span(row):
+            chores[row.kind](row)
 
     def _claim(self, row: AgendaRow, room: Room) -> None:
-        if row.kind != Kind.EFFECT:
-            return None
         if row.name not in self._setup.handlers:
             raise LookupError(f"this worker has no handler for {row.name}")
-        if not room.fits(row):
-            return None
-        if row.status == Status.RUNNING:
-            row = row._replace(lapses=row.lapses + 1)
-            if row.lapses >= MAX_LAPSES:
-                return self._stick(row, RuntimeError(f"{row.lapses} workers have died during it"), for_good=True)
-            self._note(logging.WARNING, row, "is taken over from a worker whose lease ran out")
         kind, handler = self._setup.handlers[row.name]
         effect = values.decode(kind, codec.loads(row.body))
-        self.claimed.append(Call(self._lease(row), effect, handler))
-        room.take(row)
+        if row.status == Status.RUNNING:
+            row = row._replace(lapses=row.lapses + 1)
+            self._note(logging.WARNING, row, "was left by a worker whose lease ran out")
+        if row.lapses >= MAX_LAPSES:
+            self._stick(row, RuntimeError(f"{row.lapses} workers in a row have died during it"), for_good=True)
+        else:
+            self.claimed.append(Call(self._lease(row), effect, handler))
+            room.take(row)
 
     def _lease(self, row: AgendaRow) -> AgendaRow:
         self._agenda.update(row := row._replace(status=Status.RUNNING, due=self._tx.ticks() + self._setup.lease))
         return row
 
-    def _still_wanted(self, ending: Ending) -> AgendaRow | None:
-        """A result counts whichever attempt gave it. A failure counts only if no other attempt has begun since."""
-        call, _, error = ending
-        row = self._agenda.find(call.row[:2], call.row.key)
-        if row and (_is_claim(row, call) if error else row.status != Status.DONE):
-            return row
-        self._note(logging.WARNING, call.row, "ended after it was cancelled or taken over, so that is ignored")
-        return None
-
     def _record(self, ending: Ending) -> None:
         call, result, error = ending
-        name, asked = call.row[:2], self._agenda.find(call.row[:2], call.row.key)
-        assert asked is not None
-        with self._isolated(lambda failure: self._stick(asked, failure, for_good=True)):
-            self._settle(name)
-            if (row := self._agenda.find(name, asked.key)) is None:
-                return None
-            if error is None:
-                return self._finish(row, result)
-            row = row._replace(attempts=row.attempts + 1, lapses=0, error=described(error))
-            pause = planning.job_of(self._machine(name), row).retry.pause(row.attempts, error)
-            self._note(logging.WARNING, row, f"failed in attempt {row.attempts}", error)
-            if pause is None:
-                return self._finish(row, GaveUp(row.name, row.attempts, described(error), row.state))
-            self._agenda.update(row._replace(status=Status.WAITING, due=self._now + pause // MICROSECOND))
+        self._settle(name := call.row[:2])
+        if (row := self._agenda.find(name, call.row.key)) is None:  # today's definition has no such effect
+            return
+        if error is None:
+            self._finish(row, result)
+            return
+        row = row._replace(attempts=row.attempts + 1, lapses=0, error=described(error))
+        self._note(logging.WARNING, row, f"failed in attempt {row.attempts}", error)
+        if (pause := self._job(row).retry.pause(row.attempts, error)) is None:
+            self._finish(row, GaveUp(row.name, row.attempts, described(error), row.state))
+        else:
+            self._agenda.update(row._replace(status=Status.WAITING, due=self._tx.ticks() + pause // MICROSECOND))
 
     def _fire(self, row: AgendaRow) -> None:
         try:
-            self._finish(row, planning.job_of(self._machine(row[:2]), row).event(row.state))
+            self._finish(row, self._job(row).event(row.state))
         except Refused as refusal:
             self._note(logging.INFO, row, f"fired and was refused: {', '.join(refusal.codes)}")
 
     def _report(self, report: AgendaRow) -> None:
+        """It waits while the parent is held elsewhere, or is for another worker."""
         parent, id, key, child = codec.loads(report.body)
-        if parent not in self._setup.machines:
-            return None
         self._hold([name := (parent, id)])
-        if name not in self._held or not queues.is_ours(self._machine(name), self._held[name]):
-            return None
+        if name not in self._held or not self._is_ours(name):
+            return
         self._settle(name)
         self._agenda.remove(report)
         if (row := self._agenda.find(name, key)) is None or row.status == Status.DONE:
-            return None
-        job: Children = planning.job_of(self._machine(name), row)
+            return
+        job: Children = self._job(row)
         if failure := job.failure(child, self._tx.get(job.machine, report.id)):
-            return self._finish(row, failure)
-        ended = row.attempts + 1
-        self._agenda.update(
-            row._replace(attempts=ended, due=self._now if ended == len(codec.loads(row.body)) else None)
-        )
+            self._finish(row, failure)
+        else:
+            is_last = row.attempts + 1 == len(codec.loads(row.body))
+            self._agenda.update(row._replace(attempts=row.attempts + 1, due=self._tx.ticks() if is_last else None))
 
     def _join(self, row: AgendaRow) -> None:
-        job: Children = planning.job_of(self._machine(row[:2]), row)
+        job: Children = self._job(row)
         children = {name: self._tx.get(job.machine, id) for name, id in codec.loads(row.body).items()}
         self._finish(row, job.success(children))
 
@@ -234,34 +234,42 @@ class Shift:
             self._tx.send(machine, row.id, event)
         self._note(logging.DEBUG, row, "is done")
 
-    def _stick(self, row: AgendaRow, error: BaseException, for_good: bool = False) -> None:
-        due = None if for_good else self._now + SECOND_LOOK
-        self._agenda.update(row._replace(status=Status.STUCK, due=due, error=described(error)))
-        self._note(logging.ERROR, row, "is stuck", error)
-
-    @contextmanager
-    def _isolated(self, otherwise: Callable[[BaseException], object]) -> Iterator[None]:
-        """What goes wrong with one instance is undone, and stops no other."""
+    def _try(
+        self, rows: Iterable[AgendaRow], action: Callable[..., None], *arguments: object, for_good: bool = False
+    ) -> str | None:
+        """What goes wrong with one instance stops no other. It is undone and described, and leaves `rows` stuck."""
         notes = len(self.notes)
         try:
             with self._tx.savepoint():
-                yield
+                action(*arguments)
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt) or (isinstance(error, Unavailable) and error.retryable):
                 raise
             del self.notes[notes:]
-            otherwise(error)
+            for row in rows:
+                self._stick(row, error, for_good)
+            return described(error)
+        return None
+
+    def _stick(self, row: AgendaRow, error: BaseException, for_good: bool) -> None:
+        due = None if for_good else self._tx.ticks() + SECOND_LOOK
+        self._agenda.update(row._replace(status=Status.STUCK, due=due, error=described(error)))
+        self._note(logging.ERROR, row, "is stuck", error)
 
     def _hold(self, names: Iterable[Name]) -> None:
         by_machine: dict[str, list[str]] = {}
-        for machine, id in dict.fromkeys(name for name in names if name not in self._held):
-            by_machine.setdefault(machine, []).append(id)
+        for machine, id in dict.fromkeys(names):
+            if machine in self._setup.machines and (machine, id) not in self._held:
+                by_machine.setdefault(machine, []).append(id)
         for machine, ids in by_machine.items():
-            self._held.update((row.instance, row) for row in queues.hold(self._tx, self._setup.machines[machine], ids))
+            self._held.update(row.instance for row in queues.hold(self._tx, self._setup.machines[machine], ids))
+
+    def _is_settled(self, name: Name) -> bool:
+        return self._agenda.dockets[name].plan == schedule_of(self._machine(name)).plan
 
     def _settle(self, name: Name) -> None:
-        machine = self._machine(name)
-        if self._agenda.dockets[name].plan != schedule_of(machine).plan:
+        if not self._is_settled(name):
+            machine = self._machine(name)
             planning.settle(self._tx, machine, self._stored(name), self._tx.get(machine, name[1]))
 
     def _due(self, name: Name) -> list[AgendaRow]:
@@ -269,16 +277,22 @@ class Shift:
         rows = [row for row in self._agenda.dockets[name].rows if isinstance(row.due, int) and row.due <= now]
         return sorted(rows, key=lambda row: row.due or 0)
 
+    def _is_ours(self, name: Name) -> bool:
+        return name[0] in self._setup.machines and queues.is_ours(self._machine(name), self._stored(name))
+
     def _machine(self, name: Name) -> Machine:
         return self._setup.machines[name[0]]
+
+    def _job(self, row: AgendaRow) -> Any:
+        return planning.job_of(self._machine(row[:2]), row)
 
     def _stored(self, name: Name) -> InstanceRow:
         stored = self._tx.row(*name)
         assert stored is not None
         return stored
 
-    def _note(self, level: int, about: Any, text: str, error: BaseException | None = None) -> None:
-        self.notes.append(Note(level, about if isinstance(about, AgendaRow) else self._stored(about), text, error))
+    def _note(self, level: int, row: AgendaRow, text: str, error: BaseException | None = None) -> None:
+        self.notes.append(Note(level, row, text, error))
 
 
 def _claim_of(row: AgendaRow) -> tuple[str, int, int]:

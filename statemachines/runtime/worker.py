@@ -64,6 +64,7 @@ class Worker:
         self._calls: dict[Call, int | None] = {}  # those under way, with the end of each lease that we still hold
         self._overdue: set[Call] = set()  # timed out, and yet to return
         self._endings: list[Ending] = []  # yet to be recorded
+        self._unreadable: set[Name] = set()
         self._stop_at: float | None = None
         self._busy = Lock()
         self._thread: Thread | None = None
@@ -72,6 +73,7 @@ class Worker:
     def drain(self) -> None:
         """Do all that is due by the journal's clock, and all that falls due by it meanwhile. Then return."""
         with self._alone():
+            self._stop_at = None
             self._work(until_idle=True)
 
     def run(self) -> None:
@@ -91,7 +93,7 @@ class Worker:
                     self._wait(_FAULT_SECONDS)
 
     def stop(self) -> None:
-        """Take no new work, and have `run` return once the handlers under way have. Any thread or signal may call it."""
+        """Take no new work, and have `run` return once the handlers under way have. A signal may call it."""
         self._stop_at = self._stop_at or time.monotonic() + self._grace
         self.wake()
 
@@ -129,41 +131,35 @@ class Worker:
             yield
 
     def _work(self, until_idle: bool) -> None:
-        sweep, sweep_at = self._strays(), time.monotonic() + _SWEEP_SECONDS
+        sweep, swept_at = self._strays(), time.monotonic()
         heads: list[Queue] = []
         while self._stop_at is None or (self._owes() and time.monotonic() < self._stop_at):
             self._collect()
-            stopping = self._stop_at is not None
-            strays = [] if stopping else next(sweep, [])
-            # Endings are recorded at once, by the queues as they last were. Those are read again while handlers run.
-            heads = [] if stopping else heads if self._endings else self._heads()
-            now, room = self.journal.ticks(), self._room()
-            due = [queue for queue in heads if queue.due <= now and room.in_queue(queue.name)]
-            expiring = [call for call, end in self._calls.items() if end and end - now < self._setup.lease * 2 / 3]
-            had_endings = bool(self._endings)
-            if (due or had_endings or expiring or strays) and (self._shift(due, expiring, strays) or strays):
-                heads = self._heads()
-                if not self._calls or any(q.due <= now and self._room().in_queue(q.name) for q in heads) or strays:
-                    continue
-            elif had_endings and not self._endings:
+            tried, strays = self._due(heads), next(sweep, []) if self._stop_at is None else []
+            changed = self._shift(tried, strays)
+            heads = self._heads()  # after the shift, so that no result waits for it
+            due = self._due(heads)
+            # A queue that has just yielded nothing is held by others, or is for them.
+            if strays or (changed and (due or self._endings)) or any(queue not in tried for queue in due):
                 continue
-            elif until_idle and not self._owes():
+            if until_idle and not self._owes():
                 return
-            if not until_idle and time.monotonic() > sweep_at:
-                sweep, sweep_at = self._strays(), time.monotonic() + _SWEEP_SECONDS
-            self._wait(self._patience(heads, now))
-        for call in self._calls:
-            call.give_up()
-            log.warning("%s %s: %s is left to another worker", call.row.machine, call.row.id, call.row.name)
-        self._calls.clear()
+            if time.monotonic() > swept_at + _SWEEP_SECONDS:
+                sweep, swept_at = self._strays(), time.monotonic()
+            elif self._stop_at is None or self._owes():
+                self._wait(self._patience(heads))
 
-    def _shift(self, due: list[Queue], expiring: list[Call], strays: list[Name]) -> bool:
+    def _shift(self, due: list[Queue], strays: list[Name]) -> bool:
         """Whether it changed anything."""
+        renew_by = self.journal.ticks() + self._setup.lease * 2 // 3
+        expiring = [call for call, end in self._calls.items() if end is not None and end < renew_by]
+        if not (due or strays or expiring or self._endings):
+            return False
 
         def command(tx: Transaction) -> Shift:
             shift = Shift(tx, self._setup)
             shift.record(self._endings[:BATCH])
-            shift.renew(expiring[:BATCH])
+            shift.renew(expiring)
             shift.adopt(strays)
             if self._stop_at is None:
                 shift.work(due, self._room())
@@ -172,14 +168,23 @@ class Worker:
         shift = self.journal.atomically(command)
         recorded = {ending.call for ending in shift.recorded}
         self._endings = [ending for ending in self._endings if ending.call not in recorded]
-        self._calls.update({call: row and row.due for call, row in shift.leases.items()})
+        self._calls.update({call: row.due if row else None for call, row in shift.leases.items()})
         for call in shift.claimed:
             self._calls[call] = call.row.due
             self._caller.start(call)
         for level, row, text, error in shift.notes:
-            if log.isEnabledFor(level):
-                log.log(level, "%s %s: %s %s", row.machine, row.id, getattr(row, "name", "it"), text, exc_info=error)
+            log.log(level, "%s %r: %s %s", row.machine, row.id, row.name, text, exc_info=error)
+        for name, problem in shift.unreadable.items():
+            self._unreadable.add(name)
+            log.error("%s %r cannot be given its timers and effects: %s", *name, problem)
         return shift.changed_anything
+
+    def _due(self, heads: list[Queue]) -> list[Queue]:
+        now = self.journal.ticks()
+        if self._stop_at is not None or not heads or heads[0].due > now:
+            return []
+        room = self._room()
+        return [queue for queue in heads if queue.due <= now and room.in_queue(queue.name)]
 
     def _room(self) -> Room:
         return Room(self._setup, self._calls, self._overdue, [ending.call for ending in self._endings])
@@ -198,11 +203,12 @@ class Worker:
             while page:
                 with self.journal.store.connection("query") as connection:
                     page = queues.strays(connection, machine, page[-1], BATCH)
-                if page:
-                    yield [(machine.name, id) for _, id in page]
+                if names := [name for _, id in page if (name := (machine.name, id)) not in self._unreadable]:
+                    yield names
 
-    def _patience(self, heads: list[Queue], now: int) -> float:
+    def _patience(self, heads: list[Queue]) -> float:
         """Seconds until there may be something to do."""
+        now = self.journal.ticks()
         waits = [_LOCKED_SECONDS if self._endings else self.journal.store.poll_seconds]
         waits += ((queue.due - now) / 1e6 for queue in heads if queue.due > now)
         if self._calls:
@@ -239,6 +245,10 @@ class Worker:
         try:
             yield
         finally:
+            for call in self._calls:
+                call.give_up()
+                log.warning("%s %r: %s is left to another worker", call.row.machine, call.row.id, call.row.name)
+            self._calls.clear()
             self._stop_at = None
             self._busy.release()
 
@@ -249,7 +259,8 @@ class Worker:
         def listen() -> None:
             while not (over or store.closed):
                 with suppress(Unavailable):  # polling goes on meanwhile
-                    return store.listen(self.wake, lambda: over or store.closed)
+                    store.listen(self.wake, lambda: over or store.closed)
+                    return
                 time.sleep(_FAULT_SECONDS)
 
         store.listeners.add(self.wake)
