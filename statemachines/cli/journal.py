@@ -3,16 +3,19 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import click
 
-from statemachines.cli.output import Group, prints_aside, show, show_unmet, wants_json
+from statemachines.cli.output import Group, columns, prints_aside, show, show_unmet, wants_json
 from statemachines.journal.rows import Entry
 from statemachines.kernel import codec
 from statemachines.operations.declaration import Caller
 from statemachines.operations.history import History
 from statemachines.operations.project import Project
+
+if TYPE_CHECKING:
+    from statemachines.journal.pending import Pending
 
 _GIST_WIDTH = 70
 
@@ -39,6 +42,30 @@ def log(machine: str | None, id: str | None, last: int) -> None:
     shown, more = entries[-last:], len(entries) > last
     heading = f"The last {_count(last, 'event')}; --last N shows more.\n" if more else ""
     show({"entries": shown, "more": more}, lambda: heading + _table(shown) if shown else "No events yet.")
+
+
+@journal.command(caller=Caller.READER)
+@click.option("--machine", metavar="MACHINE", help="Only this machine's.")
+@click.option("--id", metavar="ID", help="Only those of instances with this id.")
+@click.option("--stuck", is_flag=True, help="Only those that went wrong.")
+@click.option("--limit", type=click.IntRange(1, 10**6), default=100, metavar="N", help="How many; 100 by default.")
+def pending(machine: str | None, id: str | None, stuck: bool, limit: int) -> None:
+    """Show the timers, effects and children that a worker has yet to finish."""
+    with _history() as history:
+        found = history.pending(machine, id, stuck, limit + 1)
+    shown, more = found[:limit], len(found) > limit
+    heading = f"The first {limit:,}; --limit N shows more.\n" if more else ""
+    show({"pending": shown, "more": more}, lambda: heading + _agenda(shown) if shown else "There are none.")
+
+
+@journal.command()
+@click.option("--machine", required=True, metavar="MACHINE", help="Its machine.")
+@click.option("--id", required=True, metavar="ID", help="The instance.")
+def retry(machine: str, id: str) -> None:
+    """Have a worker try an instance's stuck work again."""
+    with _history() as history:
+        found = history.retry(machine, id)
+    show({"pending": found}, lambda: f"These are due now:\n{_agenda(found)}")
 
 
 @journal.command(caller=Caller.READER)
@@ -84,6 +111,13 @@ def import_(file: IO[bytes]) -> None:
 
 def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _agenda(found: "list[Pending]") -> str:
+    rows = (
+        (p.machine, p.id, p.state, p.name, p.status, f"{p.due or ''}"[:19], _cut(p.error or "", 200)) for p in found
+    )
+    return columns([("MACHINE", "ID", "STATE", "WHAT", "STATUS", "DUE (UTC)", ""), *rows])
 
 
 def _table(entries: list[Entry]) -> str:

@@ -24,6 +24,7 @@ COMMANDS = {
     "batch": ("batch", "Receive CER batches so that none runs twice."),
     "cycle": ("cycle", "Control a CER cycle on any platform."),
     "machine": ("machine", "Run and check machines of your own."),
+    "worker": ("worker", "Fire timers and run effects until stopped."),
     "diagram": ("diagram", "Draw a machine or an instance's history."),
     "explore": ("explore", "Check a protocol's promises in every reachable state."),
     "journal": ("journal", "Read, audit, export and import the history."),

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from attrs import frozen
 
-from statemachines.journal.agenda import rows_of
+from statemachines.deferring import deferred
 from statemachines.journal.faults import START_OVER
 from statemachines.journal.rows import AgendaRow, EventRow, InstanceRow, Kind, Status, digest_of, link
 from statemachines.journal.store import Connection
@@ -16,9 +16,14 @@ from statemachines.kernel import codec
 from statemachines.kernel.crashes import crashed
 from statemachines.kernel.errors import Reason, Refused, Unavailable
 from statemachines.kernel.lifecycle import Instance, Lifecycle
-from statemachines.kernel.schedule import active, schedule_of
 from statemachines.kernel.storing import values
 from statemachines.kernel.table import state_name
+
+if TYPE_CHECKING:
+    from statemachines.journal import agenda
+    from statemachines.kernel import schedule
+else:
+    globals().update(deferred("statemachines", "journal.agenda kernel.schedule"))
 
 Machine = Lifecycle[Any, Any, Any]
 
@@ -101,11 +106,11 @@ class _Trail:
     def _waits_rightly(self, current: InstanceRow) -> Reason | None:
         if not current.plan:
             return None
-        rows = rows_of(self._connection, current.machine, [current.id])
+        rows = agenda.rows_of(self._connection, current.machine, [current.id])
         problem = next(_agenda_problems(rows), None)
-        if not problem and (machine := self._machine) and schedule_of(machine).plan == current.plan:
+        if not problem and (machine := self._machine) and schedule.schedule_of(machine).plan == current.plan:
             state = revive(machine, current.id, current.version, current.state, current.data).state
-            if {row.state for row in rows if row.kind == Kind.STAY} != set(active(machine, state)):
+            if {row.state for row in rows if row.kind == Kind.STAY} != set(schedule.active(machine, state)):
                 problem = "is that of another state"
         return _agenda_altered(current.machine, current.id, problem) if problem else None
 

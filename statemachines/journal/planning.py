@@ -1,9 +1,8 @@
 """Keeps an instance's agenda in step with its states, inside the transaction that moves it."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from hashlib import sha256
 from itertools import takewhile
 from typing import Any, Protocol
 
@@ -110,32 +109,28 @@ def _former_names(machine: Machine, stored: InstanceRow, before: Sequence[str], 
 def _carried_over(
     host: Host, jobs: Sequence[Job], spare: list[AgendaRow], blank: AgendaRow, data: object
 ) -> Iterator[AgendaRow]:
-    """Each job takes over the old row of its name, or else one of its kind that no other job wants."""
-
-    def take(fits: Callable[[AgendaRow], bool]) -> AgendaRow | None:
-        return next((spare.pop(n) for n, row in enumerate(spare) if fits(row)), None)
-
-    made = [job.make(data) if isinstance(job, Effect) else None for job in jobs]
-    names = [job.label if effect is None else type(effect).__name__ for job, effect in zip(jobs, made, strict=True)]
-    namesakes = [take(lambda row, name=name: row.name == name) for name in names]  # type: ignore[misc]
-    for slot, (job, effect, name, old) in enumerate(zip(jobs, made, names, namesakes, strict=True), 1):
-        # Definitions may take turns during a deploy, and an effect that one of them adds must keep its key.
-        key = sha256(codec.dumps([blank.key, blank.state, name, names[:slot].count(name)])).hexdigest()[:32]
-        place = blank._replace(slot=slot, key=key)
-        if old is None or (old.kind == Kind.EFFECT and not _reads_as(type(effect), old.body)):
-            new = _start(host, job, place, data)
-            if old := old or take(lambda row, new=new: _can_become(row, new)):  # type: ignore[misc]
-                due = new.due if old.kind == Kind.TIMER and old.status != Status.DONE else old.due
-                new = old._replace(name=new.name, body=new.body, due=due)
-            old = old or new
-        if old.status == Status.STUCK:
-            old = old.afresh(old.at)  # the new definition may be the remedy
-        yield old._replace(state=blank.state, slot=slot).sealed()
+    """Each job takes over the old row of its name, and an effect else an unfinished one that no other job wants."""
+    kinds = [type(job.make(data)) if isinstance(job, Effect) else None for job in jobs]
+    names = [kind.__name__ if kind else job.label for job, kind in zip(jobs, kinds, strict=True)]
+    namesakes = [_taken(spare, (row for row in spare if row.name == name)) for name in names]
+    for slot, (job, kind, name, row) in enumerate(zip(jobs, kinds, names, namesakes, strict=True), 1):
+        if row is None or (kind and not _reads_as(kind, row.body)):
+            # Definitions may take turns during a deploy, and an effect that one of them adds must keep its key.
+            key = codec.digest([blank.key, blank.state, name, names[:slot].count(name)])[:32]
+            new = _start(host, job, blank._replace(slot=slot, key=key), data)
+            old = row or _taken(
+                spare, (each for each in spare if each.kind == new.kind == Kind.EFFECT and each.status != Status.DONE)
+            )
+            row = old._replace(name=new.name, body=new.body) if old else new
+        if row.status == Status.STUCK:
+            row = row.afresh(row.at)  # the new definition may be the remedy
+        yield row._replace(state=blank.state, slot=slot).sealed()
 
 
-def _can_become(old: AgendaRow, new: AgendaRow) -> bool:
-    """A timer whose delay has changed, or an unfinished effect whose class has."""
-    return old.kind == new.kind and (old.kind == Kind.TIMER or (old.kind == Kind.EFFECT and old.status != Status.DONE))
+def _taken(spare: list[AgendaRow], fitting: Iterator[AgendaRow]) -> AgendaRow | None:
+    if row := next(fitting, None):
+        spare.remove(row)
+    return row
 
 
 def _reads_as(kind: type, body: str) -> bool:

@@ -69,7 +69,7 @@ class Retry:
             yield f"longest must be a timedelta from first to 100 years, not {self.longest!r}"
         if not isinstance(self.factor, int | float) or not self.factor >= 1:
             yield f"factor must be at least 1, not {self.factor!r}"
-        if not isinstance(self.unless, tuple) or not all(map(_is_error_class, self.unless)):
+        if not isinstance(self.unless, tuple) or not all(isinstance(each, type) for each in self.unless):
             yield f"unless must be a tuple of exception classes, not {self.unless!r}"
 
 
@@ -123,7 +123,3 @@ def described(error: BaseException) -> str:
     except Exception:
         text = type(error).__name__
     return text[:_MAX_ERROR_CHARACTERS].encode(errors="replace").decode().replace("\0", "?")
-
-
-def _is_error_class(kind: object) -> bool:
-    return isinstance(kind, type) and issubclass(kind, BaseException)

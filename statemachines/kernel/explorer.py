@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial, wraps
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from attrs import field, frozen
@@ -13,8 +13,11 @@ from statemachines.kernel.coverage import Rows, Storability
 from statemachines.kernel.errors import Failure, InvalidInput
 from statemachines.kernel.lifecycle import Instance, Lifecycle
 from statemachines.kernel.numbering import Numbering
+from statemachines.kernel.playing import Results, Workers
 from statemachines.kernel.promises import Promise, breach, name_of, sentence
+from statemachines.kernel.schedule import family
 from statemachines.kernel.table import Guard, state_name
+from statemachines.kernel.waiting import Backlog
 from statemachines.kernel.world import Sent, UsedKey, Weakened, World
 
 S = TypeVar("S", bound=Hashable)
@@ -102,6 +105,8 @@ class Scenario(Generic[X]):
     """From every state, some moves lead to a state where this is true."""
     durable: bool = True
     """Whether every step must be one that a journal would store."""
+    workers: Workers = Workers()
+    """Timers, effects and children add moves of their own. This says what handlers give."""
 
     def explore(
         self,
@@ -130,8 +135,15 @@ def explore(
     max_depth: int | None = None,
     without: Collection[Guard[D, Any]] = (),
     durable: bool = True,
+    results: Results | None = None,
+    effect_invariants: Sequence[Callable[[Instance[S, D], tuple[Any, ...]], object]] = (),
+    unkeyed: Collection[type] = (),
 ) -> Exploration:
-    """Send `events` to one instance in every order, each any number of times. The default goal is a final state."""
+    """Send `events` to one instance in every order, each any number of times. The default goal is a final state.
+
+    Its timers, effects and children move it too: see `Workers` for `results` and `unkeyed`. Each of `effect_invariants`
+    is given the instance, and the effects that have happened.
+    """
 
     def can_finish(instance: Instance[S, D]) -> bool:
         """A final state can be reached."""
@@ -140,18 +152,28 @@ def explore(
     def on_worlds(promises: Iterable[Callable[..., object]]) -> list[Callable[..., object]]:
         return [wraps(p)(partial(lambda p, *worlds: p(*(w.get(machine, "") for w in worlds)), p)) for p in promises]
 
-    events = list(events)
-    if foreign := [event for event in events if type(event) not in machine.event_by_name.values()]:
+    def with_effects(promise: Callable[..., object]) -> Callable[..., object]:
+        return wraps(promise)(lambda world: promise(world.get(machine, ""), world.done))
+
+    def moves(world: World[None]) -> Iterator[Move[None]]:
+        for name, id in sorted(world.instances):
+            for label, event in taken[name]:
+                yield f"{label} to {id}" if id else label, partial(World.send, machine=kin[name], id=id, event=event)
+
+    events, kin = list(events), family([machine])
+    taken = {name: [(repr(e), e) for e in events if type(e) in m.event_by_name.values()] for name, m in kin.items()}
+    if foreign := [e for e in events if not any(type(e) in m.event_by_name.values() for m in kin.values())]:
         raise TypeError(f"{foreign[0]!r} is not an event of {machine.name}")
     start = World(None)
     start.create(machine, "", data)
     start.writes[0] = start.writes[0]._replace(id=machine.name)  # traces leave the id out, but a journal needs one
-    moves: list[Move[None]] = [(repr(e), partial(World.send, machine=machine, id="", event=e)) for e in events]
+    counting = [*map(with_effects, effect_invariants)]
     return Scenario(
         name=machine.name,
         start=start,
-        moves=lambda _: moves,
-        invariants=on_worlds(invariants),
+        moves=moves,
+        workers=Workers(results or {}, unkeyed, counted=bool(counting)),
+        invariants=[*on_worlds(invariants), *counting],
         step_invariants=on_worlds(step_invariants),
         durable=durable,
         goals=on_worlds(goals if goals is not None else [can_finish] if machine.final else []),
@@ -174,6 +196,7 @@ class _Search(Generic[X]):
         self.rows = Rows()
         self.storability = Storability(self.number) if scenario.durable else None
         self.versions = dict(scenario.start.versions)
+        self.machines = dict(scenario.start.machines)
 
     def run(
         self, max_states: int, max_depth: int | None, on_progress: Callable[[int, int], object] | None
@@ -202,8 +225,8 @@ class _Search(Generic[X]):
 
     def expand(self, state: int) -> None:
         before = self.world(state)
-        for position, (_, act) in enumerate(self.scenario.moves(before)):
-            after = self.world_of(before.outside, before.instances, before.keys)
+        for position, (_, act) in enumerate(self.moves(before)):
+            after = self.world_of(before.outside, before.instances, before.keys, before.backlog)
             try:
                 act(after)
             except Failure:
@@ -213,7 +236,8 @@ class _Search(Generic[X]):
                     Violation("crash", f"the last move raised {error!r}", self.trace(state, position))
                 )
                 return
-            if not after.writes and after.outside is before.outside and after.instances == before.instances:
+            unmoved = after.outside is before.outside and after.backlog is before.backlog
+            if not after.writes and unmoved and after.instances == before.instances:
                 continue  # a repeat that changed nothing
             self.account_for(after, (state, position))
             for promise in self.scenario.step_invariants:
@@ -223,6 +247,10 @@ class _Search(Generic[X]):
                 self.sources[found].append(state)
             if self.violations:
                 return
+
+    def moves(self, world: World[X]) -> Iterable[Move[X]]:
+        own = self.scenario.moves(world)
+        return chain(own, self.scenario.workers.moves(world)) if world.machines else own
 
     def account_for(self, world: World[X], move: tuple[int, ...]) -> None:
         self.rows.note(world.writes)
@@ -236,7 +264,8 @@ class _Search(Generic[X]):
     def arrive(self, world: World[X], found_by: tuple[int, int]) -> int:
         number = self.number
         parts = [number(part) for pair in sorted(world.instances.items()) for part in pair]
-        key = (number(world.outside), number(world.keys), *parts)
+        backlog = self.scenario.workers.tidied(world.backlog) if world.machines else world.backlog
+        key = (number(world.outside), number(world.keys), number(backlog), *parts)
         state = self.index.setdefault(key, len(self.keys))
         if state == len(self.keys):
             self.keys.append(key)
@@ -251,12 +280,12 @@ class _Search(Generic[X]):
         return state
 
     def world(self, state: int) -> World[X]:
-        outside, keys, *flat = map(self.number.values.__getitem__, self.keys[state])
-        return self.world_of(outside, dict(zip(flat[::2], flat[1::2], strict=True)), keys)
+        outside, keys, backlog, *flat = map(self.number.values.__getitem__, self.keys[state])
+        return self.world_of(outside, dict(zip(flat[::2], flat[1::2], strict=True)), keys, backlog)
 
     def start(self) -> World[X]:
         given = self.scenario.start
-        start = self.world_of(given.outside, given.instances, given.keys)
+        start = self.world_of(given.outside, given.instances, given.keys, self.scenario.workers.tidied(given.backlog))
         machines = {write.machine.name: write.machine for write in given.writes}
         for (name, id), instance in given.instances.items():
             if name in machines:
@@ -264,10 +293,15 @@ class _Search(Generic[X]):
         return start
 
     def world_of(
-        self, outside: X, instances: dict[tuple[str, str], Instance[Any, Any]], keys: tuple[UsedKey, ...]
+        self,
+        outside: X,
+        instances: dict[tuple[str, str], Instance[Any, Any]],
+        keys: tuple[UsedKey, ...],
+        backlog: Backlog,
     ) -> World[X]:
         world = World(outside, instances, self.weakened, keys)
         world.versions, world.as_stored = self.versions, self.storability.as_stored if self.storability else None
+        world.backlog, world.machines, world.counts_effects = backlog, self.machines, self.scenario.workers.counted
         return world
 
     def check_goals(self, unvisited: range) -> None:
@@ -297,7 +331,7 @@ class _Search(Generic[X]):
 
     def replay(self, path: Iterable[tuple[int, int]]) -> Iterator[TraceStep]:
         for state, position in path:
-            label, act = next(islice(self.scenario.moves(self.world(state)), position, None))
+            label, act = next(islice(self.moves(self.world(state)), position, None))
             with suppress(Exception):  # a crash, which is what the trace is reported for
                 act(world := self.world(state))
             yield TraceStep(label, tuple(world.sent))
@@ -305,6 +339,6 @@ class _Search(Generic[X]):
     def reached(self) -> dict[str, tuple[str, ...]]:
         found: dict[str, dict[str, None]] = {}
         values = self.number.values
-        for slot, instance in dict.fromkeys(p for key in self.keys for p in zip(key[2::2], key[3::2], strict=True)):
+        for slot, instance in dict.fromkeys(p for key in self.keys for p in zip(key[3::2], key[4::2], strict=True)):
             found.setdefault(values[slot][0], {})[state_name(values[instance].state)] = None
         return {machine: tuple(states) for machine, states in found.items()}

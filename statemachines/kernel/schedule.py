@@ -1,4 +1,4 @@
-"""What each state of a machine sets going when it is entered. A journal, the explorer and Temporal all ask here."""
+"""What each state of a machine sets going when it is entered. Whatever runs or explores it asks here."""
 
 import zlib
 from collections.abc import Iterable, Iterator

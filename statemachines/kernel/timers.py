@@ -6,8 +6,6 @@ from datetime import timedelta
 from functools import cache
 from typing import Any, Literal, TypeVar
 
-from attrs import frozen
-
 from statemachines.kernel.errors import DefinitionError
 from statemachines.kernel.table import SAME, Elapsed, Guard, Reducer, Transition, on
 
@@ -43,9 +41,14 @@ def after(
     return row
 
 
-@frozen(repr=False)
-class _Elapsed(Elapsed):
-    state: str = ""
+class _Elapsed(dict[str, Any], Elapsed):
+    """It is its own data, like a file's event, because a record's class could not have such a name."""
+
+    __slots__ = ()
+
+    @property
+    def state(self) -> str:  # type: ignore[override]
+        return str(self.get("state", ""))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__} in {self.state}"

@@ -5,9 +5,11 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from statemachines.kernel import waiting
 from statemachines.kernel.errors import Failure, InvalidInput, Reason, Refused
 from statemachines.kernel.ledger import CREATED, MemoryLedger, checked_name, is_listed, key_conflict, known_state
 from statemachines.kernel.lifecycle import Instance, Lifecycle, Repeat
+from statemachines.kernel.schedule import Machine, Passage, beginning, passage
 from statemachines.kernel.storing import stamps, values
 from statemachines.kernel.table import Guard, state_name
 
@@ -15,6 +17,8 @@ S = TypeVar("S", bound=Hashable)
 D = TypeVar("D")
 E = TypeVar("E")
 X = TypeVar("X")
+
+_NOTHING_WAITS = waiting.Backlog()
 
 
 class Sent(NamedTuple):
@@ -77,7 +81,18 @@ class World(MemoryLedger, Generic[X]):
         self.versions: dict[str, int] = {}
         self.as_stored: Callable[[Any, Any], Any] | None = None
         """Gives data of a type as a journal would read it back."""
+        self.backlog = _NOTHING_WAITS
+        self.machines: dict[str, Machine] = {}
+        """By name, those that the backlog speaks of."""
+        self.counts_effects = True
         self._weakened = weakened
+
+    @property
+    def done(self) -> tuple[Any, ...]:
+        """The effects that have happened outside, in order."""
+        if not self.counts_effects:
+            raise TypeError("a world knows what was done only in a scenario with workers=Workers(counted=True)")
+        return self.backlog.done
 
     @property
     def sent(self) -> builtins.list[Sent]:
@@ -114,6 +129,8 @@ class World(MemoryLedger, Generic[X]):
             )
         created = self.keep(machine, id, super().create(machine, id, data))
         self.writes.append(Write(machine, id, None, data, created))
+        if machine.indexed:
+            self._follow(machine, id, beginning(machine, created))
         return created
 
     def send(self, machine: Lifecycle[S, D, E], id: str, event: E, key: str | None = None) -> Instance[S, D]:
@@ -126,12 +143,15 @@ class World(MemoryLedger, Generic[X]):
         before = self.get(machine, id)
         try:
             event = stamps.stamped(event, lambda _: stamps.EPOCH)
-            moved = self.keep(machine, id, machine.step(before, event))
+            step = passage(machine, before, event) if machine.indexed else None
+            moved = self.keep(machine, id, step.after if step else machine.step(before, event))
         except Refused:
             raise
         except Failure as failure:
             raise _mistake(failure) from failure
         self.writes.append(Write(machine, id, before, event, moved))
+        if step:
+            self._follow(machine, id, step._replace(after=moved))
         return moved
 
     def keep(self, machine: Lifecycle[S, D, E], id: str, instance: Instance[S, D]) -> Instance[S, D]:
@@ -144,11 +164,11 @@ class World(MemoryLedger, Generic[X]):
     @contextmanager
     def savepoint(self) -> Iterator["World[X]"]:
         """An exception undoes the changes made inside, and only those."""
-        before = dict(self.instances), self.outside, self.keys, [*self.writes]
+        before = dict(self.instances), self.outside, self.keys, [*self.writes], self.backlog
         try:
             yield self
         except BaseException:
-            self.instances, self.outside, self.keys, self.writes = before
+            self.instances, self.outside, self.keys, self.writes, self.backlog = before
             raise
 
     def attempt(self, command: Callable[["World[X]"], object]) -> tuple[Reason, ...]:
@@ -159,6 +179,12 @@ class World(MemoryLedger, Generic[X]):
         except Failure as refusal:
             return refusal.reasons
         return ()
+
+    def _follow(self, machine: Machine, id: str, step: Passage) -> None:
+        try:
+            waiting.follow(self, machine, id, step)
+        except InvalidInput as refusal:
+            raise _mistake(refusal) from refusal
 
     def _meet(self, machine: Lifecycle[Any, Any, Any]) -> None:
         if (first := self.versions.setdefault(machine.name, machine.version)) != machine.version:

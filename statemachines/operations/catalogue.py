@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from statemachines.kernel import documents
-from statemachines.kernel.errors import DefinitionError, InvalidInput
+from statemachines.kernel.errors import DefinitionError, InvalidInput, Unavailable
 from statemachines.kernel.lifecycle import Lifecycle
 
 if TYPE_CHECKING:
@@ -68,22 +68,27 @@ def _read(path: str) -> Lifecycle[Any, Any, Any]:
 def _import(reference: str) -> "Lifecycle[Any, Any, Any] | Machine":
     from transitions import Machine
 
+    if not isinstance(found := imported(reference, "a machine"), Lifecycle | Machine):
+        raise InvalidInput.of(f"{reference}: is a {type(found).__name__}, not a Lifecycle or a transitions.Machine")
+    return found
+
+
+def imported(reference: str, what: str, *, for_good: bool = False) -> object:
+    """What `module:attribute` names. `for_good` leaves its folder on the path, for code that imports as it runs."""
     module, _, attribute = reference.rpartition(":")
     folder, path = _locate(module)
     sys.path.insert(0, folder)
     try:
         with redirect_stdout(sys.stderr):  # what the module prints is not our result
-            found = attrgetter(attribute)(_module(folder, path))
-    except DefinitionError:
+            return attrgetter(attribute)(_module(folder, path))
+    except (DefinitionError, Unavailable):
         raise
     except (Exception, SystemExit) as error:
-        fix = "name a module that Python can import from this folder, and a machine in it"
+        fix = f"name a module that Python can import from this folder, and {what} in it"
         raise InvalidInput.of(f"{reference}: {type(error).__name__}: {error}", fix=fix) from error
     finally:
-        sys.path.remove(folder)
-    if not isinstance(found, Lifecycle | Machine):
-        raise InvalidInput.of(f"{reference}: is a {type(found).__name__}, not a Lifecycle or a transitions.Machine")
-    return found
+        if not for_good:
+            sys.path.remove(folder)
 
 
 def _locate(module: str) -> tuple[str, Path]:

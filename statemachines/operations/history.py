@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from statemachines.journal.audit import Audit
 from statemachines.journal.journal import Journal
@@ -12,6 +12,9 @@ from statemachines.kernel.ledger import not_found
 from statemachines.operations import catalogue
 from statemachines.operations.project import Project
 
+if TYPE_CHECKING:
+    from statemachines.journal.pending import Pending
+
 
 class History:
     def __init__(self, project: Project) -> None:
@@ -19,13 +22,18 @@ class History:
 
     def log(self, last: int = 50, machine: str | None = None, id: str | None = None) -> list[Entry]:
         """The `last` events, oldest first. `machine` is a stored name, or anything else that names a machine."""
-        journal = self._project.journal
-        if machine is not None and machine not in journal.machines():
-            machine = catalogue.lifecycle(machine).name
-        entries = journal.latest(last, machine, id)
+        machine = None if machine is None else self._name(machine)
+        entries = self._project.journal.latest(last, machine, id)
         if id is not None and not entries:
             raise not_found(machine or "instance", id)
         return entries
+
+    def pending(self, machine: str | None, id: str | None, stuck: bool, limit: int) -> "list[Pending]":
+        name = None if machine is None else self._name(machine)
+        return self._project.journal.pending(name, id, stuck=stuck, limit=limit)
+
+    def retry(self, machine: str, id: str) -> "list[Pending]":
+        return self._project.journal.retry(self._name(machine), id)
 
     def verify(self, machines: Iterable[str] = ()) -> Audit:
         """Replays the built-in machines, and those that `machines` name."""
@@ -41,3 +49,6 @@ class History:
         moved = Journal.restore(self._project.workspace.store, file)
         self._project.ensure()
         return moved
+
+    def _name(self, machine: str) -> str:
+        return machine if machine in self._project.journal.machines() else catalogue.lifecycle(machine).name

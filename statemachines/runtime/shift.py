@@ -200,7 +200,7 @@ class Shift:
 
     def _fire(self, row: AgendaRow) -> None:
         try:
-            self._finish(row, self._job(row).event(row.state))
+            self._finish(row, self._job(row).event(state=row.state))
         except Refused as refusal:
             self._note(logging.INFO, row, f"fired and was refused: {', '.join(refusal.codes)}")
 

@@ -25,6 +25,7 @@ AREAS = {
     "CER": ("statemachines/cer", "statemachines/operations/batch", "statemachines/operations/cycle"),
     "The Claude Code guard": ("adapters/statemachines_claude",),
     "The Codex controller": ("adapters/statemachines_codex",),
+    "The Temporal adapter": ("adapters/statemachines_temporal",),
     "The journal": ("statemachines/journal", "statemachines/operations/history"),
     "Any machine or project": ("statemachines",),
 }

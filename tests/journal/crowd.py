@@ -13,12 +13,14 @@ from statemachines import Refused
 KILLS = int(os.environ.get("STATEMACHINES_TEST_KILLS", "25"))
 
 
-def context():
+def context(*more):
     """Children are forked from a process that has the imports, but none of this one's threads or connections."""
     server = multiprocessing.get_context("forkserver")
-    packages = [import_module(f"statemachines.{name}") for name in ("journal", "tasks", "workspace", "operations")]
+    packages = [
+        import_module(f"statemachines.{name}") for name in ("journal", "runtime", "tasks", "workspace", "operations")
+    ]
     ours = [module.name for each in packages for module in walk_packages(each.__path__, f"{each.__name__}.")]
-    server.set_forkserver_preload(["pytest", "transitions", "tests.journal.machines", *ours])
+    server.set_forkserver_preload(["pytest", "transitions", "tests.journal.machines", *ours, *more])
     return server
 
 

@@ -24,7 +24,7 @@ default_pool_size = 2
 """
 
 
-def _free_port():
+def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
 
@@ -37,7 +37,7 @@ class Server:
         self._folder = folder
         self._numbers = count(1)
         self._user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
-        self.port = _free_port()
+        self.port = free_port()
 
     @classmethod
     @contextmanager
@@ -76,7 +76,7 @@ class Server:
         program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
         assert program, "PgBouncer is not installed: apt-get install pgbouncer"
         (self._folder / "users").write_text(f'"tester" "{PASSWORD}"')
-        (self._folder / "pooler.ini").write_text(_POOLER.format(server=self.port, port=(port := _free_port())))
+        (self._folder / "pooler.ini").write_text(_POOLER.format(server=self.port, port=(port := free_port())))
         command = [program, "pooler.ini"]
         with subprocess.Popen(command, cwd=self._folder, user=self._user, stderr=subprocess.PIPE, text=True) as pooler:
             try:

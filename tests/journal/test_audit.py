@@ -49,7 +49,7 @@ TAMPERING = {
     "current version": (restating("version = 0"), "state-altered", "account a"),
     "current state removed": (unlisting("a"), "state-altered", "account a is gone"),
     "state without history": (
-        ["INSERT INTO journal_instances VALUES ('account', 'new', 1, 'OPEN', 5, '', '{}')"],
+        ["INSERT INTO journal_instances VALUES ('account', 'new', 1, 'OPEN', 5, '', '{}', 0)"],
         "state-altered",
         "account new",
     ),

@@ -1,9 +1,11 @@
 """Every release opens what the first one stored. Never regenerate the files in stored/; add new ones beside them."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum, StrEnum
+from io import BytesIO
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -12,9 +14,8 @@ from uuid import UUID
 import pytest
 from attrs import evolve, frozen
 
-from statemachines import Instance, Journal, Lifecycle, Project, on
+from statemachines import Instance, Journal, Lifecycle, Project, Worker, after, on
 from tests.journal.crowd import kills
-from tests.journal.machines import ACCOUNT, Account
 from tests.journal.samples import FORMAT_1, machine_of
 from tests.journal.stores import run_sql
 
@@ -104,15 +105,21 @@ def format_of(store):
     ][0]
 
 
+def put_back(store, name, format):
+    """A stored journal, with the tables that it had then."""
+    if "://" not in store:
+        shutil.copy(STORED / f"{name}.sqlite", store)
+        return
+    with (STORED / f"{name}.jsonl").open("rb") as file:
+        Journal.restore(store, file)
+    later = "DROP TABLE journal_agenda", "ALTER TABLE journal_instances DROP COLUMN plan"
+    run_sql(store, *later, f"UPDATE journal_format SET format = {format}")
+
+
 @pytest.fixture
 def released(store):
     """A journal in format 1, in which the first release stored each value as data, and again in a keyed event."""
-    if "://" in store:  # the formats have the same tables
-        with (STORED / "format-1-values.jsonl").open("rb") as file:
-            Journal.restore(store, file)
-        run_sql(store, "UPDATE journal_format SET format = 1")
-    else:
-        shutil.copy(STORED / "format-1-values.sqlite", store)
+    put_back(store, "format-1-values", 1)
     with Journal.open(store, create=False) as journal:
         yield journal
 
@@ -127,21 +134,50 @@ def test_every_kind_of_value_and_key_in_format_1_is_read_as_it_was_written(relea
         assert [(repr(each.data), each.repeated) for each in repeats] == [(repr(box(value)), True)] * 2
         assert repr(released.get(machine, "a").data) == repr(box(value))
         assert released.verify([machine]).problems == ()
-    assert format_of(store) == 1
 
 
-def test_the_first_commit_makes_it_format_2_and_leaves_its_history_as_it_is(released, store):
+def test_the_first_write_makes_it_format_3_and_leaves_its_history_as_it_is(released, store):
     before = run_sql(store, "SELECT * FROM journal_events ORDER BY seq")
-    with pytest.raises(ZeroDivisionError), released.transaction() as tx:
-        tx.create(ACCOUNT, "a", Account()).data.balance / 0
-    assert format_of(store) == 1
     machines = []
     for number, (kind, value) in enumerate(FORMAT_1):
         machine, box = machine_of(kind, f"box-{number}")
         released.send(machine, "a", box(value))
         machines.append(machine)
-    assert (format_of(store), released.verify(machines).problems) == (2, ())
+    assert (format_of(store), released.verify(machines).problems) == (3, ())
     assert run_sql(store, "SELECT * FROM journal_events ORDER BY seq")[: len(before)] == before
+
+
+def timed_parcel():
+    rows = [*PARCEL.transitions, after(timedelta(days=1), Stage.PACKING, Stage.SENT)]
+    return Lifecycle("parcel", Parcel, initial=Stage.PACKING, final=[Stage.SENT], transitions=rows)
+
+
+@pytest.mark.parametrize("format", [1, 2])
+def test_an_earlier_format_is_read_as_it_is_and_then_takes_timers(store, format):
+    put_back(store, f"format-{format}", format)
+    timed, later = timed_parcel(), datetime(2100, 1, 1, tzinfo=UTC)
+    with Journal.open(store, clock=lambda: later) as journal, Journal.open(store) as reader:
+        for _ in range(7):  # until PostgreSQL has prepared the statements
+            assert reader.ids(timed, Stage.PACKING, entered_before=later) == ["p2"]
+            assert (reader.get(timed, "p2").state, reader.pending()) == (Stage.PACKING, [])
+        assert (reader.verify([timed]).problems, reader.export(BytesIO()).events, format_of(store)) == ((), 5, format)
+        Worker(journal, [timed]).drain()
+        assert (reader.get(timed, "p2").state, reader.ids(timed, Stage.SENT)) == (Stage.SENT, ["p1", "p2"])
+        assert (reader.verify([timed]).problems, format_of(store)) == ((), 3)
+
+
+@pytest.mark.parametrize("format", [1, 2])
+def test_writers_that_come_at_once_upgrade_it_once(store, format):
+    put_back(store, f"format-{format}", format)
+    with Journal.open(store) as journal, ThreadPoolExecutor(8) as pool:
+        assert len([*pool.map(lambda _: journal.send(PARCEL, "p2", TEA), range(8))]) == 8
+        assert (len(journal.get(PARCEL, "p2").data.items), journal.verify([PARCEL]).problems) == (8, ())
+
+
+def test_an_export_in_format_2_imports(store):
+    with (STORED / "format-2.jsonl").open("rb") as file:
+        Journal.restore(store, file)
+    check(store)
 
 
 def keep_migrating(round, acknowledge, folder):
@@ -158,5 +194,5 @@ def test_a_killed_migration_is_whole_or_not_made(tmp_path):
     for path in tmp_path.glob("*.db"):
         with Journal.open(path, create=False) as journal:
             audit = journal.verify([PARCEL])
-            assert (format_of(path), audit.events, audit.problems) in [(1, 5, ()), (2, 6, ())]
+            assert (format_of(path), audit.events, audit.problems) in [(1, 5, ()), (3, 5, ()), (3, 6, ())]
             assert journal.send(PARCEL, "p1", TEA, key="tea").repeated

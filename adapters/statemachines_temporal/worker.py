@@ -1,0 +1,72 @@
+"""A Temporal worker for machines and their handlers."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
+from datetime import timedelta
+from inspect import isawaitable, iscoroutinefunction
+from typing import Any
+
+from temporalio import activity
+from temporalio.client import Client
+from temporalio.exceptions import ApplicationError
+from temporalio.worker import Worker
+
+from statemachines import GaveUp, Handler, InvalidInput
+from statemachines.adapter.documents import loads
+from statemachines.adapter.workflows import Effect, Handlers, by_name, decode, described, family, schedule_of
+from statemachines_temporal.wire import Machine, Reply, Request, Sent
+from statemachines_temporal.workflow import workflow_for
+
+
+def temporal_worker(
+    client: Client,
+    machines: Iterable[Machine],
+    handlers: Handlers | None = None,
+    *,
+    task_queue: str,
+    lease: timedelta = timedelta(seconds=30),
+    **options: Any,
+) -> Worker:
+    """Temporal's own `Worker`, which takes the other `options`. `lease` is the activities' heartbeat timeout."""
+    served = family(machines)
+    named = by_name(handlers or {}, served.values())
+    activities = [_activity(served, kind, handler, lease) for kind, handler in named.values()]
+    workflows = [workflow_for(machine, lease) for machine in served.values()]
+    options = {"graceful_shutdown_timeout": timedelta(seconds=30), **options}
+    return Worker(client, task_queue=task_queue, workflows=workflows, activities=activities, **options)
+
+
+def _activity(machines: Mapping[str, Machine], kind: type, handler: Handler, lease: timedelta) -> Any:
+    room: AbstractAsyncContextManager[object]
+    room = asyncio.Semaphore(handler.concurrency) if handler.concurrency else nullcontext()
+
+    async def attempt(sent: Sent) -> object:
+        arguments = decode(kind, loads(sent.body)), str(sent.key)
+        async with room, asyncio.timeout(handler.timeout.total_seconds() if handler.timeout else None):
+            is_async = iscoroutinefunction(handler.function)
+            result = handler.function(*arguments) if is_async else await asyncio.to_thread(handler.function, *arguments)
+            return await result if isawaitable(result) else result
+
+    @activity.defn(name=kind.__name__)
+    async def perform(request: Request) -> Reply:
+        # A task of its own, which goes on if the activity is cancelled: nobody stops a charge halfway.
+        call = asyncio.create_task(attempt(request.effect))
+        while not (await asyncio.wait([call], timeout=lease.total_seconds() / 3))[0]:
+            activity.heartbeat()
+        if (error := call.exception()) is not None:
+            raise _failure(schedule_of(machines[request.machine]).of(request.state)[request.slot], error) from error
+        try:
+            return Reply(None if call.result() is None else Sent.of(call.result()))
+        except InvalidInput as refusal:
+            return Reply(problem=str(refusal))
+
+    return perform
+
+
+def _failure(job: object, error: BaseException) -> ApplicationError:
+    assert isinstance(job, Effect)
+    attempts = activity.info().attempt
+    if (pause := job.retry.pause(attempts, error)) is None:
+        return ApplicationError(described(error), attempts, type=GaveUp.__name__, non_retryable=True)
+    return ApplicationError(described(error), next_retry_delay=max(pause, timedelta(milliseconds=1)))

@@ -1,0 +1,128 @@
+"""All that workers can do to a world, as moves for the explorer."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from attrs import field, frozen
+
+from statemachines.kernel import waiting
+from statemachines.kernel.children import Children
+from statemachines.kernel.effects import Effect, GaveUp
+from statemachines.kernel.errors import Refused
+from statemachines.kernel.schedule import Timer, strays
+from statemachines.kernel.waiting import Backlog, Waiting, job_of
+from statemachines.kernel.world import World
+
+Move = tuple[str, Callable[[World[Any]], object]]
+Results = Mapping[type[Any], Iterable[object] | Callable[[Any], Iterable[object]]]
+
+
+def _lasting(results: Results) -> Results:
+    return {kind: given if callable(given) else tuple(given) for kind, given in results.items()}
+
+
+@frozen
+class Workers:
+    """What the explorer takes handlers to do."""
+
+    results: Results = field(factory=dict, converter=_lasting)
+    """For an effect's class, every result that its handler can give, or a function of the effect that lists them."""
+    unkeyed: Collection[type] = ()
+    """The classes of effects whose handlers ignore the key, so that a second run does the thing again."""
+    counted: bool = False
+    """Whether a world keeps the effects that were `done`. They are then part of its state."""
+
+    def moves(self, world: World[Any]) -> Iterator[Move]:
+        for each in world.backlog.waiting:
+            job = job_of(world, each)
+            if isinstance(job, Timer):
+                yield from _timer(world, each, job)
+            elif isinstance(job, Effect):
+                yield from self._effect(each, job)
+            else:
+                yield from _children(world, each, job)
+        for place, each in enumerate(world.backlog.late):
+            label = f"{each.content!r} runs {'again' if each.runs else 'late'}, and its result is dropped"
+            yield label, partial(self._run_late, place)
+
+    def tidied(self, backlog: Backlog) -> Backlog:
+        """Without what can make no difference, so that worlds which differ only in that are one."""
+        if not self.counted:
+            return Backlog(backlog.waiting)
+        late = (each for each in backlog.late if each.runs < 1 + isinstance(each.content, tuple(self.unkeyed)))
+        return backlog._replace(late=tuple(late))
+
+    def _effect(self, each: Waiting, job: Effect) -> Iterator[Move]:
+        effect = each.content
+        given = self.results.get(type(effect), ())
+        for result in given(effect) if callable(given) else given:
+            yield f"{effect!r} gives {result!r}", partial(self._give, each, result)
+        if self.counted and each.runs < 2:
+            yield f"{effect!r} runs{' again' * each.runs}, and its result is held up", partial(self._run, each)
+        gave_up = GaveUp(type(effect).__name__, job.retry.attempts, "", each.state)
+        yield f"{effect!r} is given up", partial(_deliver, each, gave_up)
+
+    def _run(self, each: Waiting, world: World[Any]) -> Waiting:
+        ran = self._happen(each, world)
+        world.backlog = world.backlog._replace(waiting=_with(world.backlog.waiting, each, ran))
+        return ran
+
+    def _run_late(self, place: int, world: World[Any]) -> None:
+        late = world.backlog.late
+        ran = self._happen(late[place], world)
+        world.backlog = world.backlog._replace(late=(*late[:place], ran, *late[place + 1 :]))
+
+    def _give(self, each: Waiting, result: object, world: World[Any]) -> None:
+        _deliver(each if each.runs else self._run(each, world), result, world)
+
+    def _happen(self, each: Waiting, world: World[Any]) -> Waiting:
+        if not each.runs or isinstance(each.content, tuple(self.unkeyed)):
+            world.backlog = world.backlog._replace(done=(*world.backlog.done, each.content))
+        return each._replace(runs=each.runs + 1)
+
+
+def _timer(world: World[Any], each: Waiting, timer: Timer) -> Iterator[Move]:
+    """It cannot overtake a shorter one of its own state, or of one around that."""
+    around = world.machines[each.machine].active_names(each.state)
+    rivals = (
+        job_of(world, other) for other in world.backlog.waiting if other[:2] == each[:2] and other.state in around
+    )
+    if not any(isinstance(rival, Timer) and rival.delay < timer.delay for rival in rivals):
+        yield repr(event := timer.event(state=each.state)), partial(_deliver, each, event)
+
+
+def _children(world: World[Any], each: Waiting, job: Children) -> Iterator[Move]:
+    if each.runs:  # the parent has been told, and this stays only so that leaving the state can cancel the rest
+        return
+    children = {name: world.get(job.machine, id) for name, id in each.content.items()}
+    failures = [failure for name, child in children.items() if (failure := job.failure(name, child))]
+    for failure in failures:
+        yield f"child {failure.child} has failed", partial(_tell_parent, each, failure)
+    if not failures and all(child.state in job.machine.final for child in children.values()):
+        yield "all children have ended", partial(_tell_parent, each, job.success(children))
+
+
+def _tell_parent(each: Waiting, event: object, world: World[Any]) -> None:
+    world.backlog = world.backlog._replace(waiting=_with(world.backlog.waiting, each, each._replace(runs=1)))
+    _send(each, event, world)
+
+
+def _deliver(each: Waiting, event: object, world: World[Any]) -> None:
+    waiting.end(world, each)
+    if event is not None:
+        _send(each, event, world)
+
+
+def _send(each: Waiting, event: object, world: World[Any]) -> None:
+    """What is refused is over all the same: a timer has fired, and a result is stuck."""
+    machine = world.machines[each.machine]
+    with suppress(Refused):
+        for reason in strays(machine, world.get(machine, each.id), each.state, event):
+            raise ValueError(reason.message)
+        world.send(machine, each.id, event)
+
+
+def _with(rows: tuple[Waiting, ...], old: Waiting, new: Waiting) -> tuple[Waiting, ...]:
+    return tuple(new if each[:4] == old[:4] else each for each in rows)

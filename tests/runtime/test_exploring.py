@@ -1,0 +1,80 @@
+import pytest
+
+from statemachines import GaveUp, Lifecycle, after, during, explore, on
+from statemachines.kernel.explorer import Scenario
+from statemachines.kernel.world import World
+from tests.runtime.shop import DAY, HOUR, SHIPMENT, Approve, Charge, Charged, Deliver, Lose, Order, charge_for
+
+
+def order(*more):
+    rows = [
+        *more,
+        on(Approve, "approval", "charging"),
+        after(DAY, "approval", "expired"),
+        during("charging", charge_for),
+        on(Charged, "charging", "paid"),
+        on(GaveUp, "charging", "failed"),
+    ]
+    return Lifecycle("order", Order, initial="approval", final=["paid", "expired", "failed"], transitions=rows)
+
+
+def never_charged_twice(now, done):
+    return len(done) <= 1
+
+
+def explored(machine, **options):
+    options = {"results": {Charge: [Charged()]}, "effect_invariants": [never_charged_twice], **options}
+    return explore(machine, Order(), [Approve()], **options)
+
+
+def moves(found):
+    return [step.move for step in found.violations[0].trace]
+
+
+def test_a_sound_order_is_proved_and_every_row_is_taken():
+    found = explored(order())
+    assert (found.proved, found.untaken) == (True, {})
+
+
+@pytest.mark.parametrize("planted", [after(HOUR, "charging", "approval"), on(GaveUp, "charging", "charging")])
+def test_a_planted_double_charge_is_found(planted):
+    found = explored(order(planted))
+    assert found.violations[0].rule == "never_charged_twice"
+    assert sum("Charge(amount=5) runs" in move or "gives" in move for move in moves(found)) == 2
+
+
+def test_a_handler_may_finish_after_its_state_was_left():
+    machine = order(after(HOUR, "charging", "expired"))
+    found = explored(machine, effect_invariants=[lambda now, done: not (now.state == "expired" and done)])
+    assert found.violations
+    late = explored(
+        machine, effect_invariants=[lambda now, done: True], step_invariants=[lambda a, b: a.state != "expired"]
+    )
+    assert moves(late)[-1] == "Charge(amount=5) runs late, and its result is dropped"
+
+
+def test_a_handler_that_ignores_its_key_repeats_itself():
+    assert "runs again" in moves(explored(order(), unkeyed=[Charge]))[-1]
+
+
+def test_a_result_that_the_machine_refuses_is_a_dead_end():
+    found = explored(order(), results={Charge: lambda effect: [Charged(), Approve()]})
+    assert (found.violations[0].rule, moves(found)[-1]) == ("can_finish", "Charge(amount=5) gives Approve()")
+
+
+def test_a_timer_never_overtakes_a_shorter_one():
+    found = explored(order(after(2 * DAY, "approval", "failed")))
+    assert found.untaken == {"order": ("after 2d: approval -> failed (transitions[0])",)}
+
+
+def test_a_loop_of_effects_is_finite_unless_they_are_counted():
+    assert explored(order(on(GaveUp, "charging", "charging")), effect_invariants=[]).proved
+    (start := World(None)).create(order(), "o", Order())
+    with pytest.raises(TypeError, match="counted=True"):
+        Scenario(name="s", start=start, moves=lambda _: [], invariants=[lambda world: not world.done]).explore()
+
+
+def test_children_are_played():
+    found = explore(SHIPMENT, ["tea", "cup"], [Deliver(), Lose()])
+    assert (found.proved, found.untaken, {*found.reached["shipment"]}) == (True, {}, {"shipping", "shipped", "failed"})
+    assert explore(SHIPMENT, ["tea"], []).violations[0].rule == "can_finish"
