@@ -140,7 +140,7 @@ def _keep(barrier):
 def _set_up(library, store):
     global _run
     os.environ.update(LANGSMITH_TRACING="false", BURR_TELEMETRY_ENABLED="false")
-    if library is not ours:
+    if getattr(library, "func", library).__name__ != "ours":
         sqlite3.connect = sqlite3.dbapi2.connect = partial(_connect_durably, sqlite3.connect)
     place = _together.wait(120)
     for turn in range(_together.parties):  # one at a time, because the first makes the tables
