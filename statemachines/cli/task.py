@@ -7,6 +7,7 @@ from statemachines.cli.deriving import Texts, Verbs
 from statemachines.cli.output import columns, format_reasons
 from statemachines.evidence.wording import listing
 from statemachines.kernel import codec, documents
+from statemachines.operations.proofs.views import Committed
 from statemachines.operations.tasks.verbs import Tasks
 from statemachines.operations.tasks.views import (
     Binding,
@@ -19,6 +20,7 @@ from statemachines.operations.tasks.views import (
     TaskView,
     Telemetry,
 )
+from statemachines.tasks import advice
 from statemachines.tasks.facts import Evidence
 
 DISPATCHES_SHOWN = 8
@@ -26,13 +28,14 @@ DISPATCHES_SHOWN = 8
 
 def _task(view: TaskView) -> str:
     budget = view.budget
-    kept = ", ".join(f"{count} {slot}" for slot, count in budget.protected.items() if count)
-    spend = budget.summary
+    rest = f" (left for workers: {budget.left.workers}, for reviews: {budget.left.reviews})"
+    spend = budget.summary + (rest if view.gates else "")
     spend += "".join(f", {budget.used.get(m, 0):,} of {ceiling:,} {m}" for m, ceiling in budget.ceilings.items())
     facts = [
         ("Objective", view.objective),
         ("Risk", f"{view.risk} ({view.risk_reason}); mode {view.mode}"),
-        ("Budget", spend + (f"; kept for {kept}" if kept and view.gates else "")),
+        ("Budget", spend),
+        ("Paths", listing(view.write_paths)),
         ("Parent", view.parent),
         ("Checkpoint", view.checkpoint),
         ("Report", view.report),
@@ -56,10 +59,38 @@ def _task(view: TaskView) -> str:
         "Waiting" if all(r.retryable for r in view.waiting) else "Waiting for a person": format_reasons(view.waiting),
         "Next": columns((command,) for command in view.next[1 if view.launch else 0 :]),
     }
+    if view.state == "DONE" and view.mode == "implement" and view.steps:
+        sections["To commit it, with its proof"] = columns([[advice.task_command(view.id, "commit")]])
     if view.launch:
         sections[f"Launch {view.launch.agent} with this prompt"] = "\n" + view.launch.prompt.rstrip()
     head = f"Task {view.id} is {view.state}\n{columns(row for row in facts if row[1])}"
     return "\n\n".join([head, *(f"{title}\n{body}" for title, body in sections.items() if body)])
+
+
+def _run(view: TaskView) -> str:
+    assert view.run
+    run, spent = view.run, view.run.spent
+    review = next((dispatch.review for dispatch in reversed(view.dispatches) if dispatch.review), None)
+    cost = spent.cost_usd.known
+    money = "cost unknown" if cost is None else f"{'at least ' * (spent.cost_usd.total is None)}${cost:,.2f}"
+    tokens = [f"{spent.tokens.known:,.0f} tokens"] if spent.tokens.known else []
+    facts = [
+        ("Branch", view.branch),
+        ("Checkout", view.checkout),
+        ("Commit", view.commit and view.commit[:12]),
+        *(("Check", f"{job.name}: {job.status}" + (f" ({job.tests})" if job.tests else "")) for job in view.checks),
+        *(("Tolerated", f"{listing(t.tests)} in {t.check}: {t.reason}") for t in view.tolerated),
+        ("Review", review and f"{review.verdict}, by {run.reviewer}"),
+        *(("Finding", f"{f.severity} {f.status}: {f.description}") for f in (review.findings if review else ())),
+        *(("Flag", f"{f.subject} {f.meaning}: {f.answer or 'unanswered'}") for f in view.flags),
+        ("Flags", not view.flags and view.commit and "none"),
+        *(("Note", note) for note in view.notes),
+        ("Spent", "; ".join([money, *tokens, view.budget.summary])),
+    ]
+    ending = [f"Once this is seen to, go on with: {view.next[-1]}"] if view.waiting and view.next else []
+    ending += [f"To merge it: {command}" for command in view.next if view.commit]
+    head = f"Task {view.id} is {view.state}\n{columns(row for row in facts if row[1])}"
+    return "\n\n".join(filter(None, [head, run.changes, *ending]))
 
 
 def _summaries(tasks: Sequence[TaskSummary]) -> str:
@@ -105,6 +136,20 @@ def _diff(view: Diff) -> str:
     return "\n".join([*([*names, ""] if view.page == 1 else ()), view.patch.removesuffix("\n"), *more])
 
 
+def _committed(view: Committed) -> str:
+    facts = [
+        ("Files", listing(view.files)),
+        ("Left out", listing(view.left_out)),
+        *(("Unstaged", f"an older {path}; to see it: git show {blob}") for path, blob in view.superseded.items()),
+        ("Checks", "ran again, on the commit's own tree" * view.rechecked),
+    ]
+    head = f"{'Already committed' if view.repeated else 'Committed'} as {view.commit[:12]}"
+    lines = [f"{head} on {view.branch or 'a detached HEAD'}", columns(row for row in facts if row[1])]
+    return "\n".join(
+        [*lines, "", f"For a pull request: {view.pull_request.title}", "", view.pull_request.body.rstrip()]
+    )
+
+
 def _telemetry(view: Telemetry) -> str:
     totals = {
         "Time (ms)": view.duration_ms,
@@ -132,11 +177,13 @@ TEXTS: Texts = {
     DispatchView: _dispatch,
     JobView: _job,
     Diff: _diff,
+    Committed: _committed,
     Telemetry: _telemetry,
     Closable: lambda view: f"{view.id} can be closed.",
     Binding: lambda view: f"Session {view.session} is bound to {view.id}.",
     Packet: lambda packet: "\n".join([packet.path, *packet.notes]),
     Evidence: lambda file: codec.dumps(documents.dump(file)).decode(),
+    "run": _run,
     "report": lambda file: str(file.path),
     "tasks": _summaries,
     "prompt": str.rstrip,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from statemachines.operations.project import Project
 from statemachines.operations.tasks import changes
 from statemachines.operations.tasks.opened import OpenedTask
+from statemachines.operations.tasks.running.worktrees import remove_merged
 from statemachines.tasks.machines.dispatch import DISPATCH
 from statemachines.tasks.task.table import TASK
 from statemachines.workspace.results import ResultStore
@@ -13,6 +14,8 @@ from statemachines.workspace.results import ResultStore
 
 class Pruned(NamedTuple):
     freed_bytes: int
+    worktrees: tuple[str, ...] = ()
+    """Those of ended runs that were removed, since their work is merged."""
 
 
 def prune(project: Project) -> Pruned:
@@ -20,7 +23,8 @@ def prune(project: Project) -> Pruned:
     whole = (snapshot for opened in _open_tasks(project) for snapshot in _named_by(opened) if snapshot)
     freed = project.workspace.snapshots.prune(whole, _changes(project))
     results = {trial.results for opened in _open_tasks(project) for trial in opened.task.trials if trial.results}
-    return Pruned(freed + ResultStore(project.workspace.state_dir).prune(results))
+    freed += ResultStore(project.workspace.state_dir).prune(results)
+    return Pruned(freed, tuple(remove_merged(project.context)))
 
 
 def _open_tasks(project: Project) -> Iterator[OpenedTask]:
@@ -42,7 +46,7 @@ def _changes(project: Project) -> Iterator[tuple[str, str]]:
 def _named_by(opened: OpenedTask) -> Iterator[str | None]:
     task = opened.task
     yield from (task.baseline, task.outset.committed if task.outset else None)
-    if task.work and (change := task.work.change):
+    for change in filter(None, (each.change for each in (task.work, *task.attempts) if each)):
         yield from (change.before, change.start, change.after)
     for attempt in task.attempts:
         dispatch = opened.reader.get(DISPATCH, attempt.id).data

@@ -46,7 +46,7 @@ def create(server, id):
 
 def test_it_lists_a_few_typed_tools_and_only_verbs_that_agents_may_use(server):
     tools = server.tools()
-    assert 0 < len(tools) <= 10
+    assert 0 < len(tools) <= 12
     for tool in tools:
         Draft202012Validator.check_schema(tool["inputSchema"])
         expected = Caller.READER if tool["annotations"]["readOnlyHint"] else Caller.AGENT
@@ -69,6 +69,8 @@ def test_a_task_goes_to_done_through_the_tools(server):
             view = server.call("task_advance", id="fix")
     assert view["state"] == server.call("task_inspect", id="fix")["state"] == "DONE"
     assert [task["id"] for task in server.call("task_list", state="DONE")["tasks"]] == ["fix"]
+    made = server.call("task_commit", id="fix", message="Mend the total")
+    assert (made["files"], made["pullRequest"]["title"]) == (["src/total.py"], "Mend the total")
 
 
 def test_it_gives_the_command_lines_results_and_reasons(server, cli, monkeypatch):

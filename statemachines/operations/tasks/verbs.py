@@ -14,6 +14,8 @@ from statemachines.operations.declaration import (
     Document,
     Form,
     M,
+    OnQuestion,
+    OnStep,
     Progress,
     Service,
     Why,
@@ -21,6 +23,7 @@ from statemachines.operations.declaration import (
     method,
     verb,
 )
+from statemachines.operations.proofs.views import Committed
 from statemachines.operations.tasks.views import (
     Binding,
     Closable,
@@ -33,6 +36,7 @@ from statemachines.operations.tasks.views import (
     TaskView,
     Telemetry,
 )
+from statemachines.tasks.commands.limits import Room
 from statemachines.tasks.documents.intake import Intake
 from statemachines.tasks.facts import Evidence
 from statemachines.tasks.machines.budget import Metric
@@ -43,6 +47,7 @@ from statemachines.workspace.paths import paths_from
 if TYPE_CHECKING:
     from statemachines.operations.tasks import (
         advancing,
+        committing,
         contracts,
         decisions,
         overrides,
@@ -53,14 +58,16 @@ if TYPE_CHECKING:
         starting,
         verifying,
     )
+    from statemachines.operations.tasks.running import driving, planning, watching
     from statemachines.tasks.documents.decisions import Receipt
     from statemachines.tasks.documents.requests import DispatchExtension, Reconciliation, Request, ReviewExtension
     from statemachines.tasks.documents.risk import Classification
 else:
-    _WORK = "advancing contracts decisions overrides reading reservations sessions stages starting verifying"
+    _WORK = "advancing committing contracts decisions overrides reading reservations sessions stages starting verifying"
     globals().update(deferred(__package__, _WORK))
+    globals().update(deferred("statemachines.operations.tasks.running", "driving planning watching"))
 
-READER, AGENT, _, PERSON = Caller
+READER, AGENT, HOST, PERSON = Caller
 
 Id = Annotated[str, Arg("TASK", "The task.")]
 JobId = Annotated[str, Arg("ID", "The job, as `verify` printed it.")]
@@ -69,6 +76,7 @@ Checkout = Annotated[
     str | PathLike[str] | None, Arg("PATH", "The worktree to work in. Default: this one.", takes=Text | None)
 ]
 NewLimit = Annotated[int | None, Arg("N", "The new limit.", takes=Annotated[int, between(1, 100_000)] | None)]
+HowMany = Annotated[int, between(0, 1_000)]
 WhyMore = Annotated[Text | None, Arg("TEXT", "With --to: why. Your words become the reference.")]
 StageName = Literal["implementation", "analysis", "review", "report", "acceptance"]
 
@@ -76,9 +84,48 @@ StageName = Literal["implementation", "analysis", "review", "report", "acceptanc
 class Tasks(Service[M]):
     """Take a task from INIT to DONE.
 
-    A bug fix is: start, worker, advance, reviewer, advance. The other verbs are the steps that those two compose.
+    `run` does it all. If you launch the agents yourself, a bug fix is: start, worker, advance, reviewer, advance.
+    The other verbs are the steps that those compose.
     Verbs marked (operator) refuse to run in an agent's session.
     """
+
+    @verb(HOST, unmet=lambda view: view.waiting)
+    def run(
+        self,
+        objective: Annotated[Text | None, Arg("[OBJECTIVE]", "What must become true.", Form.POSITIONAL)] = None,
+        write: Annotated[
+            Sequence[str | Path],
+            Arg("PATH...", "What may change. Default: the whole checkout.", Form.PATHS, takes=Sequence[Text]),
+        ] = (),
+        *,
+        worker: Annotated[Name | None, Arg("AGENT", "Default: the first that is installed.")] = None,
+        reviewer: Annotated[Name | None, Arg("AGENT", "Default: another than the worker, if there is one.")] = None,
+        id: Annotated[Name | None, Arg("TASK", "The run to resume, or a name for a new one.")] = None,
+        here: Annotated[bool, Arg(help="Work and commit in this checkout, not in a new worktree.")] = False,
+        network: Annotated[bool, Arg(help="Let a sandboxed worker's commands and checks use the network.")] = False,
+        max_cost_usd: Annotated[
+            float | None, Arg("USD", "Stop at this cost.", takes=Annotated[float, between(0.0001, 10**9)] | None)
+        ] = None,
+        checks: Annotated[
+            Sequence[Name], Arg("NAME", "A check that must pass, besides the project's.", flag="--check")
+        ] = (),
+        fast: Annotated[bool, Arg(help="It is a ready, local fix: less effort and a smaller budget.")] = False,
+        cwd: Path | None = None,
+        on_progress: Progress | None = None,
+        on_step: OnStep | None = None,
+        on_question: OnQuestion | None = None,
+    ) -> TaskView:
+        """Drive the agents from an objective to a proven commit, on a branch of its own.
+
+        An AGENT is one that an adapter provides, or a command under `agents` in project.json. If the run stops for a
+        person, `waiting` says why. However it ended, the same id resumes it.
+
+        \b
+        statemachines task run "Count the first price"
+        """
+        paths = paths_from(cwd, write)
+        asked = planning.Asked(id, objective, paths, tuple(checks), fast, max_cost_usd, worker, reviewer, network, here)
+        return driving.run(self._context, asked, watching.Watcher(on_progress, on_step, on_question))
 
     @verb(
         AGENT,
@@ -89,8 +136,11 @@ class Tasks(Service[M]):
         objective: Annotated[Text, Arg("OBJECTIVE", "What must become true.", Form.POSITIONAL)],
         write: Annotated[
             Sequence[str | Path], Arg("PATH...", "Files or folders that may change.", Form.PATHS, takes=Sequence[str])
-        ],
+        ] = (),
         *,
+        from_diff: Annotated[
+            bool, Arg(help="Take the uncommitted edits as the work: check and review them, with no implementer.")
+        ] = False,
         checks: Annotated[
             Sequence[Name], Arg("NAME", "A check that must pass, besides the project's.", flag="--check")
         ] = (),
@@ -104,12 +154,15 @@ class Tasks(Service[M]):
         """Create a task, run its checks on the starting source, and reserve its first worker.
 
         A start that is refused leaves no task, unless a check could not run. `advance` goes on once that is mended.
+        With --from-diff it checks the edits that are already made, in the --write paths if there are any, and
+        reserves their review.
 
         \b
         statemachines task start "Fix the rounding in totals" --write src/ --fast
+        statemachines task start "Fix the rounding in totals" --from-diff
         """
         paths = paths_from(None if checkout else cwd, write)
-        wish = starting.Wish(objective, paths, tuple(checks), fast, parent, checkout)
+        wish = starting.Wish(objective, paths, tuple(checks), fast, parent, checkout, from_diff)
         return starting.start(self._context, id, wish, on_progress)
 
     @verb(
@@ -124,6 +177,18 @@ class Tasks(Service[M]):
         person is needed. Each step is a command of its own, so those taken stand even if a later one is refused.
         """
         return advancing.advance(self._context, id, on_progress)
+
+    @verb(AGENT, tool="Let a task change more paths, as when its worker needs them. Then call task_advance.")
+    def widen(
+        self,
+        id: Id,
+        write: Annotated[Sequence[Text], Arg("PATH...", "Files or folders that may change too.", Form.PATHS)],
+        *,
+        cwd: Path | None = None,
+        on_progress: Progress | None = None,
+    ) -> TaskView:
+        """Add to the task's paths. Its reviewer and its report are told, and edits already in them are reviewed too."""
+        return reservations.widen(self._context, id, write, cwd, on_progress)
 
     @verb(READER, tool="Show a task's state, budget, dispatches and gates.")
     def inspect(self, id: Id) -> TaskView:
@@ -270,6 +335,19 @@ class Tasks(Service[M]):
         """Check every gate afresh, and move to DONE. There is no other way there."""
         return stages.close(self._context, id)
 
+    @verb(AGENT, tool="Commit a DONE task's reviewed change with its proof, if the user wants a commit.")
+    def commit(
+        self,
+        id: Id,
+        message: Annotated[Text | None, Arg("TEXT", "The commit's message. Default: the objective.")] = None,
+        on_progress: Progress | None = None,
+    ) -> Committed:
+        """Commit a DONE task's reviewed change with its proof, and offer a pull request's text.
+
+        Your other work and staging stay as they are. Your git hooks and signing apply.
+        """
+        return committing.commit(self._context, id, message, on_progress)
+
     @verb(READER, tool="Show a task's change, in `pages` if it is long.")
     def diff(
         self,
@@ -392,8 +470,9 @@ class Tasks(Service[M]):
 
     @verb(PERSON)
     def accept(self, id: Id, statement: Annotated[Text, Arg("TEXT", "The Product Owner's own words.")]) -> TaskView:
-        """As Product Owner, accept the work and each manual gate."""
-        return decisions.accept(self._context, id, statement)
+        """As Product Owner, accept the work and each manual gate. The task closes if nothing else is open."""
+        decisions.accept(self._context, id, statement)
+        return advancing.advance(self._context, id, None, advancing.CLOSING)
 
     @verb(PERSON)
     def tolerate(
@@ -437,6 +516,24 @@ class Tasks(Service[M]):
     ) -> DispatchView:
         """Fail or cancel one dispatch, citing evidence that its worker has stopped. It never completes or refunds."""
         return overrides.dispatch_reconcile(self._context, id, dispatch_id, request)
+
+    @verb(PERSON)
+    def extend(
+        self,
+        id: Id,
+        reason: Why,
+        *,
+        workers: Annotated[int, Arg("N", "Leave room for this many more workers.", takes=HowMany)] = 0,
+        reviews: Annotated[int, Arg("N", "Leave room for this many more reviews.", takes=HowMany)] = 0,
+        lift: Annotated[
+            Sequence[Metric | str], Arg(help="Remove this ceiling wherever it is reached.", takes=Sequence[Metric])
+        ] = (),
+        write: Annotated[Sequence[Text], Arg("PATH...", "Also add these to the task's paths.", Form.PATHS)] = (),
+        cwd: Path | None = None,
+    ) -> TaskView:
+        """Raise every limit that is in the way, the task's and its ancestors', and each no further than it takes."""
+        room = Room(workers, reviews, tuple(map(Metric, lift)))
+        return overrides.make_room(self._context, id, room, write, reason, cwd)
 
     @verb(PERSON)
     def extend_dispatch(

@@ -12,7 +12,7 @@ from statemachines.workspace.source.marks import is_content_of
 from statemachines.workspace.source.names import folders_of, is_within, source_among
 
 _SUBMODULE = b"160000"
-_OWN_INDEX = ["-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false", "-c", f"core.hooksPath={os.devnull}"]
+OWN_INDEX = ["-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false", "-c", f"core.hooksPath={os.devnull}"]
 # Of `ls-files -sv`: entries with any tag but H, which `git status` passes over, and submodules.
 _UNWATCHED = re.compile(rb"\0([^H]|H(?= 160000)) (\d+) [^\t]*\t([^\0]*)")
 DIFF_TREE = ("diff-tree", "-r", "-z", "--relative", "--no-renames", "--ignore-submodules=none")
@@ -50,12 +50,24 @@ def differing(folder: Path, old: str, new: str) -> set[bytes]:
     return names
 
 
-def check_out(folder: Path, commit: str, places: set[bytes], into: Path) -> Iterator[tuple[bytes, bytes | None]]:
+def filtered(folder: Path) -> set[bytes]:
+    """The files in which a filter may hide an edit from `git status`. That of Git LFS hides none."""
+    return set(git.records(folder, "ls-files", "-z", ".", ":(exclude,attr:!filter)", ":(exclude,attr:filter=lfs)"))
+
+
+def absent(folder: Path) -> set[bytes]:
+    """The files that a sparse checkout leaves out."""
+    return {name for tag, _, name in _unwatched(folder) if tag in b"Ss" and not _exists(folder, name)}
+
+
+def check_out(
+    folder: Path, commit: str, places: set[bytes], into: Path, *, in_full: bool = False
+) -> Iterator[tuple[bytes, bytes | None]]:
     """Write under `into` what `commit` has in `places`, as git would check it out in `folder`.
 
     Gives each name and where its file now lies, or None for a submodule that has not fetched its commit.
     """
-    sparse = {name for tag, _, name in _unwatched(folder) if tag in b"Ss" and not _exists(folder, name)}
+    sparse = set() if in_full else absent(folder)
     above = {parent for place in places for parent in folders_of(place)}
     files = []
     for entry in git.records(folder, "ls-tree", "-rz", commit):
@@ -91,12 +103,12 @@ def _write(folder: Path, commit: str, names: list[bytes], into: Path, *, old_att
     tree.mkdir(parents=True)
     with TemporaryDirectory() as scratch:
         own = {"GIT_INDEX_FILE": f"{scratch}/index"}
-        git.run(folder, *_OWN_INDEX, "read-tree", commit, feed=b"", **own)
+        git.run(folder, *OWN_INDEX, "read-tree", commit, feed=b"", **own)
         # Git reads attributes from the work tree first. An empty one has none, but lacks a filter's own script too.
         if old_attributes:
             own["GIT_WORK_TREE"], names = str(tree), [prefix + name for name in names]
         arguments = "checkout-index", "-f", "-z", "--stdin", f"--prefix={tree}/"
-        git.run(folder, *_OWN_INDEX, *arguments, feed=b"\0".join([*names, b""]), **own)
+        git.run(folder, *OWN_INDEX, *arguments, feed=b"\0".join([*names, b""]), **own)
     return os.fsencode(tree) + b"/" + prefix
 
 
