@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from statemachines.journal.asynchronous import AsyncJournal as AsyncJournal
     from statemachines.journal.journal import Journal as Journal
+    from statemachines.kernel.adopting import adopt as adopt
     from statemachines.kernel.charts.configuration import Configuration as Configuration
     from statemachines.kernel.charts.configuration import renamed as renamed
     from statemachines.kernel.charts.spelling import History as History
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from statemachines.kernel.handlers import Handler as Handler
     from statemachines.kernel.lifecycle import Instance as Instance
     from statemachines.kernel.lifecycle import Lifecycle as Lifecycle
+    from statemachines.kernel.routes import route as route
     from statemachines.kernel.storing.stamps import NOW as NOW
     from statemachines.kernel.storing.values import register_type as register_type
     from statemachines.kernel.table import ANY as ANY
@@ -55,6 +57,8 @@ else:
         "Project": "operations.project",
         "Worker": "runtime.worker",
         "after": "kernel.timers",
+        "adopt": "kernel.adopting",
+        "route": "kernel.routes",
         "explore": "kernel.explorer",
         "register_type": "kernel.storing.values",
         **dict.fromkeys(["AllEnded", "ChildFailed", "spawn"], "kernel.children"),

@@ -8,10 +8,12 @@ class Deferred:
     """Stands for a module, and imports it when something in it is first asked for."""
 
     def __init__(self, module: str) -> None:
-        self._module = module
+        self._name = module
+        self._module: object = None
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(import_module(self._module), name)
+        self._module = self._module or import_module(self._name)
+        return getattr(self._module, name)
 
 
 def deferred(package: str, modules: str) -> dict[str, Deferred]:

@@ -82,9 +82,14 @@ class DocumentFile(click.ParamType):  # type: ignore[type-arg]
     name = "file"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return None if ctx and ctx.resilient_parsing else self.read(value, param, ctx, float)  # a Tab reads no input
+
+    def read(
+        self, value: str, param: click.Parameter | None, ctx: click.Context | None, fraction: Callable[[str], object]
+    ) -> Any:
         with click.File("rb").convert(value, param, ctx) as file:
             source = "standard input" if value == "-" else value
-            return documents.parse(file.read(documents.MAX_BYTES + 1), source)
+            return documents.parse(file.read(documents.MAX_BYTES + 1), source, fraction)
 
 
 DOCUMENT = DocumentFile()

@@ -7,19 +7,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from statemachines.journal.rows import AgendaRow, InstanceRow, Status
-from statemachines.journal.store import INSERT, Connection, Rows, marks
+from statemachines.journal.store import Connection
+from statemachines.journal.writes import INSERT, Statement, Writes, delete, marks, update
 
 Name: TypeAlias = tuple[str, str]
 """A machine's name and an id."""
 
 _SOON, _NEVER = 10**6, 2**63
-_WHERE = "WHERE machine = ? AND id = ? AND state = ? AND slot = ?"
-_DELETE = f"DELETE FROM journal_agenda {_WHERE}"
 _FIXED, _PLACE = AgendaRow._fields.index("status"), AgendaRow._fields.index("kind")
-_PROGRESS, _REPLACE = (
-    f"UPDATE journal_agenda SET {', '.join(f'{field} = ?' for field in AgendaRow._fields[first:])} {_WHERE}"
-    for first in (_FIXED, _PLACE)
-)
+_DELETE = delete("journal_agenda", AgendaRow._fields[:_PLACE])
+_PROGRESS, _REPLACE = (update("journal_agenda", AgendaRow._fields[first:], _DELETE.key) for first in (_FIXED, _PLACE))
 
 
 class Docket(NamedTuple):
@@ -78,20 +75,20 @@ class Agenda:
     def new_plans(self) -> dict[Name, int]:
         return {name: docket.plan for name, docket in self.dockets.items() if docket.plan != self._stored[name].plan}
 
-    def writes(self, now: int) -> tuple[list[tuple[str, Rows]], bool]:
+    def writes(self, now: int) -> tuple[Writes, bool]:
         """The statements that store the changes, and whether those bring work that is due before a worker polls."""
-        by_statement: dict[str, list[tuple[object, ...]]] = {}
+        by_statement: dict[Statement, list[tuple[object, ...]]] = {}
         wakes = False
         for old, new in self._differences():
             if new is None:
                 assert old is not None
-                sql, values = _DELETE, old[:_PLACE]
+                statement, values = _DELETE, old[:_PLACE]
             elif old is None:
-                sql, values = INSERT["journal_agenda"], new
+                statement, values = INSERT["journal_agenda"], new
             else:
-                sql, first = (_PROGRESS, _FIXED) if old.seal == new.seal else (_REPLACE, _PLACE)
+                statement, first = (_PROGRESS, _FIXED) if old.seal == new.seal else (_REPLACE, _PLACE)
                 values = new[first:] + new[:_PLACE]
-            by_statement.setdefault(sql, []).append(values)
+            by_statement.setdefault(statement, []).append(values)
             wakes = wakes or (new is not None and new.status == Status.WAITING and (new.due or _NEVER) < now + _SOON)
         return [*by_statement.items()], wakes
 

@@ -7,22 +7,14 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import partial
+from functools import lru_cache, partial
+from itertools import count
 from typing import Any, get_args
 
 from statemachines.journal import faults, forks
 from statemachines.journal.rows import FORMAT, EventRow, InstanceRow
-from statemachines.journal.store import (
-    AGENDA_SCHEMA,
-    SCHEMA,
-    SELECT_INSTANCE,
-    Connection,
-    Mode,
-    Rows,
-    Store,
-    Writes,
-    close_idle,
-)
+from statemachines.journal.store import AGENDA_SCHEMA, SCHEMA, SELECT_INSTANCE, Connection, Mode, Store, close_idle
+from statemachines.journal.writes import Rows, Statement, Writes
 from statemachines.kernel import codec
 from statemachines.kernel.errors import InvalidInput, Unavailable, missing_extra
 
@@ -52,9 +44,9 @@ _BEGIN = {
 }
 _LOCK_INSTANCE = f"{SELECT_INSTANCE[True]} FOR UPDATE"
 _CHANNEL = "statemachines"
-_NOTIFY = f"SELECT pg_notify('{_CHANNEL}', '')"
-_SHARED_ROWS = 8
-_RELEASE = "DELETE FROM journal_claims WHERE name IN (SELECT unnest(string_to_array(?, ' ')))"
+_NOTIFY = Statement(f"SELECT pg_notify('{_CHANNEL}', '')")
+_FEW_ROWS, _ROWS_AT_ONCE = 4, 500
+_RELEASE = Statement("DELETE FROM journal_claims WHERE name IN (SELECT unnest(string_to_array(?, ' ')))")
 _SETTINGS = """
 SELECT set_config(name, value, ?) FROM (VALUES
     ('lock_timeout', ?), ('tcp_keepalives_idle', '30'), ('tcp_keepalives_interval', '5'),
@@ -89,7 +81,7 @@ class PostgresConnection(Connection):
             self._db = psycopg.connect(**options, autocommit=True)
         except psycopg.Error as error:
             raise self._fault(error) from None
-        self._cursor = self._db.cursor()
+        self._cursor = psycopg.RawCursor(self._db)
         forks.disown_in_children(self)
         # A pooler makes a process id up. Behind it, the next transaction may find another client's session.
         self._pooled = self.run("SELECT pg_backend_pid()")[0][0] != self._db.info.backend_pid
@@ -116,11 +108,11 @@ class PostgresConnection(Connection):
         self.check_format()
         if self.format < FORMAT:
             self.run(AGENDA_SCHEMA.format(**_DIALECT))
-        self.commit([("UPDATE journal_format SET format = ?", [(FORMAT,)])])
+        self.commit([(Statement("UPDATE journal_format SET format = ?"), [(FORMAT,)])])
         self.format = FORMAT
 
     def announce(self) -> Writes:
-        return [(_NOTIFY, [()])]
+        return [(_NOTIFY, [])]
 
     def listen(self, wake: Callable[[], object], until: Callable[[], bool]) -> None:
         if self._pooled:  # the next client of this session would get them
@@ -142,18 +134,17 @@ class PostgresConnection(Connection):
         if self._claims:
             writes = [*writes, (_RELEASE, [(" ".join(self._claims),)])]
         shared: list[tuple[str, tuple[Any, ...]]] = []  # these take one round trip
-        for sql, rows in writes:
-            if len(rows) > _SHARED_ROWS:
-                with self._explained():
-                    self._cursor.executemany(sql.replace("?", "%s"), rows)
-            elif sql != _NOTIFY:
-                shared += ((sql, row) for row in rows)
-        last = _NOTIFY if any(sql == _NOTIFY for sql, _ in writes) else "SELECT"
-        if shared:
+        last = "SELECT"
+        for statement, rows in writes:
+            if statement is _NOTIFY:
+                last = statement.sql
+            elif len(rows) > _FEW_ROWS:
+                self._write_many(statement, rows)
+            else:
+                shared += ((statement.sql, row) for row in rows)
+        if shared or last != "SELECT":
             steps = ", ".join(f"step{number} AS ({sql})" for number, (sql, _) in enumerate(shared))
-            self.run(f"WITH {steps} {last}", *(value for _, row in shared for value in row))
-        elif last == _NOTIFY:
-            self.run(last)
+            self.run(f"WITH {steps} {last}" if steps else last, *(value for _, row in shared for value in row))
         with self._explained():
             self._db.commit()
 
@@ -173,7 +164,7 @@ class PostgresConnection(Connection):
 
     def run(self, sql: str, *parameters: object) -> Rows:
         try:
-            self._cursor.execute(sql.replace("?", "%s"), parameters or None)
+            self._cursor.execute(_numbered(sql), parameters or None)
             return [] if self._cursor.rownumber is None else self._cursor.fetchall()
         except psycopg.Error as error:
             raise self._fault(error) from None
@@ -222,6 +213,20 @@ class PostgresConnection(Connection):
     def keyed(self, key: str) -> EventRow | None:
         self._claim(key)
         return super().keyed(key)
+
+    def _write_many(self, statement: Statement, rows: Rows) -> None:
+        """As JSON, which costs a fifth of a statement for each row. A plan is never kept, as the table may have grown."""
+        columns = *statement.sets, *statement.key
+        for first in range(0, len(rows), _ROWS_AT_ONCE):
+            records = [
+                {
+                    name: f"\\x{value.hex()}" if type(value) is bytes else value
+                    for name, value in zip(columns, row, strict=True)
+                }
+                for row in rows[first : first + _ROWS_AT_ONCE]
+            ]
+            with self._explained():
+                self._cursor.execute(_for_many(statement), [codec.dumps(records).decode()], prepare=False)
 
     def _configure(self) -> None:
         """For the session, or behind a pooler for this transaction."""
@@ -327,6 +332,26 @@ class PostgresStore(Store):
                 if "journal-crowded" not in fault.codes or time.monotonic() > deadline:
                     raise
             time.sleep(pause := min(2 * pause, 0.5))
+
+
+@lru_cache(maxsize=512)
+def _numbered(sql: str) -> str:
+    """In the server's own spelling, which psycopg need not parse again."""
+    numbers = count(1)
+    return re.sub(r"\?", lambda _: f"${next(numbers)}", sql)
+
+
+def _for_many(statement: Statement) -> str:
+    _, table, sets, key = statement
+    given = f"json_populate_recordset(NULL::{table}, $1::json) given"
+    if not key:
+        return f"INSERT INTO {table} SELECT * FROM {given}"
+    same = " AND ".join(f"t.{column} = given.{column}" for column in key)
+    if not sets:
+        return f"DELETE FROM {table} t USING {given} WHERE {same}"
+    return (
+        f"UPDATE {table} t SET {', '.join(f'{column} = given.{column}' for column in sets)} FROM {given} WHERE {same}"
+    )
 
 
 def _parse(url: str) -> dict[str, Any]:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from statemachines.journal.rows import InstanceRow
-from statemachines.journal.store import Connection, marks
+from statemachines.journal.store import Connection
 from statemachines.journal.transaction import Transaction
+from statemachines.journal.writes import marks
 from statemachines.kernel.schedule import Machine, first_plan, schedule_of
 
 _INSTANCES = f"SELECT {', '.join(f'i.{field}' for field in InstanceRow._fields)} FROM"

@@ -11,9 +11,10 @@ from weakref import WeakSet
 
 from statemachines.journal import faults, forks, ranges
 from statemachines.journal.rows import FORMAT, InstanceRow
-from statemachines.journal.store import AGENDA_SCHEMA, INSERT, SELECT_INSTANCE, Connection, Mode, Rows, Writes
+from statemachines.journal.store import AGENDA_SCHEMA, SELECT_INSTANCE, Connection, Mode
 from statemachines.journal.tether import Tether
 from statemachines.journal.turns import Turn
+from statemachines.journal.writes import INSERT, Rows, Statement, Writes
 from statemachines.kernel.errors import Unavailable
 
 APPLICATION_ID = int.from_bytes(b"smjl")
@@ -91,11 +92,11 @@ class SqliteConnection(Connection):
                 if self._tether:
                     self._tether.if_files_changed(self._check_files)
                     self._tether.check_lengths()
-                for sql, rows in writes:
+                for statement, rows in writes:
                     if len(rows) == 1:  # which is quicker
-                        self._cursor.execute(sql, rows[0])
+                        self._cursor.execute(statement.sql, rows[0])
                     else:
-                        self._cursor.executemany(sql, rows)
+                        self._cursor.executemany(statement.sql, rows)
                 self._cursor.execute("COMMIT")
             except Unavailable as fault:
                 self._broken = fault
@@ -170,7 +171,7 @@ class SqliteConnection(Connection):
         try:
             if self._suspended:
                 self._lock_for_writing()
-            self._db.executemany(INSERT[table], rows)
+            self._db.executemany(INSERT[table].sql, rows)
         except (sqlite3.Error, OSError) as error:
             raise self._fault(error) from None
 
@@ -199,7 +200,7 @@ class SqliteConnection(Connection):
         self.check_format()
         if self.format < FORMAT:
             statements = *AGENDA_SCHEMA.format(**DIALECT).split(";"), f"PRAGMA user_version = {FORMAT}"
-            self.commit([(sql, [()]) for sql in statements])
+            self.commit([(Statement(sql), [()]) for sql in statements])
             self.format = FORMAT
         self.reset()
 

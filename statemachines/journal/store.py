@@ -3,12 +3,13 @@
 import os
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, ClassVar, Literal
 
 from statemachines.journal import faults
 from statemachines.journal.rows import FORMAT, TABLES, EventRow, InstanceRow, RegisterRow
+from statemachines.journal.writes import INSERT, Rows, Statement, Writes, update
 from statemachines.kernel.errors import Unavailable
 
 Mode = Literal["query", "read", "write"]
@@ -46,11 +47,9 @@ INSTANCES = {
 }
 """By whether the journal has an agenda."""
 SELECT_INSTANCE = {has_agenda: f"{sql} WHERE machine = ? AND id = ?" for has_agenda, sql in INSTANCES.items()}
-INSERT = {table: f"INSERT INTO {table} VALUES ({', '.join('?' * len(row._fields))})" for table, row in TABLES.items()}
-_UPDATE = (
-    "UPDATE journal_instances SET version = ?, state = ?, seq = ?, hash = ?, data = ? WHERE machine = ? AND id = ?"
+_UPDATE, _UPDATE_WITH_PLAN = (
+    update("journal_instances", InstanceRow._fields[2:last], ("machine", "id")) for last in (-1, None)
 )
-_UPDATE_WITH_PLAN = _UPDATE.replace("data = ?", "data = ?, plan = ?")
 _CHAIN = """
 WITH RECURSIVE chain AS (
     SELECT e.*, 1 AS depth FROM journal_instances i JOIN journal_events e ON e.seq = i.seq
@@ -60,9 +59,6 @@ WITH RECURSIVE chain AS (
 SELECT * FROM chain WHERE depth <= ? ORDER BY seq
 """
 _ALL = 2**63 - 1
-
-Rows = Sequence[tuple[Any, ...]]
-Writes = Sequence[tuple[str, Rows]]
 
 
 class Connection(ABC):
@@ -181,9 +177,9 @@ class Connection(ABC):
         also: Writes = (),
     ) -> None:
         """Commit new events, with the instances that they moved or created, and those whose plan has changed."""
-        writes: list[tuple[str, Rows]] = [(INSERT["journal_events"], events)] if events else []
+        writes: list[tuple[Statement, Rows]] = [(INSERT["journal_events"], events)] if events else []
         if moved:
-            writes.append((_UPDATE, [(*row[2:7], *row[:2]) for row in moved]))
+            writes.append((_UPDATE, [row[2:-1] + row[:2] for row in moved]))
         if replanned:
             writes.append((_UPDATE_WITH_PLAN, [row[2:] + row[:2] for row in replanned]))
         if created:
@@ -269,11 +265,6 @@ class Store(ABC):
             self._idle.append(connection)
             if self.closed:
                 self.close()
-
-
-def marks(values: Sized) -> str:
-    """The placeholders for a list of values."""
-    return ", ".join("?" * len(values))
 
 
 def close_idle(idle: list[Connection], keep: int = 0) -> None:

@@ -14,8 +14,9 @@ from statemachines.journal import faults, listing, results
 from statemachines.journal.clocks import Ticks, moment_of
 from statemachines.journal.listing import Query
 from statemachines.journal.rows import Entry, EventRow, InstanceRow, digest_of, link
-from statemachines.journal.store import Connection, Writes
+from statemachines.journal.store import Connection
 from statemachines.journal.versions import next_data, revive, with_outline
+from statemachines.journal.writes import Writes
 from statemachines.kernel.ledger import CREATED, already_exists, checked_name, is_listed, key_conflict, not_found
 from statemachines.kernel.lifecycle import Instance, Lifecycle, Repeat
 from statemachines.kernel.storing import stamps, values

@@ -11,7 +11,7 @@ from statemachines.kernel.errors import DefinitionError
 from statemachines.kernel.ledger import Reader, checked_name
 from statemachines.kernel.lifecycle import Instance, Lifecycle, where
 from statemachines.kernel.storing import values
-from statemachines.kernel.table import Duty, Outcome, state_name
+from statemachines.kernel.table import Addressed, Duty, state_name
 
 S = TypeVar("S", bound=Hashable)
 D = TypeVar("D")
@@ -19,7 +19,7 @@ C = TypeVar("C")
 
 
 @frozen
-class AllEnded(Outcome):
+class AllEnded(Addressed):
     """The event that a parent gets once every child has ended, and none has failed."""
 
     states: dict[str, str] = field(factory=dict)
@@ -30,7 +30,7 @@ class AllEnded(Outcome):
 
 
 @frozen
-class ChildFailed(Outcome):
+class ChildFailed(Addressed):
     """The event that a parent gets when the first of its children has ended in a state that counts as failure."""
 
     child: str = ""
@@ -50,7 +50,7 @@ class Children(Duty):
     cancel: object
 
     @property
-    def outcomes(self) -> tuple[type[Outcome], ...]:
+    def outcomes(self) -> tuple[type[Addressed], ...]:
         return (AllEnded, ChildFailed) if self.failed else (AllEnded,)
 
     @property

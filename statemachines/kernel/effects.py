@@ -3,14 +3,14 @@
 import re
 from collections.abc import Callable, Hashable, Iterator
 from datetime import timedelta
-from inspect import signature
+from inspect import getclosurevars, signature
 from typing import Any, TypeVar, get_type_hints
 
 from attrs import frozen
 
 from statemachines.kernel.errors import DefinitionError
-from statemachines.kernel.storing.kinds import bare, class_of, members_of
-from statemachines.kernel.table import Duty, Outcome, state_name
+from statemachines.kernel.storing.kinds import bare, class_of, is_record, members_of
+from statemachines.kernel.table import Addressed, Duty, state_name
 from statemachines.kernel.timers import is_span
 
 S = TypeVar("S", bound=Hashable)
@@ -20,7 +20,7 @@ _MAX_ERROR_CHARACTERS = 1000
 
 
 @frozen
-class GaveUp(Outcome):
+class GaveUp(Addressed):
     """The event that a machine gets when the last attempt at an effect has failed."""
 
     effect: str = ""
@@ -82,12 +82,14 @@ class Effect(Duty):
     retry: Retry
 
     @property
-    def outcomes(self) -> tuple[type[Outcome], ...]:
+    def outcomes(self) -> tuple[type[Addressed], ...]:
         return (GaveUp,)
 
     @property
     def label(self) -> str:
-        return " or ".join(self.declared()) or getattr(self.make, "__name__", "an effect").strip("<>")
+        return " or ".join(self.declared() or self.apparent()) or getattr(self.make, "__name__", "an effect").strip(
+            "<>"
+        )
 
     def declared(self) -> list[str]:
         """The names of the classes that `make` is annotated to give. There are none if it does not say."""
@@ -102,6 +104,15 @@ class Effect(Duty):
             return []
         kinds = [class_of(each) for each in members_of(bare(kind)) or [bare(kind)]]
         return [] if Any in kinds or kind is signature(self.make).empty else [each.__name__ for each in kinds]
+
+    def apparent(self) -> list[str]:
+        """With no annotation: the names of the records in its code, if it names nothing else that could make one."""
+        try:
+            reached = getclosurevars(self.make)
+        except (TypeError, ValueError):
+            return []
+        named = [*reached.nonlocals.values(), *reached.globals.values()]
+        return sorted(kind.__name__ for kind in named) if all(map(is_record, named)) else []
 
     def __str__(self) -> str:
         return f"during({state_name(self.state)})"

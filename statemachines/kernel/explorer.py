@@ -62,7 +62,7 @@ class Exploration:
     """False when a limit or a violation ended the search with states left to visit."""
     violations: tuple[Violation, ...]
     reached: dict[str, tuple[str, ...]]
-    """By machine, the states that some instance was in."""
+    """By machine, the states that some instance was in. Of a chart, the leaves."""
     untaken: dict[str, tuple[str, ...]]
     """By machine, the rows that no move took. A proof says nothing about them."""
 
@@ -144,11 +144,33 @@ def explore(
     Its timers, effects and children move it too: see `Workers` for `results` and `unkeyed`. Each of `effect_invariants`
     is given the instance, and the effects that have happened.
     """
+    promises: Any = {"invariants": invariants, "step_invariants": step_invariants, "goals": goals}
+    effects: Any = {"results": results, "effect_invariants": effect_invariants, "unkeyed": unkeyed}
+    scenario = scenario_of(machine, data, events, **promises, **effects, durable=durable)
+    return scenario.explore(max_states=max_states, max_depth=max_depth, without=without)
 
-    def can_finish(instance: Instance[S, D]) -> bool:
+
+def default_goals(machine: Lifecycle[Any, Any, Any]) -> list[Promise]:
+    def can_finish(instance: Instance[Any, Any]) -> bool:
         """A final state can be reached."""
         return instance.state in machine.final
 
+    return [can_finish] if machine.final else []
+
+
+def scenario_of(
+    machine: Lifecycle[S, D, Any],
+    data: D,
+    events: Iterable[object],
+    *,
+    invariants: Iterable[Promise] = (),
+    step_invariants: Iterable[Promise] = (),
+    goals: Iterable[Promise] | None = None,
+    durable: bool = True,
+    results: Results | None = None,
+    effect_invariants: Iterable[Promise] = (),
+    unkeyed: Collection[type] = (),
+) -> Scenario[None]:
     def on_worlds(promises: Iterable[Callable[..., object]]) -> list[Callable[..., object]]:
         return [wraps(p)(partial(lambda p, *worlds: p(*(w.get(machine, "") for w in worlds)), p)) for p in promises]
 
@@ -176,8 +198,8 @@ def explore(
         invariants=[*on_worlds(invariants), *counting],
         step_invariants=on_worlds(step_invariants),
         durable=durable,
-        goals=on_worlds(goals if goals is not None else [can_finish] if machine.final else []),
-    ).explore(max_states=max_states, max_depth=max_depth, without=without)
+        goals=on_worlds(goals if goals is not None else default_goals(machine)),
+    )
 
 
 class _Search(Generic[X]):
@@ -340,5 +362,5 @@ class _Search(Generic[X]):
         found: dict[str, dict[str, None]] = {}
         values = self.number.values
         for slot, instance in dict.fromkeys(p for key in self.keys for p in zip(key[3::2], key[4::2], strict=True)):
-            found.setdefault(values[slot][0], {})[state_name(values[instance].state)] = None
+            found.setdefault(values[slot][0], {}).update(dict.fromkeys(map(state_name, values[instance].active)))
         return {machine: tuple(states) for machine, states in found.items()}

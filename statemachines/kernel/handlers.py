@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import timedelta
-from inspect import getclosurevars, signature
+from inspect import signature
 from typing import Any, TypeAlias
 
 from attrs import field, frozen
@@ -11,7 +11,6 @@ from attrs import field, frozen
 from statemachines.kernel.effects import Effect
 from statemachines.kernel.errors import DefinitionError
 from statemachines.kernel.schedule import Machine
-from statemachines.kernel.storing.kinds import is_record
 from statemachines.kernel.timers import is_span
 
 
@@ -62,12 +61,6 @@ def _problems(handler: Handler) -> Iterator[str]:
 def _lacking(effect: Effect, handled: Mapping[str, object]) -> list[str]:
     if declared := effect.declared():
         return [name for name in declared if name not in handled]
-    # With no annotation, it is plain only where the function names nothing that could make another class.
-    try:
-        reached = getclosurevars(effect.make)
-    except (TypeError, ValueError):
-        return [] if handled else [effect.label]
-    named = [*reached.nonlocals.values(), *reached.globals.values()]
-    if named and all(map(is_record, named)) and not any(kind.__name__ in handled for kind in named):
-        return [kind.__name__ for kind in named]
+    if apparent := effect.apparent():
+        return [] if any(name in handled for name in apparent) else apparent
     return [] if handled else [effect.label]

@@ -11,7 +11,7 @@ from statemachines.kernel.children import Children
 from statemachines.kernel.effects import Effect
 from statemachines.kernel.errors import DefinitionError, Reason
 from statemachines.kernel.lifecycle import Instance, Lifecycle
-from statemachines.kernel.table import Elapsed, Outcome, state_name
+from statemachines.kernel.table import Addressed, Elapsed, state_name
 
 Machine: TypeAlias = Lifecycle[Any, Any, Any]
 
@@ -96,7 +96,7 @@ def passage(machine: Machine, current: Instance[Any, Any], event: object) -> Pas
 
 def strays(machine: Machine, current: Instance[Any, Any], asker: str, result: object) -> Iterator[Reason]:
     """An effect's result moves no other region that is waiting for an effect of its own."""
-    if not machine.nested or isinstance(result, Outcome):
+    if not machine.nested or isinstance(result, Addressed):
         return
     taken, around, now = machine.trace(current, result).rows, machine.active_names, active(machine, current.state)
     for edge in machine.edges:

@@ -13,6 +13,7 @@ S = TypeVar("S", bound=Hashable)
 D = TypeVar("D")
 
 LONGEST = timedelta(days=36_500)
+SPANS = "a time of at most 100 years with its unit, such as 500ms, 90s, 15m, 24h or 7d"
 _UNITS = {
     "d": timedelta(days=1),
     "h": timedelta(hours=1),

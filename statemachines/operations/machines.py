@@ -1,18 +1,23 @@
 """Runs users' own machines in a project's journal, from plain values."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from types import NoneType
-from typing import Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
-from attrs import frozen
+from attrs import evolve, frozen
 
-from statemachines.kernel import analysis, codec, documents
+from statemachines.deferring import deferred
+from statemachines.journal.journal import Journal
+from statemachines.kernel import codec, documents
 from statemachines.kernel.crashes import crashed
 from statemachines.kernel.definition import Trigger, trigger_type
-from statemachines.kernel.errors import Failure, Reason, Refused
+from statemachines.kernel.errors import Failure, InvalidInput, Reason, Refused
 from statemachines.kernel.lifecycle import Instance, Lifecycle, where
 from statemachines.kernel.storing import values
 from statemachines.kernel.storing.kinds import class_of, is_record
 from statemachines.kernel.table import state_name
+from statemachines.kernel.timers import SPANS, duration
 from statemachines.operations import catalogue
 from statemachines.operations.declaration import (
     Arg,
@@ -22,6 +27,12 @@ from statemachines.operations.declaration import (
     Service,
     verb,
 )
+
+if TYPE_CHECKING:
+    from statemachines.kernel import analysis, routes
+    from statemachines.operations import deploying
+else:
+    globals().update(deferred("statemachines", "kernel.analysis kernel.routes operations.deploying"))
 
 AnyMachine = Lifecycle[Any, Any, Any]
 
@@ -39,12 +50,29 @@ class InstanceView:
     data: Any
     repeated: bool
     """Its key had been used before, so this is the first result and nothing happened."""
+    dry_run: bool = False
 
 
 Named = Annotated[AnyMachine | str, Arg("MACHINE", form=Form.POSITIONAL, takes=Any)]
 Id = Annotated[str, Arg("ID", "The instance.")]
-Data = Annotated[object, Arg("JSON", "Its data, as a JSON object.", Form.JSON)]
+Data = Annotated[
+    object, Arg("JSON", "Its data: a JSON object, a file that holds one, or - for standard input.", Form.JSON)
+]
 Key = Annotated[str | None, Arg("KEY", "A repeat with this key gives the first result and does nothing.")]
+
+
+class Listed(NamedTuple):
+    id: str
+    state: str
+    active: tuple[str, ...]
+
+
+class Route(NamedTuple):
+    machine: str
+    id: str
+    state: str
+    goal: str
+    steps: "tuple[routes.Leg, ...]"
 
 
 class Soundness(NamedTuple):
@@ -74,9 +102,11 @@ class Machines(Service[M]):
     def new(self, machine: Named, id: Id, data: Data = None, key: Key = None) -> InstanceView:
         """Create an instance, in the initial state."""
         own = _own(_found(machine))
-        typed = _typed(own.data_type, data)
+        typed = typed_as(own.data_type, data)
         documents.load(documents.Text, id, "id")
-        return _view(own, id, self._context.ensure().create(own, id, typed, key))
+        journal = self._context.ensure()
+        with running_rules():
+            return _view(own, id, journal.create(own, id, typed, key))
 
     @verb(Caller.HOST)
     def send(
@@ -86,18 +116,17 @@ class Machines(Service[M]):
         event: Annotated[str, Arg("EVENT", form=Form.POSITIONAL)],
         data: Data = None,
         key: Key = None,
+        dry_run: Annotated[bool, Arg(help="Show what would happen, and change nothing.")] = False,
     ) -> InstanceView:
         """Send an event to an instance."""
         own, journal = _own(_found(machine)), self._context.journal
         if (kind := own.event_by_name.get(event)) is None:
             raise Refused(*own.why_not(journal.get(own, id), trigger_type(event.replace("\0", ""))()))
-        typed = kind(_typed(dict[str, Any], data)) if issubclass(kind, Trigger) else _typed(kind, data)
-        try:
+        typed = event_of(kind, data)
+        with running_rules():
+            if dry_run:
+                return evolve(_view(own, id, _rehearsed(journal, own, id, typed, key)), dry_run=True)
             return _view(own, id, journal.send(own, id, typed, key))
-        except Failure:
-            raise
-        except (Exception, SystemExit) as error:
-            raise crashed(error) from error
 
     @verb(Caller.READER)
     def show(self, machine: Named, id: Id) -> InstanceView:
@@ -105,9 +134,42 @@ class Machines(Service[M]):
         found = stored(_found(machine))
         return _view(found, id, self._context.journal.get(found, id))
 
+    @verb(Caller.READER, key="instances")
+    def list(
+        self,
+        machine: Named,
+        state: Annotated[str | None, Arg("STATE", "Only those in this state, at any depth.")] = None,
+        older_than: Annotated[str | None, Arg("TIME", "Only those in their state for longer, such as 24h.")] = None,
+        after: Annotated[str | None, Arg("ID", "Start after this id, the last of the page before.")] = None,
+        limit: Annotated[int | None, Arg("N", "At most so many.")] = None,
+    ) -> Sequence[Listed]:
+        """List a machine's instances, in the order of their ids."""
+        if (age := duration(older_than or "0s")) is None or older_than == "":
+            raise InvalidInput.of(f"older-than: must be {SPANS}, not {older_than!r:.60}")
+        journal = self._context.journal
+        before = journal.now() - age if older_than else None
+        found = journal.list(stored(_found(machine)), state, entered_before=before, after=after, limit=limit)
+        return [Listed(id, where(each.state), (*map(state_name, each.active),)) for id, each in found.items()]
+
+    @verb(Caller.READER)
+    def route(self, machine: Named, id: Id, to: Annotated[str, Arg("STATE", "The goal.")]) -> Route:
+        """Find the fewest events that take an instance to a state, and the guards on the way."""
+        found = stored(_found(machine))
+        current = self._context.journal.get(found, id)
+        return Route(found.name, id, where(current.state), to, routes.route(found, current, to))
+
+    @verb(Caller.READER, unmet=lambda found: found.reasons)
+    def diff(
+        self,
+        old: Annotated[AnyMachine | str, Arg("OLD", form=Form.POSITIONAL, takes=Any)],
+        new: Annotated[AnyMachine | str, Arg("NEW", form=Form.POSITIONAL, takes=Any)],
+    ) -> "deploying.Comparison":
+        """List the changes between two definitions, and fail if NEW would strand or misread a live instance."""
+        return deploying.compare(self._context.journal, stored(_found(old)), stored(_found(new)))
+
     @verb(Caller.READER, unmet=lambda found: found.reasons)
     def check(self, machine: Named) -> Soundness:
-        """Find unreachable states, dead ends and shadowed transitions."""
+        """Find unreachable states, dead ends, shadowed transitions and endless loops."""
         found = stored(_found(machine))
         faults = analysis.check(found, catalogue.RESTING.get(found.name, ()))
         return Soundness(found.name, len(found.states), len(found.transitions), tuple(faults))
@@ -143,7 +205,33 @@ def _view(machine: AnyMachine, id: str, instance: Instance[Any, Any]) -> Instanc
     )
 
 
-def _typed(kind: Any, plain: object) -> Any:
+@contextmanager
+def running_rules() -> Iterator[None]:
+    try:
+        yield
+    except Failure:
+        raise
+    except (Exception, SystemExit) as error:
+        raise crashed(error) from error
+
+
+class _Undone(Exception):
+    """Rolls a rehearsal back."""
+
+
+def _rehearsed(journal: Journal, machine: AnyMachine, id: str, event: object, key: str | None) -> Instance[Any, Any]:
+    """In a real transaction, so that keys and what can be stored are judged as they would be."""
+    with suppress(_Undone), journal.transaction() as transaction:
+        result = transaction.send(machine, id, event, key)
+        raise _Undone
+    return result
+
+
+def event_of(kind: type, plain: object) -> Any:
+    return kind(typed_as(dict[str, Any], plain)) if issubclass(kind, Trigger) else typed_as(kind, plain)
+
+
+def typed_as(kind: Any, plain: object) -> Any:
     """Plain values, spelt as the journal stores them, as a `kind`. Nothing given is an empty object."""
     plain = {} if plain is None and kind is not NoneType else plain
     if is_record(class_of(kind)) or class_of(kind) is dict:

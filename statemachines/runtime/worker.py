@@ -65,6 +65,8 @@ class Worker:
         self._overdue: set[Call] = set()  # timed out, and yet to return
         self._endings: list[Ending] = []  # yet to be recorded
         self._unreadable: set[Name] = set()
+        self._heads: list[Queue] = []
+        self._look_at = 0.0  # when they are next read
         self._stop_at: float | None = None
         self._busy = Lock()
         self._thread: Thread | None = None
@@ -78,7 +80,7 @@ class Worker:
 
     def run(self) -> None:
         """Work until `stop` is called, Ctrl-C is pressed or the journal is closed. A store that fails is waited for."""
-        with self._alone(), self._woken_by_commits(), suppress(Closed):
+        with self._alone(), self._listening(), suppress(Closed):
             while True:
                 try:
                     return self._work(until_idle=False)
@@ -132,13 +134,15 @@ class Worker:
 
     def _work(self, until_idle: bool) -> None:
         sweep, swept_at = self._strays(), time.monotonic()
-        heads: list[Queue] = []
+        self._look()
         while self._stop_at is None or (self._owes() and time.monotonic() < self._stop_at):
             self._collect()
-            tried, strays = self._due(heads), next(sweep, []) if self._stop_at is None else []
+            tried, strays = self._due(), next(sweep, []) if self._stop_at is None else []
             changed = self._shift(tried, strays)
-            heads = self._heads()  # after the shift, so that no result waits for it
-            due = self._due(heads)
+            # After the shift, so that no result waits for it. A chain of effects needs no look until it ends.
+            if tried or strays or not self._calls or time.monotonic() > self._look_at:
+                self._look()
+            due = self._due()
             # A queue that has just yielded nothing is held by others, or is for them.
             if strays or (changed and (due or self._endings)) or any(queue not in tried for queue in due):
                 continue
@@ -147,7 +151,7 @@ class Worker:
             if time.monotonic() > swept_at + _SWEEP_SECONDS:
                 sweep, swept_at = self._strays(), time.monotonic()
             elif self._stop_at is None or self._owes():
-                self._wait(self._patience(heads))
+                self._wait(self._patience())
 
     def _shift(self, due: list[Queue], strays: list[Name]) -> bool:
         """Whether it changed anything."""
@@ -179,8 +183,8 @@ class Worker:
             log.error("%s %r cannot be given its timers and effects: %s", *name, problem)
         return shift.changed_anything
 
-    def _due(self, heads: list[Queue]) -> list[Queue]:
-        now = self.journal.ticks()
+    def _due(self) -> list[Queue]:
+        now, heads = self.journal.ticks(), self._heads
         if self._stop_at is not None or not heads or heads[0].due > now:
             return []
         room = self._room()
@@ -192,9 +196,10 @@ class Worker:
     def _owes(self) -> bool:
         return bool(self._calls or self._endings)
 
-    def _heads(self) -> list[Queue]:
+    def _look(self) -> None:
+        self._look_at = time.monotonic() + self.journal.store.poll_seconds
         with self.journal.store.connection("query") as connection:
-            return queues.heads(connection, [*self.machines])
+            self._heads = queues.heads(connection, [*self.machines])
 
     def _strays(self) -> Iterator[list[Name]]:
         """Pages of the instances that were last moved under another definition."""
@@ -206,11 +211,11 @@ class Worker:
                 if names := [name for _, id in page if (name := (machine.name, id)) not in self._unreadable]:
                     yield names
 
-    def _patience(self, heads: list[Queue]) -> float:
+    def _patience(self) -> float:
         """Seconds until there may be something to do."""
         now = self.journal.ticks()
-        waits = [_LOCKED_SECONDS if self._endings else self.journal.store.poll_seconds]
-        waits += ((queue.due - now) / 1e6 for queue in heads if queue.due > now)
+        waits = [_LOCKED_SECONDS if self._endings else self._look_at - time.monotonic()]
+        waits += ((queue.due - now) / 1e6 for queue in self._heads if queue.due > now)
         if self._calls:
             waits.append(self._setup.lease / 6e6)
             waits += (call.deadline - time.monotonic() for call in self._calls if call.deadline)
@@ -230,10 +235,12 @@ class Worker:
                 self._overdue.add(call)
 
     def _receive(self, ending: Ending | None) -> None:
-        if ending and ending.call in self._calls:
+        if ending is None:
+            self._look_at = 0
+        elif ending.call in self._calls:
             del self._calls[ending.call]
             self._endings.append(ending)
-        elif ending:
+        else:
             self._overdue.discard(ending.call)
 
     @contextmanager
@@ -242,9 +249,11 @@ class Worker:
             raise RuntimeError("a worker cannot work inside a transaction, which may yet be undone")
         if not self._busy.acquire(blocking=False):
             raise RuntimeError("this worker is at work already")
+        self.journal.store.listeners.add(self.wake)
         try:
             yield
         finally:
+            self.journal.store.listeners.discard(self.wake)
             for call in self._calls:
                 call.give_up()
                 log.warning("%s %r: %s is left to another worker", call.row.machine, call.row.id, call.row.name)
@@ -253,7 +262,7 @@ class Worker:
             self._busy.release()
 
     @contextmanager
-    def _woken_by_commits(self) -> Iterator[None]:
+    def _listening(self) -> Iterator[None]:
         store, over = self.journal.store, False
 
         def listen() -> None:
@@ -263,13 +272,11 @@ class Worker:
                     return
                 time.sleep(_FAULT_SECONDS)
 
-        store.listeners.add(self.wake)
         Thread(target=listen, name="statemachines-listener", daemon=True).start()
         try:
             yield
         finally:
             over = True
-            store.listeners.discard(self.wake)
 
 
 def _problems(lease: timedelta, concurrency: int, grace: timedelta) -> Iterator[str]:

@@ -25,7 +25,7 @@ def contenders(stack, store, timers):
 
     def fire():
         clock.now = start - DAY
-        journal.create(WAIT, id := f"wait-{next(numbers) * 7919 % timers:07}-early", 0)
+        journal.create(WAIT, id := f"wait-{(n := next(numbers)) * 7919 % timers:07}-{n}", 0)
         clock.now = start
         seconds = timed(worker.drain)()
         assert journal.get(WAIT, id).state == "over"
@@ -58,7 +58,9 @@ def measure(quick):
         for work in large:
             seconds = interleave({"large": large[work], "small": small[work]}, 301)
             detail = f"{seconds['large'] * 1e6:,.0f} and {seconds['small'] * 1e6:,.0f} µs"
-            yield Row(f"{work}, with {many:,} timers against 100", seconds["large"] / seconds["small"], detail, at_most=1.2)
+            yield Row(
+                f"{work}, with {many:,} timers against 100", seconds["large"] / seconds["small"], detail, at_most=1.2
+            )
         server = stack.enter_context(Server.started())
         for where, store in ("SQLite", f"{folder}/idle.db"), ("PostgreSQL", stack.enter_context(server.database())):
             yield Row(f"An idle worker on {where}", idle(store, 3 if quick else 10), "of a core", at_most=1, unit="%")

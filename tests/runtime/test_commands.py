@@ -1,14 +1,17 @@
 import os
+import re
 import signal
 import subprocess
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
-from statemachines import Project
+from statemachines import Journal, Project
+from statemachines.operations import catalogue
 from tests.docs.blocks import ROOT
-from tests.runtime.shop import ORDER, approved, eventually
+from tests.runtime.shop import HOUR, ORDER, approved, eventually
 
 SHOP = "tests.runtime.shop:ORDER"
 APP = """
@@ -61,13 +64,72 @@ def test_a_send_from_the_command_line_queues_the_effect(cli, app):
     [
         ("shop_app", "MODULE:ATTRIBUTE"),
         ("nowhere:w", "nowhere"),
-        (SHOP, "not a Worker"),
+        (SHOP, "none for Charge"),
+        ("shop_app:Charge", "not a Worker"),
         ("shop_app:lacking", "Charge"),
     ],
 )
 def test_what_is_no_worker_is_bad_input(cli, app, reference, words):
     ran = cli("worker", reference, "--json")
     assert (ran.exit_code, words in ran.out) == (2, True)
+
+
+FILE = """
+name = "door"
+initial = "open"
+final = ["shut"]
+states = ["open", "held", "shut"]
+transitions = [{ trigger = "hold", source = "open", dest = "held" }, { after = "24h", source = "*", dest = "shut" }]
+"""
+
+
+def test_a_files_timers_and_its_old_instances(repo, cli):
+    Path("door.toml").write_text(FILE)
+    with Project.open() as project:
+        project.ensure()
+        with Journal.open(project.workspace.store, clock=lambda: datetime.now(UTC) - 25 * HOUR) as earlier:
+            earlier.create(catalogue.lifecycle("door.toml"), "old", {})
+    cli("machine", "new", "door.toml", "--id", "new")
+
+    def listed(*options):
+        return [
+            (each["id"], each["state"])
+            for each in cli("machine", "list", "door.toml", *options, "--json").json["instances"]
+        ]
+
+    assert listed("--older-than", "24h") == listed("--state", "open", "--older-than", "1d") == [("old", "open")]
+    assert (listed("--older-than", "26h"), listed("--limit", "1")) == ([], [("new", "open")])
+    assert cli("machine", "list", "door.toml", "--older-than", "24").exit_code == 2
+    assert cli("worker", "door.toml", "--drain").exit_code == 0
+    assert listed() == [("new", "open"), ("old", "shut")]
+    assert (
+        cli("journal", "verify", "--machine", "door.toml").exit_code
+        == cli("machine", "check", "door.toml").exit_code
+        == 0
+    )
+    assert cli("explore", "door.toml", "--json").json["untaken"] == {}
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        'after = "24"',
+        "after = 24",
+        'after = "1h", trigger = "t"',
+        'after = "1h", when = [{ pointer = "/a", op = "eq", value = 1 }]',
+    ],
+)
+def test_a_wrong_timer_in_a_file_is_named(repo, cli, row):
+    Path("door.toml").write_text(FILE.replace('after = "24h"', row))
+    ran = cli("machine", "check", "door.toml")
+    assert (ran.exit_code, "transitions[1]." in ran.err) == (2, True)
+
+
+def test_diagrams_and_diffs_show_timers_effects_and_children(repo, cli):
+    cli("init")
+    assert {"after 24h", "do / Charge"} <= {*re.findall(r"after \w+|do / \w+", cli("diagram", SHOP).out)}
+    assert "do / spawn parcel" in cli("diagram", "tests.runtime.shop:SHIPMENT", "--format", "dot").out
+    assert "- during charging: Charge" in cli("machine", "diff", SHOP, "tests.runtime.shop:PARCEL").out
 
 
 def test_a_signal_lets_the_handler_finish(app):

@@ -19,11 +19,11 @@ from statemachines.kernel.charts.tree import Node, Tree, clashes
 from statemachines.kernel.errors import DefinitionError, Reason, Refused
 from statemachines.kernel.lifecycle import D, E, Instance, Lifecycle, S, Trace, Upgrade
 from statemachines.kernel.table import (
+    Addressed,
     Automatic,
     Duty,
     Elapsed,
     Guard,
-    Outcome,
     Reducer,
     Transition,
     listed,
@@ -104,7 +104,7 @@ class Statechart(Lifecycle[Any, D, E], Generic[S, D, E]):
         """The value after `event`, and after all that follows by itself. Raises `Refused` with every reason."""
         state, data = current
         move = self._plan(state.text if type(state) is Configuration else self._text(state), type(event))
-        if type(move) is not Move or (self.indexed and isinstance(event, Outcome)):
+        if type(move) is not Move or (self.indexed and isinstance(event, Addressed)):
             move = self._answer(state, data, event)
         for reducer in move.reducers:
             data = reducer(data, event)
@@ -151,7 +151,7 @@ class Statechart(Lifecycle[Any, D, E], Generic[S, D, E]):
                 if passes[arrow.row]:
                     enabled.append(arrow)
                     break
-        return self._move(algorithm.microstep(active, memory, enabled)) if enabled else None
+        return self.move(algorithm.microstep(active, memory, enabled)) if enabled else None
 
     def _prepare(self) -> None:
         self.arrows: dict[type, dict[Node, list[Arrow]]] = {}
@@ -161,14 +161,14 @@ class Statechart(Lifecycle[Any, D, E], Generic[S, D, E]):
                 self.tree.find(() if edge.internal else listed(edge.dest)),
             )
             self.arrows.setdefault(edge.event, {}).setdefault(source, []).append(Arrow(edge.row, source, targets))
-        self._first = self._move(algorithm.begin(self.tree.root, self.tree.root.initial))
+        self._first = self.move(algorithm.begin(self.tree.root, self.tree.root.initial))
         self._plan: Callable[..., Move | Question | None] = lru_cache(_CACHED)(self.plan)
         self._read = lru_cache(_CACHED)(lambda stored: configuration.read(self.tree, stored))
         self._configuration = lru_cache(_CACHED)(
             lambda stored, upgraded: Configuration[S](*configuration.read(self.tree, stored, upgraded=upgraded))
         )
 
-    def _move(self, step: Microstep) -> Move:
+    def move(self, step: Microstep) -> Move:
         rows = tuple(arrow.row for arrow in step.taken)
         reducers = [node.exit for node in step.left]
         reducers += [self.transitions[row].apply for row in rows]
@@ -202,7 +202,9 @@ class Statechart(Lifecycle[Any, D, E], Generic[S, D, E]):
     def _choose(self, stored: str, kind: type, data: D, event: object) -> Move | tuple[Reason, ...]:
         answers: tuple[bool, ...] = ()
         reasons: tuple[Reason, ...] = ()
-        plan = partial(self._plan, to=event.state) if isinstance(event, Outcome) and type(event) is kind else self._plan
+        plan = (
+            partial(self._plan, to=event.state) if isinstance(event, Addressed) and type(event) is kind else self._plan
+        )
         while type(found := plan(stored, kind, *answers)) is Question:
             earlier = len(reasons)
             for guard in found.guards:

@@ -1,0 +1,78 @@
+"""What a new definition would do to the instances that a journal holds."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple
+
+from statemachines.journal.journal import Journal
+from statemachines.journal.transaction import View
+from statemachines.kernel.comparing import Difference, Machine, Prospects, differences
+from statemachines.kernel.errors import Reason, Unavailable
+from statemachines.kernel.lifecycle import Instance, where
+
+
+class Casualty(NamedTuple):
+    id: str
+    state: str | None
+    """Under the old definition, if that can read it."""
+    problem: Literal["stranded", "unreadable"]
+
+
+class Comparison(NamedTuple):
+    machine: str
+    changes: tuple[Difference, ...]
+    live: int
+    """How many instances have not ended."""
+    instances: tuple[Casualty, ...]
+    lost: int
+    """How many of those that have ended could no longer be read."""
+    reasons: tuple[Reason, ...]
+
+
+def compare(journal: Journal, old: Machine, new: Machine) -> Comparison:
+    before, after = Prospects(old), Prospects(new)
+    live, lost, found = 0, 0, {}
+    with journal.reading() as view:
+        for id, was, now in _readings(view, old, new):
+            if was and was.state in old.final:
+                lost += isinstance(now, str)
+                continue
+            live += 1
+            state = where(was.state) if was else None
+            if isinstance(now, str):
+                found[Casualty(id, state, "unreadable")] = _unreadable(now)
+            elif len(stuck := after.stuck_in(now)) > (len(before.stuck_in(was)) if was else 0):
+                found[Casualty(id, state, "stranded")] = _stranded(new, id, stuck)
+    return Comparison(old.name, (*differences(old, new),), live, (*found,), lost, (*found.values(),))
+
+
+def _readings(
+    view: View, old: Machine, new: Machine
+) -> Iterator[tuple[str, Instance[Any, Any] | None, Instance[Any, Any] | str]]:
+    """Each instance as either definition reads it. Where the new one cannot, the fact."""
+    for id in view.ids(old):
+        was = None
+        with suppress(Unavailable):
+            was = view.get(old, id)
+        if old.name != new.name:
+            yield id, was, f"{old.name} {id} would not be found under the name {new.name}"
+            continue
+        try:
+            yield id, was, view.get(new, id)
+        except Unavailable as misfit:
+            if misfit.codes != ("definition-mismatch",):
+                raise
+            yield id, was, misfit.reasons[0].message
+
+
+def _unreadable(fact: str) -> Reason:
+    """A new definition can read every live instance."""
+    fix = "keep the machine's name, and raise its version with a rename or an upgrade; or first move the instance on"
+    return Reason("unreadable-instance", fact, fix)
+
+
+def _stranded(machine: Machine, id: str, stuck: list[str]) -> Reason:
+    """A new definition leaves every live instance a way on."""
+    fact = f"{machine.name} {id} would be in {' and '.join(stuck)}, which would lead to "
+    fact += "no final state" if machine.final else "nothing"
+    return Reason("stranded-instance", fact, "keep a transition out of that state, or first move the instance on")
