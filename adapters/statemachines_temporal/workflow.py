@@ -99,9 +99,7 @@ class MachineWorkflow:
     def send(self, sent: Sent) -> Answer:
         if sent.key and sent.key in self._keys:
             return self._keys[sent.key]
-        self._begin()
-        with _as_refusal():
-            self._commit(self._plan(sent))
+        self._take(sent)
         if sent.key:
             self._keys[sent.key] = Answer(self._value, sent)
         return Answer(self._value)
@@ -117,7 +115,7 @@ class MachineWorkflow:
     def offer(self, sent: Sent) -> None:
         """From a parent, which does not wait to hear whether the event was taken."""
         with suppress(ApplicationError):
-            self.send(sent)
+            self._take(sent)
 
     @workflow.signal
     def retry(self) -> None:
@@ -141,6 +139,11 @@ class MachineWorkflow:
             self._begun = True
             self._commit(self._first)
 
+    def _take(self, sent: Sent) -> None:
+        self._begin()
+        with _as_refusal():
+            self._commit(self._plan(sent))
+
     def _plan(self, sent: Sent) -> Plan:
         return plan(self.machine, passage(self.machine, self._current, sent.read(self.machine)))
 
@@ -150,12 +153,14 @@ class MachineWorkflow:
             self._stuck.pop(place, None)
             self._jobs.pop(place).cancel()
         for each in step.entered:
+            work: Callable[[], Awaitable[Sent | None]]
+            ended: dict[str, Value | BaseException] = {}
             if isinstance(each.job, Timer):
                 work = partial(self._wait, each, each.job)
             elif isinstance(each.job, Effect):
                 work = partial(self._perform, each, workflow.uuid4().hex)
             else:
-                work = partial(self._join, each, each.job, ended := {})
+                work = partial(self._join, each, each.job, ended)
             self._jobs[each[:2]] = task = asyncio.create_task(self._until_taken(each, work))
             if isinstance(each.job, Children):
                 self._families.append(asyncio.create_task(self._raise(each, each.job, ended, task)))

@@ -109,7 +109,7 @@ class Journal:
 
     def atomically(self, command: Callable[[Transaction], T]) -> T:
         """Run `command` in one transaction, and again if PostgreSQL undid that to end a deadlock."""
-        if outer := self._outer():
+        if self._threads and (outer := self._outer()):
             with outer.savepoint():
                 return command(outer)
         while True:
@@ -184,7 +184,9 @@ class Journal:
     ) -> "builtins.list[Pending]":
         """The committed timers, effects and children that are not finished: all, or those that are `stuck`."""
         with self.store.connection("query") as connection:
-            return pending.select(connection, getattr(machine, "name", machine), id, stuck, limit)
+            return pending.select(
+                connection, machine.name if isinstance(machine, Lifecycle) else machine, id, stuck, limit
+            )
 
     def retry(self, machine: Lifecycle[S, D, E] | str, id: str) -> "builtins.list[Pending]":
         """Make an instance's stuck work due now. An effect keeps its key, and has all its attempts again."""

@@ -23,8 +23,8 @@ else:
 _MOST, _PAGE, _LOOK_AHEAD = 2**62, 500, 4
 _STAYS = "SELECT id, at FROM journal_agenda WHERE slot = 0 AND machine = ? AND state = ?"
 _STRAYS = """
-SELECT 1 WHERE (SELECT min(plan) FROM journal_instances WHERE machine = ?) < ?
-    OR (SELECT max(plan) FROM journal_instances WHERE machine = ?) > ?
+SELECT 1 WHERE (SELECT min(plan) FROM journal_instances WHERE machine = ? AND plan >= 0) < ?
+    OR (SELECT max(plan) FROM journal_instances WHERE machine = ? AND plan >= 0) > ?
 """
 # Each instance's events, back to the last one before a moment.
 _SINCE = """

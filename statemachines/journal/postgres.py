@@ -215,7 +215,7 @@ class PostgresConnection(Connection):
         return super().keyed(key)
 
     def _write_many(self, statement: Statement, rows: Rows) -> None:
-        """As JSON, which costs a fifth of a statement for each row. A plan is never kept, as the table may have grown."""
+        """As one piece of JSON. Its plan is never kept, because the table may have grown by the next time."""
         columns = *statement.sets, *statement.key
         for first in range(0, len(rows), _ROWS_AT_ONCE):
             records = [

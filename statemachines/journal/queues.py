@@ -26,7 +26,8 @@ WHERE a.machine = ? AND a.name = ? AND a.due <= ? AND i.machine = a.machine AND 
 ORDER BY a.due LIMIT ?
 """
 _STRAYS = """
-SELECT plan, id FROM journal_instances WHERE machine = ? AND (plan, id) > (?, ?) AND plan < ? ORDER BY plan, id LIMIT ?
+SELECT plan, id FROM journal_instances WHERE machine = ? AND (plan, id) > (?, ?) AND plan >= 0 AND plan < ?
+ORDER BY plan, id LIMIT ?
 """
 
 

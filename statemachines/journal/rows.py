@@ -108,7 +108,7 @@ class AgendaRow(NamedTuple):
     error: str | None = None
 
     def sealed(self) -> Self:
-        return self._make((*self[:9], sha256(codec.dumps(self[:9])).digest()[:8], *self[10:]))
+        return tuple.__new__(type(self), (*self[:9], sha256(codec.dumps(self[:9])).digest()[:8], *self[10:]))
 
     def afresh(self, now: int) -> Self:
         """As it was before anything went wrong."""

@@ -183,8 +183,8 @@ class SqliteConnection(Connection):
         """Reads the last seq on the way, which spares a send one statement."""
         if not (found := self.run(_SELECT_INSTANCE_AND_HEAD[self.has_agenda], machine, id)):
             return None
-        *row, self._head = found[0]
-        return InstanceRow._make(row)
+        self._head = found[0][-1]
+        return tuple.__new__(InstanceRow, found[0][:-1])
 
     def next_seqs(self, count: int) -> Sequence[int]:
         first = (self.head() if self._head is None else self._head) + 1

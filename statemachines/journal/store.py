@@ -28,9 +28,10 @@ CREATE TABLE journal_instances (
 CREATE TABLE journal_register (seq {seq} PRIMARY KEY, machine {name} NOT NULL, id {name} NOT NULL)
 """
 # What format 3 adds. Only machines that use the agenda write to its indexes, and a send leaves `journal_plans` alone.
+# That one has every instance: its condition only keeps planners from using it for queries that do not repeat it.
 AGENDA_SCHEMA = """
 ALTER TABLE journal_instances ADD COLUMN plan BIGINT NOT NULL DEFAULT 0;
-CREATE INDEX journal_plans ON journal_instances (machine, plan, id);
+CREATE INDEX journal_plans ON journal_instances (machine, plan, id) WHERE plan >= 0;
 CREATE TABLE journal_agenda (
     machine {name}, id {name}, state {name}, slot INTEGER, kind TEXT NOT NULL, name {name} NOT NULL, key TEXT NOT NULL,
     at BIGINT NOT NULL, body TEXT NOT NULL, seal {bytes} NOT NULL, status TEXT NOT NULL, due BIGINT,
@@ -185,7 +186,8 @@ class Connection(ABC):
         if created:
             registered = [RegisterRow(event.seq, event.machine, event.id) for event in events if not event.previous]
             writes += (INSERT["journal_instances"], created), (INSERT["journal_register"], registered)
-        self.commit([*writes, *also])
+        writes += also
+        self.commit(writes)
 
 
 class Store(ABC):

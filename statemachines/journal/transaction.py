@@ -204,9 +204,9 @@ class Transaction(View):
         return self._agenda
 
     def row(self, machine: str, id: str) -> InstanceRow | None:
-        if (machine, id) not in self._rows:
-            self._rows[machine, id] = self._connection.instance(machine, checked_name("id", id))
-        return self._rows[machine, id]
+        if (name := (machine, id)) not in self._rows:
+            self._rows[name] = self._connection.instance(machine, checked_name("id", id))
+        return self._rows[name]
 
     def hold(self, query: str, *parameters: object) -> builtins.list[InstanceRow]:
         """For a worker: lock the instances, of a table called `i`, that a query finds and nobody else holds."""
@@ -222,10 +222,10 @@ class Transaction(View):
     def write_out(self) -> None:
         """For the journal to call, once: number the changes, chain each to its instance's last, and commit."""
         connection = self._connection
-        events, tips, new = self._chained() if self._changes else ([], {}, [])
+        events, tips, new = self._chained(connection) if self._changes else ([], {}, [])
         if not (self._agenda and self._agenda.log):
             if events:
-                created = [*map(tips.pop, new)]
+                created = [*map(tips.pop, new)] if new else ()
                 connection.append(events, [*tips.values()], created)
             return
         plans = self._agenda.new_plans()
@@ -260,13 +260,13 @@ class Transaction(View):
         return _new(Instance, (state, data))
 
     def _chained(
-        self,
+        self, connection: Connection
     ) -> tuple[builtins.list[EventRow], dict[tuple[str, str], InstanceRow], builtins.list[tuple[str, str]]]:
         """The changes as events, each instance's row after its last one, and which of those are new."""
         events, new = [], []
         kept: dict[int, str | None] = {}
         tips: dict[tuple[str, str], InstanceRow] = {}
-        for seq, change in zip(self._connection.next_seqs(len(self._changes)), self._changes, strict=True):
+        for seq, change in zip(connection.next_seqs(len(self._changes)), self._changes, strict=True):
             before, after, event, body, key, at = change
             machine, id, version, state, _, _, data, plan = after
             last, digest = tips.get((machine, id), after), digest_of(data)

@@ -1,4 +1,4 @@
-"""A workflow of three empty effects. Each contender takes a store and how many to start at once, and gives `run(id)`."""
+"""A workflow of three empty effects. A contender takes how many to start at once and a store, and gives `run(id)`."""
 
 import asyncio
 from dataclasses import dataclass
