@@ -64,7 +64,7 @@ def follow(host: Host, machine: Machine, stored: InstanceRow, step: Passage, at:
     staying = {row.state for row in rows}
     for name in step.entered:
         if name not in staying:
-            rows.append(_stay(stored, name, len(schedule.of(name)), at, _new_key()))
+            rows.append(_stay(stored, name, len(schedule.of(name)), at))
         for slot, job in enumerate(schedule.of(name), 1):
             rows.append(_start(host, job, _blank(stored, name, slot, _new_key(), at), data))
     host.agenda.put(stored.instance, Docket(schedule.plan, tuple(rows)))
@@ -83,7 +83,7 @@ def settle(host: Host, machine: Machine, stored: InstanceRow, current: Instance[
         was, jobs = former.get(name, name), schedule.of(name)
         arrival = _arrival(host, machine, stored, name) if jobs or was not in stays else None
         at = stays[was].at if was in stays or arrival is None else arrival.at
-        rows.append(_stay(stored, name, len(jobs), at, _new_key()))
+        rows.append(_stay(stored, name, len(jobs), at))
         spare = [row for row in docket.rows if row.state == was and row.slot]
         entered = max((row.at for row in spare), default=at)
         blank = _blank(stored, name, 0, arrival.hash.hex() if arrival else "", entered)
@@ -155,8 +155,8 @@ def _blank(stored: InstanceRow, state: str, slot: int, key: str, at: int) -> Age
     return AgendaRow(stored.machine, stored.id, state, slot, "", "", key, at, "", b"")
 
 
-def _stay(stored: InstanceRow, state: str, jobs: int, at: int, key: str) -> AgendaRow:
-    return AgendaRow(stored.machine, stored.id, state, 0, Kind.STAY, "", key, at, str(jobs), b"", Status.DONE).sealed()
+def _stay(stored: InstanceRow, state: str, jobs: int, at: int) -> AgendaRow:
+    return AgendaRow(stored.machine, stored.id, state, 0, Kind.STAY, "", "", at, str(jobs), b"", Status.DONE).sealed()
 
 
 def _start(host: Host, job: Job, row: AgendaRow, data: object) -> AgendaRow:

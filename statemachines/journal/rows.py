@@ -94,7 +94,7 @@ class AgendaRow(NamedTuple):
     kind: str
     name: str
     key: str
-    """No other entry into any state has the same."""
+    """No other job has the same, in this entry into its state or any other. A stay has none."""
     at: int
     """When the state was entered."""
     body: str

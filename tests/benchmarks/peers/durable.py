@@ -117,11 +117,11 @@ def eventsourcing(path):
 
 
 @contextmanager
-def contender(library, store, tickets, writers=1):
+def contender(library, store, tickets, writers=1, tuned=True):
     """Transitions a second, from processes of the library's own, where its threads slow no other contender."""
     context = multiprocessing.get_context("spawn")
     with context.Pool(writers, _keep, [context.Barrier(writers)]) as pool:
-        pool.starmap(_set_up, [(library, store)] * writers, 1)
+        pool.starmap(_set_up, [(library, store, tuned and library is not ours)] * writers, 1)
 
         def rate():
             spans = pool.map_async(_work, [tickets // writers] * writers, 1).get(300)
@@ -137,10 +137,10 @@ def _keep(barrier):
     _together = barrier
 
 
-def _set_up(library, store):
+def _set_up(library, store, tuned):
     global _run
     os.environ.update(LANGSMITH_TRACING="false", BURR_TELEMETRY_ENABLED="false")
-    if getattr(library, "func", library).__name__ != "ours":
+    if tuned:
         sqlite3.connect = sqlite3.dbapi2.connect = partial(_connect_durably, sqlite3.connect)
     place = _together.wait(120)
     for turn in range(_together.parties):  # one at a time, because the first makes the tables

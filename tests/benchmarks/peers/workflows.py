@@ -1,6 +1,7 @@
 """A workflow of three empty effects. A contender takes how many to start at once and a store, and gives `run(id)`."""
 
 import asyncio
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -36,13 +37,14 @@ def names(id, at_once):
     return [f"{id}-{number:03}" for number in range(at_once)]
 
 
-def ours(at_once, store):
-    """Each start is a commit of its own, as it is for the peers."""
+def ours(at_once, store, together=False):
+    """Each start is a commit of its own, as it is for the peers, unless they go `together`."""
     worker = Worker(journal := Journal.open(store), [FLOW], {Step: step}, concurrency=100)
 
     def run(id):
-        for name in names(id, at_once):
-            journal.create(FLOW, name, 0)
+        with journal.transaction() if together else nullcontext():
+            for name in names(id, at_once):
+                journal.create(FLOW, name, 0)
         worker.drain()
         ((state, _),) = {journal.get(FLOW, name) for name in names(id, at_once)}
         return state
