@@ -138,14 +138,20 @@ def explore(
     results: Results | None = None,
     effect_invariants: Sequence[Callable[[Instance[S, D], tuple[Any, ...]], object]] = (),
     unkeyed: Collection[type] = (),
+    unattended: bool = False,
 ) -> Exploration:
     """Send `events` to one instance in every order, each any number of times. The default goal is a final state.
 
-    Its timers, effects and children move it too: see `Workers` for `results` and `unkeyed`. Each of `effect_invariants`
-    is given the instance, and the effects that have happened.
+    Its timers, effects and children move it too: see `Workers` for `results`, `unkeyed` and `unattended`. Each of
+    `effect_invariants` is given the instance, and the effects that have happened.
     """
     promises: Any = {"invariants": invariants, "step_invariants": step_invariants, "goals": goals}
-    effects: Any = {"results": results, "effect_invariants": effect_invariants, "unkeyed": unkeyed}
+    effects: Any = {
+        "results": results,
+        "effect_invariants": effect_invariants,
+        "unkeyed": unkeyed,
+        "unattended": unattended,
+    }
     scenario = scenario_of(machine, data, events, **promises, **effects, durable=durable)
     return scenario.explore(max_states=max_states, max_depth=max_depth, without=without)
 
@@ -170,6 +176,7 @@ def scenario_of(
     results: Results | None = None,
     effect_invariants: Iterable[Promise] = (),
     unkeyed: Collection[type] = (),
+    unattended: bool = False,
 ) -> Scenario[None]:
     def on_worlds(promises: Iterable[Callable[..., object]]) -> list[Callable[..., object]]:
         return [wraps(p)(partial(lambda p, *worlds: p(*(w.get(machine, "") for w in worlds)), p)) for p in promises]
@@ -194,7 +201,7 @@ def scenario_of(
         name=machine.name,
         start=start,
         moves=moves,
-        workers=Workers(results or {}, unkeyed, counted=bool(counting)),
+        workers=Workers(results or {}, unkeyed, counted=bool(counting), unattended=unattended),
         invariants=[*on_worlds(invariants), *counting],
         step_invariants=on_worlds(step_invariants),
         durable=durable,
@@ -247,6 +254,7 @@ class _Search(Generic[X]):
 
     def expand(self, state: int) -> None:
         before = self.world(state)
+        attended = sum(1 for _ in self.scenario.moves(before)) if self.scenario.workers.unattended else 0
         for position, (_, act) in enumerate(self.moves(before)):
             after = self.world_of(before.outside, before.instances, before.keys, before.backlog)
             try:
@@ -265,7 +273,7 @@ class _Search(Generic[X]):
             for promise in self.scenario.step_invariants:
                 if (detail := breach(promise, before, after)) is not None:
                     self.report(promise, "The last move breaks this", self.trace(state, position), detail)
-            if (found := self.arrive(after, (state, position))) != state:
+            if (found := self.arrive(after, (state, position))) != state and position >= attended:
                 self.sources[found].append(state)
             if self.violations:
                 return

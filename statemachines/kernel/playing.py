@@ -33,6 +33,8 @@ class Workers:
     """The classes of effects whose handlers ignore the key, so that a second run does the thing again."""
     counted: bool = False
     """Whether a world keeps the effects that were `done`. They are then part of its state."""
+    unattended: bool = False
+    """Whether goals must be within reach of these moves alone, so that nothing waits for ever for an event."""
 
     def moves(self, world: World[Any]) -> Iterator[Move]:
         for each in world.backlog.waiting:

@@ -62,6 +62,16 @@ def test_a_result_that_the_machine_refuses_is_a_dead_end():
     assert (found.violations[0].rule, moves(found)[-1]) == ("can_finish", "Charge(amount=5) gives Approve()")
 
 
+def test_an_unattended_machine_must_end_with_no_event_from_outside():
+    waits = order(on(Lose, "approval", "parked"), on(Approve, "parked", "charging"))
+    found = [
+        explore(each, Order(), events, unattended=True)
+        for each, events in ((order(), [Approve()]), (waits, [Approve(), Lose()]))
+    ]
+    assert (found[0].proved, moves(found[1])) == (True, ["Lose()"])
+    assert explore(waits, Order(), [Approve(), Lose()]).proved
+
+
 def test_a_timer_never_overtakes_a_shorter_one():
     found = explored(order(after(2 * DAY, "approval", "failed")))
     assert found.untaken == {"order": ("after 2d: approval -> failed (transitions[0])",)}

@@ -1,5 +1,6 @@
 """Several workers, killed at random. STATEMACHINES_TEST_KILLS says how often."""
 
+import logging
 import os
 import random
 import time
@@ -62,6 +63,7 @@ def worker_of(journal, ledger, chance):
 
 
 def work(store, ledger, seed, begun):
+    logging.disable(logging.WARNING)
     worker = worker_of(Journal.open(store), os.open(ledger, os.O_WRONLY | os.O_APPEND), random.Random(seed))
     begun.close()
     worker.run()

@@ -1,3 +1,4 @@
+import re
 import runpy
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from statemachines import FakeClock, Journal, Lifecycle, Worker, after, explore
+from statemachines.drawing.diagram import draw
 from tests.docs.blocks import ROOT, blocks
 from tests.runtime.shop import eventually
 
@@ -55,6 +57,15 @@ def test_it_never_charges_twice_unless_that_is_planted(service):
 
     assert (explored().proved, explored().untaken) == (True, {})
     assert explored(after(timedelta(minutes=5), "charging", "approval")).violations[0].rule == "charged_once"
+
+
+def test_its_picture_shows_every_row(service):
+    def texts(svg):
+        return sorted(re.findall(r">([^<>\n]+)</text>", svg))
+
+    fresh = texts(draw(service["ORDER"], "svg").decode())
+    assert texts((ROOT / "docs/images/orders.svg").read_text(encoding="utf-8")) == fresh
+    assert {"after 24h", "do / Charge", "do / spawn parcel"} <= {*fresh}
 
 
 def test_the_pages_examples_run(tmp_path):
