@@ -47,7 +47,8 @@ def with_its_edits(opened: OpenedTask) -> OpenedTask:
     paths = task.write_paths or tuple(path for path in edited if path not in secret)
     taken = scope.inside(task.write_paths, edited) if task.write_paths else paths
     start = _graft(opened, task.baseline, clean, taken)
-    outset = task.outset and evolve(task.outset, committed=clean)
+    ignored = snapshots.take_ignored_before(opened.checkout, task.not_source, start, task.baseline)
+    outset = task.outset and evolve(task.outset, committed=clean, ignored=ignored)
     begun = evolve(task, baseline=start, outset=outset, write_paths=paths, given=paths if taken else ())
     return OpenedTask(opened.workspace, begun, opened.reader)
 
