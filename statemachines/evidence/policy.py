@@ -79,6 +79,8 @@ class Settings:
     required_checks: tuple[Name, ...] = ()
     checks: dict[Name, CheckSettings] = Factory(dict)
     store: Text | None = None
+    allowed_tools: tuple[Text, ...] = ()
+    """Names of MCP tools that every role may use, in which `*` stands for any text."""
     agents: dict[Name, AgentSettings] = Factory(dict)
     setup: tuple[Text, ...] | None = None
     """The command that prepares a new worktree. By default it is detected, and an empty one does nothing."""
