@@ -41,23 +41,30 @@ def _activity(machines: Mapping[str, Machine], kind: type, handler: Handler, lea
     room: AbstractAsyncContextManager[object]
     room = asyncio.Semaphore(handler.concurrency) if handler.concurrency else nullcontext()
 
-    async def attempt(sent: Sent) -> object:
-        arguments = decode(kind, loads(sent.body)), str(sent.key)
-        async with room, asyncio.timeout(handler.timeout.total_seconds() if handler.timeout else None):
-            is_async = iscoroutinefunction(handler.function)
-            result = handler.function(*arguments) if is_async else await asyncio.to_thread(handler.function, *arguments)
-            return await result if isawaitable(result) else result
+    calls: set[asyncio.Task[Any]] = set()
+
+    async def attempt(sent: Sent) -> tuple[object, BaseException | None]:
+        try:
+            arguments, function = (decode(kind, loads(sent.body)), str(sent.key)), handler.function
+            async with room, asyncio.timeout(handler.timeout.total_seconds() if handler.timeout else None):
+                is_async = iscoroutinefunction(function)
+                result = function(*arguments) if is_async else await asyncio.to_thread(function, *arguments)
+                return await result if isawaitable(result) else result, None
+        except BaseException as error:
+            return None, error
 
     @activity.defn(name=kind.__name__)
     async def perform(request: Request) -> Reply:
         # A task of its own, which goes on if the activity is cancelled: nobody stops a charge halfway.
-        call = asyncio.create_task(attempt(request.effect))
+        calls.add(call := asyncio.create_task(attempt(request.effect)))
+        call.add_done_callback(calls.discard)
         while not (await asyncio.wait([call], timeout=lease.total_seconds() / 3))[0]:
             activity.heartbeat()
-        if (error := call.exception()) is not None:
+        result, error = call.result()
+        if error is not None:
             raise _failure(schedule_of(machines[request.machine]).of(request.state)[request.slot], error) from error
         try:
-            return Reply(None if call.result() is None else Sent.of(call.result()))
+            return Reply(None if result is None else Sent.of(result))
         except InvalidInput as refusal:
             return Reply(problem=str(refusal))
 

@@ -20,6 +20,7 @@ from statemachines.operations.watching.overview import Overview
 Query = Mapping[str, str]
 
 PAGE_SIZE = 30
+STUCK_SHOWN = 5
 EVENTS_SHOWN = 25
 EVENTS_READ = 1000
 
@@ -57,7 +58,8 @@ class Pages:
 
     def summary(self, query: Query) -> str:
         search = query.get("q", "")
-        return self._render("summary", search=search, summary=self.overview.summary(search))
+        stuck = self._project.journal.pending(stuck=True, limit=STUCK_SHOWN)
+        return self._render("summary", search=search, summary=self.overview.summary(search), pending=stuck)
 
     def group(self, query: Query) -> str:
         standing = documents.load(Standing | None, query.get("standing"), "standing")
@@ -82,7 +84,7 @@ class Pages:
             return self._render("task", task=self.overview.task(id), **common)
         if machine == "cycle":
             return self._render("cycle", cycle=self.overview.cycle(id), **common)
-        return self._render("instance", **common)
+        return self._render("instance", pending=self._project.journal.pending(machine, id), **common)
 
     def evidence(self, query: Query) -> str:
         text, skipped = self.overview.evidence(query.get("task", ""), query.get("path", ""))

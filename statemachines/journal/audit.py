@@ -201,7 +201,7 @@ def _agenda_problems(rows: list[AgendaRow]) -> Iterator[str]:
             yield f"has an altered row, {row.name or row.state}"
     stays = [row for row in rows if row.kind == Kind.STAY]
     expected = {(stay.state, slot) for stay in stays for slot in range(int(stay.body) + 1)}
-    if not stays or expected != {(row.state, row.slot) for row in rows if row.kind != Kind.REPORT}:
+    if not stays or expected != {(row.state, row.slot) for row in rows if row.kind != Kind.REPORT and row.slot >= 0}:
         yield "has lost or gained a row"
 
 
@@ -211,6 +211,8 @@ def _is_sound(row: AgendaRow) -> bool:
             return False
     except TypeError:  # SQLite lets a column hold a value of any type
         return False
+    if row.slot < 0:
+        return row.due is None
     if row.kind == Kind.TIMER and row.status == Status.WAITING:
         return str(row.due) == row.body
     if row.kind == Kind.EFFECT and row.status in (Status.WAITING, Status.RUNNING):

@@ -11,11 +11,11 @@ from statemachines.journal.clocks import moment_of
 from statemachines.journal.listing import checked_limit
 from statemachines.journal.rows import AgendaRow, InstanceRow, Kind, Status
 from statemachines.journal.store import Connection
-from statemachines.kernel.errors import Reason, Refused
+from statemachines.kernel.errors import Command, Reason, Refused
 from statemachines.kernel.ledger import checked_name
 
 _STUCK = f"status = '{Status.STUCK}'"
-_OPEN = f"status <> '{Status.DONE}' AND (kind <> '{Kind.REPORT}' OR due IS NOT NULL)"
+_OPEN = f"slot >= 0 AND status <> '{Status.DONE}' AND (kind <> '{Kind.REPORT}' OR due IS NOT NULL)"
 
 
 @frozen(kw_only=True)
@@ -37,6 +37,12 @@ class Pending:
     attempts: int
     """How many have failed. For children, how many have ended."""
     error: str | None
+
+    @property
+    def retry(self) -> Command | None:
+        """What has it tried again, if it is stuck."""
+        words = "journal", "retry", "--machine", self.machine, "--id", self.id
+        return Command.of(*words) if self.status == Status.STUCK else None
 
 
 def select(

@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import Any, Protocol
 
 from statemachines.journal.agenda import Agenda, Docket
-from statemachines.journal.clocks import MICROSECOND
+from statemachines.journal.clocks import MICROSECOND, Ticks
 from statemachines.journal.rows import AgendaRow, EventRow, InstanceRow, Kind, Status
 from statemachines.kernel import codec
 from statemachines.kernel.children import Children
@@ -22,6 +22,8 @@ from statemachines.kernel.storing import values
 
 class Host(Ledger, Protocol):
     """The transaction."""
+
+    ticks: Ticks
 
     @property
     def agenda(self) -> Agenda: ...
@@ -57,7 +59,7 @@ def follow(host: Host, machine: Machine, stored: InstanceRow, step: Passage, at:
             rows.append(row._replace(due=at) if state in machine.final else row)
         elif row.state not in step.left or (row.kind == Kind.STAY and row.state in step.entered):
             rows.append(row)  # a state that leads to itself starts its jobs afresh, but grows no younger
-        elif row.kind == Kind.CHILDREN:
+        elif row.kind == Kind.CHILDREN and row.slot > 0:
             dropped.append(row)
     for row in dropped:
         _cancel(host, job_of(machine, row), row)
@@ -66,7 +68,7 @@ def follow(host: Host, machine: Machine, stored: InstanceRow, step: Passage, at:
         if name not in staying:
             rows.append(_stay(stored, name, len(schedule.of(name)), at))
         for slot, job in enumerate(schedule.of(name), 1):
-            rows.append(_start(host, job, _blank(stored, name, slot, _new_key(), at), data))
+            rows.append(_start(host, job, _blank(stored, name, slot, at), data))
     host.agenda.put(stored.instance, Docket(schedule.plan, tuple(rows)))
 
 
@@ -81,13 +83,10 @@ def settle(host: Host, machine: Machine, stored: InstanceRow, current: Instance[
     rows = [row for row in docket.rows if row.kind == Kind.REPORT]
     for name in states:
         was, jobs = former.get(name, name), schedule.of(name)
-        arrival = _arrival(host, machine, stored, name) if jobs or was not in stays else None
-        at = stays[was].at if was in stays or arrival is None else arrival.at
-        rows.append(_stay(stored, name, len(jobs), at))
+        at = stays[was].at if was in stays else _arrival(host, machine, stored, name)
         spare = [row for row in docket.rows if row.state == was and row.slot]
-        entered = max((row.at for row in spare), default=at)
-        blank = _blank(stored, name, 0, arrival.hash.hex() if arrival else "", entered)
-        rows += _carried_over(host, jobs, spare, blank, current.data)
+        blank = _blank(stored, name, 0, max((row.at for row in spare), default=at))
+        rows += _stay(stored, name, len(jobs), at), *_carried_over(host, jobs, spare, blank, current.data)
     host.agenda.put(stored.instance, Docket(schedule.plan, tuple(rows)))
 
 
@@ -113,18 +112,22 @@ def _carried_over(
     kinds = [type(job.make(data)) if isinstance(job, Effect) else None for job in jobs]
     names = [kind.__name__ if kind else job.label for job, kind in zip(jobs, kinds, strict=True)]
     namesakes = [_taken(spare, (row for row in spare if row.name == name)) for name in names]
-    for slot, (job, kind, name, row) in enumerate(zip(jobs, kinds, names, namesakes, strict=True), 1):
+    for slot, (job, kind, row) in enumerate(zip(jobs, kinds, namesakes, strict=True), 1):
         if row is None or (kind and not _reads_as(kind, row.body)):
-            # Definitions may take turns during a deploy, and an effect that one of them adds must keep its key.
-            key = codec.digest([blank.key, blank.state, name, names[:slot].count(name)])[:32]
-            new = _start(host, job, blank._replace(slot=slot, key=key), data)
-            old = row or _taken(
-                spare, (each for each in spare if each.kind == new.kind == Kind.EFFECT and each.status != Status.DONE)
-            )
+            new = _start(host, job, blank._replace(slot=slot, key=_new_key()), data)
+            old = row or _taken(spare, (each for each in spare if kind and _is_open_effect(each)))
             row = old._replace(name=new.name, body=new.body) if old else new
-        if row.status == Status.STUCK:
-            row = row.afresh(row.at)  # the new definition may be the remedy
+        if row.status == Status.STUCK or (row.slot < 0 and row.status != Status.DONE):
+            row = row.afresh(row.at)  # a new definition may be the remedy
         yield row._replace(state=blank.state, slot=slot).sealed()
+    # Definitions take turns during a deploy. What one lacks is set aside, so that the other does not start it anew.
+    for slot, row in enumerate(spare, 1):
+        status = Status.DONE if row.status == Status.DONE else Status.WAITING
+        yield row._replace(state=blank.state, slot=-slot, status=status, due=None).sealed()
+
+
+def _is_open_effect(row: AgendaRow) -> bool:
+    return row.kind == Kind.EFFECT and row.slot > 0 and row.status != Status.DONE
 
 
 def _taken(spare: list[AgendaRow], fitting: Iterator[AgendaRow]) -> AgendaRow | None:
@@ -140,19 +143,19 @@ def _reads_as(kind: type, body: str) -> bool:
     return False
 
 
-def _arrival(host: Host, machine: Machine, stored: InstanceRow, state: str) -> EventRow | None:
-    """The event since which the instance has been in `state`. None if this transaction has created it."""
+def _arrival(host: Host, machine: Machine, stored: InstanceRow, state: str) -> int:
+    """Since when the instance has been in `state`, by its history."""
     history = host.events_of(stored.machine, stored.id)[::-1]
     stay = takewhile(lambda event: event.state == history[0].state or is_listed(machine, event.state, state), history)
-    return [None, *stay][-1]
+    return [host.ticks(), *(event.at for event in stay)][-1]
 
 
 def _new_key() -> str:
     return os.urandom(16).hex()
 
 
-def _blank(stored: InstanceRow, state: str, slot: int, key: str, at: int) -> AgendaRow:
-    return AgendaRow(stored.machine, stored.id, state, slot, "", "", key, at, "", b"")
+def _blank(stored: InstanceRow, state: str, slot: int, at: int) -> AgendaRow:
+    return AgendaRow(stored.machine, stored.id, state, slot, "", "", _new_key(), at, "", b"")
 
 
 def _stay(stored: InstanceRow, state: str, jobs: int, at: int) -> AgendaRow:
@@ -180,7 +183,7 @@ def _spawn(host: Host, job: Children, parent: AgendaRow, name: str, data: object
     assert stored is not None
     if not job.machine.indexed:
         begin(host, job.machine, stored, child, parent.at)
-    report = _blank(stored, "", 0, _new_key(), parent.at)._replace(
+    report = _blank(stored, "", 0, parent.at)._replace(
         kind=Kind.REPORT,
         name=report_name(parent.machine),
         body=codec.dumps([parent.machine, parent.id, parent.key, name]).decode(),

@@ -90,7 +90,7 @@ class AgendaRow(NamedTuple):
     id: str
     state: str
     slot: int
-    """The job's place among those of its state, from 1. A stay has 0."""
+    """The job's place among those of its state, from 1. A stay has 0, and a job that has been set aside less."""
     kind: str
     name: str
     key: str
@@ -112,9 +112,11 @@ class AgendaRow(NamedTuple):
 
     def afresh(self, now: int) -> Self:
         """As it was before anything went wrong."""
+        if self.kind == Kind.CHILDREN:
+            is_complete = self.attempts == len(codec.loads(self.body))
+            return self._replace(status=Status.WAITING, due=now if is_complete else None, error=None)
         due = int(self.body) if self.kind == Kind.TIMER else now
-        attempts = self.attempts if self.kind == Kind.CHILDREN else 0
-        return self._replace(status=Status.WAITING, due=due, attempts=attempts, lapses=0, error=None)
+        return self._replace(status=Status.WAITING, due=due, attempts=0, lapses=0, error=None)
 
 
 TABLES: dict[str, Any] = {

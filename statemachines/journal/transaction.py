@@ -10,9 +10,8 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from statemachines.deferring import deferred
-from statemachines.journal import faults, listing, results
+from statemachines.journal import faults, results
 from statemachines.journal.clocks import Ticks, moment_of
-from statemachines.journal.listing import Query
 from statemachines.journal.rows import Entry, EventRow, InstanceRow, digest_of, link
 from statemachines.journal.store import Connection
 from statemachines.journal.versions import next_data, revive, with_outline
@@ -23,10 +22,11 @@ from statemachines.kernel.storing import stamps, values
 from statemachines.kernel.table import state_name
 
 if TYPE_CHECKING:
-    from statemachines.journal import agenda, planning
+    from statemachines.journal import agenda, listing, planning
     from statemachines.journal.agenda import Agenda
+    from statemachines.journal.listing import Query
 else:
-    globals().update(deferred(__package__, "agenda planning"))
+    globals().update(deferred(__package__, "agenda listing planning"))
 
 S = TypeVar("S", bound=Hashable)
 D = TypeVar("D")
@@ -64,7 +64,7 @@ class View:
         `entered_before` keeps those that have been in their state since before then. For the next page of at most
         `limit`, give the last id as `after`.
         """
-        query = Query.of(machine, state, entered_before, after, limit)
+        query = listing.Query.of(machine, state, entered_before, after, limit)
         if self._is_indexed(query):
             rows = listing.stored(self._connection, machine.name, listing.by_index(self._connection, query))
             return {row[0]: revive(machine, *row) for row in rows}
@@ -82,7 +82,7 @@ class View:
         limit: int | None = None,
     ) -> builtins.list[str]:
         """The ids alone, without the cost of reading the data. A newer version's go by their stored state's name."""
-        query = Query.of(machine, state, entered_before, after, limit)
+        query = listing.Query.of(machine, state, entered_before, after, limit)
         if self._is_indexed(query):
             return listing.by_index(self._connection, query)
 
@@ -115,10 +115,10 @@ class View:
         """The instance as it is stored."""
         return self._connection.instance(machine, checked_name("id", id))
 
-    def _is_indexed(self, query: Query) -> bool:
+    def _is_indexed(self, query: "Query") -> bool:
         return listing.is_indexed(self._connection, query)
 
-    def _scan(self, query: Query, columns: str) -> Iterator[tuple[Any, ...]]:
+    def _scan(self, query: "Query", columns: str) -> Iterator[tuple[Any, ...]]:
         return listing.by_scan(self._connection, query, columns)
 
 
@@ -289,10 +289,10 @@ class Transaction(View):
                 new.append((machine, id))
         return events, tips, new
 
-    def _is_indexed(self, query: Query) -> bool:
+    def _is_indexed(self, query: "Query") -> bool:
         return not self._unsaved(query) and super()._is_indexed(query)
 
-    def _scan(self, query: Query, columns: str) -> Iterator[tuple[Any, ...]]:
+    def _scan(self, query: "Query", columns: str) -> Iterator[tuple[Any, ...]]:
         """An instance that has just moved has its id, version, state and data, whatever the `columns`."""
         if not (unsaved := self._unsaved(query)):
             return super()._scan(query, columns)
@@ -300,7 +300,7 @@ class Transaction(View):
         moved = (changes[-1].after for id, changes in sorted(unsaved.items()) if self._is_old_enough(query, changes))
         return merge(saved, [(row.id, row.version, row.state, row.data) for row in moved], key=lambda row: row[0])
 
-    def _is_old_enough(self, query: Query, changes: builtins.list[_Change]) -> bool:
+    def _is_old_enough(self, query: "Query", changes: builtins.list[_Change]) -> bool:
         if query.before is None:
             return True
         entries = [c for c in changes if not (c.before and listing.is_same_stay(query, c.before.state, c.after.state))]
@@ -308,7 +308,7 @@ class Transaction(View):
             return entries[-1].at < query.before
         return bool(listing.old_enough(self._connection, query, [(changes[0].after.id,)]))
 
-    def _unsaved(self, query: Query) -> dict[str, builtins.list[_Change]]:
+    def _unsaved(self, query: "Query") -> dict[str, builtins.list[_Change]]:
         found: dict[str, builtins.list[_Change]] = {}
         for change in self._changes:
             if change.after.machine == query.machine.name and change.after.id > query.after:
@@ -350,7 +350,7 @@ class Transaction(View):
         raise faults.damaged("the journal", f"the result of event {event.seq} cannot be read")
 
 
-def _is_in(query: Query, instance: Instance[Any, Any]) -> bool:
+def _is_in(query: "Query", instance: Instance[Any, Any]) -> bool:
     return is_listed(query.machine, instance.state, query.state)
 
 

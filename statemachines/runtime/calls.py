@@ -43,7 +43,7 @@ class Caller:
     def __init__(self, ended: Callable[[Ending], object], tracer: Tracer) -> None:
         self.application_loop: asyncio.AbstractEventLoop | None = None
         self._ended, self._tracer = ended, tracer
-        self._work: SimpleQueue[Call] = SimpleQueue()
+        self._work: SimpleQueue[Call | None] = SimpleQueue()
         self._idle = Semaphore(0)
         self._own_loop: asyncio.AbstractEventLoop | None = None
         self._starting = Lock()
@@ -67,6 +67,8 @@ class Caller:
                 if self._idle.acquire(blocking=False):
                     return
                 continue
+            if call is None:
+                return
             ending = self._call(call)
             self._idle.release()
             if isawaitable(ending.result):
@@ -100,7 +102,13 @@ class Caller:
                 Thread(target=_run_and_close, args=[loop], name="statemachines-loop", daemon=True).start()
             return self._own_loop
 
+    def rest(self) -> None:
+        """End the threads that are idle."""
+        while self._idle.acquire(blocking=False):
+            self._work.put(None)
+
     def close(self) -> None:
+        self.rest()
         if self._own_loop:
             self._own_loop.call_soon_threadsafe(self._own_loop.stop)
 

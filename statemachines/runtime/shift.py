@@ -186,7 +186,9 @@ class Shift:
     def _record(self, ending: Ending) -> None:
         call, result, error = ending
         self._settle(name := call.row[:2])
-        if (row := self._agenda.find(name, call.row.key)) is None:  # today's definition has no such effect
+        if (
+            row := self._agenda.find(name, call.row.key)
+        ) is None or row.slot < 0:  # today's definition has no such effect
             return
         if error is None:
             self._finish(row, result)
@@ -212,7 +214,7 @@ class Shift:
             return
         self._settle(name)
         self._agenda.remove(report)
-        if (row := self._agenda.find(name, key)) is None or row.status == Status.DONE:
+        if (row := self._agenda.find(name, key)) is None or row.status == Status.DONE or row.slot < 0:
             return
         job: Children = self._job(row)
         if failure := job.failure(child, self._tx.get(job.machine, report.id)):

@@ -277,6 +277,7 @@ class Worker:
             yield
         finally:
             over = True
+            self._caller.rest()
 
 
 def _problems(lease: timedelta, concurrency: int, grace: timedelta) -> Iterator[str]:

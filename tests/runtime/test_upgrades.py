@@ -126,6 +126,19 @@ def test_old_and_new_code_side_by_side(journal):
     assert (len(closed.keys), len(set(closed.keys))) == (3, 2)
 
 
+@pytest.mark.parametrize("done", [False, True])
+def test_a_definition_that_lacks_an_effect_never_makes_it_start_anew(journal, done):
+    approved(journal, "o")
+    key, calls = journal.pending()[0].key, []
+    worker = Worker(journal, [ORDER], {Charge: lambda effect, key: calls.append(key)})
+    if done:
+        worker.drain()
+    Worker(journal, [plain(indexed=True)]).drain()
+    assert (journal.pending(), journal.verify().problems) == ([], ())
+    worker.drain()
+    assert calls == [key]
+
+
 def test_an_instance_that_cannot_be_read_stops_no_other(journal):
     approved(journal, "a", "b")
     journal.send(ORDER, "a", Reprice(0))
