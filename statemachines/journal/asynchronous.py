@@ -194,6 +194,9 @@ class AsyncJournal(AsyncView):
     async def now(self) -> datetime:
         return self._view.now()
 
+    async def in_transaction(self) -> bool:
+        return self._own_thread() is not None
+
     async def machines(self) -> builtins.list[str]:
         return await self._run(self._view.machines)
 

@@ -78,16 +78,19 @@ def by_index(connection: Connection, query: Query) -> list[str]:
     by_id = f"{_STAYS} AND id > ? ORDER BY id LIMIT ?"
     if before is None:
         return [id for id, _ in connection.run(by_id, machine.name, state, after, limit)]
-    # Where many are old enough, the next few ids fill the page. Where few are, it is quicker to sort those.
+    # Where few are old enough, it is quickest to sort those. Where many are, the next few ids fill the page.
+    by_age = f"SELECT id FROM ({_STAYS} AND at < ? ORDER BY at LIMIT ?) old"
+    if len(oldest := connection.run(by_age, machine.name, state, before, limit)) < limit:
+        return sorted(id for (id,) in oldest if id > after)
     found: list[str] = []
-    for _ in range(_LOOK_AHEAD if limit < _MOST else 0):
+    for _ in range(_LOOK_AHEAD):
         rows = connection.run(by_id, machine.name, state, after, limit)
         found += (id for id, at in rows if at < before)
         if len(found) >= limit or len(rows) < limit:
             return found[:limit]
         after = rows[-1][0]
-    by_age = f"SELECT id FROM ({_STAYS} AND at < ? ORDER BY at LIMIT {_MOST}) old WHERE id > ? ORDER BY id LIMIT ?"
-    return found + [id for (id,) in connection.run(by_age, machine.name, state, before, after, limit - len(found))]
+    rest = machine.name, state, before, _MOST, after, limit - len(found)
+    return found + [id for (id,) in connection.run(f"{by_age} WHERE id > ? ORDER BY id LIMIT ?", *rest)]
 
 
 def stored(connection: Connection, machine: str, ids: Sequence[str]) -> Iterator[tuple[Any, ...]]:

@@ -163,5 +163,5 @@ def test_a_backup_that_was_cut_short_is_replaced_but_not_one_in_a_newer_format(c
     whole = Path("backup").read_bytes()
     Path("backup").write_bytes(whole[:700])
     assert (cli("journal", "export", "--out", "backup").exit_code, Path("backup").read_bytes()) == (0, whole)
-    Path("backup").write_bytes(whole.replace(b'"format":2', b'"format":3'))
+    Path("backup").write_bytes(whole.replace(b'"format":3', b'"format":4'))
     assert cli("journal", "export", "--out", "backup", "--json").codes == ["journal-too-new"]

@@ -94,4 +94,4 @@ def test_a_failed_import_leaves_an_empty_journal_empty(journal, backup, store):
 
 def test_an_export_in_a_newer_format_asks_for_an_upgrade(backup, tmp_path):
     with pytest.raises(Unavailable, match="journal-too-new"):
-        Journal.restore(tmp_path / "j.db", BytesIO(backup.replace(b'"format":2', b'"format":3')))
+        Journal.restore(tmp_path / "j.db", BytesIO(backup.replace(b'"format":3', b'"format":4')))
