@@ -8,6 +8,7 @@ from functools import wraps
 from uuid import uuid4
 
 import pytest
+from temporalio.client import Client
 
 from statemachines import (
     AsyncJournal,
@@ -19,11 +20,13 @@ from statemachines import (
     Retry,
     State,
     Statechart,
+    Unavailable,
     Worker,
     after,
     during,
     on,
 )
+from statemachines_temporal import TemporalMachines, temporal_worker
 from tests.docs.blocks import blocks
 from tests.runtime.shop import (
     PARCEL,
@@ -61,10 +64,6 @@ async def on_a_journal(store, machine, handlers):
 
 @asynccontextmanager
 async def on_temporal(address, machine, handlers):
-    from temporalio.client import Client
-
-    from statemachines_temporal import TemporalMachines, temporal_worker
-
     client, queue = await Client.connect(address), uuid4().hex
     async with temporal_worker(client, [machine], handlers, task_queue=queue):
         yield TemporalMachines(client, queue)
@@ -241,6 +240,20 @@ async def test_regions(engine, id):
         await machines.create(machine, id, 5)
         await arrives(machines, machine, id, "late")
         assert (await arrives(machines, machine, id, "paid")).active == ("paid", "late")
+
+
+@pytest.mark.temporal
+@scenario
+async def test_a_terminated_workflow_and_a_rule_that_raises_are_named(temporal, id):
+    machine = order_machine(make=lambda order: Charge(order.amount // 0))
+    async with on_temporal(temporal, machine, {Charge: Bank()}) as machines:
+        await machines.create(machine, id, Order())
+        with pytest.raises(Unavailable, match=r"crash: .*ZeroDivisionError"):
+            await machines.send(machine, id, Approve())
+        assert await machines.get(machine, id) == ("approval", Order())
+        await (await Client.connect(temporal)).get_workflow_handle(f"order/{id}").terminate()
+        with pytest.raises(Unavailable, match="workflow-closed"):
+            await machines.send(machine, id, Reprice(1))
 
 
 @pytest.mark.temporal
