@@ -1,7 +1,9 @@
 """Builds the views of a task from the journal and the facts."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
+from statemachines.deferring import deferred
 from statemachines.evidence import tolerance
 from statemachines.evidence.flags import MEANINGS
 from statemachines.evidence.policy import ExternalMode
@@ -9,6 +11,7 @@ from statemachines.evidence.wording import listing
 from statemachines.kernel.errors import Command
 from statemachines.kernel.ledger import Reader
 from statemachines.kernel.lifecycle import Instance
+from statemachines.operations.tasks.gathering import facts_of
 from statemachines.operations.tasks.opened import OpenedTask, now_ms
 from statemachines.operations.tasks.repairs import files_to_repair
 from statemachines.operations.tasks.views import (
@@ -27,30 +30,36 @@ from statemachines.tasks.commands import limits
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.facts import Evidence, Facts
 from statemachines.tasks.machines.budget import BUDGET
-from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, DispatchState
+from statemachines.tasks.machines.dispatch import DISPATCH, RUN_SESSION, Dispatch, DispatchState
 from statemachines.tasks.machines.job import CriterionStatus, Job, JobState, failures
 from statemachines.tasks.model import Task, TaskState
+from statemachines.tasks.runs import CheckRun
 from statemachines.tasks.task import gates
 from statemachines.tasks.task.table import TASK
 from statemachines.tasks.workflow.situation import Action, NextStep, Situation
+from statemachines.tasks.workflow.standing import TRIED_AGAIN, standing_of, waiting_for
 from statemachines.tasks.workflow.table import next_step
 
-_TRIED_AGAIN = (Action.BASELINE, Action.VERIFY)
-"""`advance` takes these steps even if they failed last time, since the cause may have been mended."""
+if TYPE_CHECKING:
+    from statemachines.workspace import runs
+else:
+    globals().update(deferred("statemachines.workspace", "runs"))
 
 
 def step_of(
-    reader: Reader, state: TaskState, opened: OpenedTask, facts: Facts, taken: Sequence[NextStep] = ()
+    reader: Reader, state: TaskState, opened: OpenedTask, facts: Facts | None, taken: Sequence[NextStep] = ()
 ) -> NextStep:
     """The one answer that `advance` acts on, and that `inspect` and the board show."""
     situation = Situation(
         reader=reader,
         state=state,
         task=opened.task,
-        facts=facts,
+        gather=lambda: facts or facts_of(opened),
         checkout_id=opened.checkout_ids[0],
         now_ms=now_ms(),
         find_repairable=lambda: files_to_repair(opened),
+        is_altered=lambda file: opened.sha256(file.path) != file.sha256,
+        run_was_killed=lambda: runs.was_killed(opened.workspace, opened.task.id),
         taken=taken,
     )
     return next_step(situation)
@@ -62,13 +71,13 @@ def task_view(
     task, contract = opened.task, opened.task.contract
     spend = reader.get(BUDGET, task.id).data
     step = step or step_of(reader, state, opened, facts)
-    waiting = step.reasons if step.action in (Action.ASK, Action.REFUSE, *_TRIED_AGAIN) else ()
+    waiting = waiting_for(step)
     # What mere waiting clears has a command too, but only for when the other party is gone.
     commands = [command for reason in waiting if not reason.retryable for command in reason.commands]
-    if not commands or step.action in _TRIED_AGAIN:
+    if not commands or step.action in TRIED_AGAIN:
         commands += _next_commands(reader, task, step)
     judged = task.work.snapshot if task.work and state is TaskState.DONE else facts.snapshot
-    runs = (task.deciding_run(name, judged) for name in dict.fromkeys(run.job.check for run in task.runs))
+    deciding = (task.deciding_run(name, judged) for name in dict.fromkeys(run.job.check for run in task.runs))
     return TaskView(
         task.id,
         state,
@@ -92,7 +101,7 @@ def task_view(
             limits.left(reader, task),
         ),
         tuple(dispatch_view(opened, reader.get(DISPATCH, attempt.id)) for attempt in task.attempts),
-        tuple(job_view(opened, run.job) for run in runs if run),
+        tuple(job_view(opened, run.job) for run in deciding if run),
         () if state in TASK.final else tuple(gate_views(task, facts)),
         tuple(task.current_receipts(task.subject(facts))),
         opened.shown(task.report.file.path) if task.report else None,
@@ -100,6 +109,8 @@ def task_view(
         tuple(_notes(task)),
         waiting,
         tuple(map(str, dict.fromkeys(commands))),
+        tuple(dict.fromkeys(commands)),
+        standing_of(reader, task, opened.checkout_ids[0], step),
         tuple(flag_views(task)),
         tuple(_tolerated(reader, opened, state)),
         write_paths=task.write_paths,
@@ -169,8 +180,8 @@ def dispatch_view(opened: OpenedTask, current: Instance[DispatchState, Dispatch]
     )
 
 
-def job_view(opened: OpenedTask, job: Job) -> JobView:
-    run = next((run for run in opened.task.runs if run.job == job), None)
+def job_view(opened: OpenedTask, job: Job, forgotten: CheckRun | None = None) -> JobView:
+    run = next((run for run in opened.task.runs if run.job == job), forgotten)
     end, reasons = job.end, run.faults if run else failures(job)
     return JobView(
         job.id,
@@ -215,9 +226,12 @@ def _shown(opened: OpenedTask, file: Evidence | None) -> Evidence | None:
 
 
 def _next_commands(reader: Reader, task: Task, step: NextStep) -> tuple[Command, ...]:
+    last = next((attempt for attempt in reversed(task.attempts) if attempt.started), None)
     match step.action:
         case Action.NOTHING:
             return ()
+        case action if last and reader.get(DISPATCH, last.id).data.session == RUN_SESSION:
+            return () if action is Action.AWAIT_WORKER else (advice.run(task.id),)
         case Action.LAUNCH:
             return advice.task_command(task.id, "dispatch-prompt", "--dispatch", step.target), advice.claim(step.target)
         case Action.AWAIT_WORKER if reader.get(DISPATCH, step.target).data.agent_id:
