@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from statemachines.journal.agenda import Agenda, Docket
 from statemachines.journal.clocks import MICROSECOND, Ticks
 from statemachines.journal.rows import AgendaRow, EventRow, InstanceRow, Kind, Status
+from statemachines.journal.versions import plain_data
 from statemachines.kernel import codec
 from statemachines.kernel.children import Children
 from statemachines.kernel.effects import Effect
@@ -98,7 +99,7 @@ def _former_names(machine: Machine, stored: InstanceRow, before: Sequence[str], 
     former = {}
     for old in gone:
         with suppress(Exception):  # an upgrade function need only take whole stored states
-            name, plain = old, codec.loads(stored.data.partition("\n")[0])
+            name, plain = old, plain_data(stored.machine, stored.id, stored.data)
             for version in range(stored.version, machine.version):
                 name, plain = machine.upgrades[version](name, plain)
             former[name] = old
