@@ -117,6 +117,8 @@ def _facts(machine: Any) -> Iterator[tuple[str, str]]:
         words += f", doing {name_of(edge.apply)}" if edge.apply else ""
         rows[f"{edge.event.__name__} from {state_name(edge.source)}"].append(words)
     yield from ((subject, ", or else ".join(ways)) for subject, ways in rows.items())
+    for state in dict.fromkeys(duty.state for duty in machine.duties):
+        yield f"during {state_name(state)}", ", ".join(duty.label for duty in machine.duties if duty.state == state)
 
 
 def _place(node: Any) -> Iterator[str]:

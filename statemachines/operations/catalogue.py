@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from statemachines.deferring import deferred
 from statemachines.kernel import documents
-from statemachines.kernel.errors import DefinitionError, InvalidInput
+from statemachines.kernel.errors import DefinitionError, InvalidInput, Unavailable
 from statemachines.kernel.lifecycle import Lifecycle
 
 if TYPE_CHECKING:
@@ -74,22 +74,28 @@ def read(path: str) -> "definition.Definition":
 
 
 def _import(reference: str) -> "Lifecycle[Any, Any, Any] | Machine":
+    found = imported(reference, "a machine")
+    if not (isinstance(found, Lifecycle) or foreign.is_foreign(found)):
+        raise InvalidInput.of(f"{reference}: is a {type(found).__name__}, not a Lifecycle or a transitions.Machine")
+    return cast("Lifecycle[Any, Any, Any] | Machine", found)
+
+
+def imported(reference: str, what: str, *, for_good: bool = False) -> object:
+    """What `module:attribute` names. `for_good` leaves its folder on the path, for code that imports as it runs."""
     module, _, attribute = reference.rpartition(":")
     folder, path = _locate(module)
     sys.path.insert(0, folder)
     try:
         with redirect_stdout(sys.stderr):  # what the module prints is not our result
-            found = attrgetter(attribute)(_module(folder, path))
-    except DefinitionError:
+            return attrgetter(attribute)(_module(folder, path))
+    except (DefinitionError, Unavailable):
         raise
     except (Exception, SystemExit) as error:
-        fix = "name a module that Python can import from this folder, and a machine in it"
+        fix = f"name a module that Python can import from this folder, and {what} in it"
         raise InvalidInput.of(f"{reference}: {type(error).__name__}: {error}", fix=fix) from error
     finally:
-        sys.path.remove(folder)
-    if not (isinstance(found, Lifecycle) or foreign.is_foreign(found)):
-        raise InvalidInput.of(f"{reference}: is a {type(found).__name__}, not a Lifecycle or a transitions.Machine")
-    return cast("Lifecycle[Any, Any, Any] | Machine", found)
+        if not for_good:
+            sys.path.remove(folder)
 
 
 def _locate(module: str) -> tuple[str, Path]:
