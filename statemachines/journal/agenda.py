@@ -32,6 +32,8 @@ class Agenda:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self.exists = connection.has_agenda
+        """In a journal of an older format, the first commit makes it."""
         self._stored: dict[Name, Docket] = {}
         self.dockets: dict[Name, Docket] = {}
         self.log: list[tuple[Name, Docket]] = []

@@ -21,9 +21,9 @@ from statemachines.kernel.table import state_name
 
 if TYPE_CHECKING:
     from statemachines.journal import agenda
-    from statemachines.kernel import schedule
+    from statemachines.kernel import children, schedule
 else:
-    globals().update(deferred("statemachines", "journal.agenda kernel.schedule"))
+    globals().update(deferred("statemachines", "journal.agenda kernel.children kernel.schedule"))
 
 Machine = Lifecycle[Any, Any, Any]
 
@@ -107,12 +107,20 @@ class _Trail:
         if not current.plan:
             return None
         rows = agenda.rows_of(self._connection, current.machine, [current.id])
-        problem = next(_agenda_problems(rows), None)
+        problem = next(_agenda_problems(rows), None) or next(self._lost_reports(rows), None)
         if not problem and (machine := self._machine) and schedule.schedule_of(machine).plan == current.plan:
             state = revive(machine, current.id, current.version, current.state, current.data).state
             if {row.state for row in rows if row.kind == Kind.STAY} != set(schedule.active(machine, state)):
                 problem = "is that of another state"
         return _agenda_altered(current.machine, current.id, problem) if problem else None
+
+    def _lost_reports(self, rows: list[AgendaRow]) -> Iterator[str]:
+        """Each child that a parent waits for has been counted, or has yet to report."""
+        for row in (row for row in rows if row.kind == Kind.CHILDREN and row.status != Status.DONE):
+            machine, ids = row.name.removeprefix(children.SPAWN), codec.loads(row.body).values()
+            theirs = (each for id in ids for each in agenda.rows_of(self._connection, machine, [id]))
+            if row.attempts != len(ids) - sum(each.kind == Kind.REPORT for each in theirs):
+                yield f"has lost count of its children in {row.state}"
 
     def _exists(self, seq: int) -> bool:
         return bool(self._connection.run("SELECT 1 FROM journal_events WHERE seq = ?", seq))

@@ -81,7 +81,8 @@ def settle(host: Host, machine: Machine, stored: InstanceRow, current: Instance[
     states = active(machine, current.state)
     stays = {row.state: row for row in docket.rows if row.kind == Kind.STAY}
     former = _former_names(machine, stored, [*stays], states)
-    rows = [row for row in docket.rows if row.kind == Kind.REPORT]
+    ended = host.ticks() if current.state in machine.final else None
+    rows = [row._replace(due=ended) for row in docket.rows if row.kind == Kind.REPORT]
     for name in states:
         was, jobs = former.get(name, name), schedule.of(name)
         at = stays[was].at if was in stays else _arrival(host, machine, stored, name)
@@ -110,11 +111,13 @@ def _carried_over(
     host: Host, jobs: Sequence[Job], spare: list[AgendaRow], blank: AgendaRow, data: object
 ) -> Iterator[AgendaRow]:
     """Each job takes over the old row of its name, and an effect else an unfinished one that no other job wants."""
-    kinds = [type(job.make(data)) if isinstance(job, Effect) else None for job in jobs]
+    kinds = [_kind_now(job, data) for job in jobs]
     names = [kind.__name__ if kind else job.label for job, kind in zip(jobs, kinds, strict=True)]
     namesakes = [_taken(spare, (row for row in spare if row.name == name)) for name in names]
     for slot, (job, kind, row) in enumerate(zip(jobs, kinds, namesakes, strict=True), 1):
-        if row is None or (kind and not _reads_as(kind, row.body)):
+        if row is None and isinstance(job, Effect):  # the data may have changed since it chose among its classes
+            row = _taken(spare, (each for each in spare if each.name in (job.declared() or job.apparent())))
+        if row is None or (kind and _is_outdated(row, kind)):
             new = _start(host, job, blank._replace(slot=slot, key=_new_key()), data)
             old = row or _taken(spare, (each for each in spare if kind and _is_open_effect(each)))
             row = old._replace(name=new.name, body=new.body) if old else new
@@ -137,11 +140,19 @@ def _taken(spare: list[AgendaRow], fitting: Iterator[AgendaRow]) -> AgendaRow | 
     return row
 
 
-def _reads_as(kind: type, body: str) -> bool:
+def _kind_now(job: Job, data: object) -> type | None:
+    """The class of effect that this data asks for. `make` need only work on the data at its state's entry."""
     with suppress(Exception):
-        values.decode(kind, codec.loads(body))
-        return True
-    return False
+        return type(job.make(data)) if isinstance(job, Effect) else None
+    return None
+
+
+def _is_outdated(row: AgendaRow, kind: type) -> bool:
+    """Whether it is of this class by name, and no longer fits it."""
+    with suppress(Exception):
+        values.decode(kind, codec.loads(row.body))
+        return False
+    return row.name == kind.__name__
 
 
 def _arrival(host: Host, machine: Machine, stored: InstanceRow, state: str) -> int:

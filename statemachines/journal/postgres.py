@@ -42,7 +42,7 @@ _BEGIN = {
     "read": b"BEGIN ISOLATION LEVEL REPEATABLE READ",
     "write": b"BEGIN ISOLATION LEVEL READ COMMITTED",
 }
-_LOCK_INSTANCE = f"{SELECT_INSTANCE[True]} FOR UPDATE"
+_LOCK_INSTANCE = {has_agenda: f"{sql} FOR UPDATE" for has_agenda, sql in SELECT_INSTANCE.items()}
 _CHANNEL = "statemachines"
 _NOTIFY = Statement(f"SELECT pg_notify('{_CHANNEL}', '')")
 _FEW_ROWS, _ROWS_AT_ONCE = 4, 500
@@ -102,14 +102,12 @@ class PostgresConnection(Connection):
             raise faults.too_new(self._store.where, found)
         self.format = found
 
-    def migrate(self) -> None:
-        self.begin("write")
+    def hold_format(self) -> None:
         self.run("LOCK TABLE journal_format IN EXCLUSIVE MODE")
         self.check_format()
-        if self.format < FORMAT:
-            self.run(AGENDA_SCHEMA.format(**_DIALECT))
-        self.commit([(Statement("UPDATE journal_format SET format = ?"), [(FORMAT,)])])
-        self.format = FORMAT
+
+    def migrate(self) -> None:
+        self.run(f"{AGENDA_SCHEMA.format(**_DIALECT)}; UPDATE journal_format SET format = {FORMAT}")
 
     def announce(self) -> Writes:
         return [(_NOTIFY, [])]
@@ -205,9 +203,9 @@ class PostgresConnection(Connection):
     def instance(self, machine: str, id: str) -> InstanceRow | None:
         if not self._locking:
             return super().instance(machine, id)
-        if not (found := self.run(_LOCK_INSTANCE, machine, id)):
+        if not (found := self.run(lock := _LOCK_INSTANCE[self.has_agenda], machine, id)):
             self._claim(machine, id)
-            found = self.run(_LOCK_INSTANCE, machine, id)
+            found = self.run(lock, machine, id)
         return InstanceRow._make(found[0]) if found else None
 
     def keyed(self, key: str) -> EventRow | None:

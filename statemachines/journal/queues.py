@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from statemachines.journal.rows import InstanceRow
-from statemachines.journal.store import Connection
+from statemachines.journal.store import INSTANCES, Connection
 from statemachines.journal.transaction import Transaction
 from statemachines.journal.writes import marks
 from statemachines.kernel.schedule import Machine, first_plan, schedule_of
 
-_INSTANCES = f"SELECT {', '.join(f'i.{field}' for field in InstanceRow._fields)} FROM"
+_COLUMNS = ", ".join(f"i.{field}" for field in InstanceRow._fields)
 _OURS = "i.version <= ? AND i.plan < ?"
 _QUEUED = "FROM journal_agenda a WHERE a.machine = q.machine AND a.due IS NOT NULL"
 # Hops from name to name in the index, where GROUP BY would read every row.
@@ -21,7 +21,7 @@ WITH RECURSIVE q (machine, name) AS (
 SELECT machine, name, (SELECT min(a.due) {_QUEUED} AND a.name = q.name) FROM q WHERE name > ''
 """
 _DUE = f"""
-{_INSTANCES} journal_agenda a CROSS JOIN journal_instances i
+SELECT {_COLUMNS} FROM journal_agenda a CROSS JOIN journal_instances i
 WHERE a.machine = ? AND a.name = ? AND a.due <= ? AND i.machine = a.machine AND i.id = a.id AND {_OURS}
 ORDER BY a.due LIMIT ?
 """
@@ -54,7 +54,7 @@ def hold_due(tx: Transaction, machine: Machine, name: str, now: int, limit: int)
 
 def hold(tx: Transaction, machine: Machine, ids: Sequence[str]) -> list[InstanceRow]:
     """Lock those of these instances that nobody else holds."""
-    sql = f"{_INSTANCES} journal_instances i WHERE i.machine = ? AND i.id IN ({marks(ids)})"
+    sql = f"{INSTANCES[tx.agenda.exists]} i WHERE i.machine = ? AND i.id IN ({marks(ids)})"
     return _with_dockets(tx, machine, tx.hold(sql, machine.name, *ids))
 
 
@@ -67,7 +67,7 @@ def strays(connection: Connection, machine: Machine, after: tuple[int, str], lim
     """The plan and id of the next instances whose dockets were made by another definition that is no newer."""
     if not connection.has_agenda:
         sql = "SELECT 0, id FROM journal_instances WHERE machine = ? AND id > ? ORDER BY id LIMIT ?"
-        return [*connection.run(sql, machine.name, after[1], limit)]
+        return [*connection.run(sql, machine.name, after[1], limit)] if machine.indexed else []
     plan = schedule_of(machine).plan
     lower = connection.run(_STRAYS, machine.name, *after, plan, limit)
     return [*(lower or connection.run(_STRAYS, machine.name, *max(after, (plan + 1, "")), _ours(machine)[1], limit))]

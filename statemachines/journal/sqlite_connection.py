@@ -14,7 +14,7 @@ from statemachines.journal.rows import FORMAT, InstanceRow
 from statemachines.journal.store import AGENDA_SCHEMA, SELECT_INSTANCE, Connection, Mode
 from statemachines.journal.tether import Tether
 from statemachines.journal.turns import Turn
-from statemachines.journal.writes import INSERT, Rows, Statement, Writes
+from statemachines.journal.writes import INSERT, Rows, Writes
 from statemachines.kernel.errors import Unavailable
 
 APPLICATION_ID = int.from_bytes(b"smjl")
@@ -196,13 +196,10 @@ class SqliteConnection(Connection):
             raise faults.too_new(self._path, self.format)
 
     def migrate(self) -> None:
-        self.begin("write")
-        self.check_format()
-        if self.format < FORMAT:
-            statements = *AGENDA_SCHEMA.format(**DIALECT).split(";"), f"PRAGMA user_version = {FORMAT}"
-            self.commit([(Statement(sql), [()]) for sql in statements])
-            self.format = FORMAT
-        self.reset()
+        if self._suspended:
+            self._lock_for_writing()
+        for statement in (*AGENDA_SCHEMA.format(**DIALECT).split(";"), f"PRAGMA user_version = {FORMAT}"):
+            self.run(statement)
 
     def _tie_to_log(self, tether: Tether) -> None:
         if self.run("PRAGMA journal_mode")[0][0] != "wal":  # as in a copy that VACUUM INTO made

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, ClassVar, Literal
 
-from statemachines.journal import faults
+from statemachines.journal import faults, forks
 from statemachines.journal.rows import FORMAT, TABLES, EventRow, InstanceRow, RegisterRow
 from statemachines.journal.writes import INSERT, Rows, Statement, Writes, update
 from statemachines.kernel.errors import Unavailable
@@ -83,9 +83,16 @@ class Connection(ABC):
     @abstractmethod
     def check_format(self) -> None: ...
 
+    def hold_format(self) -> None:
+        """In a transaction that may write: look at the format, and let nobody else change it until this one ends."""
+        self.check_format()
+
     @abstractmethod
     def migrate(self) -> None:
-        """Bring the journal to today's format, in a transaction of its own. The old rows are valid as they are."""
+        """Bring the journal to today's format, as part of this transaction. The old rows are valid as they are.
+
+        The caller holds `no_fork` from here to the commit.
+        """
 
     @abstractmethod
     def begin(self, mode: Mode) -> None: ...
@@ -187,7 +194,12 @@ class Connection(ABC):
             registered = [RegisterRow(event.seq, event.machine, event.id) for event in events if not event.previous]
             writes += (INSERT["journal_instances"], created), (INSERT["journal_register"], registered)
         writes += also
-        self.commit(writes)
+        if self.format == FORMAT:
+            self.commit(writes)
+            return
+        with forks.thread.no_fork:
+            self.migrate()
+            self.commit(writes)
 
 
 class Store(ABC):
@@ -246,9 +258,9 @@ class Store(ABC):
                     connection.prepare()
                 elif connection.format < FORMAT:
                     connection.check_format()
-                if connection.format < FORMAT and mode == "write":
-                    connection.migrate()
                 connection.begin(mode)
+                if connection.format < FORMAT and mode == "write":
+                    connection.hold_format()
             except BaseException as error:
                 connection.close()
                 # An idle connection may have outlived its server or its file, so only a fresh one's word counts.

@@ -79,6 +79,8 @@ def restore(store: Store, file: IO[bytes], source: str) -> Transfer:
 
     if not store.create(fill):
         with store.connection("write") as connection, forks.thread.no_fork:
+            if connection.format < FORMAT:
+                connection.migrate()
             fill(connection)
             connection.commit()
     return Transfer.of(counts)

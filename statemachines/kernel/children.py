@@ -17,6 +17,9 @@ S = TypeVar("S", bound=Hashable)
 D = TypeVar("D")
 C = TypeVar("C")
 
+SPAWN = "spawn "
+"""Followed by their machine's name, this is the name under which children are stored."""
+
 
 @frozen
 class AllEnded(Addressed):
@@ -55,7 +58,7 @@ class Children(Duty):
 
     @property
     def label(self) -> str:
-        return f"spawn {self.machine.name}"
+        return SPAWN + self.machine.name
 
     def data_for(self, data: object) -> dict[str, Any]:
         """By name, what each child starts with."""

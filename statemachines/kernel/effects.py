@@ -1,15 +1,13 @@
 """An effect is something that a state wants done outside the machine. The table says what, and a handler does it."""
 
-import re
 from collections.abc import Callable, Hashable, Iterator
 from datetime import timedelta
-from inspect import getclosurevars, signature
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar
 
 from attrs import frozen
 
+from statemachines.kernel import makers
 from statemachines.kernel.errors import DefinitionError
-from statemachines.kernel.storing.kinds import bare, class_of, is_record, members_of
 from statemachines.kernel.table import Addressed, Duty, state_name
 from statemachines.kernel.timers import is_span
 
@@ -93,26 +91,11 @@ class Effect(Duty):
 
     def declared(self) -> list[str]:
         """The names of the classes that `make` is annotated to give. There are none if it does not say."""
-        if isinstance(self.make, type):
-            return [self.make.__name__]
-        try:
-            kind = signature(self.make).return_annotation
-            kind = get_type_hints(self.make)["return"] if isinstance(kind, str) else kind
-        except NameError:  # a quoted class that is local to a function
-            return re.findall(r"(\w+) *(?:\||$)", kind.strip("'\""))
-        except (TypeError, ValueError):
-            return []
-        kinds = [class_of(each) for each in members_of(bare(kind)) or [bare(kind)]]
-        return [] if Any in kinds or kind is signature(self.make).empty else [each.__name__ for each in kinds]
+        return makers.declared(self.make)
 
     def apparent(self) -> list[str]:
         """With no annotation: the names of the records in its code, if it names nothing else that could make one."""
-        try:
-            reached = getclosurevars(self.make)
-        except (TypeError, ValueError):
-            return []
-        named = [*reached.nonlocals.values(), *reached.globals.values()]
-        return sorted(kind.__name__ for kind in named) if all(map(is_record, named)) else []
+        return makers.apparent(self.make)
 
     def __str__(self) -> str:
         return f"during({state_name(self.state)})"

@@ -9,7 +9,7 @@ from attrs import field, frozen
 
 from statemachines.kernel import waiting
 from statemachines.kernel.children import Children
-from statemachines.kernel.effects import Effect, GaveUp
+from statemachines.kernel.effects import Effect, GaveUp, Retry, described
 from statemachines.kernel.errors import Refused
 from statemachines.kernel.schedule import Timer, strays
 from statemachines.kernel.waiting import Backlog, Waiting, job_of
@@ -28,7 +28,7 @@ class Workers:
     """What the explorer takes handlers to do."""
 
     results: Results = field(factory=dict, converter=_lasting)
-    """For an effect's class, every result that its handler can give, or a function of the effect that lists them."""
+    """For an effect's class, all that its handler can give or raise, or a function of the effect that lists that."""
     unkeyed: Collection[type] = ()
     """The classes of effects whose handlers ignore the key, so that a second run does the thing again."""
     counted: bool = False
@@ -58,13 +58,21 @@ class Workers:
 
     def _effect(self, each: Waiting, job: Effect) -> Iterator[Move]:
         effect = each.content
+        name = type(effect).__name__
+        if type(effect) not in self.results and (self.results or self.counted):
+            raise TypeError(f"results: must say what the handler of {name} can give, even if that is only None")
         given = self.results.get(type(effect), ())
+        errors: list[BaseException] = []
         for result in given(effect) if callable(given) else given:
-            yield f"{effect!r} gives {result!r}", partial(self._give, each, result)
+            if isinstance(result, BaseException):
+                errors.append(result)
+            else:
+                yield f"{effect!r} gives {result!r}", partial(self._give, each, result)
         if self.counted and each.runs < 2:
             yield f"{effect!r} runs{' again' * each.runs}, and its result is held up", partial(self._run, each)
-        gave_up = GaveUp(type(effect).__name__, job.retry.attempts, "", each.state)
-        yield f"{effect!r} is given up", partial(_deliver, each, gave_up)
+        for attempts, error in _last_failures(job.retry, errors):
+            label = f"{effect!r} is given up{f' at {error} in attempt {attempts}' if error else ''}"
+            yield label, partial(_deliver, each, GaveUp(name, attempts, error, each.state))
 
     def _run(self, each: Waiting, world: World[Any]) -> Waiting:
         ran = self._happen(each, world)
@@ -83,6 +91,13 @@ class Workers:
         if not each.runs or isinstance(each.content, tuple(self.unkeyed)):
             world.backlog = world.backlog._replace(done=(*world.backlog.done, each.content))
         return each._replace(runs=each.runs + 1)
+
+
+def _last_failures(retry: Retry, errors: Collection[BaseException]) -> Iterable[tuple[int, str]]:
+    """The attempts and the error that `GaveUp` can have. One of `unless` may come first or last."""
+    final = [*(kind.__name__ for kind in retry.unless), *(described(e) for e in errors if isinstance(e, retry.unless))]
+    last = ((retry.attempts, error) for error in ("", *final, *map(described, errors)))
+    return dict.fromkeys((*last, *((1, error) for error in final)))
 
 
 def _timer(world: World[Any], each: Waiting, timer: Timer) -> Iterator[Move]:

@@ -16,7 +16,7 @@ from statemachines.kernel.errors import Failure, InvalidInput, Reason, Refused
 from statemachines.kernel.lifecycle import Instance, Lifecycle, where
 from statemachines.kernel.storing import values
 from statemachines.kernel.storing.kinds import class_of, is_record
-from statemachines.kernel.table import state_name
+from statemachines.kernel.table import Elapsed, state_name
 from statemachines.kernel.timers import SPANS, duration
 from statemachines.operations import catalogue
 from statemachines.operations.declaration import (
@@ -122,6 +122,8 @@ class Machines(Service[M]):
         own, journal = _own(_found(machine)), self._context.journal
         if (kind := own.event_by_name.get(event)) is None:
             raise Refused(*own.why_not(journal.get(own, id), trigger_type(event.replace("\0", ""))()))
+        if issubclass(kind, Elapsed):
+            raise InvalidInput.of(f"EVENT: {event} is a timer, which only a worker fires, once it is due")
         typed = event_of(kind, data)
         with running_rules():
             if dry_run:

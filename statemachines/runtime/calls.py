@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from contextlib import ExitStack
 from functools import partial
 from inspect import isawaitable, iscoroutinefunction
 from queue import Empty, SimpleQueue
@@ -51,8 +50,9 @@ class Caller:
     def start(self, call: Call) -> None:
         if call.handler.timeout:
             call.deadline = time.monotonic() + call.handler.timeout.total_seconds()
-        if iscoroutinefunction(call.handler.function):
-            self._on_the_loop(call, partial(call.handler.function, call.effect, call.row.key), traced=True)
+        function = call.handler.function
+        if iscoroutinefunction(function) or iscoroutinefunction(type(function).__call__):
+            self._on_the_loop(call, partial(function, call.effect, call.row.key))
             return
         # Not a `ThreadPoolExecutor`, whose threads would keep the process alive for a handler that hangs.
         if not self._idle.acquire(blocking=False):
@@ -72,7 +72,7 @@ class Caller:
             ending = self._call(call)
             self._idle.release()
             if isawaitable(ending.result):
-                self._on_the_loop(call, partial(_given, ending.result), traced=False)
+                self._on_the_loop(call, partial(_given, ending.result))
             else:
                 self._ended(ending)
 
@@ -83,10 +83,10 @@ class Caller:
         except BaseException as error:
             return Ending(call, error=error)
 
-    def _on_the_loop(self, call: Call, begin: Callable[[], Awaitable[object]], traced: bool) -> None:
+    def _on_the_loop(self, call: Call, begin: Callable[[], Any]) -> None:
         async def attempt() -> None:
             try:
-                with self._tracer.span(call.row) if traced else ExitStack():
+                with self._tracer.span(call.row):
                     ending = Ending(call, await begin())
             except BaseException as error:
                 ending = Ending(call, error=error)
@@ -119,4 +119,6 @@ def _given(awaitable: Awaitable[object]) -> Awaitable[object]:
 
 def _run_and_close(loop: asyncio.AbstractEventLoop) -> None:
     loop.run_forever()
+    if cancelled := asyncio.all_tasks(loop):  # so that their `finally` blocks run
+        loop.run_until_complete(asyncio.wait(cancelled, timeout=_IDLE_SECONDS))
     loop.close()

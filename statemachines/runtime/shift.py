@@ -90,7 +90,7 @@ class Shift:
         self.leases: dict[Call, AgendaRow | None] = {}
         """Each renewed one's row, or None if it is no longer ours to renew."""
         self.claimed: list[Call] = []
-        self.unreadable: dict[Name, str] = {}
+        self.unreadable: dict[Name, BaseException] = {}
         self.notes: list[Note] = []
 
     @property
@@ -186,9 +186,8 @@ class Shift:
     def _record(self, ending: Ending) -> None:
         call, result, error = ending
         self._settle(name := call.row[:2])
-        if (
-            row := self._agenda.find(name, call.row.key)
-        ) is None or row.slot < 0:  # today's definition has no such effect
+        row = self._agenda.find(name, call.row.key)
+        if row is None or row.slot < 0:  # today's definition has no such effect
             return
         if error is None:
             self._finish(row, result)
@@ -213,8 +212,12 @@ class Shift:
         if name not in self._held or not self._is_ours(name):
             return
         self._settle(name)
+        if (row := self._agenda.find(name, key)) and row.slot < 0 and row.status != Status.DONE:
+            # Today's definition has no such children, but the one that started them may come back.
+            self._agenda.update(report._replace(due=self._tx.ticks() + SECOND_LOOK))
+            return
         self._agenda.remove(report)
-        if (row := self._agenda.find(name, key)) is None or row.status == Status.DONE or row.slot < 0:
+        if row is None or row.status == Status.DONE:
             return
         job: Children = self._job(row)
         if failure := job.failure(child, self._tx.get(job.machine, report.id)):
@@ -238,8 +241,8 @@ class Shift:
 
     def _try(
         self, rows: Iterable[AgendaRow], action: Callable[..., None], *arguments: object, for_good: bool = False
-    ) -> str | None:
-        """What goes wrong with one instance stops no other. It is undone and described, and leaves `rows` stuck."""
+    ) -> BaseException | None:
+        """What goes wrong with one instance stops no other. It is undone and returned, and leaves `rows` stuck."""
         notes = len(self.notes)
         try:
             with self._tx.savepoint():
@@ -250,7 +253,7 @@ class Shift:
             del self.notes[notes:]
             for row in rows:
                 self._stick(row, error, for_good)
-            return described(error)
+            return error
         return None
 
     def _stick(self, row: AgendaRow, error: BaseException, for_good: bool) -> None:

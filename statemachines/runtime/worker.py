@@ -19,7 +19,7 @@ from statemachines.journal.faults import Closed
 from statemachines.journal.journal import Journal
 from statemachines.journal.queues import Queue
 from statemachines.journal.transaction import Transaction
-from statemachines.kernel.errors import InvalidInput, Unavailable
+from statemachines.kernel.errors import Failure, InvalidInput, Unavailable
 from statemachines.kernel.handlers import Handlers, by_name
 from statemachines.kernel.schedule import Machine, family
 from statemachines.kernel.timers import is_span, spelt
@@ -177,10 +177,10 @@ class Worker:
             self._calls[call] = call.row.due
             self._caller.start(call)
         for level, row, text, error in shift.notes:
-            log.log(level, "%s %r: %s %s", row.machine, row.id, row.name, text, exc_info=error)
-        for name, problem in shift.unreadable.items():
+            _log(level, row[:2], f"{row.name} {text}", error)
+        for name, error in shift.unreadable.items():
             self._unreadable.add(name)
-            log.error("%s %r cannot be given its timers and effects: %s", *name, problem)
+            _log(logging.ERROR, name, "cannot be given its timers and effects", error)
         return shift.changed_anything
 
     def _due(self) -> list[Queue]:
@@ -203,8 +203,8 @@ class Worker:
 
     def _strays(self) -> Iterator[list[Name]]:
         """Pages of the instances that were last moved under another definition."""
-        for machine in (machine for machine in self.machines.values() if machine.indexed):
-            page = [(-1, "")]
+        for machine in self.machines.values():
+            page = [(-1 if machine.indexed else 1, "")]  # of a plain machine, only children have a plan
             while page:
                 with self.journal.store.connection("query") as connection:
                     page = queues.strays(connection, machine, page[-1], BATCH)
@@ -278,6 +278,13 @@ class Worker:
         finally:
             over = True
             self._caller.rest()
+
+
+def _log(level: int, name: Name, text: str, error: BaseException | None) -> None:
+    """A reason's message can quote an instance's data, so only its code is logged."""
+    if isinstance(error, Failure):
+        text, error = f"{text} ({', '.join(error.codes)})", None
+    log.log(level, "%s %r: %s", *name, text, exc_info=error)
 
 
 def _problems(lease: timedelta, concurrency: int, grace: timedelta) -> Iterator[str]:

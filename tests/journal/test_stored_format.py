@@ -2,6 +2,7 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum, StrEnum
@@ -14,7 +15,7 @@ from uuid import UUID
 import pytest
 from attrs import evolve, frozen
 
-from statemachines import Instance, Journal, Lifecycle, Project, Worker, after, on
+from statemachines import Instance, Journal, Lifecycle, Project, Refused, Worker, after, on
 from tests.journal.crowd import kills
 from tests.journal.samples import FORMAT_1, machine_of
 from tests.journal.stores import run_sql
@@ -174,6 +175,22 @@ def test_writers_that_come_at_once_upgrade_it_once(store, format):
         assert (len(journal.get(PARCEL, "p2").data.items), journal.verify([PARCEL]).problems) == (8, ())
 
 
+@pytest.mark.parametrize("format", [1, 2])
+def test_a_command_that_writes_nothing_leaves_the_format_as_it_is(store, format):
+    put_back(store, f"format-{format}", format)
+    with Journal.open(store) as journal:
+        with pytest.raises(Refused):
+            journal.send(PARCEL, "p1", Send())
+        with suppress(ZeroDivisionError), journal.transaction() as tx:
+            tx.create(timed_parcel(), "p3", Parcel())
+            raise ZeroDivisionError
+        with pytest.raises(Refused), (STORED / "format-2.jsonl").open("rb") as file:
+            Journal.restore(store, file)
+        assert (journal.send(PARCEL, "p1", TEA, key="tea").repeated, format_of(store)) == (True, format)
+        journal.create(timed_parcel(), "p3", Parcel())
+        assert ([each.id for each in journal.pending()], format_of(store)) == (["p3"], 3)
+
+
 def test_an_export_in_format_2_imports(store):
     with (STORED / "format-2.jsonl").open("rb") as file:
         Journal.restore(store, file)
@@ -194,5 +211,5 @@ def test_a_killed_migration_is_whole_or_not_made(tmp_path):
     for path in tmp_path.glob("*.db"):
         with Journal.open(path, create=False) as journal:
             audit = journal.verify([PARCEL])
-            assert (format_of(path), audit.events, audit.problems) in [(1, 5, ()), (3, 5, ()), (3, 6, ())]
+            assert (format_of(path), audit.events, audit.problems) in [(1, 5, ()), (3, 6, ())]
             assert journal.send(PARCEL, "p1", TEA, key="tea").repeated

@@ -100,6 +100,7 @@ def test_a_files_timers_and_its_old_instances(repo, cli):
     assert listed("--older-than", "24h") == listed("--state", "open", "--older-than", "1d") == [("old", "open")]
     assert (listed("--older-than", "26h"), listed("--limit", "1")) == ([], [("new", "open")])
     assert cli("machine", "list", "door.toml", "--older-than", "24").exit_code == 2
+    assert cli("machine", "send", "door.toml", "--id", "new", "after 24h").exit_code == 2
     assert cli("worker", "door.toml", "--drain").exit_code == 0
     assert listed() == [("new", "open"), ("old", "shut")]
     assert (

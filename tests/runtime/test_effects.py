@@ -3,6 +3,7 @@ import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 
 import pytest
 from opentelemetry import trace
@@ -25,6 +26,7 @@ from statemachines import (
     during,
     on,
 )
+from tests.runtime import shop
 from tests.runtime.shop import (
     DAY,
     HOUR,
@@ -268,7 +270,7 @@ def test_a_poisonous_result_stops_no_other_and_can_be_retried(journal, clock, ca
     (stuck,) = journal.pending(stuck=True)
     assert (state(journal, "a"), stuck.id, stuck.due, bool(stuck.error)) == ("paid", "b", None, True)
     assert [record.getMessage() for record in caplog.records if record.levelno == logging.ERROR] == [
-        "order 'b': Charge is stuck"
+        "order 'b': Charge is stuck" + {"refused": " (wrong-state)", "unstorable": " (invalid-input)"}.get(poison, "")
     ]
     assert [each.key for each in journal.retry(machine, "b")] == [stuck.key]
     Worker(journal, [machine], {Charge: lambda effect, key: Charged("1")}).drain()
@@ -308,17 +310,31 @@ def test_a_handler_may_give_no_event(journal):
     assert (len(calls), state(journal), journal.pending()) == (1, "charging", [])
 
 
+MAKERS = [charge_for]
+
+
 def quoted(order) -> "Charge | Reprice": ...
 
 
-@pytest.mark.parametrize("make", [charge_for, quoted, lambda order: Charge(order.amount)])
+@pytest.mark.parametrize(
+    "make",
+    [
+        charge_for,
+        quoted,
+        lambda order: Charge(order.amount),
+        lambda order: Charge(order.amount * DAY.days),
+        lambda order: charge_for(order),
+        lambda order: shop.Charge(order.amount),
+        partial(lambda kind, order: kind(order.amount), Charge),
+    ],
+)
 def test_a_missing_handler_fails_at_the_start(journal, make):
     with pytest.raises(DefinitionError, match=r"order during\(charging\) has none for Charge"):
         Worker(journal, [order_machine(make=make)], {Reprice: Bank()})
 
 
 def test_a_handler_that_only_running_shows_to_be_missing_leaves_it_stuck(journal):
-    approved(journal, "o", machine=(machine := order_machine(make=lambda order: charge_for(order))))
+    approved(journal, "o", machine=(machine := order_machine(make=lambda order: MAKERS[0](order))))
     Worker(journal, [machine], {Reprice: Bank()}).drain()
     assert "no handler for Charge" in journal.pending(stuck=True)[0].error
 
@@ -348,14 +364,25 @@ def test_a_worker_refuses_to_work_inside_a_transaction(journal):
         Worker(journal, []).drain()
 
 
-@pytest.mark.parametrize("with_ids", [False, True])
-def test_spans_hold_no_data(journal, clock, monkeypatch, with_ids):
+def test_the_log_does_not_quote_a_result_that_is_refused(journal, caplog):
+    approved(journal, "o")
+    Worker(journal, [ORDER], {Charge: lambda *_: Charged(["card 4111"])}).drain()
+    assert ("card 4111" in journal.pending()[0].error, "card 4111" in caplog.text) == (True, False)
+
+
+class AsyncBank(Bank):
+    async def __call__(self, effect, key):
+        return super().__call__(effect, key)
+
+
+@pytest.mark.parametrize(("with_ids", "bank"), [(False, Bank), (True, AsyncBank)])
+def test_spans_hold_no_data(journal, clock, monkeypatch, with_ids, bank):
     provider, spans = TracerProvider(), InMemorySpanExporter()
     provider.add_span_processor(SimpleSpanProcessor(spans))
     monkeypatch.setattr(trace, "_TRACER_PROVIDER", provider)  # the public setter works once in a process
     approved(journal, "ada@example.invalid")
     journal.create(ORDER, "idle", Order())
-    worker = Worker(journal, [ORDER], {Charge: Bank(failures=1)}, trace_ids=with_ids)
+    worker = Worker(journal, [ORDER], {Charge: bank(failures=1)}, trace_ids=with_ids)
     worker.drain()
     clock.advance(DAY)
     worker.drain()

@@ -1,17 +1,17 @@
 import pytest
 
-from statemachines import GaveUp, Lifecycle, after, during, explore, on
+from statemachines import GaveUp, Lifecycle, Reason, Retry, after, during, explore, on
 from statemachines.kernel.explorer import Scenario
 from statemachines.kernel.world import World
 from tests.runtime.shop import DAY, HOUR, SHIPMENT, Approve, Charge, Charged, Deliver, Lose, Order, charge_for
 
 
-def order(*more):
+def order(*more, **options):
     rows = [
         *more,
         on(Approve, "approval", "charging"),
         after(DAY, "approval", "expired"),
-        during("charging", charge_for),
+        during("charging", charge_for, **options),
         on(Charged, "charging", "paid"),
         on(GaveUp, "charging", "failed"),
     ]
@@ -82,6 +82,22 @@ def test_a_loop_of_effects_is_finite_unless_they_are_counted():
     (start := World(None)).create(order(), "o", Order())
     with pytest.raises(TypeError, match="counted=True"):
         Scenario(name="s", start=start, moves=lambda _: [], invariants=[lambda world: not world.done]).explore()
+
+
+@pytest.mark.parametrize("options", [{"results": {}}, {"results": {Lose: [None]}, "effect_invariants": []}])
+def test_nothing_is_proved_of_an_effect_whose_results_are_left_out(options):
+    with pytest.raises(TypeError, match="handler of Charge"):
+        explored(order(on(Charged, "charging", "approval")), **options)
+
+
+def timed_out(order, event):
+    return None if event.error.startswith("TimeoutError") else Reason("other", "it did not time out", "")
+
+
+@pytest.mark.parametrize(("unless", "raised"), [((TimeoutError,), []), ((), [TimeoutError("slow")])])
+def test_a_row_for_one_error_is_played(unless, raised):
+    machine = order(on(GaveUp, "charging", "charging", guards=[timed_out]), retry=Retry(unless=unless))
+    assert explored(machine, results={Charge: [Charged(), *raised]}).violations[0].rule == "never_charged_twice"
 
 
 def test_children_are_played():

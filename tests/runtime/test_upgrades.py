@@ -15,6 +15,7 @@ from tests.runtime.shop import (
     SHIPMENT,
     Approve,
     Bank,
+    Cancel,
     Charge,
     Charged,
     Deliver,
@@ -24,6 +25,7 @@ from tests.runtime.shop import (
     charge_for,
     order_machine,
     reprice,
+    shipment_machine,
 )
 
 NEXT = {"version": 2, "upgrades": {1: lambda state, data: (state, data)}}
@@ -187,3 +189,58 @@ def test_the_audit_finds_altered_work_without_the_definition(journal, store, sta
     assert journal.verify().problems == ()
     run_sql(store, statement)
     assert {problem.code for problem in journal.verify().problems} == {"agenda-altered"}
+
+
+def test_children_that_end_while_their_row_is_removed_count_when_it_comes_back(journal, clock):
+    journal.create(SHIPMENT, "s", ["tea"])
+    journal.send(PARCEL, "s/tea", Deliver())
+    rows = [after(DAY, "shipping", "failed")]
+    Worker(journal, [Lifecycle("shipment", list[str], initial="shipping", transitions=rows), PARCEL]).drain()
+    assert journal.verify().problems == ()
+    clock.advance(HOUR)
+    Worker(journal, [SHIPMENT]).drain()
+    assert states(journal, SHIPMENT) == ["shipped"]
+
+
+def test_a_child_whose_state_becomes_final_has_ended(journal):
+    def parcel(*final, **options):
+        rows = [on(Deliver, "sent", "delivered"), on(Cancel, "sent", "lost")]
+        return Lifecycle("parcel", str, initial="sent", final=["lost", *final], transitions=rows, **options)
+
+    journal.create(shipment_machine(child=parcel()), "s", ["tea"])
+    journal.send(parcel(), "s/tea", Deliver())
+    Worker(journal, [shipment := shipment_machine(child=parcel("delivered", **NEXT))]).drain()
+    assert states(journal, shipment) == ["shipped"]
+
+
+def charge_or_reprice(order) -> Charge | Reprice:
+    return Charge(order.amount) if order.amount else Reprice(0)
+
+
+def charge_a_share(order) -> Charge:
+    return Charge(25 // order.amount)
+
+
+@pytest.mark.parametrize("make", [charge_or_reprice, charge_a_share])
+@pytest.mark.parametrize("done", [False, True])
+def test_an_upgrade_keeps_the_effect_that_the_data_asked_for_at_the_entry(journal, make, done):
+    calls = []
+    handlers = dict.fromkeys([Charge, Reprice], lambda effect, _: calls.append(effect))
+    approved(journal, "o", machine=(machine := order_machine(make=make)))
+    if done:
+        Worker(journal, [machine], handlers).drain()
+    journal.send(machine, "o", Reprice(0))
+    Worker(journal, [machine := order_machine(make=make, **NEXT)], handlers).drain()
+    assert (calls, journal.send(machine, "o", Cancel()).state) == ([Charge(5)], "approval")
+
+
+@pytest.mark.parametrize(
+    "damage", ["DELETE FROM journal_agenda WHERE kind = 'report'", "UPDATE journal_agenda SET attempts = 0"]
+)
+def test_an_audit_notices_a_parent_that_would_wait_for_ever(journal, store, damage):
+    journal.create(SHIPMENT, "s", ["tea", "cups"])
+    journal.send(PARCEL, "s/tea", Deliver())
+    Worker(journal, [SHIPMENT]).drain()
+    assert journal.verify().problems == ()
+    run_sql(store, damage)
+    assert [problem.code for problem in journal.verify().problems] == ["agenda-altered"]
