@@ -64,8 +64,6 @@ def _task(view: TaskView) -> str:
         "Waiting" if all(r.retryable for r in view.waiting) else "Waiting for a person": format_reasons(view.waiting),
         "Next": columns((command,) for command in view.next[1 if view.launch else 0 :]),
     }
-    if view.state == "DONE" and view.mode == "implement" and view.steps:
-        sections["To commit it, with its proof"] = columns([[advice.task_command(view.id, "commit")]])
     if view.launch:
         sections[f"Launch {view.launch.agent} with this prompt"] = "\n" + view.launch.prompt.rstrip()
     head = f"Task {view.id} is {view.state}\n{columns(row for row in facts if row[1])}"
@@ -149,7 +147,7 @@ def _committed(view: Committed) -> str:
     facts = [
         ("Files", listing(view.files)),
         ("Left out", listing(view.left_out)),
-        *(("Unstaged", f"an older {path}; to see it: git show {blob}") for path, blob in view.superseded.items()),
+        *(("Unstaged", f"another version of {path}, kept as {copy}") for path, copy in view.superseded.items()),
         ("Checks", "ran again, on the commit's own tree" * view.rechecked),
     ]
     head = f"{'Already committed' if view.repeated else 'Committed'} as {view.commit[:12]}"

@@ -26,6 +26,8 @@ class Change:
     start: str
     """It differs from `before` by the uncommitted edits that were already in the work's paths."""
     after: str
+    hidden: tuple[str, ...] = ()
+    """The files whose content no reviewer is shown, since it may be secret. They are never committed."""
 
 
 @frozen
@@ -101,7 +103,8 @@ def from_finished_work(
     """
     left = set(paths)
     for made in reversed(authorship.recent):
-        if left and made.finished and (touched := left.intersection(changed(made.before, made.after))):
+        made_paths = scope.inside(made.paths, changed(made.before, made.after)) if left and made.finished else ()
+        if touched := left.intersection(made_paths):
             kept = touched.difference(changed(made.after, snapshot))
             if kept == touched or not only_whole:
                 left -= kept

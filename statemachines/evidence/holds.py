@@ -1,6 +1,6 @@
 """Who is working in a checkout, across tasks and batches: writers on paths of their own, or readers, never both."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 
 from attrs import evolve, frozen
@@ -10,6 +10,8 @@ from statemachines.kernel.errors import Command, Reason, require
 from statemachines.kernel.ledger import Ledger, Reader
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.table import objections, on
+
+_CANCEL = ("dispatch", "cancel", "--dispatch")
 
 
 class CheckoutState(StrEnum):
@@ -43,10 +45,20 @@ class Hold:
             show = Command.of("batch", "show", "--thread", self.thread, "--batch", self.task)
             return "wait for its result, or stop its thread and recover it:", show
         if not self.launched:
-            cancel = "dispatch", "cancel", "--dispatch", self.dispatch, "--reason", "it was never launched"
-            return "launch it, or", Command.of(*cancel, by="person")
+            return _launch_or_cancel(self.dispatch)
         recover = "task", "recover", "--id", self.task, "--reason", "the worker is no longer running"
         return "wait for it to end; if its worker is gone,", Command.of(*recover, by="person")
+
+
+def _launch_or_cancel(dispatch: str, *others: str) -> tuple[str, Command]:
+    also = (word for other in others if other != dispatch for word in ("--also", other))
+    return "launch it, or", Command.of(*_CANCEL, dispatch, *also, "--reason", "it was never launched", by="person")
+
+
+def unlaunched_in(reasons: Iterable[Reason]) -> tuple[str, ...]:
+    """The reservations that these reasons offer to cancel."""
+    commands = (command.argv for reason in reasons for command in reason.commands)
+    return tuple(dict.fromkeys(argv[4] for argv in commands if argv[1:4] == _CANCEL))
 
 
 @frozen
@@ -99,7 +111,8 @@ def room_for_a_writer(checkout: Checkout, event: Write) -> Reason | None:
     most = min(hold.max_writers for hold in (*checkout.holds, event.hold))
     if len(checkout.holds) >= most:
         message = f"{', '.join(hold.dispatch for hold in checkout.holds)} in flight, and the limit is {most}"
-        idlest = min(checkout.holds, key=lambda hold: hold.launched)
+        overlapping = unlaunched_in(paths_are_free(checkout, event))
+        idlest = min(checkout.holds, key=lambda hold: (hold.launched, hold.dispatch not in overlapping))
         return Reason.mended_by("too-many-workers", message, *idlest.way_out, retryable=True)
     return None
 
@@ -147,18 +160,26 @@ CHECKOUT = Lifecycle[CheckoutState, Checkout, Write | Read | Launch | Release | 
 
 
 def take(ledger: Ledger, id: str, event: Write | Read, ignores_case: bool = False) -> None:
-    place = ledger.find(CHECKOUT, id) or ledger.create(CHECKOUT, id, Checkout(ignores_case))
-    require(same_kind_of_use(place.data, event))  # the table has no row for it; this names who is in the way
+    if ledger.find(CHECKOUT, id) is None:
+        ledger.create(CHECKOUT, id, Checkout(ignores_case))
+    require(in_the_way(ledger, id, event))  # the table has no row for another kind of use, so would name nobody
     ledger.send(CHECKOUT, id, event)
 
 
 def in_the_way(reader: Reader, id: str, event: Write | Read) -> tuple[Reason, ...]:
-    """What `take` would answer."""
+    """What `take` would answer. One command cancels all the unlaunched reservations among them."""
     if (place := reader.find(CHECKOUT, id)) is None:
         return ()
-    if other_use := tuple(same_kind_of_use(place.data, event)):
-        return other_use
-    return objections(MAY_WRITE_TOO, place.data, event) if isinstance(event, Write) else ()
+    reasons = tuple(same_kind_of_use(place.data, event))
+    if not reasons and type(event) is Write:
+        reasons = objections(MAY_WRITE_TOO, place.data, event)
+    every = unlaunched_in(reasons)
+    return tuple(
+        Reason.mended_by(reason.code, reason.message, *_launch_or_cancel(*own, *every), retryable=True)
+        if (own := unlaunched_in([reason]))
+        else reason
+        for reason in reasons
+    )
 
 
 def holds_in(reader: Reader, id: str) -> tuple[Hold, ...]:

@@ -14,6 +14,7 @@ from statemachines.kernel.errors import InvalidInput, Reason, Refused
 _TITLE_WIDTH = 72
 _OURS = re.compile(r"^(?=Proof-(?:Work|Tree|Change|Check|Review|Tolerated|Seal)\s*:)", re.IGNORECASE | re.MULTILINE)
 _ANY_TRAILER = re.compile(r"[\w-]+: .*|\(cherry picked from commit \w+\)")
+_MEANS_MORE = re.compile(rf"{_ANY_TRAILER.pattern}|(?:#|---|diff -).*")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -112,11 +113,11 @@ _SEAL = "Proof-Seal"
 
 
 def words_for(objective: str) -> str:
-    """A commit's message, where nobody has written one. No part of an objective reads as a trailer of any kind."""
+    """A commit's message, where nobody has written one. Git takes no part of it for a trailer, a comment or a patch."""
     lines = [" ".join(line.split()) for line in objective.strip().splitlines()]
     if len(title := lines[0]) > _TITLE_WIDTH:
         title = title[: _TITLE_WIDTH - 2].rsplit(" ", 1)[0] + "..."
-    body = (f"> {line}" if _ANY_TRAILER.fullmatch(line) else line for line in lines[title == lines[0] :])
+    body = (f"> {line}" if _MEANS_MORE.fullmatch(line) else line for line in lines[title == lines[0] :])
     return "\n".join([title, "", *body])
 
 

@@ -101,6 +101,7 @@ class Checks(Service[M]):
         command: Annotated[Sequence[str], Arg("[-- COMMAND ARGS]", form=Form.POSITIONAL)] = (),
         *,
         timeout_ms: Annotated[int | None, Arg("N", "100 to 7,200,000. Default: 300,000.")] = None,
+        also: Annotated[Sequence[str], Arg("NAME", "Another check that gets the same --timeout-ms.")] = (),
         folder: Annotated[str | None, Arg("FOLDER", "Where it runs, from the project's root.", flag="--cwd")] = None,
         env: Annotated[
             Mapping[str, str] | None, Arg("NAME=VALUE", "A variable to set for it.", Form.PAIRS, takes=dict[str, str])
@@ -146,11 +147,15 @@ class Checks(Service[M]):
             raise InvalidInput.of(
                 f"{name}: is a test suite, which every implementation task must pass", fix="give it another name"
             )
+        if also and timeout_ms is None:
+            raise InvalidInput.of("also: goes with --timeout-ms")
         document = self._document()
         document.setdefault("checks", {}).setdefault(name, {}).update(changes)
+        for other in self._named(also) if also else ():
+            document["checks"].setdefault(other.name, {})["timeoutMs"] = timeout_ms
         if not is_test_suite(name) and (required is not None or is_new):
             _require(document, name, required is not False)
-        return self._save(document, [name])
+        return self._save(document, [name, *also])
 
     @verb(Caller.PERSON, key="checks")
     def detect(self) -> tuple[CheckView, ...]:

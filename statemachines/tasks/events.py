@@ -88,6 +88,7 @@ class Track:
     verdict: Verdict | None = None
     unearned: bool = False
     needs: Needs | None = None
+    edited: bool = False
 
 
 @frozen

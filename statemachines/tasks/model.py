@@ -83,6 +83,13 @@ class Attempt:
     change: Change | None = None
     """For a review: the change that it was shown."""
     needs: Needs | None = None
+    edited: bool = False
+    """For a review: the source changed while it ran, perhaps by its reviewer's hand."""
+
+    def saw(self, change: Change | None) -> bool:
+        """The same source can be a larger change: new paths bring their earlier edits, and show hidden files."""
+        shown = self.change
+        return not shown or not change or (shown.before == change.before and {*shown.hidden} <= {*change.hidden})
 
 
 @frozen
@@ -231,6 +238,15 @@ class Task:
         """The review that has asked for changes to the recorded work, whether or not it is recorded itself."""
         latest = self.last_verdict(self.work.subject) if self.work else None
         return latest if latest and latest.verdict is Verdict.CHANGES_REQUIRED else None
+
+    @property
+    def is_in_a_round(self) -> bool:
+        """The last dispatch is a review that objected to nothing, but the recorded work has changed under it."""
+        last, work = self.attempts[-1] if self.attempts else None, self.work
+        if not (last and work and last.kind is Kind.REVIEW and last.state not in IN_FLIGHT):
+            return False
+        is_overtaken = last.subject != work.subject or not last.saw(work.change)
+        return is_overtaken and (not last.started or (last.verdict is Verdict.PASS and not last.unearned))
 
     @property
     def flags(self) -> tuple[Flag, ...]:

@@ -1,7 +1,7 @@
 """A snapshot is one hash of the paths, contents and executable bits of a checkout's source, whose content is kept."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -148,6 +148,20 @@ class Snapshots:
         is_in_git = repository_around(checkout := real(checkout)) and git.is_installed()
         return git.commit_id(checkout, "HEAD") if is_in_git else None
 
+    def uncommitted(self, checkout: Path, paths: Iterable[str]) -> tuple[str, ...]:
+        """Those of `paths` in which git sees an edit."""
+        return self._among(checkout, paths, lambda folder: commits.uncommitted(folder) - commits.overlooked(folder))
+
+    def overlooked(self, checkout: Path, paths: Iterable[str]) -> tuple[str, ...]:
+        """Those of `paths` whose edits git has been told to pass over."""
+        return self._among(checkout, paths, commits.overlooked)
+
+    def _among(self, checkout: Path, paths: Iterable[str], find: Callable[[Path], set[bytes]]) -> tuple[str, ...]:
+        if not (paths := tuple(paths)) or git.repository_of(checkout := _existing(checkout)) is None:
+            return ()
+        found = set(map(path_of, find(checkout)))
+        return tuple(path for path in paths if path in found)
+
     def pulled(self, checkout: Path, since: str, since_ms: int | None) -> list[tuple[str, tuple[str, ...]]]:
         """What came into HEAD from elsewhere after it was at `since`: commits, and the paths to take from each."""
         if (head := self.head(checkout)) is None or head == since:
@@ -176,6 +190,12 @@ class Snapshots:
         suspects = [path for path in paths if is_credential(checkout / path, os.fsencode(path))]
         tracked = self.tracked(checkout, suspects)
         return tuple(path for path in suspects if path not in tracked)
+
+    def secrets_in(self, snapshot: str, checkout: Path, paths: Iterable[str]) -> tuple[str, ...]:
+        """The credentials among `paths` that `snapshot` has without their content."""
+        suspects = names_of(self.credentials(checkout, paths))
+        files = self.files(snapshot) if suspects else {}
+        return tuple(path_of(n) for n in suspects & files.keys() if isinstance(self.content(n, files[n]), Gap))
 
     def ignored_paths(self, checkout: Path, paths: Iterable[str]) -> tuple[str, ...]:
         """Those of `paths`, which need not exist, that git ignores and tracks nothing in."""

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -110,7 +111,8 @@ def test_edits_taken_as_the_work_are_committed_over_their_staged_draft(author):
     author.conclude("t")
     made = author.tasks.commit("t")
     assert (made.files, author.status(), author.verdict()) == (("src/app.py",), ["?? .env"], [])
-    assert author.git("show", made.superseded["src/app.py"]) == "answer = 40\n"
+    author.git("gc", "-q", "--prune=now")
+    assert Path(made.superseded["src/app.py"]).read_text() == "answer = 40\n"
 
 
 def test_a_widened_task_and_a_review_of_the_difference_name_both_reviewers(author):
@@ -403,3 +405,57 @@ def test_a_locked_repository_is_left_as_it_was(author, lock):
     held.unlink()
     author.tasks.commit("t")
     assert author.status() == []
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_the_commit_is_what_comes_next_until_it_is_made(author, by_hand):
+    author.finish({"src/.env": "A=1"}, afterwards={"TODO.txt": "milk\n"})
+    assert author.tasks.inspect("t").next == ("statemachines task commit --id t",)
+    author.git("commit", "-qam", "Mine") if by_hand else author.tasks.commit("t")
+    author.write("src/app.py", GOOD + "# later\n")
+    assert author.tasks.inspect("t").next == ()
+
+
+def test_what_a_commit_left_to_the_user_can_be_the_next_tasks_work(author):
+    author.ship(afterwards={"notes.txt": "mine\n"})
+    author.tasks.start("Take notes", from_diff=True, id="next")
+    author.conclude("next")
+    assert author.tasks.commit("next").files == ("notes.txt",)
+
+
+@pytest.mark.parametrize(
+    ("option", "paths", "from_diff", "ships"),
+    [
+        ("--skip-worktree", [], True, False),
+        ("--assume-unchanged", ["."], True, False),
+        ("--skip-worktree", ["."], False, False),
+        ("--skip-worktree", ["src", "notes.txt"], True, True),
+    ],
+)
+def test_a_local_edit_that_git_passes_over_ships_only_if_it_is_named(author, option, paths, from_diff, ships):
+    author.git("update-index", option, author.write("notes.txt", "my own password\n"))
+    author.write("src/app.py", GOOD + "# begun\n")
+    if from_diff:
+        author.tasks.start("Answer", paths, from_diff=True, id="t")
+        author.conclude("t")
+    else:
+        author.finish(paths=paths)
+    assert author.tasks.commit("t").files == (*["notes.txt"] * ships, "src/app.py")
+
+
+def test_a_credential_that_no_reviewer_saw_stays_out_though_it_is_staged_later(open_author):
+    author = open_author({"src/old/.env": "A=0"})
+    author.finish(lambda: (author.write("src/.env", "A=1"), author.git("rm", "-q", "src/old/.env")))
+    author.git("add", "src/.env")
+    made = author.tasks.commit("t")
+    assert (made.files, made.left_out) == (("src/app.py", "src/old/.env"), ("src/.env",))
+
+
+def test_after_a_conflict_the_printed_command_has_all_of_the_work_reviewed_again(author, cli):
+    author.finish({"helper.txt": "needed\n"})
+    author.commit({"src/app.py": "answer = 40\n"})
+    author.write("src/app.py", GOOD)
+    (reason,) = cli("--json", "task", "commit", "--id", "t").json["reasons"]
+    again = cli("--json", *reason["commands"][0]["argv"][1:]).json["id"]
+    author.conclude(again)
+    assert (author.tasks.commit(again).files, author.verdict()) == (("helper.txt", "src/app.py"), [])

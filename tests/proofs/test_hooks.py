@@ -100,3 +100,14 @@ def test_the_commit_is_signed_if_the_users_are(author, tmp_path):
     author.tasks.commit("t")
     author.git("verify-commit", "HEAD")
     assert author.verdict() == []
+
+
+@pytest.mark.parametrize("edit", ["", "echo '# more' >> src/app.py"])
+def test_a_post_commit_hook_that_amends_the_commit_is_noticed(author, cli, edit):
+    author.finish()
+    author.hook("post-commit", f'rm "$0"\n{edit}\ngit commit -qas --amend --no-edit')
+    answer = cli("--json", "task", "commit", "--id", "t").json
+    if edit:
+        assert [reason["code"] for reason in answer["reasons"]] == ["hook-changed-content"]
+    else:
+        assert (answer["commit"], author.verdict()) == (author.git("rev-parse", "HEAD").strip(), [])

@@ -232,3 +232,24 @@ def test_a_rerun_tolerates_what_the_proof_names_and_no_more(open_shop, cli):
         shop.git("cherry-pick", "proven")
         ran = cli("verify", "--rerun")
         assert (ran.exit_code, saying in ran.out) == (1, True)
+
+
+def test_the_same_lines_in_another_place_are_another_change_after_a_rebase_too(open_author):
+    twins = "top\n\n\n\n" + "".join(f"def {name}():\n    x()\n    return 1\n    y()\n\n\n" for name in "ab")
+    author = open_author({"src/twins.txt": twins})
+    author.ship({"src/twins.txt": twins.replace("return 1", "return 2", 1)})
+    author.upstream({"src/twins.txt": twins.upper()[:3] + twins[3:]})
+    author.git("rebase", "up")
+    assert author.verdict() == ["checks-stale"]
+    author.write("src/twins.txt", "return 2".join(author.git("show", "up:src/twins.txt").rsplit("return 1", 1)))
+    author.git("commit", "-qa", "--amend", "--no-edit")
+    assert author.verdict() == ["change-differs"]
+
+
+def test_an_objective_in_markdown_survives_gits_editor_and_a_mailed_patch(author):
+    author.ship(objective="Answer\n\n# Why\nBecause.\n\n---\nMore")
+    author.git("-c", "core.editor=true", "commit", "-q", "--amend")
+    patch = author.write(".git/patch", author.git("format-patch", "-1", "--stdout"))
+    author.git("reset", "-q", "--hard", "HEAD~")
+    author.git("am", patch)
+    assert author.verdict() == []

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from statemachines import Refused
 from tests.tasks.team import BAD, GOOD, HIGH
 
 
@@ -91,3 +92,57 @@ def test_what_a_pull_brings_is_no_part_of_the_difference(team, review, tmp_path)
     team.write("src/app.py", GOOD + "# later\n")
     prompt = team.tasks.advance("t").launch.prompt
     assert ("+# later" in prompt, "Theirs" in prompt, "+answer" in prompt) == (True, False, False)
+
+
+@pytest.mark.parametrize("said", ["PASS", "CHANGES_REQUIRED"])
+def test_a_reviewer_does_not_approve_an_edit_that_was_made_while_it_ran(team, cli, review, said):
+    team.run(review, {"src/app.py": GOOD + "mine = 1\n"}, f"Status: COMPLETE\n{team.block(verdict=said)}", "critic")
+    again = team.review(dispatch=team.tasks.advance("t").launch.dispatch, agent="critic")
+    with team.refused("reviewer-not-independent", saying=review):
+        team.tasks.record("t", "review", dispatch=again)
+    view = team.tasks.advance("t")
+    assert "+mine" in view.launch.prompt
+    team.review(dispatch=view.launch.dispatch)
+    assert team.tasks.advance("t").state == "DONE"
+    assert cli("journal", "verify").exit_code == 0
+
+
+def test_a_reviewer_may_approve_an_edit_that_came_after_it_had_ended(team, review):
+    team.review(dispatch=review, agent="critic")
+    team.write("src/app.py", GOOD + "# later\n")
+    team.review(dispatch=team.tasks.advance("t").launch.dispatch, agent="critic")
+    assert team.tasks.advance("t").state == "DONE"
+
+
+@pytest.mark.parametrize("said", ["PASS", None, "BLOCKED"])
+def test_an_edit_begins_a_new_round_only_after_an_objection(team, said):
+    team.run(team.tasks.start("Answer", ["src"], id="t", fast=True).launch.dispatch, {"src/app.py": GOOD})
+    for note in ("milk", "eggs"):
+        review = team.tasks.advance("t").launch.dispatch
+        if said:
+            team.review(verdict=said, dispatch=review)
+        team.write("TODO.txt", note)
+    if said == "BLOCKED":
+        with pytest.raises(Refused, match="review-rounds-exhausted"):
+            team.tasks.advance("t")
+    else:
+        team.review(dispatch=team.tasks.advance("t").launch.dispatch)
+        assert team.tasks.advance("t").state == "DONE"
+
+
+@pytest.mark.parametrize("file", ["src/.env", "src/made.py"])
+def test_a_hidden_file_that_is_named_after_the_approval_is_reviewed(team, file):
+    team.write(".gitignore", "made.py\n")
+    team.git("add", ".gitignore")
+    team.git("commit", "-qm", "Ignore")
+    team.write("src/made.py", "unseen = 1\n")
+    edits = {"src/app.py": GOOD, "src/.env": "unseen=2\n", ".gitignore": "\n"}
+    team.run(team.tasks.start("Answer", ["."], id="t").launch.dispatch, edits)
+    launch = team.tasks.advance("t").launch
+    assert "unseen" not in launch.prompt
+    team.review(dispatch=launch.dispatch)
+    team.tasks.widen("t", [file])
+    launch = team.tasks.advance("t").launch
+    assert (launch.prompt.count("+unseen"), "+answer" in launch.prompt) == (1, False)
+    team.review(dispatch=launch.dispatch)
+    assert team.tasks.advance("t").state == "DONE"

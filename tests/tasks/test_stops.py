@@ -260,3 +260,45 @@ def test_an_unfilled_placeholder_is_invalid_input(team, cli, line):
 def test_words_that_only_resemble_a_placeholder_are_taken(team):
     team.tasks.start("Mend the OBJECTIVE", ["./PATH"], id="t")
     assert team.tasks.checkpoint("t", "TEXT fields are done").write_paths == ("PATH",)
+
+
+def first_command_clears(cli, call, *codes):
+    with pytest.raises(Refused) as stop:
+        call()
+    assert set(stop.value.codes) == set(codes)
+    assert cli(*stop.value.reasons[0].commands[0].argv[1:]).exit_code == 0
+    return stop.value.reasons
+
+
+@pytest.mark.parametrize("most", [2, 4])
+def test_one_command_cancels_just_the_unlaunched_reservations_in_the_way(team, cli, most):
+    team.policy(maxParallelWorkers=most)
+    for path in ["lib", "src", "docs"][:most]:
+        team.tasks.start("Other", [path], id=path)
+    codes = ["path-overlap", *["too-many-workers"] * (most == 2)]
+    first_command_clears(cli, lambda: team.tasks.start("Mine", ["src", "docs"], id="t"), *codes)
+    assert team.tasks.start("Mine", ["src", "docs"], id="t").launch
+    assert team.tasks.inspect("lib").dispatches[0].state == "RESERVED"
+
+
+@pytest.mark.parametrize("is_launched_meanwhile", [False, True])
+def test_one_command_passes_a_limit_and_an_unlaunched_reservation(team, cli, is_launched_meanwhile):
+    team.init(fast=True)
+    team.spend(2)
+    other = team.tasks.start("Other", ["src"], id="other").launch.dispatch
+    waiting = team.tasks.inspect("t").waiting
+    if is_launched_meanwhile:
+        team.claim(other)
+        assert cli(*waiting[0].commands[0].argv[1:]).exit_code == 0
+        assert team.dispatches.show(other).state == "CLAIMED"
+    else:
+        assert first_command_clears(cli, lambda: team.tasks.advance("t"), "slot-protected", "path-overlap") == waiting
+        assert team.tasks.advance("t").launch
+
+
+def test_one_command_gives_more_time_to_every_check_that_ran_out_of_it(team, cli):
+    slow = {"command": ["sleep", "0.4"], "timeoutMs": 100}
+    team.settings(checks={"tests": slow, "lint": slow}, requiredChecks=["lint"])
+    first_command_clears(cli, lambda: team.tasks.start("Answer", ["src"], id="t"), "check-unusable")
+    assert team.tasks.advance("t").launch
+    assert cli("checks", "add", "tests", "--also", "lint").exit_code == 2

@@ -1,6 +1,6 @@
 """Commits a finished piece of work with its proof, for any protocol."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
@@ -95,8 +95,11 @@ def commit(
     (new,) = history.commits(top, [id])
     stop_if_cancelled()
     with git.without_hooks() if for_hooks else nullcontext():
-        superseded = {path_of(name): blob for name, blob in landing.land(top, head, draft, id, new.title).items()}
+        superseded = {path_of(name): str(copy) for name, copy in landing.land(top, head, draft, id, new.title).items()}
     hooks.after_committing(top, for_hooks)
+    if (moved := landing.head_of(top).commit) and moved != id:
+        new = next(iter(history.with_line(top, proofs.naming(finished.work), moved, head.commit)), new)
+        require(_hook_left_it_intact(top, new))
     view = _view(top, finished, head, new, proof)
     return view._replace(left_out=draft.left_out, superseded=superseded, rechecked=rechecked, repeated=False)
 
@@ -135,6 +138,16 @@ def _intact(top: Path, made: Commit) -> Proof:
         pass
     message = f"the work is in {made.id[:12]}, which has been changed since"
     raise Refused(Reason("already-committed", message, "undo that commit with `git reset --soft`, then repeat this"))
+
+
+def _hook_left_it_intact(top: Path, made: Commit) -> Iterator[Reason]:
+    """No post-commit hook amends what was reviewed."""
+    try:
+        _intact(top, made)
+    except Refused:
+        message = f"the post-commit hook amended the commit, so {made.id[:12]} is not what its proof says"
+        fix = f"undo it with `git reset --soft {made.id[:12]}~`, and have the work reviewed as it is now"
+        yield Reason("hook-changed-content", message, fix)
 
 
 def _nothing_to_commit(draft: Draft) -> Refused:

@@ -22,7 +22,7 @@ from statemachines.tasks.documents.intake import Mode
 from statemachines.workspace.detection import evident_suites
 from statemachines.workspace.paths import inside
 from statemachines.workspace.root import Workspace
-from statemachines.workspace.shipping import history
+from statemachines.workspace.shipping import history, rebases
 from statemachines.workspace.source.names import path_of
 
 HOLDS, STALE, RERUN, FAILS, NONE = Validity
@@ -99,7 +99,7 @@ def _judge(top: Path, commit: Commit, is_cut_off: bool) -> Judged:
         proof = proof_in(commit.message)
         if not validity.is_as_made(commit, proof):
             require([_too_shallow()] if commit.parent and not history.has(top, commit.parent) else ())
-            require(validity.review_holds(commit, proof, history.fingerprint(top, commit.parent, commit.tree)))
+            require(validity.review_holds(commit, proof, rebases.change_in(top, commit, proof.change)))
     except Refused as refusal:
         return Judged(commit.id, commit.title, FAILS, FAILS, proof, refusal.reasons)
     checks = NONE if not proof.checks else HOLDS if commit.tree == proof.tree.id else STALE

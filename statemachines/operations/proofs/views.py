@@ -18,7 +18,7 @@ class Committed(NamedTuple):
     left_out: tuple[str, ...]
     """Files of the reviewed change that never ship: credentials, and what the user saved outside the work's paths."""
     superseded: dict[str, str]
-    """Files of which an older, clashing version was staged, each with the git object that holds that version."""
+    """Files of which another, clashing version was staged, each with the path of a copy of that version."""
     rechecked: bool
     """The commit's tree is not what the checks had seen, so they ran on it in a scratch checkout."""
     repeated: bool

@@ -13,6 +13,7 @@ from statemachines.operations.tasks.views import Diff
 from statemachines.tasks.machines.dispatch import DISPATCH
 from statemachines.tasks.model import TaskState
 from statemachines.tasks.task.table import TASK
+from statemachines.tasks.vocabulary import Kind
 from statemachines.workspace.paths import inside
 
 PAGE_CHARACTERS = 100_000
@@ -40,11 +41,15 @@ def with_its_edits(opened: OpenedTask) -> OpenedTask:
 
     With no paths it gets each edited file, but for credentials, which would be stored and shown if it named them.
     Finished work that has been edited since is taken whole, or neither task could be committed without the other.
+    So is a file of finished work that a path names exactly.
     """
     task, snapshots, clean = opened.task, opened.workspace.snapshots, committed(opened, only_whole=True)
-    edited = opened.changed(clean, task.baseline)
-    secret = () if task.write_paths else snapshots.credentials(opened.checkout, edited)
-    paths = task.write_paths or tuple(path for path in edited if path not in secret)
+    if task.place.base_commit and (files := [p for p in task.write_paths if not (opened.checkout / p).is_dir()]):
+        clean = snapshots.as_committed(clean, opened.checkout, task.place.base_commit, files, task.not_source)
+    edited, kept_back = opened.changed(clean, task.baseline), set[str]()
+    if not task.write_paths:
+        kept_back = {*snapshots.credentials(opened.checkout, edited), *snapshots.overlooked(opened.checkout, edited)}
+    paths = task.write_paths or tuple(path for path in edited if path not in kept_back)
     taken = scope.inside(task.write_paths, edited) if task.write_paths else paths
     start = _graft(opened, task.baseline, clean, taken)
     ignored = snapshots.take_ignored_before(opened.checkout, task.not_source, start, task.baseline)
@@ -61,6 +66,27 @@ def change_now(opened: OpenedTask, now: str, also_owned: Collection[str] = ()) -
     for snapshot, paths in _arrivals(opened, now, owned):
         before, start = _graft(opened, before, snapshot, paths), _graft(opened, start, snapshot, paths)
     return Change(before, start, now)
+
+
+def to_record(opened: OpenedTask, now: str) -> Change:
+    change = change_now(opened, now)
+    unnamed = set(files_in(opened, change)).difference(opened.task.write_paths)
+    hidden = {*opened.workspace.snapshots.secrets_in(now, opened.checkout, unnamed), *unignored(opened, change)}
+    return evolve(change, hidden=tuple(sorted(hidden)))
+
+
+def the_users_own(opened: OpenedTask, change: Change) -> tuple[str, ...]:
+    """Files outside the task's paths that changed while none of its writers ran, such as a note saved in a review,
+    or that the user was already editing when it began. Also those with earlier edits that git is told to pass over.
+    """
+    task = opened.task
+    writers = [opened.reader.get(DISPATCH, each.id).data for each in task.attempts if each.kind is Kind.IMPLEMENTATION]
+    in_progress = opened.changed(task.outset.committed, task.baseline) if task.outset else ()
+    strays = {path for writer in writers for path in writer.stray_paths}.difference(in_progress)
+    owned = [*task.write_paths, *(path for writer in writers for path in writer.write_paths), *strays]
+    earlier = {*opened.changed(change.before, change.start), *scope.inside(task.given, files_in(opened, change))}
+    overlooked = opened.workspace.snapshots.overlooked(opened.checkout, earlier.difference(task.write_paths))
+    return (*scope.outside(owned, files_in(opened, change), opened.ignores_case), *overlooked)
 
 
 def change_of(state: TaskState, opened: OpenedTask, now: str | None = None) -> Change:
@@ -87,6 +113,7 @@ def files_in(opened: OpenedTask, change: Change) -> tuple[str, ...]:
 def difference(opened: OpenedTask, approved: Change, change: Change) -> Change:
     """What a review of `approved` has not seen of `change`. A file whose earlier side differs is unseen as a whole."""
     moved = {*opened.changed(approved.before, change.before), *opened.changed(approved.start, change.start)}
+    moved |= set(approved.hidden).difference(change.hidden)
     seen = _graft(opened, approved.after, change.before, sorted(moved))
     return Change(seen, seen, change.after)
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from attrs import evolve
 
-from statemachines.evidence import scope, tolerance
-from statemachines.evidence.authorship import Change
+from statemachines.evidence import tolerance
 from statemachines.evidence.checks import DEFAULT_TIMEOUT_MS
 from statemachines.evidence.comparison import name_of
 from statemachines.evidence.proof import Excused, Reviewer
@@ -25,7 +24,6 @@ from statemachines.tasks.machines.dispatch import DISPATCH
 from statemachines.tasks.model import Task, TaskState
 from statemachines.tasks.runs import CheckRun, Waiver
 from statemachines.tasks.task.recording import last_approval
-from statemachines.tasks.vocabulary import Kind
 
 
 def commit(
@@ -39,6 +37,7 @@ def commit(
         run for name in task.contract.required_checks if (run := task.deciding_run(name, change.after)) and run.passed
     ]
     tolerated = tuple(excused for run in runs for excused in _tolerated(opened, run))
+    withheld = {*change.hidden, *changes.unignored(opened, change), *changes.the_users_own(opened, change)}
     finished = committing.Finished(
         "task",
         id,
@@ -52,14 +51,15 @@ def commit(
         task.place.base_commit,
         task.not_source,
         task.write_paths,
-        (*changes.unignored(opened, change), *_the_users_own(opened, change)),
+        withheld,
         confining.sandbox_of(opened),
         trust_hooks,
     )
     try:
         return committing.commit(opened.workspace.snapshots, finished, message, on_progress)
     except Refused as refusal:
-        reasons = [_with_its_command(task, reason) for reason in refusal.reasons]
+        files = [path for path in changes.files_in(opened, change) if path not in withheld]
+        reasons = [_with_its_command(task, files, reason) for reason in refusal.reasons]
         raise Refused(*(_or_trust(id, r) if finished.sandbox and not trust_hooks else r for r in reasons)) from None
 
 
@@ -72,9 +72,9 @@ def _or_trust(id: str, reason: Reason) -> Reason:
     return evolve(reason, fix=f"{reason.fix}\n{other.fix}", commands=(*reason.commands, command))
 
 
-def _with_its_command(task: Task, reason: Reason) -> Reason:
-    paths = (f"--write={path}" for path in task.write_paths)
-    review_again = Command.of("task", "start", "--from-diff", *paths, "--", task.contract.intake.objective)
+def _with_its_command(task: Task, files: list[str], reason: Reason) -> Reason:
+    paths = advice.writing(files)
+    review_again = Command.of("task", "start", *paths, "--from-diff", "--", task.contract.intake.objective)
     commands = dict.fromkeys(("hook-changed-content", "head-conflicts", "content-gone"), review_again)
     commands["message-rejected"] = advice.task_command(task.id, "commit", "--message", Blank("TEXT"))
     if reason.code not in commands:
@@ -136,15 +136,3 @@ def _remarks(task: Task) -> Iterator[Remark]:
     for finding in task.review.assessment.findings if task.review and task.review.assessment else ():
         if finding.status != "RESOLVED":
             yield Remark(f"{finding.severity} finding, {finding.status}", finding.description)
-
-
-def _the_users_own(opened: OpenedTask, change: Change) -> Iterator[str]:
-    """Files outside the task's paths that changed while none of its writers ran, such as a note saved in a review,
-    or that the user was already editing when it began.
-    """
-    task = opened.task
-    writers = [opened.reader.get(DISPATCH, each.id).data for each in task.attempts if each.kind is Kind.IMPLEMENTATION]
-    in_progress = opened.changed(task.outset.committed, task.baseline) if task.outset else ()
-    strays = {path for writer in writers for path in writer.stray_paths}.difference(in_progress)
-    owned = [*task.write_paths, *(path for writer in writers for path in writer.write_paths), *strays]
-    yield from scope.outside(owned, changes.files_in(opened, change), opened.ignores_case)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from statemachines.evidence import tolerance
+from statemachines.evidence import scope, tolerance
 from statemachines.evidence.flags import MEANINGS
 from statemachines.evidence.policy import ExternalMode
 from statemachines.evidence.wording import listing
@@ -67,6 +67,8 @@ def task_view(
     commands = [command for reason in waiting if not reason.retryable for command in reason.commands]
     if not commands or step.action in _TRIED_AGAIN:
         commands += _next_commands(reader, task, step)
+    if state is TaskState.DONE and _awaits_its_commit(opened, facts):
+        commands.append(advice.task_command(task.id, "commit"))
     judged = task.work.snapshot if task.work and state is TaskState.DONE else facts.snapshot
     runs = (task.deciding_run(name, judged) for name in dict.fromkeys(run.job.check for run in task.runs))
     return TaskView(
@@ -105,6 +107,16 @@ def task_view(
         write_paths=task.write_paths,
         widenings=task.widenings,
     )
+
+
+def _awaits_its_commit(opened: OpenedTask, facts: Facts) -> bool:
+    """A file in its paths is uncommitted, and still as it was reviewed."""
+    task = opened.task
+    if not (facts.snapshot and task.work and (change := task.work.change)):
+        return False
+    files = set(scope.inside(task.write_paths, opened.changed(change.before, change.after)))
+    as_reviewed = files.difference(change.hidden, opened.changed(change.after, facts.snapshot))
+    return bool(opened.workspace.snapshots.uncommitted(opened.checkout, as_reviewed))
 
 
 def flag_views(task: Task) -> Iterator[FlagView]:

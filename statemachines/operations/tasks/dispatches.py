@@ -1,6 +1,7 @@
 """Dispatches, for whoever launches the workers. A repeated report changes nothing, so a lost reply is safe to retry."""
 
 import os
+from collections.abc import Sequence
 from hashlib import sha256
 from typing import TYPE_CHECKING, Annotated
 
@@ -153,9 +154,12 @@ class Dispatches(Service[M]):
         return self._settle(id, dispatch.Reject(reason))
 
     @verb(PERSON)
-    def cancel(self, id: Id, reason: Why) -> DispatchView:
+    def cancel(
+        self, id: Id, reason: Why, *, also: Annotated[Sequence[str], Arg("ID", "Another one to give up with it.")] = ()
+    ) -> DispatchView:
         """Give up a dispatch that was never claimed. Its slot stays spent."""
-        return self._settle(id, dispatch.Cancel(reason))
+        commit(self._context, lambda ledger: dispatching.cancel(ledger, (id, *also), reason))
+        return self._view(id)
 
     @attestation
     def measure(

@@ -20,7 +20,7 @@ from statemachines.operations.tasks.opening import commit, dispatch_of, open_tas
 from statemachines.operations.tasks.reading import view_of
 from statemachines.operations.tasks.views import DispatchView, TaskView
 from statemachines.tasks import advice, events
-from statemachines.tasks.commands import limits, stepping
+from statemachines.tasks.commands import dispatching, limits, stepping
 from statemachines.tasks.commands.limits import Room
 from statemachines.tasks.documents.requests import DispatchExtension, Reconciliation, ReviewExtension
 from statemachines.tasks.facts import Evidence
@@ -30,17 +30,21 @@ from statemachines.tasks.task.table import TASK
 from statemachines.workspace.settings import PROJECT, setting
 
 
-def make_room(context: Context, id: str, room: Room, write: Sequence[str], reason: str, cwd: Path | None) -> TaskView:
+def make_room(
+    context: Context, id: str, room: Room, write: Sequence[str], cancel: Sequence[str], reason: str, cwd: Path | None
+) -> TaskView:
     if not any(room):
         raise InvalidInput.of("give --workers, --reviews or --lift", fix=advice.task_command(id, "inspect"))
     opened, words = _still_open(context, id), _in_their_words(id, reason)
     widen = reservations.widening(opened, write, cwd, reason)
 
-    def both(ledger: Ledger) -> None:
+    def at_once(ledger: Ledger) -> None:
+        unlaunched = [each for each in cancel if ledger.get(dispatch.DISPATCH, each).state is dispatch.RESERVED]
+        dispatching.cancel(ledger, unlaunched, "it was never launched")
         limits.make_room(ledger, id, room, reason, words[0], now_ms())
         widen(ledger)
 
-    commit(context, both, opened, words)
+    commit(context, at_once, opened, words)
     return view_of(context, id)
 
 

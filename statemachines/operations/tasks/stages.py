@@ -117,8 +117,17 @@ def close_opened(context: Context, opened: OpenedTask, facts: Facts) -> None:
         changed = changes.files_in(opened, changes.change_of(TaskState.REVIEW, opened, facts.snapshot))
         # With no record of what it changed, nothing can show that it was merged.
         left |= dict.fromkeys(changed, "unknown") if changed == ANYTHING else opened.fingerprints(changed)
-    commit(context, lambda ledger: stepping.end(ledger, task.id, events.Close(facts), left))
+    paths = _what_it_answers_for(opened)
+    commit(context, lambda ledger: stepping.end(ledger, task.id, events.Close(facts), left, paths))
     _outlive_worktree(opened)
+
+
+def _what_it_answers_for(opened: OpenedTask) -> tuple[str, ...]:
+    """Its commit will leave the user's own edits out, so another task must be able to take them."""
+    change = opened.task.work and opened.task.work.change
+    if not change or not opened.checkout.is_dir() or not (theirs := {*changes.the_users_own(opened, change)}):
+        return (".",)
+    return tuple(path for path in changes.files_in(opened, change) if path not in theirs)
 
 
 def _outlive_worktree(opened: OpenedTask) -> None:
@@ -143,7 +152,7 @@ def record_dispatch(context: Context, opened: OpenedTask, stage: Kind, id: str, 
 
 
 def record_edits(context: Context, opened: OpenedTask, facts: Facts) -> None:
-    change = changes.change_now(opened, facts.snapshot or "")
+    change = changes.to_record(opened, facts.snapshot or "")
     event = events.RecordEdits(facts, flagging.flags_on(opened, change), change)
     commit(context, lambda ledger: stepping.send(ledger, opened.task.id, event))
 
@@ -172,7 +181,7 @@ def _record_stage(context: Context, opened: OpenedTask, event: events.Record) ->
     task, now = opened.task, event.facts.snapshot
     if event.stage is Kind.IMPLEMENTATION and task.mode is Mode.IMPLEMENT and now:
         context.rehearse(lambda ledger: stepping.record(ledger, task.id, event))
-        change = changes.change_now(opened, now)
+        change = changes.to_record(opened, now)
         event = evolve(event, change=change, flags=flagging.flags_on(opened, change))
         for run in task.runs:
             if run.job.by_worker and (run.job.snapshot, run.job.environment) == (now, event.facts.environment):

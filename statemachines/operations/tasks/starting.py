@@ -118,7 +118,8 @@ def _create_from_edits(
     commit(context, create, opened, *files)
     view = advancing.advance(context, task.id, on_progress)
     if not wish.write and task.outset and (secret := opened.changed(task.outset.committed, task.baseline)):
-        return view._replace(steps=(f"left out what looks like a credential: {listing(secret)}", *view.steps))
+        note = f"left out what looks like a credential, or what git is told to pass over: {listing(secret)}"
+        return view._replace(steps=(note, *view.steps))
     return view
 
 

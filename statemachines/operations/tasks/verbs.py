@@ -555,11 +555,12 @@ class Tasks(Service[M]):
             Sequence[Metric | str], Arg(help="Remove this ceiling wherever it is reached.", takes=Sequence[Metric])
         ] = (),
         write: Annotated[Sequence[Text], Arg("PATH...", "Also add these to the task's paths.", Form.PATHS)] = (),
+        cancel: Annotated[Sequence[str], Arg("ID", "Also give up this dispatch, unless it has been launched.")] = (),
         cwd: Path | None = None,
     ) -> TaskView:
         """Raise every limit that is in the way, the task's and its ancestors', and each no further than it takes."""
         room = Room(workers, reviews, tuple(map(Metric, lift)))
-        return overrides.make_room(self._context, id, room, write, reason, cwd)
+        return overrides.make_room(self._context, id, room, write, cancel, reason, cwd)
 
     @verb(PERSON)
     def extend_dispatch(

@@ -60,15 +60,17 @@ def reserve(
     reasons += _early_criteria(ledger, task, new.kind)
     if former_checkout_id and (former := ledger.find(CHECKOUT, former_checkout_id)) and former.data.holds:
         new = evolve(new, checkout_id=former_checkout_id)
-    with _gathering(reasons):
+    held, unaffordable = list[Reason](), list[Reason]()
+    with _gathering(held):
         holds.take(ledger, new.checkout_id, _hold(task, new.id, new.kind, new.write_paths), ignores_case)
-    extend, unaffordable = way_past(ledger, task, now_ms, workers=int(new.kind is not Kind.REVIEW)), list[Reason]()
+    extend = way_past(ledger, task, now_ms, held, workers=int(new.kind is not Kind.REVIEW))
     with _gathering(unaffordable):
-        ledger.send(BUDGET, task.id, budget.Charge(new.id, _slot(new.kind, new.purpose), limits, now_ms))
+        charge = budget.Charge(new.id, _slot(new.kind, new.purpose), limits, now_ms, task.is_in_a_round)
+        ledger.send(BUDGET, task.id, charge)
     for ancestor in task.ancestors:
         with _gathering(unaffordable):
             ledger.send(BUDGET, ancestor, budget.Charge(new.id, None))
-    require([*reasons, *passed_by(extend, unaffordable)])
+    require([*reasons, *passed_by(extend, unaffordable), *held])
     return ledger.create(DISPATCH, new.id, new).data.id
 
 
@@ -76,15 +78,14 @@ def obstacles(
     reader: Reader, task: Task, checkout_id: str, kind: Kind, purpose: Purpose, paths: tuple[str, ...], now_ms: int
 ) -> tuple[Reason, ...]:
     """What the ancestors, the checkout and the budgets would answer to `reserve`."""
-    reasons = [
-        *_early_criteria(reader, task, kind),
-        *holds.in_the_way(reader, checkout_id, _hold(task, "", kind, paths)),
-    ]
+    reasons = [*_early_criteria(reader, task, kind)]
+    held = holds.in_the_way(reader, checkout_id, _hold(task, "", kind, paths))
     for id in task.lineage:
-        charge = budget.Charge("", _slot(kind, purpose) if id == task.id else None)
+        charge = budget.Charge("", _slot(kind, purpose) if id == task.id else None, in_a_round=task.is_in_a_round)
         if unaffordable := objections(budget.AFFORDABLE, reader.get(BUDGET, id).data, charge):
-            reasons += passed_by(way_past(reader, task, now_ms, workers=int(kind is not Kind.REVIEW)), unaffordable)
-    return tuple(reasons)
+            extend = way_past(reader, task, now_ms, held, workers=int(kind is not Kind.REVIEW))
+            reasons += passed_by(extend, unaffordable)
+    return (*reasons, *held)
 
 
 def widen(ledger: Ledger, id: str, event: events.Widen) -> None:
@@ -160,7 +161,8 @@ def settle(
         ending = evolve(ending, stray_paths=scope.outside(owned, ending.stray_paths, place.ignores_case))
     state, current = _move(ledger, id, ending)
     needs = current.handoff.needs if current.handoff else None
-    ledger.send(TASK, task_id, events.Track(id, state, current.agent_id, *_verdict(task, current), needs))
+    edited = current.kind is Kind.REVIEW and bool(current.stray_paths)
+    ledger.send(TASK, task_id, events.Track(id, state, current.agent_id, *_verdict(task, current), needs, edited))
     holds.give_up(ledger, current.checkout_id, id)
     for checkout, now in (settings or {}).items():
         custody.tell(ledger, checkout, custody.Leave(custody.Worker(id, task_id), now))
@@ -170,6 +172,12 @@ def settle(
     measured = {Metric.DURATION.value: current.usage.duration_ms, Metric.COST.value: current.usage.cost_usd}
     for owner in task.lineage:
         ledger.send(BUDGET, owner, budget.Account(id, measured if current.session is not None else {}))
+
+
+def cancel(ledger: Ledger, ids: Iterable[str], reason: str) -> None:
+    """Give up reservations, of whichever tasks."""
+    for id in ids:
+        settle(ledger, ledger.get(DISPATCH, id).data.task, id, dispatch.Cancel(reason))
 
 
 @contextmanager

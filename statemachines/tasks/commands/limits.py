@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from statemachines.evidence import holds
 from statemachines.kernel.errors import Command, Reason, Refused
 from statemachines.kernel.ledger import Ledger, Reader
 from statemachines.tasks import advice, events
@@ -35,12 +36,12 @@ def left(reader: Reader, task: Task) -> Left:
     most, free = max(0, min([own.limit - own.spent, *(budget.free for budget in above)])), max(0, own.free)
     for_reviews, for_repairs = own.protected.get("review", 0), own.protected.get("repair", 0)
     workers = min(most, free + for_repairs)
-    reviews = min(most, free + for_reviews, own.review_limit - own.reviews_spent)
+    reviews = min(most, free + for_reviews, own.review_limit - own.reviews_spent + task.is_in_a_round)
     return Left(min(most, workers + min(reviews, for_reviews)), workers, reviews)
 
 
-def way_past(reader: Reader, task: Task, now_ms: int, *, workers: int) -> Command:
-    """It also makes room for the review, and adds the paths that are asked for, so that nobody is asked twice."""
+def way_past(reader: Reader, task: Task, now_ms: int, held: Iterable[Reason], *, workers: int) -> Command:
+    """Nobody is asked twice: it also pays for the review, adds the paths asked for, and frees those that are `held`."""
     budgets = [reader.get(BUDGET, id).data for id in task.lineage]
     reached = (metric for metric in Metric if any(_has_reached(budget, metric, now_ms) for budget in budgets))
     return advice.operator_command(
@@ -49,6 +50,7 @@ def way_past(reader: Reader, task: Task, now_ms: int, *, workers: int) -> Comman
         *(("--workers", workers, *advice.writing(task.lacking)) if workers else ()),
         *("--reviews", 1),
         *(word for metric in reached for word in ("--lift", metric)),
+        *(word for dispatch in holds.unlaunched_in(held) for word in ("--cancel", dispatch)),
         *("--reason", "approved"),
     )
 

@@ -82,13 +82,21 @@ def extend(ledger: Ledger, id: str, event: budget.BudgetEvent, unmet: Iterable[R
 
 
 def end(
-    ledger: Ledger, id: str, event: events.Close | events.Cancel, left: dict[str, str | None] | None = None
+    ledger: Ledger,
+    id: str,
+    event: events.Close | events.Cancel,
+    left: dict[str, str | None] | None = None,
+    paths: tuple[str, ...] = (".",),
 ) -> None:
-    """Close or cancel a task. `left` is what it changed, if it ran in another worktree than its parent."""
+    """Close or cancel a task. `left` is what it changed, if it ran in another worktree than its parent.
+
+    Its change counts as finished work within `paths`.
+    """
     task = send(ledger, id, event)
     if isinstance(event, events.Close) and task.review and task.work and (change := task.work.change):
         checkout = ledger.get(DISPATCH, task.review.dispatch).data.checkout_id
-        authorship.contribute(ledger, checkout, authorship.Contribution(id, change.before, change.after, finished=True))
+        made = authorship.Contribution(id, change.before, change.after, paths, finished=True)
+        authorship.contribute(ledger, checkout, made)
     if heir := open_ancestor(ledger, task):
         state = TaskState.DONE if isinstance(event, events.Close) else TaskState.CANCELLED
         ledger.send(TASK, heir.id, events.TrackChild(id, state, left or {}))

@@ -1,7 +1,7 @@
 """What the task protocol promises. Each is judged from the dispatches' and jobs' own records, never by a gate."""
 
 from collections import Counter
-from itertools import combinations
+from itertools import combinations, pairwise, starmap
 from pathlib import PurePosixPath
 from typing import Any, TypeAlias
 
@@ -12,7 +12,7 @@ from statemachines.tasks.exploration.surroundings import EARLIER, Outside
 from statemachines.tasks.machines.budget import BUDGET
 from statemachines.tasks.machines.dispatch import COMPLETED, DISPATCH, IN_FLIGHT, Dispatch
 from statemachines.tasks.machines.job import JOB, CriterionStatus
-from statemachines.tasks.model import Task
+from statemachines.tasks.model import Attempt, Task
 from statemachines.tasks.task.table import DONE, TASK
 from statemachines.tasks.vocabulary import Kind, Purpose
 
@@ -68,9 +68,16 @@ def budgets_hold(run: Run) -> bool:
         tree = [d for d in dispatches if id in tasks[d.task].data.lineage]
         own = Counter[str](d.kind if d.kind is Kind.REVIEW else d.purpose for d in tree if d.task == id)
         still_kept = sum(max(0, slots - own[use]) for use, slots in _KEPT_SLOTS.items())
-        if not len(tree) == budget.spent <= budget.limit - still_kept or own[Kind.REVIEW] > budget.review_limit:
+        rounds = own[Kind.REVIEW] - sum(starmap(_share_a_round, pairwise(tasks[id].data.attempts)))
+        if not len(tree) == budget.spent <= budget.limit - still_kept or rounds > budget.review_limit:
             return False
     return True
+
+
+def _share_a_round(first: Attempt, second: Attempt) -> bool:
+    has_objected = first.started and (first.verdict is not Verdict.PASS or first.unearned)
+    is_of_other_work = (first.subject, first.change) != (second.subject, second.change)
+    return first.kind is second.kind is Kind.REVIEW and is_of_other_work and not has_objected
 
 
 def nothing_is_refunded(before: Run, after: Run) -> bool:

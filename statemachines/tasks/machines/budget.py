@@ -67,6 +67,12 @@ class Charge:
     """The kind of protected slot that it may take. A descendant's dispatch has none."""
     limits: Limits | None = None
     now_ms: int = 0
+    in_a_round: bool = False
+    """It is a review that goes on from one which an edit has overtaken."""
+
+    @property
+    def begins_a_round(self) -> bool:
+        return self.slot == "review" and not self.in_a_round
 
 
 @frozen
@@ -132,8 +138,8 @@ def slot_available_as_asked(budget: Budget, event: Charge) -> Iterator[Reason]:
 
 
 def review_round_left(budget: Budget, event: Charge) -> Reason | None:
-    """The task has a review round left. A round is spent when it is reserved."""
-    if event.slot == "review" and budget.reviews_spent >= budget.review_limit:
+    """The task has a review round left. A round is spent when its first review is reserved."""
+    if event.begins_a_round and budget.reviews_spent >= budget.review_limit:
         message = f"{budget.task} has spent all {budget.review_limit} of its review rounds"
         return Reason("review-rounds-exhausted", message)
     return None
@@ -193,7 +199,7 @@ def spend(budget: Budget, event: Charge) -> Budget:
     return evolve(
         budget,
         spent=budget.spent + 1,
-        reviews_spent=budget.reviews_spent + (event.slot == "review"),
+        reviews_spent=budget.reviews_spent + event.begins_a_round,
         protected=protected,
         in_flight=(*budget.in_flight, event.dispatch),
     )

@@ -98,9 +98,10 @@ def succeeded(job: Job, event: End) -> Iterator[Reason]:
         yield Reason.mended_by("check-failed", message, f"{log}, then:", advance(job.task))
 
 
-def raise_limit(job: Job) -> Command:
-    longer = min(max(4 * job.timeout_ms, DEFAULT_TIMEOUT_MS), MAX_TIMEOUT_MS)
-    return Command.of("checks", "add", job.check, "--timeout-ms", longer, by="person")
+def raise_limit(job: Job, *others: Job) -> Command:
+    longer = min(max(DEFAULT_TIMEOUT_MS, *(4 * each.timeout_ms for each in (job, *others))), MAX_TIMEOUT_MS)
+    also = (word for other in others if other.check != job.check for word in ("--also", other.check))
+    return Command.of("checks", "add", job.check, "--timeout-ms", longer, *also, by="person")
 
 
 def _run_for_longer(job: Job) -> Command:

@@ -35,7 +35,9 @@ def unusable(task: Task, baseline: Baseline) -> Reason:
     """A check can start, and ends in time, on the source as it was before any worker."""
     job = baseline.job
     end = job.end if job else None
-    mend = raise_limit(job) if job and end and end.ending == "timed-out" else "mend that,"
+    last = (each.job for check in awaiting_baseline(task, (".",)) for each in task.baselines_of(check)[-1:])
+    too_slow = [each for each in last if each and each.end and each.end.ending == "timed-out"]
+    mend = raise_limit(job, *too_slow) if job and job in too_slow else "mend that,"
     log = f" (log: {end.log.path})" if end and end.log and end.ending != "not-started" else ""
     fix = mend, "then:", advice.advance(task.id), "or, to go on without a baseline,", advice.skip_baseline(task.id)
     message = f"{baseline.check} cannot judge the starting source: {baseline.obstacle}{log}"

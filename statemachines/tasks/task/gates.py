@@ -156,8 +156,7 @@ def review_passed(task: Task, event: Observed) -> Iterator[Reason]:
         yield Reason.mended_by("review-missing", "the PASS review was shown another change", advance(task.id))
     else:
         yield from intact(task.review.evidence, event.facts, reserve(task.id, "--kind", "review"))
-        reviewer = task.attempt(task.review.dispatch)
-        yield from independent(task, reviewer.agent_id if reviewer else None)
+        yield from independent(task, task.attempt(task.review.dispatch))
 
 
 def flags_answered(task: Task, event: Observed) -> Iterator[Reason]:
@@ -245,12 +244,17 @@ def present(task: Task, artifacts: Iterable[str], facts: Facts) -> Iterator[Reas
             yield Reason.mended_by("artifact-missing", f"{path} does not exist", "produce it, then:", advance(task.id))
 
 
-def independent(task: Task, reviewer: str | None) -> Iterator[Reason]:
-    """A reviewer has done no other work on the task."""
-    for attempt in task.attempts:
-        if attempt.kind is not Kind.REVIEW and reviewer is not None and attempt.agent_id == reviewer:
-            fix = "have someone else review it:", reserve(task.id, "--kind", "review")
+def independent(task: Task, review: Attempt | None) -> Iterator[Reason]:
+    """A reviewer has done no other work on the task, and judges no edit that was made during a review of its own."""
+    if review is None or review.kind is not Kind.REVIEW or (reviewer := review.agent_id) is None:
+        return
+    fix = "have someone else review it:", reserve(task.id, "--kind", "review")
+    for attempt in (attempt for attempt in task.attempts if attempt.agent_id == reviewer):
+        if attempt.kind is not Kind.REVIEW:
             yield Reason.mended_by("reviewer-not-independent", f"{reviewer} also worked on {attempt.id}", *fix)
+        elif attempt.edited and attempt.settled_at < review.settled_at and attempt.subject != review.subject:
+            message = f"the source changed while {reviewer} ran {attempt.id}, so the edit may be its own"
+            yield Reason.mended_by("reviewer-not-independent", message, *fix)
 
 
 def stale(task: Task, facts: Facts, snapshot: str | None, moment: str) -> Reason:
@@ -266,9 +270,7 @@ def _after_an_edit(task: Task) -> tuple[str, Command]:
 
 
 def saw_the_change(task: Task, review: Attempt | None) -> bool:
-    """The same source can be a larger change: new paths bring the edits that were already in them."""
-    shown, recorded = review and review.change, task.work and task.work.change
-    return not shown or not recorded or shown.before == recorded.before
+    return not review or not task.work or review.saw(task.work.change)
 
 
 def unmet(guards: Iterable[Guard[Task, Observed]], task: Task, facts: Facts) -> tuple[Reason, ...]:

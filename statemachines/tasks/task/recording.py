@@ -114,7 +114,7 @@ def results_delivered(task: Task, event: Record) -> Iterator[Reason]:
 
 def reviewer_independent(task: Task, event: Record) -> Iterator[Reason]:
     """The reviewer is none of the task's workers."""
-    return gates.independent(task, event.dispatch.agent_id if event.dispatch.kind is Kind.REVIEW else None)
+    return gates.independent(task, task.attempt(event.dispatch.id))
 
 
 def repeats_the_reviewer(task: Task, event: Record) -> Iterator[Reason]:
@@ -165,7 +165,7 @@ def last_approval(task: Task, dispatches: Iterable[Dispatch]) -> Attempt | None:
     if last is None or last.verdict is not Verdict.PASS or last.unearned or last.revision != task.contract.revision:
         return None
     is_unobserved = task.contract.policy.require_observed_effort and reviews[last.id].usage.effort is None
-    return None if is_unobserved or any(gates.independent(task, last.agent_id)) else last
+    return None if is_unobserved or any(gates.independent(task, last)) else last
 
 
 def _redo(task: Task, event: Record) -> Command:

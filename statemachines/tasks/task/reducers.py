@@ -56,6 +56,7 @@ def track(task: Task, event: events.Track) -> Task:
         verdict=event.verdict,
         unearned=event.unearned,
         needs=event.needs,
+        edited=event.edited,
         settled_at=task.clock,
     )
 

@@ -241,7 +241,7 @@ def verdict_is_sound(now: Situation) -> Found:
     """It was earned, its reviewer is independent, and nothing has overtaken it."""
     if (latest := now.last_verdict) is None or latest.unearned or now.state is not TaskState.REVIEW:
         return False
-    return not any([*recording.unfitness(now.task, latest, Kind.REVIEW), *gates.independent(now.task, latest.agent_id)])
+    return not any([*recording.unfitness(now.task, latest, Kind.REVIEW), *gates.independent(now.task, latest)])
 
 
 def verdict_is_negative(now: Situation) -> Found:

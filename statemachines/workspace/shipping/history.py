@@ -107,9 +107,14 @@ def differences(top: Path, parent: str | None, tree: str) -> dict[bytes, list[by
 
 def fingerprint(top: Path, parent: str | None, tree: str) -> Fingerprint:
     files = differences(top, parent, tree).items()
-    old, new = (b"\0".join(b" ".join([*details[side:4:2], name]) for name, details in files) for side in (0, 1))
+    old, new = (digest_of({name: details[side:4:2] for name, details in files}) for side in (0, 1))
     patch = git.run(top, *_PATCH, parent or empty_tree(top), tree, "--", GIT_DIFF_OPTS="-u1")
-    return Fingerprint(parent, *(sha256(each).hexdigest()[:32] for each in (old, new, _POSITIONS.sub(rb"\1", patch))))
+    return Fingerprint(parent, old, new, sha256(_POSITIONS.sub(rb"\1", patch)).hexdigest()[:32])
+
+
+def digest_of(files: dict[bytes, list[bytes]]) -> str:
+    """Of these names, each with its mode and object."""
+    return sha256(b"\0".join(b" ".join([*details, name]) for name, details in files.items())).hexdigest()[:32]
 
 
 def is_clean_merge(top: Path, commit: Commit) -> bool:

@@ -1,5 +1,6 @@
 """Making the commit and moving HEAD to it. No file in the checkout is written, and other staging stays."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -47,14 +48,14 @@ def make_commit(top: Path, tree: str, parent: str | None, message: str, *, final
     return _write(top, "-c", "i18n.commitEncoding=UTF-8", "commit-tree", *options, tree, feed=message.encode())
 
 
-def land(top: Path, head: Head, draft: Draft, commit: str, title: str) -> dict[bytes, str]:
-    """Gives the object of each staged version that the commit has superseded.
+def land(top: Path, head: Head, draft: Draft, commit: str, title: str) -> dict[bytes, Path]:
+    """Gives the kept copy of each staged version that the commit has superseded.
 
     The index moves first. A kill between the two then leaves the change staged, and never its reversal.
     """
     require([*at_rest(top), *_still_at(top, head)])
     was = {**draft.old, **{name: found for name, found in _staged(top, head).items() if name in draft.new}}
-    wanted, superseded = {**was}, dict[bytes, str]()
+    wanted, superseded = {**was}, dict[bytes, Path]()
     for name, staged in was.items():
         try:
             wanted[name] = _restaged(top, draft, name, staged)
@@ -62,7 +63,7 @@ def land(top: Path, head: Head, draft: Draft, commit: str, title: str) -> dict[b
             # If the user has gone on from it to what was reviewed, their next commit must not bring it back.
             if name in draft.on_disk:
                 wanted[name] = draft.new[name]
-                superseded |= {name: staged.object} if staged else {}
+                superseded |= {name: _keep(top, name, staged)} if staged else {}
     moved = {name: found for name, found in wanted.items() if found != was[name]}
     _stage(top, moved, commit)
     try:
@@ -73,6 +74,16 @@ def land(top: Path, head: Head, draft: Draft, commit: str, title: str) -> dict[b
         raise
     git.ask(top, "update-index", "-q", "--refresh")
     return superseded
+
+
+def _keep(top: Path, name: bytes, staged: Entry) -> Path:
+    """Only the index had it, and `git gc` drops an object that nothing names."""
+    repository = repository_at(top)
+    assert repository
+    copy = repository.common_dir / "statemachines/unstaged" / staged.object[:12] / os.fsdecode(name)
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    copy.write_bytes(next(history.objects(top, [staged.object])))
+    return copy
 
 
 def _still_at(top: Path, head: Head) -> Iterator[Reason]:

@@ -55,6 +55,11 @@ def filtered(folder: Path) -> set[bytes]:
     return set(git.records(folder, "ls-files", "-z", ".", ":(exclude,attr:!filter)", ":(exclude,attr:filter=lfs)"))
 
 
+def overlooked(folder: Path) -> set[bytes]:
+    """The files whose edits git has been told to pass over, with `--skip-worktree` or `--assume-unchanged`."""
+    return {name for tag, _, name in _unwatched(folder) if tag == b"S" or tag.islower()}
+
+
 def absent(folder: Path) -> set[bytes]:
     """The files that a sparse checkout leaves out."""
     return {name for tag, _, name in _unwatched(folder) if tag in b"Ss" and not _exists(folder, name)}
