@@ -17,7 +17,7 @@ def test_the_edits_are_checked_and_reviewed_with_no_implementer(shop, cli):
     assert (view.write_paths, view.flags, shop.runs) == (("NEWS.md", "shop.py"), (), 2)
     assert "+    return sum(prices)\n" in view.launch.prompt
     assert "at the start 1 passed, 1 failed" in view.launch.prompt
-    assert view.steps[0] == "left out what looks like a credential: .env"
+    assert view.steps[0] == "left out what looks like a credential, or what git is told to pass over: .env"
     assert "hunter2" not in view.launch.prompt
     assert (shop.drive(view), shop.launched) == ("DONE", ["review"])
     assert shop.tasks.diff("t").files == ("NEWS.md", "shop.py")

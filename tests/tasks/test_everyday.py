@@ -29,7 +29,8 @@ def test_a_fix_with_a_failed_check_and_a_repair(team, started):
         launch.dispatch, handoff="Status: COMPLETE\n" + template.replace('"BLOCKED"', '"PASS"').replace("false", "true")
     )
     done = team.tasks.advance("t")
-    assert (done.state, done.launch, done.next, done.budget.spent) == ("DONE", None, (), 3)
+    assert (done.state, done.launch, done.budget.spent) == ("DONE", None, 3)
+    assert done.next == ("statemachines task commit --id t",)
     assert "+answer = 42" in team.tasks.diff("t").patch
 
 

@@ -83,9 +83,9 @@ def needs_with_no_slot_left(team):
     team.run(launch(team), handoff="Status: PARTIAL\nNeeds: docs/design.md")
 
 
-def note_saved_twice(team):
+def note_saved_thrice(team):
     start(team, {"src/app.py": GOOD})
-    for note in ("milk", "eggs"):
+    for note in ("milk", "eggs", "flour"):
         team.review(dispatch=launch(team))
         team.write("TODO.txt", note)
 
@@ -144,7 +144,7 @@ def never_launched(team):
         (worker_gave_up, "worker-blocked", "implementation"),
         (workers_stop_short, "worker-blocked", "implementation"),
         (needs_with_no_slot_left, "needs-paths slot-protected", "implementation"),
-        (note_saved_twice, "review-rounds-exhausted", "review"),
+        (note_saved_thrice, "slot-protected", "review"),
         (rejected_in_the_last_round, "slot-protected review-rounds-exhausted", "review"),
         (blocked_review, "review-missing", "repair"),
         (every_limit_at_once, "review-missing spend-unknown slot-protected budget-exhausted", "repair"),

@@ -40,7 +40,7 @@ def left(reader: Reader, task: Task) -> Left:
     return Left(min(most, workers + min(reviews, for_reviews)), workers, reviews)
 
 
-def way_past(reader: Reader, task: Task, now_ms: int, held: Iterable[Reason], *, workers: int) -> Command:
+def way_past(reader: Reader, task: Task, now_ms: int, held: Iterable[Reason] = (), *, workers: int) -> Command:
     """Nobody is asked twice: it also pays for the review, adds the paths asked for, and frees those that are `held`."""
     budgets = [reader.get(BUDGET, id).data for id in task.lineage]
     reached = (metric for metric in Metric if any(_has_reached(budget, metric, now_ms) for budget in budgets))
