@@ -74,7 +74,7 @@ def _doubts(task: Task, attempt: Attempt, said: Assessment | None, subject: str)
     yield from (f"it {fault}" for fault in recording.unfitness(task, attempt, Kind.REVIEW))
     if said and said.verdict is Verdict.PASS:
         yield from said.objections
-        yield from (reason.message for reason in gates.independent(task, attempt.agent_id))
+        yield from (reason.message for reason in gates.independent(task, attempt))
         if attempt.subject == subject:
             yield from () if gates.saw_the_change(task, attempt) else ["it was shown another change"]
             yield from (f"it does not answer {flag.id}" for flag in unanswered(task.flags, said.flags))
