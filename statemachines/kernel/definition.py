@@ -2,7 +2,7 @@
 
 import json
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -14,7 +14,8 @@ from statemachines.kernel.clauses import Change, When, reducer
 from statemachines.kernel.documents import NOT_EMPTY, Rule, between, spelt
 from statemachines.kernel.errors import InvalidInput
 from statemachines.kernel.lifecycle import Lifecycle
-from statemachines.kernel.table import ANY, DONE, SAME, listed, on
+from statemachines.kernel.table import ANY, DONE, SAME, Transition, listed, on
+from statemachines.kernel.timers import SPANS, after, duration
 
 if TYPE_CHECKING:
     from statemachines.kernel.charts import files
@@ -70,14 +71,28 @@ def _tables(states: tuple[str | StateTable, ...], path: str) -> Iterator[tuple[s
 class Row:
     trigger: Word | None = None
     always: bool = False
+    after: str | None = None
     source: Words
     dest: Words | None
     when: tuple[When, ...] = ()
     apply: tuple[Change, ...] = ()
 
     def problems(self) -> Iterator[tuple[str, str]]:
-        if self.always == bool(self.trigger):
+        if self.after is not None:
+            if self.trigger or self.always:
+                yield "after", "cannot go with trigger or always"
+            elif duration(self.after) is None:
+                yield "after", f"must be {SPANS}"
+            elif any(when.of != "instance" for when in self.when):
+                yield "when", 'needs of = "instance", because a timer carries no data'
+        elif self.always == bool(self.trigger):
             yield "trigger", "cannot go with always" if self.always else "is required"
+
+    def transition(self, events: Mapping[str | None, type]) -> Transition[Any, Any]:
+        rest: Any = {"guards": self.when, "apply": reducer(self.apply)}
+        if self.after is not None and (delay := duration(self.after)) is not None:
+            return after(delay, self.source, self.dest, **rest)
+        return on(events[self.trigger], self.source, self.dest, **rest)
 
 
 @frozen
@@ -140,7 +155,7 @@ class Definition:
 
     def lifecycle(self) -> Lifecycle[Any, dict[str, Any], Trigger]:
         tables = [table for _, table in _tables(self.states, "")]
-        events = {name: self._event(name) for name in {row.trigger for row in self.transitions}}
+        events = {name: self._event(name) for name in {row.trigger for row in self.transitions if not row.after}}
         build: Any = files.chart if self.is_chart else Lifecycle
         machine: Lifecycle[Any, dict[str, Any], Trigger] = build(
             self.name,
@@ -149,10 +164,7 @@ class Definition:
             final=dict.fromkeys([*self.final, *(table.name for table in tables if table.final)]),
             failures=self.failures,
             states=self.states,
-            transitions=[
-                on(events[row.trigger], row.source, row.dest, guards=row.when, apply=reducer(row.apply))
-                for row in self.transitions
-            ],
+            transitions=[row.transition(events) for row in self.transitions],
             version=self.version,
             upgrades={old: partial(self._upgrade, old + 1) for old in range(1, self.version)},
         )
