@@ -1,6 +1,6 @@
 """What a task's next step means for whoever supervises it."""
 
-from statemachines.evidence.holds import holds_in
+from statemachines.evidence.holds import unlaunched_in
 from statemachines.evidence.standing import Standing
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.ledger import Reader
@@ -16,7 +16,7 @@ def waiting_for(step: NextStep) -> tuple[Reason, ...]:
     return step.reasons if step.action in (Action.ASK, Action.REFUSE, *TRIED_AGAIN) else ()
 
 
-def standing_of(reader: Reader, task: Task, checkout_id: str, step: NextStep) -> Standing:
+def standing_of(reader: Reader, task: Task, step: NextStep) -> Standing:
     if step.action is Action.NOTHING:
         return Standing.ENDED
     if not (waiting := waiting_for(step)):
@@ -24,8 +24,7 @@ def standing_of(reader: Reader, task: Task, checkout_id: str, step: NextStep) ->
     if busy_children(reader, task):  # whose work may change what there is to decide
         return Standing.RUNNING
     # No amount of waiting ends a reservation that nobody launches.
-    unlaunched = {hold.way_out[1] for hold in holds_in(reader, checkout_id) if not hold.launched}
-    will_clear = all(reason.retryable and unlaunched.isdisjoint(reason.commands) for reason in waiting)
+    will_clear = all(reason.retryable for reason in waiting) and not unlaunched_in(waiting)
     return Standing.HELD if will_clear else Standing.WAITING
 
 
