@@ -8,6 +8,7 @@ from attrs import field, frozen
 from statemachines.cer.commands.blocking import obstacles
 from statemachines.cer.commands.sending import packet_of
 from statemachines.cer.cycle.model import FILE, TEXT, Cycle, Role, Sent, Stage
+from statemachines.cer.cycle.outlook import LivingBrief, Milestone, living_brief, roadmap
 from statemachines.cer.cycle.table import ADJUDICATING, BLOCKED, CLOSED, CLOSING, CYCLE, READY, STOPPED, CycleState
 from statemachines.cer.documents.listing import CONTROLLER
 from statemachines.cer.documents.packet import Packet, is_reviewer
@@ -74,6 +75,9 @@ class CycleView:
     repair_budget: int
     defects: tuple[str, ...]
     unmet: tuple[str, ...]
+    """With the contradictions and, from the close on, the anchor's conditions that are not finished."""
+    brief: LivingBrief
+    roadmap: tuple[Milestone, ...]
     backlog: tuple[str, ...]
     drift_due: str | None
     questions: tuple[str, ...]
@@ -108,7 +112,9 @@ def status(reader: Reader, id: str, version: str = "version unverified") -> Cycl
         repairs_spent=cycle.repairs_spent,
         repair_budget=cycle.repair_budget,
         defects=cycle.defects,
-        unmet=cycle.unmet,
+        unmet=_unmet(state, cycle),
+        brief=living_brief(cycle),
+        roadmap=roadmap(cycle),
         backlog=cycle.backlog,
         drift_due=None if cycle.one_step or ended else cycle.drift_due,
         questions=() if ended else tuple(question.text for question in cycle.questions),
@@ -118,6 +124,11 @@ def status(reader: Reader, id: str, version: str = "version unverified") -> Cycl
         next=() if ended else tuple(dict.fromkeys(map(str, _next(state, cycle, roles, blockers)))),
         card=_card(state, cycle, version),
     )
+
+
+def _unmet(state: CycleState, cycle: Cycle) -> tuple[str, ...]:
+    unfinished = cycle.unfinished if state is CLOSING or state in CYCLE.final else ()
+    return tuple(dict.fromkeys((*cycle.unmet, *cycle.contradictions, *unfinished)))
 
 
 def _role(reader: Reader, cycle: Cycle, role: Role, *, ticked: bool) -> RoleView:
@@ -170,11 +181,13 @@ def _open_batch(reader: Reader, sent: Sent) -> OpenBatch:
 def _acceleration(state: CycleState, cycle: Cycle, open_batches: tuple[OpenBatch, ...]) -> Acceleration:
     if state is BLOCKED or state in CYCLE.final:
         return Acceleration("off", f"the cycle is {state.value}")
+    if cycle.contradictions:
+        return Acceleration("off", "a contradiction is open")
     if cycle.newcomer or not cycle.executor:
         return Acceleration("off", "a role is pending")
     if any(batch.delivery is not CONFIRMED_DELIVERED for batch in open_batches):
         return Acceleration("off", "a delivery is unknown")
-    if cycle.defects or cycle.unmet or (cycle.drift_due and not cycle.one_step):
+    if cycle.faults or (cycle.drift_due and not cycle.one_step):
         return Acceleration("partial", "some conclusions are open again")
     return Acceleration("active", "evidence may be reused while its premises hold")
 
@@ -205,7 +218,7 @@ def _next(
         yield cycle.command("checkpoint", "--checkpoint", FILE)
     else:
         yield cycle.command("send", "--packet", FILE)
-        if cycle.batches and not (cycle.defects or cycle.unmet or cycle.persistence_owed_by):
+        if cycle.batches and not (cycle.faults or cycle.persistence_owed_by):
             yield cycle.steps_to_close[0]
 
 
@@ -217,4 +230,8 @@ def _card(state: CycleState, cycle: Cycle, version: str) -> str:
         STOPPED: "CER stopped: no writer is active",
         CLOSED: "CER closed: writer closed",
     }.get(state, f"CER {state.value}")
-    return f"┌ {headline}\n│ cycle {cycle.id}: {' '.join(cycle.name.split())}\n└ statemachines {version}"
+    unmet = _unmet(state, cycle) if state in CYCLE.final else ()
+    lines = [f"cycle {cycle.id}: {cycle.name}", *(f"unmet: {condition}" for condition in unmet)]
+    return "\n".join(
+        [f"┌ {headline}", *(f"│ {' '.join(line.split())}" for line in lines), f"└ statemachines {version}"]
+    )

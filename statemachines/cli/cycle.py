@@ -3,7 +3,7 @@
 from statemachines.cer.documents.routing import Routing
 from statemachines.cer.status import CycleView
 from statemachines.cli.deriving import Texts, Verbs
-from statemachines.cli.output import format_reasons
+from statemachines.cli.output import columns, format_reasons
 from statemachines.kernel import codec, documents
 from statemachines.operations.cycles import Cycles
 
@@ -21,6 +21,9 @@ def _describe(view: CycleView) -> str:
     rows.append(("repairs", f"{view.repairs_spent} of {view.repair_budget} spent"))
     rows.append(("acceleration", f"{view.acceleration.mode}: {view.acceleration.reason}"))
     lists = {
+        "roadmap": [f"{step.standing}: {step.condition}" for step in view.roadmap] if view.anchor.conditions else (),
+        "inferred": view.brief.safe_inferences,
+        "feedback": view.brief.user_feedback,
         "defect": view.defects,
         "unmet": view.unmet,
         "backlog": view.backlog,
@@ -40,10 +43,16 @@ def _with_packet(view: CycleView) -> str:
     return f"{_describe(view)}\n\nDeliver to {packet.thread_id}:\n{codec.pretty(documents.dump(packet))}"
 
 
+def _route(routing: Routing) -> str:
+    parts = documents.dump(routing.checkpoint) or {}
+    rows = [(key, item) for key, value in parts.items() for item in (value if isinstance(value, list) else [value])]
+    return f"{routing}\n{columns(rows)}".rstrip()
+
+
 _TEXTS: Texts = {
     **dict.fromkeys(["send", "resend", "close"], _with_packet),
     "status": lambda view: f"{_describe(view)}\n{format_reasons(view.blockers)}".rstrip(),
     CycleView: _describe,
-    Routing: str,
+    Routing: _route,
 }
 cycle = Verbs("cycle", Cycles, _TEXTS)

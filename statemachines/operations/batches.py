@@ -28,7 +28,7 @@ from statemachines.operations.declaration import (
     document,
     verb,
 )
-from statemachines.operations.ground import survey
+from statemachines.operations.ground import survey, witness
 
 
 @frozen
@@ -101,9 +101,11 @@ class Batches(Service[M]):
         return _view(batch, REPLIES[batch.state])
 
     @verb(HOST)
-    def start(self, thread: Thread, batch: BatchId) -> BatchView:
+    def start(self, thread: Thread, batch: BatchId, *, watched: bool = False) -> BatchView:
         """Begin the work. Run this before the first write; it succeeds once."""
-        return _view(self._move(thread, batch, batches.Start()))
+        # A controller that has `watched` the source itself also records who changed it.
+        source = None if watched else witness(self._context, thread, batch, starts=True)
+        return _view(self._move(thread, batch, batches.Start(), source))
 
     @verb(HOST)
     def ready(
@@ -111,7 +113,8 @@ class Batches(Service[M]):
     ) -> BatchView:
         """Fix the result. Before `start`, it counts as a blocker."""
         event = batches.Ready(documents.load(dict[str, Any], documents.dump(result), "result"))
-        return _view(self._move(thread, batch, event), Reply.RESULT_READY)
+        source = witness(self._context, thread, batch, starts=False)
+        return _view(self._move(thread, batch, event, source), Reply.RESULT_READY)
 
     @verb(HOST)
     def accept(self, thread: Thread, batch: BatchId) -> BatchView:
@@ -158,8 +161,8 @@ class Batches(Service[M]):
         with self._context.journal.reading() as reader:
             return _view(receiving.held(reader, thread, batch))
 
-    def _move(self, thread: str, batch: str, event: BatchEvent) -> HeldBatch:
-        on_disk = partial(survey, self._context.workspace)
+    def _move(self, thread: str, batch: str, event: BatchEvent, source: str | None = None) -> HeldBatch:
+        on_disk = partial(survey, self._context.workspace, snapshot=source)
         return _run(self._context.journal, thread, lambda ledger: receiving.move(ledger, thread, batch, event, on_disk))
 
 

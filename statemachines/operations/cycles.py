@@ -9,15 +9,15 @@ from attrs import evolve, field, frozen
 
 from statemachines import __version__
 from statemachines.cer.commands import ending, sending, staffing, starting
+from statemachines.cer.commands.receiving import Reply
 from statemachines.cer.commands.sending import Order, Push
 from statemachines.cer.cycle.events import Ask, Closure, Decision, Hello, Read, Resume
 from statemachines.cer.cycle.table import CLOSED, CYCLE
-from statemachines.cer.documents import routing
 from statemachines.cer.documents.disposition import Checkpoint, Disposition
 from statemachines.cer.documents.listing import Listing
 from statemachines.cer.documents.packet import ABSOLUTE, ROLE, unsealed
 from statemachines.cer.documents.preflight import Charter
-from statemachines.cer.documents.routing import Facts, Route, Routing
+from statemachines.cer.documents.routing import Facts, Routing
 from statemachines.cer.documents.signs import Sign
 from statemachines.cer.documents.spelling import root_key
 from statemachines.cer.machines.batch import Readback
@@ -43,7 +43,7 @@ from statemachines.operations.declaration import (
     method,
     verb,
 )
-from statemachines.operations.ground import survey
+from statemachines.operations.ground import survey, witness
 
 P = ParamSpec("P")
 RoleName = Annotated[str, Rule(ROLE.fullmatch, "must be E1, E2, R1, R2 and so on")]
@@ -87,14 +87,13 @@ class Cycles(Service[M]):
 
     @verb(HOST)
     def route(self, facts: Annotated[Facts | Document, document(sample=samples.FACTS)]) -> Routing:
-        """Choose ordinary execution, Goal, CER Workflow or blocked. An open batch in the journal always counts.
+        """Choose ordinary execution, Goal, CER Workflow or blocked. What is open in the journal always counts.
 
-        To change route, add "current", "writerStopped" and "resultsPersisted".
+        To change route, add "current", "writerStopped" and "resultsPersisted". A step down from a cycle that has
+        results also gives the checkpoint that carries them over.
         """
-        loaded = load(Facts, facts, "facts")
-        if (view := Cycles[Blocking](self._context).current()) and view.open:
-            loaded = evolve(loaded, current=Route.CER, open_batch=True)
-        return routing.route(loaded)
+        with self._context.journal.reading() as reader:
+            return starting.route(reader, self._root(None), load(Facts, facts, "facts"))
 
     @step
     def start(self, charter: Annotated[Charter | Document, document(sample=samples.CHARTER)]) -> CycleView:
@@ -211,7 +210,11 @@ class Cycles(Service[M]):
         Its type is BATCH_RECEIVED, BATCH_IN_PROGRESS, RESULT_READY (with a "result" or a "blocker") or
         BATCH_SUPERSEDED. A repeat changes nothing, and a "messageId" is held to its first content.
         """
-        return self._change(sending.push, id, load(Push, message, "message"), partial(survey, self._context.workspace))
+        loaded = load(Push, message, "message")
+        may_move = loaded.type in (Reply.BATCH_IN_PROGRESS, Reply.RESULT_READY)
+        starts = loaded.type is Reply.BATCH_IN_PROGRESS
+        source = witness(self._context, loaded.thread_id, loaded.batch_id, starts=starts) if may_move else None
+        return self._change(sending.push, id, loaded, partial(survey, self._context.workspace, snapshot=source))
 
     @step
     def read(
@@ -276,8 +279,10 @@ class Cycles(Service[M]):
         decision: Decision | Document | None = None,
         *,
         answers: Annotated[Sequence[Text], Arg("TEXT", "One for each open question, in order.", flag="--answer")] = (),
+        question: Annotated[Text | None, Arg("ID", "The one question that this is for.")] = None,
         extra_repairs: Annotated[int, Arg("N", "Add to the repair budget.")] = 0,
         waive: Annotated[bool, Arg(help="Move open defects and unmet conditions to the backlog.")] = False,
+        only: Annotated[Sequence[Text], Arg("FAULT", "Waive this one, and not all that are open.")] = (),
         allow_create: Annotated[bool, Arg(help="Allow a create that left no trace to be repeated.")] = False,
         anchor: Annotated[Document | None, document(sample=samples.ANCHOR)] = None,
     ) -> CycleView:
@@ -291,6 +296,7 @@ class Cycles(Service[M]):
         }
         if (decision is None) != any(parts.values()):
             raise InvalidInput.of("--answer, --extra-repairs, --waive, --allow-create, --anchor: give at least one")
+        parts |= {"question": question, "only": only}
         return self._change(starting.decide, id, load(Decision, parts if decision is None else decision, "decision"))
 
     @step

@@ -1,9 +1,10 @@
 """What all the controller's commands share. A cycle is BLOCKED exactly while `obstacles` finds one."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from statemachines.cer.cycle.events import Block, Unblock
-from statemachines.cer.cycle.model import FILE, TEXT, Cycle, Role, Sent, Stage
+from statemachines.cer.cycle.model import FILE, TEXT, Cycle, Role, Sent, Stage, out_of_repairs
 from statemachines.cer.cycle.table import BLOCKED, CLOSING, CYCLE, PARKED, HeldCycle
 from statemachines.cer.documents.packet import Purpose
 from statemachines.cer.machines import operation as operations
@@ -64,11 +65,14 @@ def _is_not_parked(held: HeldCycle) -> Iterator[Reason]:
 def _questions(cycle: Cycle) -> Iterator[Reason]:
     """The preflight is complete, and no question waits for the user."""
     for question in cycle.questions:
-        fix = cycle.command("decide", "--answer", TEXT)
+        decide = partial(cycle.command, "decide", "--question", question.id)
         if question.topic:
-            yield Reason.mended_by("preflight-incomplete", question.text, fix)
+            yield Reason.mended_by("preflight-incomplete", question.text, decide("--answer", TEXT))
+        elif question == out_of_repairs(cycle.defects):
+            ways = decide("--extra-repairs", "1"), "or", decide("--waive")
+            yield Reason.mended_by("decision-needed", question.text, *ways)
         else:
-            yield Reason.mended_by("decision-needed", question.text, fix)
+            yield Reason.mended_by("decision-needed", question.text, decide("--answer", TEXT))
 
 
 def _unsettled_create(reader: Reader, cycle: Cycle, role: Role) -> Iterator[Reason]:

@@ -69,15 +69,21 @@ def _closeout(cycle: Cycle, sources: tuple[str, ...]) -> Brief:
         outcome_anchor=cycle.anchor.outcome,
         condition="the writer is closed",
         expected_difference="the executor reports `writer closed`",
-        truth_source=TruthSource("the controller", "the user", "no more is written", "a command still runs"),
-        sources_read=("the dispositions of this cycle",),
+        truth_source=TruthSource(
+            owner=f"the controller {cycle.controller}",
+            consumer=f"whoever next writes to {cycle.target_root}",
+            effect=f"cycle {cycle.id} ends, and its root is free",
+            counterexample="the readback finds the writer or one of its commands running",
+        ),
+        sources_read=(f"the journal of cycle {cycle.id}",),
         lane=Lane.DIAGNOSTIC,
-        drift_conclusion="checked before close",
+        drift_conclusion=str(cycle.checkpoint or "no checkpoint is on record"),
     )
     writers = {sent.role for sent in cycle.batches if not is_reviewer(sent.role)}
     inherits = cycle.executor is not None and bool(writers) and cycle.executor.name not in writers
+    writing = "bring the sources in scope up to date" if sources else "write nothing"
     return Brief(
-        objective="Close out: bring the sources in scope up to date, end every command, and report `writer closed`",
+        objective=f"Close out: {writing}, end every command, and report `writer closed`",
         allowed_scope=sources or (NOTHING,),
         acceptance=("the result names the deliverable and says `writer closed`",),
         stop_conditions=("anything else would have to change",),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 from statemachines.cer.machines.batch import Batch, batch_key
-from statemachines.evidence import holds
+from statemachines.evidence import authorship, holds
 from statemachines.evidence.holds import CHECKOUT, READING, Hold
 from statemachines.kernel.ledger import Ledger
 
@@ -16,6 +16,8 @@ class Ground(NamedTuple):
     paths: tuple[str, ...]
     max_writers: int
     ignores_case: bool = False
+    snapshot: str | None = None
+    """The checkout's source now, if it was looked at."""
 
 
 Survey: TypeAlias = Callable[[str, tuple[str, ...]], Ground | None]
@@ -36,3 +38,11 @@ def take(ledger: Ledger, batch: Batch, ground: Ground, *, reads: bool, with_leav
         holds.take(ledger, ground.checkout_id, holds.Read(hold) if reads else holds.Write(hold), ground.ignores_case)
     elif not reads and not ((place := ledger.find(CHECKOUT, ground.checkout_id)) and place.state is READING):
         holds.take(ledger, ground.checkout_id, holds.Occupy(hold), ground.ignores_case)
+
+
+def sign(ledger: Ledger, batch: Batch, ground: Ground | None) -> None:
+    """Put what a batch wrote in its scope down to it, so that no task is blamed for that."""
+    if ground and ground.snapshot and batch.snapshot:
+        work = batch_key(batch.thread_id, batch.batch_id)
+        made = authorship.Contribution(work, batch.snapshot, ground.snapshot, ground.paths)
+        authorship.contribute(ledger, ground.checkout_id, made)

@@ -76,6 +76,8 @@ def move(ledger: Ledger, thread_id: str, batch_id: str, event: BatchEvent, surve
     if isinstance(event, batches.Start | batches.Lose) and before.state is BatchState.RECEIVED_ZERO_WRITE:
         ground = survey(ledger.get(THREAD, thread_id).data.binding.target_root, before.data.scope)
         event = evolve(event, checkout_id=ground.checkout_id if ground else None)
+        if ground and isinstance(event, batches.Start):
+            event = evolve(event, snapshot=ground.snapshot)
     after = ledger.send(BATCH, key, event)
     if (writing := batches.may_be_writing(after)) != batches.may_be_writing(before):
         binding, starts = ledger.get(THREAD, thread_id).data.binding, isinstance(event, batches.Start)
@@ -86,6 +88,8 @@ def move(ledger: Ledger, thread_id: str, batch_id: str, event: BatchEvent, surve
             holding.take(ledger, after.data, ground, reads=is_reviewer(binding.role), with_leave=starts)
         elif not writing and after.data.checkout_id:
             holds.give_up(ledger, after.data.checkout_id, key)
+            if after.data.snapshot and not is_reviewer(binding.role):
+                holding.sign(ledger, after.data, survey(binding.target_root, after.data.scope))
     return after
 
 

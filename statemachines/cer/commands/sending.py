@@ -12,6 +12,7 @@ from statemachines.cer.commands.holding import Survey, elsewhere
 from statemachines.cer.commands.receiving import Reply
 from statemachines.cer.cycle.events import Close, Dispatch, Judge, Report, Weigh, Withdraw, Withdrawn
 from statemachines.cer.cycle.model import Cycle, Role, Sent, Stage
+from statemachines.cer.cycle.outlook import living_brief
 from statemachines.cer.cycle.table import CYCLE
 from statemachines.cer.documents.disposition import Disposition
 from statemachines.cer.documents.packet import (
@@ -93,7 +94,7 @@ def dispatch(ledger: Ledger, cycle: Cycle, order: Order, brief: Brief) -> None:
         batch_id=next(unused_ids) if order.batch_id is None else order.batch_id,
         batch_seq=order.batch_seq or last_seq + 1,
         simple=order.simple,
-        payload=order.payload,
+        payload=_with_living_brief(cycle, order),
     )
     require([*_addressed_right(order, draft, last_seq), *unsendable(draft, brief)])
     packet, evidence = stamp(draft), brief.evidence
@@ -145,7 +146,7 @@ def push(ledger: Ledger, id: str, message: Push, survey: Survey = elsewhere) -> 
     if has_result:
         result = {"blocker": message.blocker} if message.result is None else message.result
         if batch.data.result is None:
-            batch = _move(ledger, sent, batches.Ready(result))
+            batch = _move(ledger, sent, batches.Ready(result), survey)
         require(_same_result(batch, result))
         _report(ledger, id, sent, batch, message.blocker)
 
@@ -216,6 +217,14 @@ def packet_of(reader: Reader, sent: Sent) -> Packet:
     return packet
 
 
+def _with_living_brief(cycle: Cycle, order: Order) -> dict[str, Any]:
+    """A simple packet stays short, unless something was inferred or decided that its recipient must know."""
+    brief = living_brief(cycle)
+    if order.simple and not (brief.safe_inferences or brief.user_feedback or brief.open_findings):
+        return order.payload
+    return order.payload | {"living_brief": {key: value for key, value in documents.dump(brief).items() if value}}
+
+
 def _summary(cycle: Cycle, packet: Packet, brief: Brief) -> Sent:
     reviewing = is_reviewer(packet.role)
     purpose = Purpose.REVIEW if reviewing else brief.purpose
@@ -238,6 +247,9 @@ def _summary(cycle: Cycle, packet: Packet, brief: Brief) -> Sent:
         candidate=results[-1] if reviewing and results else None,
         failure_class=" ".join(brief.failure_class.casefold().split()),
         method=" ".join(brief.method.casefold().split()),
+        condition=brief.evidence.condition if brief.evidence else "",
+        anchor_revision=cycle.anchor_revision,
+        targets=cycle.defects if purpose is Purpose.REPAIR else (),
     )
 
 

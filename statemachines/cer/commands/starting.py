@@ -2,20 +2,44 @@
 
 from collections.abc import Iterator
 
+from attrs import evolve
+
 from statemachines.cer.commands.blocking import open_cycle, settle
 from statemachines.cer.commands.receiving import has_served
 from statemachines.cer.commands.staffing import newcomer
 from statemachines.cer.cycle.events import Ask, Decision, Read, Resume
 from statemachines.cer.cycle.model import Cycle
+from statemachines.cer.cycle.outlook import handover
 from statemachines.cer.cycle.table import CYCLE
+from statemachines.cer.documents import routing
 from statemachines.cer.documents.disposition import Checkpoint
 from statemachines.cer.documents.listing import label
 from statemachines.cer.documents.preflight import Charter
+from statemachines.cer.documents.routing import Facts, Route, Routing
 from statemachines.cer.machines.operation import OPERATION, Allow
 from statemachines.cer.machines.root import ROOT, Control, root_at
 from statemachines.cer.machines.thread import THREAD
 from statemachines.kernel.errors import InvalidInput, Reason, require
 from statemachines.kernel.ledger import Ledger, Reader
+
+
+def route(reader: Reader, root: str, facts: Facts) -> Routing:
+    """What the root's open cycle has left unsettled outweighs what the caller declares."""
+    place = reader.find(ROOT, root)
+    if place is None or place.data.cycle_id is None:
+        return routing.route(facts)
+    cycle = reader.get(CYCLE, place.data.cycle_id).data
+    if cycle.open or cycle.contradictions or cycle.persistence_owed_by:
+        facts = evolve(
+            facts,
+            current=Route.CER,
+            open_batch=facts.open_batch or bool(cycle.open),
+            truth_conflict=facts.truth_conflict or bool(cycle.contradictions),
+            results_persisted=facts.results_persisted and not cycle.persistence_owed_by,
+        )
+    chosen = routing.route(facts)
+    steps_down = facts.current is Route.CER and chosen.route in (Route.ORDINARY, Route.GOAL)
+    return evolve(chosen, checkpoint=handover(cycle, chosen)) if steps_down and cycle.batches else chosen
 
 
 def start(ledger: Ledger, charter: Charter, root: str) -> str:
@@ -65,8 +89,8 @@ def _fresh_controller(reader: Reader, thread_id: str) -> Iterator[Reason]:
 
 def decide(ledger: Ledger, id: str, decision: Decision) -> None:
     cycle = open_cycle(ledger, id).data
-    if len(decision.answers) > len(cycle.questions):
-        raise InvalidInput.of(f"answers: there are {len(decision.answers)}, for {len(cycle.questions)} open questions")
+    if len(decision.answers) > (asked := 1 if decision.question else len(cycle.questions)):
+        raise InvalidInput.of(f"answers: there are {len(decision.answers)}, for {asked} open questions")
     if decision.allow_create:
         ledger.send(OPERATION, newcomer(cycle).tag, Allow())
     tell(ledger, id, decision)

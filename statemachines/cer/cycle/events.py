@@ -1,5 +1,6 @@
 """The events that a cycle takes."""
 
+from collections.abc import Iterator
 from typing import Annotated, TypeAlias
 
 from attrs import frozen
@@ -103,14 +104,21 @@ class Ask:
 
 @frozen
 class Decision:
-    """What the user decided. Answers go with the open questions, in order."""
+    """What the user decided. Answers go with the open questions, in order, unless `question` names one."""
 
     answers: tuple[Text, ...] = ()
     extra_repairs: Annotated[int, between(0, 100)] = 0
     waive: bool = False
-    """Move the open defects and unmet conditions to the backlog."""
+    """Move the open defects, unmet conditions and contradictions to the backlog."""
     allow_create: bool = False
     anchor: Anchor | None = None
+    question: Text | None = None
+    only: tuple[Text, ...] = ()
+    """The faults that the waiver is for, if not all that are open."""
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        if self.only and not self.waive:
+            yield "only", "needs waive"
 
 
 @frozen

@@ -14,12 +14,12 @@ from statemachines.cer.cycle.events import (
     Stop,
     Withdrawn,
 )
-from statemachines.cer.cycle.model import FILE, Cycle, Sent, Stage
-from statemachines.cer.documents.disposition import AcceptedAs
+from statemachines.cer.cycle.model import FILE, Cycle, Sent, Stage, failed_attempts
+from statemachines.cer.documents.disposition import AcceptedAs, Verdicts
 from statemachines.cer.documents.packet import Lane, Purpose, Source, is_reviewer
 from statemachines.cer.documents.spelling import root_key
 from statemachines.cer.machines.batch import Readback
-from statemachines.kernel.errors import Reason
+from statemachines.kernel.errors import Command, Reason
 
 
 def role_is_fresh(cycle: Cycle, event: Enlist) -> Iterator[Reason]:
@@ -101,6 +101,20 @@ def earlier_batches_settled(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
         yield Reason("dispatch-blocked", f"{new.batch_id} was sent before", "use a new batchId, or leave it out")
 
 
+def nothing_contradicts(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
+    """While a contradiction is open, only what can settle it is sent."""
+    if event.sent.purpose is Purpose.WORK and event.sent.lane is not Lane.DIAGNOSTIC:
+        for contradiction in cycle.contradictions:
+            first = "correct it in a persistence batch, and list it in resolved_contradictions; or the user waives it:"
+            yield Reason.mended_by(
+                "dispatch-blocked", f"still open: {contradiction}", first, _waive(cycle, contradiction)
+            )
+
+
+def _waive(cycle: Cycle, fault: str) -> Command:
+    return cycle.command("decide", "--waive", "--only", fault)
+
+
 def unjudged(cycle: Cycle, sent: Sent) -> Reason:
     """Every result is judged before more work is sent, and before the cycle closes."""
     judge = cycle.command("judge", "--disposition", FILE)
@@ -171,21 +185,14 @@ def repair_is_earned(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
 
 def method_is_not_worn_out(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
     """After two unresolved attempts in one failure class, the next uses another method."""
-    failed = unresolved_attempts(cycle, event.sent)
-    if len(failed) >= 2 and event.sent.method in {sent.method for sent in failed}:
+    failed = failed_attempts(cycle.batches, cycle.defects, event.sent.failure_class)
+    if (
+        event.sent.purpose is Purpose.REPAIR
+        and len(failed) >= 2
+        and event.sent.method in {sent.method for sent in failed}
+    ):
         message = f"{', '.join(sent.batch_id for sent in failed)} left this failure unresolved"
         yield Reason("same-failure-class", message, "find the root cause and name another payload.method, or stop")
-
-
-def unresolved_attempts(cycle: Cycle, attempt: Sent) -> list[Sent]:
-    """While a round needs another repair in a class, its earlier ones there have not resolved it."""
-    return [
-        sent
-        for sent in cycle.batches
-        if sent.purpose is attempt.purpose is Purpose.REPAIR
-        and sent.stage is Stage.JUDGED
-        and (sent.round, sent.failure_class) == (attempt.round, attempt.failure_class)
-    ]
 
 
 def drift_is_checked(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
@@ -199,12 +206,22 @@ def drift_is_checked(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
 
 def nothing_outstanding(cycle: Cycle, event: Close) -> Iterator[Reason]:
     """Closing leaves no blocker, regression, unmet condition, persistence gap or contradiction."""
-    for fault in (*cycle.defects, *cycle.unmet):
-        way = "see to it in another batch, or let the user waive it:", cycle.command("decide", "--waive")
+    for fault in cycle.faults:
+        way = "see to it in another batch, or let the user waive it:", _waive(cycle, fault)
         yield Reason.mended_by("bundle-inconsistent", f"still open: {fault}", *way)
     if cycle.persistence_owed_by:
         fix = "send a batch whose purpose is persistence, and judge it with a persistence_readback"
         yield Reason("bundle-inconsistent", f"what {cycle.persistence_owed_by} had to persist is not read back", fix)
+
+
+def last_result_reviewed(cycle: Cycle, event: Close) -> Iterator[Reason]:
+    """A cycle of high risk closes only once a review has passed the last result that it counted as progress."""
+    counted = [sent for sent in cycle.batches if sent.disposition and sent.disposition.is_progress]
+    if cycle.high_risk and counted:
+        later = (sent.disposition for sent in cycle.batches[cycle.batches.index(counted[-1]) :] if sent.candidate)
+        if not any(made and (made.verdicts or Verdicts()).passed for made in later):
+            message = f"the risk is high, and no review has passed {counted[-1].batch_id}"
+            yield Reason("promotion-unproven", message, "send it to a new reviewer, and judge that review")
 
 
 def notice_acknowledged(cycle: Cycle, event: Withdrawn) -> Iterator[Reason]:
@@ -225,6 +242,14 @@ def anchor_has_authority(cycle: Cycle, event: Decision) -> Iterator[Reason]:
     """A new anchor names its authority, and its difference from the last."""
     if event.anchor and not (event.anchor.authority.strip() and event.anchor.difference.strip()):
         yield Reason("no-outcome-gain", "the anchor cannot be edited", "give the new one an authority and a difference")
+
+
+def aims_at_what_is_open(cycle: Cycle, event: Decision) -> Iterator[Reason]:
+    """A decision names a question that is open, and a waiver names faults that are."""
+    ids = [question.id for question in cycle.questions]
+    absent = [*({event.question} - {None, *ids}), *(fault for fault in event.only if fault not in cycle.faults)]
+    for name in absent:
+        yield Reason.mended_by("not-found", f"{name!r} is not open in cycle {cycle.id}", cycle.command("status"))
 
 
 def closeout_read_back(cycle: Cycle, event: Finish) -> Iterator[Reason]:

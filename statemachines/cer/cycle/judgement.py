@@ -6,9 +6,8 @@ import attrs
 from attrs import evolve
 
 from statemachines.cer.cycle.events import Judge
-from statemachines.cer.cycle.gates import unresolved_attempts
-from statemachines.cer.cycle.model import FILE, Cycle, Sent, Stage, out_of_repairs
-from statemachines.cer.documents.disposition import Identity, Verdict, Verdicts
+from statemachines.cer.cycle.model import FILE, Cycle, Sent, Stage, failed_attempts, out_of_repairs
+from statemachines.cer.documents.disposition import Disposition, Identity, Verdict, Verdicts
 from statemachines.cer.documents.packet import Lane, Purpose
 from statemachines.cer.documents.preflight import Question
 from statemachines.cer.machines.delivery import CONFIRMED_DELIVERED
@@ -50,22 +49,32 @@ def progress_is_mainline(cycle: Cycle, event: Judge) -> Iterator[Reason]:
             yield Reason("no-outcome-gain", f"{condition!r} is not a condition of the anchor", fix)
 
 
+def made_for_this_anchor(cycle: Cycle, event: Judge) -> Iterator[Reason]:
+    """A result that was made for a replaced anchor is only working material for the new one."""
+    sent = cycle.open[-1]
+    if event.disposition.claims and sent.anchor_revision != cycle.anchor_revision:
+        fix = "accept it as a working_candidate with no effects, and send a batch for the new anchor"
+        yield Reason("no-outcome-gain", f"{sent.batch_id} was sent before the anchor was replaced", fix)
+
+
 def claims_are_proven(cycle: Cycle, event: Judge) -> Iterator[Reason]:
     """A result is working material until it has evidence, an owner's anchor, a readback and the verdict for it."""
     sent, made = cycle.open[-1], event.disposition
-    claims = made.is_progress or made.is_terminal or made.promotes
     lacks = []
     if made.promotes:
         needed = ("promotion_evidence", "project_owner_anchor", "persistence_readback")
         lacks += [f"there is no {key}" for key in needed if getattr(made, key) is None]
-    elif claims and made.persistence_required and not made.persistence_readback:
+    elif made.claims and made.persistence_required and not made.persistence_readback:
         lacks.append("there is no persistence_readback")
     if made.is_terminal or made.promotes:
-        faults = (*made.defects, *made.unmet_conditions, *made.contradictions, *filter(None, [sent.blocker]))
+        faults = (*made.defects, *made.unmet_conditions, *filter(None, [sent.blocker]))
         lacks += [f"this is open: {fault}" for fault in faults]
+        if cycle.high_risk and not cycle.reviews_of(sent):
+            lacks.append("the risk is high, and it has had no review")
     if sent.purpose is Purpose.REVIEW and made.verdicts is None:
         yield Reason("promotion-unproven", "a review's disposition has no verdicts", "give the four verdicts")
-    if claims:
+    if made.claims:
+        lacks += [f"this is open: {fault}" for fault in _contradictions_left(cycle, made)]
         lacks += _objections(cycle, sent, promotes=made.promotes)
     for lack in lacks:
         yield Reason(
@@ -75,13 +84,17 @@ def claims_are_proven(cycle: Cycle, event: Judge) -> Iterator[Reason]:
 
 def _objections(cycle: Cycle, sent: Sent, *, promotes: bool) -> Iterator[str]:
     """A batch's reviews must pass what is claimed for it, and fail nothing that the claim rests on."""
-    for review in cycle.batches:
-        if review.candidate == sent.batch_id and review.disposition:
-            yield from (f"{review.batch_id} found: {defect}" for defect in review.disposition.defects)
-            for key, verdict in attrs.asdict(review.disposition.verdicts or Verdicts()).items():
-                must_pass = {"outcome_verdict": True, "authority_promotion_verdict": promotes}
-                if verdict is not Verdict.PASS and must_pass.get(key, verdict is Verdict.FAIL):
-                    yield f"the {key} of {review.batch_id} is {verdict}"
+    must_pass = {"outcome_verdict": True, "authority_promotion_verdict": promotes}
+    for id, review in cycle.reviews_of(sent).items():
+        yield from (f"{id} found: {defect}" for defect in review.defects)
+        for key, verdict in attrs.asdict(review.verdicts or Verdicts()).items():
+            if verdict is not Verdict.PASS and must_pass.get(key, verdict is Verdict.FAIL):
+                yield f"the {key} of {id} is {verdict}"
+
+
+def _contradictions_left(cycle: Cycle, made: Disposition) -> tuple[str, ...]:
+    earlier = tuple(each for each in cycle.contradictions if each not in made.resolved_contradictions)
+    return _merged(earlier, made.contradictions)
 
 
 def dispose(cycle: Cycle, event: Judge) -> Cycle:
@@ -93,7 +106,8 @@ def dispose(cycle: Cycle, event: Judge) -> Cycle:
         cycle.with_batch(sent),
         completed=_merged(cycle.completed, made.completed_conditions),
         defects=_merged(_defects_left(cycle, sent), made.defects),
-        unmet=_merged(cycle.unmet if reviewing else (), made.unmet_conditions + made.contradictions + blockers),
+        unmet=_merged(cycle.unmet if reviewing else (), made.unmet_conditions + blockers),
+        contradictions=_contradictions_left(cycle, made),
         backlog=_merged(cycle.backlog, made.adjacent_backlog),
         checked_since_last_batch=False,
     )
@@ -102,23 +116,25 @@ def dispose(cycle: Cycle, event: Judge) -> Cycle:
     if not reviewing:
         cycle = evolve(cycle, batches_without_progress=0 if made.is_progress else cycle.batches_without_progress + 1)
     questions = [Question(f"Should the scope change? {request}") for request in made.scope_change_requests]
+    if made.pause:
+        questions.append(Question(f"{sent.batch_id} is ready for you to look at: {made.pause} How should it go on?"))
     if cycle.defects and not cycle.open and cycle.repairs_spent >= cycle.repair_budget:
         questions.append(out_of_repairs(cycle.defects))
-    return evolve(cycle, asked=(*cycle.asked, *questions), drift_due=cycle.drift_due or _drift(cycle, sent))
+    asked = tuple(dict.fromkeys((*cycle.asked, *questions)))
+    return evolve(cycle, asked=asked, drift_due=cycle.drift_due or _drift(cycle, sent))
 
 
 def _defects_left(cycle: Cycle, sent: Sent) -> tuple[str, ...]:
     """A repair that ran answers for the defects before it, but not for those that its own review found."""
     if sent.purpose is not Purpose.REPAIR or sent.blocker:
         return cycle.defects
-    reviews = (review.disposition for review in cycle.batches if review.candidate == sent.batch_id)
-    return tuple(defect for made in reviews if made for defect in made.defects)
+    return tuple(defect for made in cycle.reviews_of(sent).values() for defect in made.defects)
 
 
 def _drift(cycle: Cycle, sent: Sent) -> str | None:
     if sent.disposition and sent.disposition.scope_change_requests:
         return "a change of direction was proposed"
-    if cycle.defects and unresolved_attempts(cycle, sent):
+    if cycle.defects and sent in failed_attempts(cycle.batches, cycle.defects, sent.failure_class):
         return "the same failure has come a second time"
     return "two batches brought no accepted difference" if cycle.batches_without_progress >= 2 else None
 

@@ -1,11 +1,13 @@
 """What a cycle remembers."""
 
+import re
+from collections.abc import Iterable, Sequence
 from enum import StrEnum, auto
 from itertools import islice
 
 from attrs import evolve, frozen
 
-from statemachines.cer.documents.disposition import Disposition
+from statemachines.cer.documents.disposition import Checkpoint, Disposition
 from statemachines.cer.documents.listing import label, title
 from statemachines.cer.documents.packet import Lane, Purpose, is_reviewer
 from statemachines.cer.documents.preflight import MAX_QUESTIONS, Anchor, Preflight, Question
@@ -57,6 +59,10 @@ class Sent:
     answered: bool = False
     blocker: str | None = None
     disposition: Disposition | None = None
+    condition: str = ""
+    anchor_revision: int = 0
+    targets: tuple[str, ...] = ()
+    """For a repair: the defects that it was sent to mend."""
 
     @property
     def is_open(self) -> bool:
@@ -95,6 +101,12 @@ class Cycle:
     drift_due: str | None = None
     checked_since_last_batch: bool = False
     may_read: bool = False
+    anchor_revision: int = 0
+    """How often the anchor has been replaced."""
+    contradictions: tuple[str, ...] = ()
+    feedback: tuple[str, ...] = ()
+    """Each question that the user has answered, with the answer."""
+    checkpoint: Checkpoint | None = None
 
     @property
     def id(self) -> str:
@@ -119,6 +131,24 @@ class Cycle:
         return (*islice(self.preflight.gaps(), MAX_QUESTIONS), *self.asked)[:MAX_QUESTIONS]
 
     @property
+    def last_result(self) -> Sent | None:
+        """The last batch of work that an executor was sent, and that was not withdrawn."""
+        live = (sent for sent in reversed(self.batches) if sent.stage is not Stage.WITHDRAWN)
+        return next((sent for sent in live if sent.purpose not in (Purpose.REVIEW, Purpose.CLOSEOUT)), None)
+
+    @property
+    def faults(self) -> tuple[str, ...]:
+        """All that holds up the close, and that the user may waive."""
+        return (*self.defects, *self.unmet, *self.contradictions)
+
+    @property
+    def unfinished(self) -> tuple[str, ...]:
+        """An outcome that lists no conditions is also finished by a terminal deliverable."""
+        made = (sent.disposition for sent in self.batches if sent.anchor_revision == self.anchor_revision)
+        delivered = not self.anchor.conditions and any(each and each.is_terminal for each in made)
+        return () if delivered else tuple(goal for goal in self.anchor.goals if goal not in self.completed)
+
+    @property
     def repairs_spent(self) -> int:
         """A repair that was withdrawn before it gave a result, and the one that replaces it, are one attempt."""
         repairs = (sent for sent in self.batches if sent.purpose is Purpose.REPAIR)
@@ -140,6 +170,9 @@ class Cycle:
     def batch(self, batch_id: str | None) -> Sent | None:
         return next((sent for sent in reversed(self.batches) if sent.batch_id == batch_id), None)
 
+    def reviews_of(self, sent: Sent) -> dict[str, Disposition]:
+        return {r.batch_id: r.disposition for r in self.batches if r.candidate == sent.batch_id and r.disposition}
+
     def title(self, role: str, *, ticked: bool = False) -> str:
         return title(role, self.number, self.name, ticked=ticked)
 
@@ -157,3 +190,22 @@ def out_of_repairs(defects: tuple[str, ...]) -> Question:
     """What the user is asked when these defects are open and no repair is left. They stay so until it is answered."""
     ways = "Allow more repairs, waive what is open, or stop?"
     return Question(f"The repair budget is spent. {ways} Open: {'; '.join(defects)}")
+
+
+def failed_attempts(batches: Sequence[Sent], defects: Iterable[str], failure_class: str = "") -> list[Sent]:
+    """The last round's repairs in the class that has had the most.
+
+    Repairs are of one class if they were sent for a defect that is still open, whatever their class was called.
+    """
+    round = max((sent.round for sent in batches if sent.stage is Stage.JUDGED), default=0)
+    tried = [
+        sent
+        for sent in batches
+        if (sent.purpose, sent.stage, sent.round) == (Purpose.REPAIR, Stage.JUDGED, round) and not sent.blocker
+    ]
+    classes = [[sent for sent in tried if _words(defect) in map(_words, sent.targets)] for defect in defects]
+    return max([*classes, [sent for sent in tried if failure_class and sent.failure_class == failure_class]], key=len)
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.casefold())

@@ -1,7 +1,7 @@
 """A cycle: one controller, one executor at a time, and their batches from start to close."""
 
 from enum import Enum
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from attrs import evolve
 
@@ -31,7 +31,7 @@ from statemachines.cer.cycle.events import (
 from statemachines.cer.cycle.model import Cycle, Stage, out_of_repairs
 from statemachines.cer.documents.disposition import Checkpoint
 from statemachines.cer.documents.packet import Purpose
-from statemachines.cer.documents.preflight import Question
+from statemachines.cer.documents.preflight import Anchor, Question
 from statemachines.kernel.errors import Reason
 from statemachines.kernel.lifecycle import Instance, Lifecycle
 from statemachines.kernel.table import ANY, on, only_if
@@ -109,6 +109,7 @@ def resume(cycle: Cycle, event: Resume) -> Cycle:
 
 
 def check_drift(cycle: Cycle, event: Checkpoint) -> Cycle:
+    cycle = evolve(cycle, checkpoint=event)
     if event.on_course:
         return evolve(cycle, drift_due=None, batches_without_progress=0, checked_since_last_batch=True)
     return evolve(cycle, drift_due="the last checkpoint found the work off course")
@@ -119,30 +120,63 @@ def ask(cycle: Cycle, event: Ask) -> Cycle:
 
 
 def decide(cycle: Cycle, event: Decision) -> Cycle:
-    preflight, asked = cycle.preflight, list(cycle.asked)
-    for question, answer in zip(cycle.questions, event.answers, strict=False):
-        if question.topic:
-            preflight = preflight.answered(question.topic, answer)
-        else:
-            asked.remove(question)
-    if event.waive or event.extra_repairs:
-        asked = [question for question in asked if question != out_of_repairs(cycle.defects)]
+    questions = [question for question in cycle.questions if event.question in (None, question.id)]
+    for question, answer in zip(questions, event.answers, strict=False):
+        cycle = _answer(cycle, question, answer)
+    budget_question = out_of_repairs(cycle.defects)
     if event.waive:
-        cycle = evolve(cycle, defects=(), unmet=(), backlog=cycle.backlog + cycle.defects + cycle.unmet)
+        cycle = _waive(cycle, event.only or cycle.faults)
+    if budget_question in cycle.asked:  # it stands for as long as a defect is open with no repair left
+        still = (out_of_repairs(cycle.defects),) if cycle.defects and not event.extra_repairs else ()
+        cycle = evolve(cycle, asked=(*(asked for asked in cycle.asked if asked != budget_question), *still))
     if event.anchor:
-        cycle = evolve(cycle, anchor=event.anchor, drift_due="the user changed direction")
-    budget = cycle.repair_budget + event.extra_repairs
-    return evolve(cycle, preflight=preflight, asked=tuple(asked), repair_budget=budget)
+        cycle = _replace_anchor(cycle, event.anchor)
+    return evolve(cycle, repair_budget=cycle.repair_budget + event.extra_repairs)
+
+
+def _answer(cycle: Cycle, question: Question, answer: str) -> Cycle:
+    return evolve(
+        cycle,
+        preflight=cycle.preflight.answered(question.topic, answer) if question.topic else cycle.preflight,
+        asked=tuple(asked for asked in cycle.asked if asked != question),
+        feedback=(*cycle.feedback, f"{question.text} The user: {answer}"),
+    )
+
+
+def _waive(cycle: Cycle, faults: tuple[str, ...]) -> Cycle:
+    defects, unmet, contradictions = (
+        tuple(fault for fault in kind if fault not in faults)
+        for kind in (cycle.defects, cycle.unmet, cycle.contradictions)
+    )
+    return evolve(cycle, defects=defects, unmet=unmet, contradictions=contradictions, backlog=cycle.backlog + faults)
+
+
+def _replace_anchor(cycle: Cycle, anchor: Anchor) -> Cycle:
+    return evolve(
+        cycle,
+        anchor=anchor,
+        anchor_revision=cycle.anchor_revision + 1,
+        completed=cycle.completed if anchor.aim == cycle.anchor.aim else (),
+        drift_due="the user changed direction",
+    )
 
 
 def finish(cycle: Cycle, event: Finish) -> Cycle:
     return cycle.with_batch(evolve(cycle.batches[-1], stage=Stage.JUDGED))
 
 
+def _from_version_1(state: str, data: Any) -> tuple[str, Any]:
+    """It kept its contradictions among what is unmet."""
+    recorded = {text for sent in data["batches"] for text in (sent["disposition"] or {}).get("contradictions", ())}
+    unmet = [text for text in data["unmet"] if text not in recorded]
+    return state, data | {"unmet": unmet, "contradictions": [text for text in data["unmet"] if text in recorded]}
+
+
 ENLISTABLE = [gates.role_is_fresh, gates.executor_comes_first, gates.no_live_executor]
 IN_TURN = [gates.earlier_batches_settled, gates.takeover_is_stated, gates.drift_is_checked]
 SENDABLE = [
     *IN_TURN,
+    gates.nothing_contradicts,
     gates.simple_only_if_one_step,
     gates.input_is_named,
     gates.gains_something,
@@ -154,14 +188,17 @@ SOUND = [
     judgement.delivery_confirmed,
     judgement.bundle_agrees,
     judgement.progress_is_mainline,
+    judgement.made_for_this_anchor,
     judgement.claims_are_proven,
 ]
+CLOSABLE = [*IN_TURN, gates.nothing_outstanding, gates.last_result_reviewed]
+DECIDABLE = [gates.aims_at_what_is_open, gates.anchor_has_authority]
 AWAKE = [STARTING, READY, ADJUDICATING]
 UNDER_WAY = [READY, PARKED, ADJUDICATING, BLOCKED, CLOSING]
 
 # fmt: off
 CYCLE = Lifecycle[CycleState, Cycle, CycleEvent](
-    "cycle", Cycle, initial=STARTING, final=[CLOSED, STOPPED], transitions=[
+    "cycle", Cycle, initial=STARTING, final=[CLOSED, STOPPED], version=2, upgrades={1: _from_version_1}, transitions=[
     on(Enlist,     AWAKE,                 None,         guards=ENLISTABLE, apply=enlist),
     on(Place,      ANY,                   None,         apply=place),
     on(Hello,      STARTING,              READY,        guards=[gates.ready_matches], apply=place),
@@ -171,7 +208,7 @@ CYCLE = Lifecycle[CycleState, Cycle, CycleEvent](
     on(Report,     [CLOSING, BLOCKED],    None,         apply=report),
     on(Weigh,      ADJUDICATING,          None,         guards=SOUND, apply=judgement.dispose),
     on(Judge,      ADJUDICATING,          READY,        guards=SOUND, apply=judgement.dispose),
-    on(Close,      READY,                 CLOSING,      guards=[*IN_TURN, gates.nothing_outstanding], apply=dispatch),
+    on(Close,      READY,                 CLOSING,      guards=CLOSABLE, apply=dispatch),
     on(Finish,     CLOSING,               CLOSED,       guards=[gates.closeout_read_back, gates.writer_is_stopped],
                                                         apply=finish),
     on(Stop,       ANY,                   STOPPED,      guards=[gates.writer_is_stopped]),
@@ -190,6 +227,6 @@ CYCLE = Lifecycle[CycleState, Cycle, CycleEvent](
     on(Resume,     ANY,                   None,         apply=resume),
     on(Checkpoint, ANY,                   None,         apply=check_drift),
     on(Ask,        ANY,                   None,         apply=ask),
-    on(Decision,   ANY,                   None,         guards=[gates.anchor_has_authority], apply=decide),
+    on(Decision,   ANY,                   None,         guards=DECIDABLE, apply=decide),
 ])
 # fmt: on

@@ -45,6 +45,14 @@ class Verdicts:
     outcome_verdict: Verdict = Verdict.NOT_REVIEWED
     authority_promotion_verdict: Verdict = Verdict.NOT_REVIEWED
 
+    @property
+    def passed(self) -> bool:
+        """The outcome is met, and nothing that it rests on has failed."""
+        return self.outcome_verdict is Verdict.PASS and Verdict.FAIL not in (
+            self.content_verdict,
+            self.implementation_verdict,
+        )
+
 
 @frozen
 class Identity:
@@ -87,6 +95,10 @@ class Disposition:
     worker_regressions: tuple[Text, ...] = ()
     contradictions: tuple[Text, ...] = ()
     """Deliverables whose own account of their state disagrees with this judgement."""
+    resolved_contradictions: tuple[Text, ...] = ()
+    """Those recorded earlier that the persistence readback shows to be gone."""
+    pause: Text | None = None
+    """What the user is to look at before any more work is sent."""
     adjacent_backlog: tuple[Text, ...] = ()
     scope_change_requests: tuple[Text, ...] = ()
     premises: dict[str, str] = field(factory=dict, hash=False)
@@ -97,6 +109,8 @@ class Disposition:
     def problems(self) -> Iterator[tuple[str, str]]:
         if self.completed_conditions and not self.is_progress:
             yield "completed_conditions", "needs progress_effect accepted_outcome_delta"
+        if self.resolved_contradictions and not self.persistence_readback:
+            yield "resolved_contradictions", "needs a persistence_readback"
 
     @property
     def defects(self) -> tuple[str, ...]:
@@ -115,6 +129,11 @@ class Disposition:
     def is_terminal(self) -> bool:
         return self.accepted_as is AcceptedAs.TERMINAL_DELIVERABLE
 
+    @property
+    def claims(self) -> bool:
+        """Whether it takes the result for more than working material."""
+        return self.is_progress or self.is_terminal or self.promotes
+
 
 @frozen
 class Checkpoint:
@@ -123,7 +142,13 @@ class Checkpoint:
     serves_anchor: bool
     expected_difference: str
     mainline_replaced: bool
+    basis: str = ""
+    """The facts that the answers rest on, or who gave them."""
 
     @property
     def on_course(self) -> bool:
         return self.serves_anchor and bool(self.expected_difference.strip()) and not self.mainline_replaced
+
+    def __str__(self) -> str:
+        conclusion = f"{'on' if self.on_course else 'off'} course, expecting: {self.expected_difference}"
+        return f"{conclusion} ({self.basis})" if self.basis else conclusion

@@ -9,6 +9,7 @@ from attrs import evolve, frozen
 
 from statemachines.cer.documents.listing import Listing
 from statemachines.cer.documents.packet import TruthSource
+from statemachines.kernel import codec
 from statemachines.kernel.documents import Text, between
 
 MAX_QUESTIONS = 3
@@ -46,6 +47,11 @@ class Question:
     topic: str = ""
     """The part of the preflight that its answer fills in, if any."""
 
+    @property
+    def id(self) -> str:
+        """It follows from the words, so an answer that was meant for one question never reaches another."""
+        return f"q-{codec.digest([self.text, self.topic])[:6]}"
+
 
 _ITEM_QUESTIONS = {
     "endpoint": "What will be observably true at the end, and what is out of scope?",
@@ -71,10 +77,13 @@ class Preflight:
     acceptance: Item = Item()
     conditions: tuple[Condition, ...] = ()
 
+    def items(self) -> Iterator[tuple[str, Item]]:
+        return ((name, getattr(self, name)) for name in _ITEM_QUESTIONS)
+
     def gaps(self) -> Iterator[Question]:
-        for name, question in _ITEM_QUESTIONS.items():
-            if not (item := getattr(self, name)).settled:
-                yield Question(item.question or question, name)
+        for name, item in self.items():
+            if not item.settled:
+                yield Question(item.question or _ITEM_QUESTIONS[name], name)
         for position, condition in enumerate(self.conditions):
             for name, question in _CONDITION_QUESTIONS.items():
                 if not getattr(condition, name).strip():
@@ -105,6 +114,11 @@ class Anchor:
     @property
     def goals(self) -> tuple[str, ...]:
         return self.conditions or (self.outcome,)
+
+    @property
+    def aim(self) -> object:
+        """What its conditions serve. One that was met for another aim is not met for this."""
+        return self.outcome, self.sources, self.substitutes, self.exclusions
 
 
 @frozen

@@ -37,12 +37,29 @@ class Facts:
     open_batch: bool = False
     writer_stopped: bool = False
     results_persisted: bool = False
+    truth_conflict: bool = False
+
+
+@frozen(kw_only=True)
+class Handover:
+    """The checkpoint for a change of route: what carries over from a cycle. It is no authority."""
+
+    direction: str
+    outcome: str
+    unfinished: tuple[str, ...]
+    accepted: tuple[str, ...]
+    working_material: tuple[str, ...]
+    forbidden: tuple[str, ...]
+    readbacks: tuple[str, ...]
+    risks: tuple[str, ...]
+    next: str
 
 
 @frozen
 class Routing:
     route: Route
     reason: str
+    checkpoint: Handover | None = None
 
     def __str__(self) -> str:
         return f"Route: {self.route.value} — {self.reason}"
@@ -69,7 +86,7 @@ def route(facts: Facts) -> Routing:
 
 
 def change_is_safe(facts: Facts, to: Route) -> Iterator[Reason]:
-    """The earlier writer has stopped; leaving CER also needs no open batch, and results persisted."""
+    """The earlier writer has stopped; leaving CER also needs no open batch or conflict, and results persisted."""
     down = facts.current is Route.CER and to in (Route.ORDINARY, Route.GOAL)
     up = facts.current in (Route.ORDINARY, Route.GOAL) and to is Route.CER
     if (down or up) and not facts.writer_stopped:
@@ -78,3 +95,5 @@ def change_is_safe(facts: Facts, to: Route) -> Iterator[Reason]:
         yield Reason("route-change-unsafe", "a batch is open", "judge or supersede it")
     if down and not facts.results_persisted:
         yield Reason("route-change-unsafe", "the results are not persisted", "have them written, and read them back")
+    if down and facts.truth_conflict:
+        yield Reason("route-change-unsafe", "a contradiction is open", "have it corrected, and read that back")

@@ -63,6 +63,8 @@ class Batch:
     scope: tuple[str, ...] = ()
     checkout_id: str | None = None
     """Where it holds its scope while it may be writing."""
+    snapshot: str | None = None
+    """That checkout's source at its start, if it was looked at."""
 
 
 @frozen
@@ -75,6 +77,7 @@ class Receive:
 @frozen
 class Start:
     checkout_id: str | None = None
+    snapshot: str | None = None
 
 
 @frozen
@@ -150,6 +153,10 @@ def may_write(batch: Batch, event: Start | Lose) -> Batch:
     return evolve(batch, may_have_written=True, checkout_id=event.checkout_id or batch.checkout_id)
 
 
+def begin(batch: Batch, event: Start) -> Batch:
+    return evolve(may_write(batch, event), snapshot=event.snapshot)
+
+
 def clear_writes(batch: Batch, event: Recover) -> Batch:
     return evolve(batch, may_have_written=False)
 
@@ -172,7 +179,7 @@ HeldBatch: TypeAlias = Instance[BatchState, Batch]
 # fmt: off
 BATCH = Lifecycle[BatchState, Batch, BatchEvent]("batch", Batch, initial=NEW, final=[RESULT_ACCEPTED], transitions=[
     on(Receive,   NEW,                                RECEIVED_ZERO_WRITE, apply=bind),
-    on(Start,     RECEIVED_ZERO_WRITE,                IN_PROGRESS,         apply=may_write),
+    on(Start,     RECEIVED_ZERO_WRITE,                IN_PROGRESS,         apply=begin),
     on(Ready,     [IN_PROGRESS, RECEIVED_ZERO_WRITE], RESULT_READY,        apply=fix_result),
     on(Accept,    RESULT_READY,                       RESULT_ACCEPTED),
     on(Lose,      [RECEIVED_ZERO_WRITE, IN_PROGRESS], STATE_UNKNOWN,       apply=may_write),
