@@ -1,0 +1,40 @@
+"""Rights as a Codex permission profile, which confines a thread and a check alike."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from typing import Any
+
+import tomlkit
+
+from statemachines import Reason
+from statemachines.adapter.agents import Enter, Rights
+from statemachines_codex import SERVER_NAME, TESTED_VERSION
+
+PROFILE = SERVER_NAME
+MISSING = Reason("agent-missing", "Codex is not installed", f"npm install -g @openai/codex@{TESTED_VERSION}")
+
+
+def profile(rights: Rights) -> dict[str, Any]:
+    access = dict.fromkeys(map(str, rights.writable), "write") | dict.fromkeys(map(str, rights.protected), "read")
+    return {"extends": ":read-only", "filesystem": access, "network": {"enabled": rights.network}}
+
+
+def override(rights: Rights) -> str:
+    """The value of the option `-c` that defines the profile."""
+    table = tomlkit.inline_table()
+    table.update(profile(rights))
+    return f"permissions.{PROFILE}={table.as_string()}"
+
+
+def find(program: str = "codex") -> Enter | Reason:
+    if (found := shutil.which(program)) is None:
+        return MISSING
+
+    def enter(rights: Rights) -> Sequence[str]:
+        variables = (
+            "shell_environment_policy={inherit='all',exclude=[],include_only=[]}"  # a check's reporters need theirs
+        )
+        return [os.path.abspath(found), "sandbox", "-c", override(rights), "-c", variables, "-P", PROFILE, "--"]
+
+    return enter
