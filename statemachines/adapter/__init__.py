@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from statemachines.deferring import deferred
 from statemachines.kernel.errors import Blank, Command, as_failure, missing_extra, require
 from statemachines.kernel.table import objections
-from statemachines.operations.clients import Client
+from statemachines.operations.clients import Client, Kept
 from statemachines.operations.declaration import Caller
 
 if TYPE_CHECKING:
@@ -18,5 +18,6 @@ else:
 
 # fmt: off
 __all__ = [
-    "Blank", "Caller", "Client", "Command", "as_failure", "fronts", "missing_extra", "objections", "require", "tasks",
+    "Blank", "Caller", "Client", "Command", "Kept", "as_failure", "fronts", "missing_extra", "objections", "require",
+    "tasks",
 ]

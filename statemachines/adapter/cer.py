@@ -3,7 +3,7 @@
 from statemachines.cer.commands.receiving import Reply
 from statemachines.cer.commands.sending import Order, Push
 from statemachines.cer.cycle.events import Closure, Decision, Hello
-from statemachines.cer.cycle.model import Stage, out_of_repairs
+from statemachines.cer.cycle.model import Stage, failed_attempts, out_of_repairs
 from statemachines.cer.cycle.table import CycleState
 from statemachines.cer.documents.disposition import (
     AcceptedAs,
@@ -12,6 +12,7 @@ from statemachines.cer.documents.disposition import (
     CloseBundle,
     Disposition,
     ProgressEffect,
+    Verdict,
     Verdicts,
 )
 from statemachines.cer.documents.listing import Listed, Listing
@@ -44,5 +45,5 @@ __all__ = [
     "DeliveryState", "Disposition", "Evidence", "Facts", "Hello", "Input", "Item", "Lane", "Listed", "Listing", "Mark",
     "OpenBatch", "OperationState", "Order", "Packet", "Preflight", "ProgressEffect", "Purpose", "Push", "Question",
     "Readback", "Reply", "Resend", "RoleView", "Sign", "SignKind", "Source", "Stage", "Tidying", "TruthSource",
-    "Verdicts", "Workspace", "Writer", "is_reviewer", "out_of_repairs", "placeholders",
+    "Verdict", "Verdicts", "Workspace", "Writer", "failed_attempts", "is_reviewer", "out_of_repairs", "placeholders",
 ]

@@ -4,6 +4,7 @@ from statemachines.cer.documents.routing import Routing
 from statemachines.cer.status import CycleView
 from statemachines.cli.deriving import Texts, Verbs
 from statemachines.cli.output import columns, format_reasons
+from statemachines.evidence.wording import listing
 from statemachines.kernel import codec, documents
 from statemachines.operations.cycles import Cycles
 
@@ -17,6 +18,8 @@ def _describe(view: CycleView) -> str:
     for sent in view.batches:
         outcome = sent.disposition.accepted_as if sent.disposition else sent.stage
         rows.append((sent.batch_id, f"{sent.role} {sent.purpose}, {outcome}: {sent.objective}"))
+        if made := sent.disposition:
+            rows += [("", line) for line in (made.summary, listing(made.files), *made.checks, *made.defects) if line]
     rows += [("message", f"{batch.message_id} is {batch.delivery.value}") for batch in view.open]
     rows.append(("repairs", f"{view.repairs_spent} of {view.repair_budget} spent"))
     rows.append(("acceleration", f"{view.acceleration.mode}: {view.acceleration.reason}"))

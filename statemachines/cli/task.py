@@ -11,7 +11,6 @@ from statemachines.operations.tasks.verbs import Tasks
 from statemachines.operations.tasks.views import (
     Binding,
     Closable,
-    Diff,
     DispatchView,
     JobView,
     Packet,
@@ -20,6 +19,7 @@ from statemachines.operations.tasks.views import (
     Telemetry,
 )
 from statemachines.tasks.facts import Evidence
+from statemachines.workspace.changes import Diff
 
 DISPATCHES_SHOWN = 8
 

@@ -1,7 +1,7 @@
 """What the core knows of agents' clients. It names none: each adapter describes its own, through an entry point."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -22,6 +22,15 @@ class Client(NamedTuple):
     own_variables: tuple[str, ...] = ()
     """How the names begin of the variables that it sets for itself, which no check reads."""
     reports_cost: bool = True
+    keeps: str = ""
+    """`module:function`, where that takes a project and gives the `Kept` that `prune` must leave for this adapter."""
+
+
+class Kept(NamedTuple):
+    snapshots: Collection[str] = ()
+    changes: Collection[tuple[str, str]] = ()
+    """Pairs of snapshots, of which only the files that differ are needed."""
+    results: Collection[str] = ()
 
 
 @cache

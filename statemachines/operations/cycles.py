@@ -272,6 +272,11 @@ class Cycles(Service[M]):
             starting.tell, id, Ask(load(Annotated[tuple[Text, ...], NOT_EMPTY], questions, "questions"))
         )
 
+    @method
+    def put(self, id: Id, question: Reason) -> CycleView:
+        """Ask the user a question that has its own code, and its own commands for the answers."""
+        return self._change(starting.tell, id, Ask((question.message,), question))
+
     @step
     def decide(
         self,

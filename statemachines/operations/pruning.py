@@ -1,8 +1,11 @@
 """Frees what ended work no longer needs."""
 
 from collections.abc import Iterator
+from itertools import chain
+from pkgutil import resolve_name
 from typing import NamedTuple
 
+from statemachines.operations import clients
 from statemachines.operations.project import Project
 from statemachines.operations.tasks import changes
 from statemachines.operations.tasks.opened import OpenedTask
@@ -18,9 +21,16 @@ class Pruned(NamedTuple):
 def prune(project: Project) -> Pruned:
     # The journal is read lazily, once the store is held, so that a task which starts meanwhile loses nothing.
     whole = (snapshot for opened in _open_tasks(project) for snapshot in _named_by(opened) if snapshot)
-    freed = project.workspace.snapshots.prune(whole, _changes(project))
+    whole_too = (snapshot for kept in _by_adapters(project) for snapshot in kept.snapshots)
+    changes_too = (change for kept in _by_adapters(project) for change in kept.changes)
+    freed = project.workspace.snapshots.prune(chain(whole, whole_too), chain(_changes(project), changes_too))
     results = {trial.results for opened in _open_tasks(project) for trial in opened.task.trials if trial.results}
+    results.update(name for kept in _by_adapters(project) for name in kept.results)
     return Pruned(freed + ResultStore(project.workspace.state_dir).prune(results))
+
+
+def _by_adapters(project: Project) -> Iterator[clients.Kept]:
+    return (resolve_name(client.keeps)(project) for client in clients.known() if client.keeps)
 
 
 def _open_tasks(project: Project) -> Iterator[OpenedTask]:

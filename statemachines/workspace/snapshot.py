@@ -162,6 +162,16 @@ class Snapshots:
         restoring.add_ignored(entries, folder, checkout)
         restoring.add_history(folder, checkout)
 
+    def write(self, snapshot: str, paths: Iterable[str], folder: Path) -> tuple[str, ...]:
+        """Make `paths` in `folder` as `snapshot` has them, or lacks them. Gives those whose content was there."""
+        folder.mkdir(parents=True, exist_ok=True)
+        names = sorted(names_of(paths))
+        return tuple(map(path_of, restoring.write_over(self._store, self._files(snapshot), names, folder)))
+
+    def among(self, snapshot: str, paths: Iterable[str]) -> tuple[str, ...]:
+        """Those of `paths` that are files of `snapshot`."""
+        return tuple(map(path_of, sorted(names_of(paths) & self._files(snapshot).keys())))
+
     def tracked(self, checkout: Path, paths: Iterable[str]) -> tuple[str, ...]:
         """Those of `paths` that git tracks, or that are folders with a tracked file."""
         if not (paths := tuple(paths)):

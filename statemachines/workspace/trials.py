@@ -1,12 +1,12 @@
 """Which checks already have a result on which source, for any protocol's baselines."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from attrs import asdict
 
 from statemachines.evidence.checks import CheckSettings
-from statemachines.evidence.comparison import Observed
+from statemachines.evidence.comparison import Before, Observed, updated
 from statemachines.evidence.trial import Trial
 from statemachines.kernel import codec
 from statemachines.workspace.environment import check_environment
@@ -44,6 +44,16 @@ class Trials:
         """None if its per-test results are gone."""
         results = self.store.read(trial.results) if trial.results else None
         return None if trial.results and results is None else Observed(trial.exit_code, results)
+
+    def before(self, start: Sequence[Trial], commit: Sequence[Trial]) -> Before | None:
+        """A check's baselines on each side, oldest first, as one run. None if the results of any are gone."""
+        sides: list[Observed | None] = []
+        for trials in (start, commit):
+            runs = [run for trial in trials if (run := self.observed(trial))]
+            if len(runs) < len(trials):
+                return None
+            sides.append(updated(runs[0], runs[-1]) if len(runs) > 1 else next(iter(runs), None))
+        return Before(*sides)
 
     def _surroundings_are_the_same(self, check: CheckSettings, trial: Trial) -> bool:
         """An ignored file, such as a local database, can decide which tests run."""

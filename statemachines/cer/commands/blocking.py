@@ -66,7 +66,9 @@ def _questions(cycle: Cycle) -> Iterator[Reason]:
     """The preflight is complete, and no question waits for the user."""
     for question in cycle.questions:
         decide = partial(cycle.command, "decide", "--question", question.id)
-        if question.topic:
+        if question.reason:
+            yield question.reason
+        elif question.topic:
             yield Reason.mended_by("preflight-incomplete", question.text, decide("--answer", TEXT))
         elif question == out_of_repairs(cycle.defects):
             ways = decide("--extra-repairs", "1"), "or", decide("--waive")

@@ -11,6 +11,7 @@ from statemachines.cer.documents.packet import Input
 from statemachines.cer.documents.preflight import Anchor
 from statemachines.cer.machines.batch import Readback
 from statemachines.kernel.documents import Text, between
+from statemachines.kernel.errors import Reason
 
 
 @frozen
@@ -100,6 +101,7 @@ class Resume:
 @frozen
 class Ask:
     questions: tuple[Text, ...]
+    reason: Reason | None = None
 
 
 @frozen

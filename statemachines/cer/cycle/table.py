@@ -116,7 +116,8 @@ def check_drift(cycle: Cycle, event: Checkpoint) -> Cycle:
 
 
 def ask(cycle: Cycle, event: Ask) -> Cycle:
-    return evolve(cycle, asked=tuple(dict.fromkeys((*cycle.asked, *map(Question, event.questions)))))
+    asked = (Question(text, reason=event.reason) for text in event.questions)
+    return evolve(cycle, asked=tuple(dict.fromkeys((*cycle.asked, *asked))))
 
 
 def decide(cycle: Cycle, event: Decision) -> Cycle:

@@ -101,6 +101,10 @@ class Disposition:
     """What the user is to look at before any more work is sent."""
     adjacent_backlog: tuple[Text, ...] = ()
     scope_change_requests: tuple[Text, ...] = ()
+    summary: str = ""
+    """With the next two, what a person is shown of the result."""
+    files: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()
     premises: dict[str, str] = field(factory=dict, hash=False)
     """What its evidence rests on, such as a commit. A batch that builds on it must find them the same."""
     bundle: CloseBundle | None = None

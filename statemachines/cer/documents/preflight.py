@@ -11,6 +11,7 @@ from statemachines.cer.documents.listing import Listing
 from statemachines.cer.documents.packet import TruthSource
 from statemachines.kernel import codec
 from statemachines.kernel.documents import Text, between
+from statemachines.kernel.errors import Reason
 
 MAX_QUESTIONS = 3
 
@@ -46,6 +47,8 @@ class Question:
     text: str
     topic: str = ""
     """The part of the preflight that its answer fills in, if any."""
+    reason: Reason | None = None
+    """How it is put to the user, if its controller has commands of its own for the answers."""
 
     @property
     def id(self) -> str:

@@ -20,7 +20,7 @@ from statemachines.workspace import evidence, processes
 from statemachines.workspace.environment import check_environment
 from statemachines.workspace.inherited import inherited
 from statemachines.workspace.order import PID
-from statemachines.workspace.sandbox import variables_within
+from statemachines.workspace.sandbox import Rights, variables_within
 
 _MARKER, _ANSWER = "marker", "answer.json"
 _TICK_SECONDS = 0.25
@@ -76,19 +76,24 @@ def stop(folder: Path) -> None:
         (folder / PID).unlink(missing_ok=True)  # its number may go to another process now
 
 
+def variables_for_commands(checkout: Path, temporary: Path, rights: Rights) -> dict[str, str]:
+    """What a confined worker's commands need, beyond our own variables, to run as its checks will."""
+    usual, aimed = inherited(), check_environment(checkout, CheckSettings())
+    changed = {name: value for name, value in aimed.items() if usual.get(name) != value and name != "PWD"}
+    return changed | variables_within(checkout, temporary, rights)
+
+
 def _equipped(agent: Agent, assignment: Assignment, temporary: Path) -> Assignment:
     checkout, marker = assignment.checkout, f"STATEMACHINES_TURN_{codec.digest(ascii(temporary))[:16]}"
     evidence.write(assignment.folder / _MARKER, marker, durable=False)
     # It works with the project's own tools, aimed at this checkout as they are for a check.
-    usual, aimed = inherited(), check_environment(checkout, CheckSettings()) if assignment.write else {}
-    outside = usual if agent.sandbox else aimed or usual
+    outside = check_environment(checkout, CheckSettings()) if assignment.write and not agent.sandbox else inherited()
     sessions = {name for client in clients.known() for name in client.markers}
     own = {name: value for name, value in outside.items() if name not in sessions}
     ready = evolve(assignment, environment=own | {marker: "1", clients.WORKER: "1", "PWD": str(checkout)})
     if not (agent.sandbox and assignment.write):
         return ready
-    changed = {name: value for name, value in aimed.items() if usual.get(name) != value and name != "PWD"}
-    within = changed | variables_within(checkout, temporary, assignment.rights)
+    within = variables_for_commands(checkout, temporary, assignment.rights)
     return evolve(ready, for_commands=within, rights=assignment.rights.at_work_in(checkout, temporary))
 
 

@@ -3,38 +3,28 @@
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from statemachines.evidence import authorship, scope
+from statemachines.evidence import authorship
 from statemachines.evidence.authorship import Change, Contribution
-from statemachines.kernel.errors import InvalidInput
 from statemachines.operations.tasks.opened import OpenedTask
-from statemachines.operations.tasks.views import Diff
 from statemachines.tasks.machines.dispatch import DISPATCH
 from statemachines.tasks.model import TaskState
 from statemachines.tasks.task.table import TASK
-from statemachines.workspace.paths import inside
+from statemachines.workspace.changes import Changes, Diff
 
-PAGE_CHARACTERS = 100_000
-EARLIER = "# Earlier: these edits were already in the task's paths, uncommitted, when it began.\n"
-LATER = "# Since the task began:\n"
+
+def changes_of(opened: OpenedTask) -> Changes:
+    return Changes(opened.workspace.snapshots, opened.checkout, opened.task.place.base_commit)
 
 
 def committed(opened: OpenedTask) -> str:
-    """The starting source, less its uncommitted edits. What finished work has left uncommitted stays."""
-    task, snapshots = opened.task, opened.workspace.snapshots
-    if task.place.base_commit is None:
-        return task.baseline
-    clean = snapshots.as_committed(task.baseline, opened.checkout, task.place.base_commit, exclude=task.not_source)
-    edited = opened.changed(clean, task.baseline)
-    for _, paths in authorship.from_finished_work(opened.authorship, task.baseline, edited, opened.changed):
-        clean = _graft(opened, clean, task.baseline, paths)
-    return clean
+    return changes_of(opened).committed(opened.task.baseline, opened.authorship, opened.task.not_source)
 
 
 def change_now(opened: OpenedTask, now: str, also_owned: Collection[str] = ()) -> Change:
     task = opened.task
     owned, start = (*task.write_paths, *also_owned), task.baseline
     clean = task.outset.committed if task.outset else start
-    before = _graft(opened, start, clean, scope.inside(owned, opened.changed(clean, start)))
+    before = changes_of(opened).before(start, clean, owned)
     for snapshot, paths in _arrivals(opened, now, owned):
         before, start = _graft(opened, before, snapshot, paths), _graft(opened, start, snapshot, paths)
     return Change(before, start, now)
@@ -58,30 +48,16 @@ def change_of(state: TaskState, opened: OpenedTask, now: str | None = None) -> C
 
 
 def files_in(opened: OpenedTask, change: Change) -> tuple[str, ...]:
-    return tuple(sorted({*opened.changed(change.before, change.start), *opened.changed(change.start, change.after)}))
+    return changes_of(opened).files(change)
 
 
 def patch_of(opened: OpenedTask, change: Change, only: Collection[str] | None = None) -> Iterator[str]:
-    """The earlier edits come first and apart, so that a worker's undoing of one shows."""
-    snapshots, commit = opened.workspace.snapshots, opened.task.place.base_commit
-    marked, withheld = False, set(unignored(opened, change))
-    for heading, old, new in ((EARLIER, change.before, change.start), (LATER, change.start, change.after)):
-        if paths := [path for path in opened.changed(old, new) if only is None or path in only]:
-            if marked := marked or heading is EARLIER:
-                yield heading
-            shown = [path for path in paths if path not in withheld]
-            yield from (f"# {path!r} was ignored, so it is not shown.\n" for path in paths if path in withheld)
-            yield from (
-                each.text for each in snapshots.patches(old, new, shown, checkout=opened.checkout, commit=commit)
-            )
+    return changes_of(opened).patch(change, set(unignored(opened, change)), only)
 
 
 def unignored(opened: OpenedTask, change: Change) -> tuple[str, ...]:
-    """Ignored files that a changed rule has made source. They may be secrets, unless a write path names them."""
-    if (outset := opened.task.outset) is None:
-        return ()
-    unnamed = set(opened.changed(change.start, change.after)).difference(opened.task.write_paths)
-    return opened.workspace.snapshots.were_ignored(outset.ignored, unnamed)
+    outset = opened.task.outset
+    return changes_of(opened).unignored(change, outset.ignored, opened.task.write_paths) if outset else ()
 
 
 def unreviewed_beside(opened: OpenedTask, change: Change) -> tuple[str, ...]:
@@ -96,30 +72,7 @@ def unreviewed_beside(opened: OpenedTask, change: Change) -> tuple[str, ...]:
 
 def diff(state: TaskState, opened: OpenedTask, wanted: Sequence[str | Path], page: int) -> Diff:
     change = change_of(state, opened)
-    files = files_in(opened, change)
-    if wanted:
-        names = [_as_listed(opened, path) for path in wanted]
-        files = tuple(file for file in files if any(scope.within(name, file) for name in names))
-    pages = paged(patch_of(opened, change, set(files)), PAGE_CHARACTERS)
-    if not 1 <= page <= len(pages):
-        raise InvalidInput.of(f"page: must be from 1 to {len(pages):,}")
-    earlier = set(opened.changed(change.before, change.start))
-    return Diff(files, pages[page - 1], tuple(file for file in files if file in earlier), page, len(pages))
-
-
-def paged(patches: Iterator[str], size: int) -> list[str]:
-    """Pages that add up to the whole. One ends with a file where it can, and else with a line."""
-    pages = [""]
-    for text in patches:
-        if pages[-1] and len(pages[-1]) + len(text) > size >= len(text):
-            pages.append("")
-        at = 0
-        while len(text) - at > (room := size - len(pages[-1])):
-            end = text.rfind("\n", at, at + room) + 1 or (at if pages[-1] else at + room)
-            pages[-1:] = pages[-1] + text[at:end], ""
-            at = end
-        pages[-1] += text[at:]
-    return pages
+    return changes_of(opened).diff(change, set(unignored(opened, change)), wanted, page)
 
 
 def _arrivals(opened: OpenedTask, now: str, owned: Collection[str]) -> Iterator[tuple[str, Sequence[str]]]:
@@ -149,12 +102,3 @@ def _contributions(opened: OpenedTask) -> list[Contribution]:
 
 def _graft(opened: OpenedTask, base: str, other: str, paths: Sequence[str]) -> str:
     return opened.workspace.snapshots.graft(base, other, paths) if paths and base != other else base
-
-
-def _as_listed(opened: OpenedTask, path: str | Path) -> str:
-    """A link is listed under its own name, so only its folder is resolved."""
-    full = opened.checkout / path
-    name = inside(opened.checkout, full.parent) if full.is_symlink() else inside(opened.checkout, path)
-    if name is None:
-        raise InvalidInput.of(f"file: {path} is outside {opened.checkout}")
-    return (Path(name) / full.name).as_posix() if full.is_symlink() else name

@@ -13,7 +13,6 @@ from statemachines.operations.tasks.opened import reference
 from statemachines.operations.tasks.opening import open_task
 from statemachines.operations.tasks.views import (
     CriterionView,
-    Diff,
     DispatchView,
     TaskSummary,
     TaskView,
@@ -26,6 +25,7 @@ from statemachines.tasks.machines.dispatch import DISPATCH
 from statemachines.tasks.model import TaskState
 from statemachines.tasks.task.table import TASK
 from statemachines.tasks.workflow.situation import NextStep
+from statemachines.workspace.changes import Diff
 
 
 def summaries(context: Context, only: TaskState | None) -> tuple[TaskSummary, ...]:

@@ -2,7 +2,7 @@
 
 from statemachines.evidence import tolerance
 from statemachines.evidence.authorship import Change
-from statemachines.evidence.comparison import EVERYTHING, EXIT, Before, Comparison, Observed, compare, updated
+from statemachines.evidence.comparison import EVERYTHING, EXIT, Before, Comparison, compare
 from statemachines.evidence.tally import Tally
 from statemachines.evidence.trial import Trial
 from statemachines.operations.tasks.opened import OpenedTask
@@ -22,14 +22,8 @@ def before_of(opened: OpenedTask, check: str) -> Before | None:
     """None if the results of a baseline are gone."""
     if check in opened.task.unbaselined:
         return Before()
-    sides: list[Observed | None] = []
-    for stand in Stand:
-        trials = [b.trial for b in opened.task.baselines_of(check, stand) if b.trial and b.is_usable]
-        runs = [run for trial in trials if (run := trials_of(opened).observed(trial))]
-        if len(runs) < len(trials):
-            return None
-        sides.append(updated(runs[0], runs[-1]) if len(runs) > 1 else next(iter(runs), None))
-    return Before(*sides)
+    sides = ([b.trial for b in opened.task.baselines_of(check, stand) if b.trial and b.is_usable] for stand in Stand)
+    return trials_of(opened).before(*sides)
 
 
 def may_fail(opened: OpenedTask, check: str) -> set[str]:

@@ -1,9 +1,9 @@
 """Works out which failures a person's `tolerate` is about."""
 
-import re
 from collections.abc import Sequence
 
 from statemachines.evidence.comparison import EXIT, Before, compare, name_of, passing
+from statemachines.evidence.tolerance import meant_by
 from statemachines.evidence.wording import listing
 from statemachines.kernel.errors import InvalidInput
 from statemachines.operations.tasks import tallies
@@ -16,7 +16,7 @@ def waivers(opened: OpenedTask, reason: str, named: Sequence[str]) -> tuple[Waiv
     """Without names, all that failed at the start and is not mended yet."""
     checks = opened.task.contract.required_checks
     every = [(check, test) for check in checks for test in _tolerable(opened, check, by_name=bool(named))]
-    chosen = [pair for name in named for pair in _meant_by(name, every)] if named else every
+    chosen = [pair for name in named for pair in meant_by(name, every)] if named else every
     has_baseline = any(baseline.is_usable for baseline in opened.task.baselines)
     if not (chosen or has_baseline) and (failing := [t for c in checks for t in _tolerable(opened, c, by_name=True)]):
         fix = f"name each with --test: {listing(failing)}"
@@ -39,19 +39,3 @@ def _tolerable(opened: OpenedTask, check: str, *, by_name: bool) -> list[str]:
         names += (name for name in found.broken if name not in reached)
     mended = passing(names, latest) | ({EXIT} if not latest.exited_badly else set()) if latest else set()
     return [*(name for name in names if name not in mended), *(found.inherited + found.dropped if found else ())]
-
-
-def _meant_by(name: str, tolerable: list[tuple[str, str]]) -> list[tuple[str, str]]:
-    """A test's whole name or its end, with any parameters; or a file or class, for all that failed in it."""
-    whole = ((check, test, test.partition("[subtest ")[0]) for check, test in tolerable)
-    if exact := [(check, test) for check, test, of in whole if name in (test, of) or (name, test) == (check, EXIT)]:
-        return exact
-    typed = re.escape(name.strip().replace("\\", "/").removeprefix("./"))
-    pattern = re.compile(rf"(^|::|[/. #]){typed}($|::|[\[/(]| >)")
-    if not (found := [(check, test) for check, test in tolerable if pattern.search(test)]) or not name.strip():
-        those = f"those are {listing(dict.fromkeys(test for _, test in tolerable))}" if tolerable else "there are none"
-        raise InvalidInput.of(f"test: {name} is not among the failures from the start; {those}")
-    if len(places := {test[: match.start()] for _, test in found if (match := pattern.search(test))}) > 1:
-        problem = f"test: {name} is in {len(places)} places: {listing(dict.fromkeys(test for _, test in found))}"
-        raise InvalidInput.of(problem, fix="give its whole name")
-    return found

@@ -25,7 +25,6 @@ from statemachines.operations.tasks.views import (
     Binding,
     Closable,
     CriterionView,
-    Diff,
     DispatchView,
     JobView,
     Packet,
@@ -38,6 +37,7 @@ from statemachines.tasks.facts import Evidence
 from statemachines.tasks.machines.budget import Metric
 from statemachines.tasks.model import TaskState
 from statemachines.tasks.vocabulary import Kind, Outcome, Purpose
+from statemachines.workspace.changes import Diff
 from statemachines.workspace.paths import paths_from
 
 if TYPE_CHECKING:

@@ -172,15 +172,6 @@ class Telemetry(NamedTuple):
     observed_models: tuple[str, ...]
 
 
-class Diff(NamedTuple):
-    files: tuple[str, ...]
-    patch: str
-    earlier: tuple[str, ...] = ()
-    """The files that had uncommitted edits before the task began."""
-    page: int = 1
-    pages: int = 1
-
-
 class Packet(NamedTuple):
     """A request for external review."""
 

@@ -93,6 +93,12 @@ def kind_of_file(base_name: bytes) -> Kind:
     return _look_up(base_name, _FILES)
 
 
+def is_output(path: str) -> bool:
+    """Whether its name, or that of a folder around it, is one that only tools give."""
+    *folders, name = os.fsencode(path).split(b"/")
+    return kind_of_file(name) is Kind.OUTPUT or any(kind_of_folder(folder) is not Kind.OTHER for folder in folders)
+
+
 def kind_of_folder(base_name: bytes) -> Kind:
     return _look_up(base_name, _FOLDERS)
 

@@ -3,12 +3,13 @@
 import os
 import shutil
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from statemachines.kernel.errors import InvalidInput, Reason, Unavailable
+from statemachines.workspace import evidence
 from statemachines.workspace.repository import repository_at
 from statemachines.workspace.source import credentials, git
 from statemachines.workspace.source.byproducts import Kind
@@ -44,6 +45,29 @@ def write_source(store: Store, files: Files, folder: Path, checkout: Path) -> No
             target.write_bytes(content)
         if mark.startswith(EXECUTABLE):
             target.chmod(0o755)
+
+
+def write_over(store: Store, files: Files, names: Iterable[bytes], folder: Path) -> Iterator[bytes]:
+    """Make these files in `folder` as `files` has them, or lacks them. Gives those for which that could be done."""
+    for name in names:
+        target, mark = folder / os.fsdecode(name), files.get(name)
+        content = store.read(name, mark) if mark else b""
+        if (
+            isinstance(content, Gap)
+            or not _has_parents(folder, target)
+            or (target.is_dir() and not target.is_symlink())
+        ):
+            continue
+        mode = stat.S_IMODE(target.stat().st_mode) if target.is_file() and not target.is_symlink() else 0o644
+        if mark is None or mark.startswith(LINK):
+            target.unlink(missing_ok=True)
+        if mark and mark.startswith(LINK):
+            target.symlink_to(os.fsdecode(content))
+        elif mark:
+            with evidence.writing(target) as file:
+                os.chmod(file.name, mode | (mode & 0o444) >> 2 if mark.startswith(EXECUTABLE) else mode & 0o666)
+                file.write(content)
+        yield name
 
 
 def _content_gone(name: bytes, gap: Gap) -> Unavailable:
@@ -97,7 +121,11 @@ def _link_packages(original: Path, target: Path) -> None:
 
 
 def _make_room(folder: Path, target: Path) -> bool:
-    """False if the place is taken, or lies behind a file or a link, through which we would write elsewhere."""
+    return _has_parents(folder, target) and not os.path.lexists(target)
+
+
+def _has_parents(folder: Path, target: Path) -> bool:
+    """Makes them. False if the place lies behind a file or a link, through which we would write elsewhere."""
     parent = folder
     for part in target.relative_to(folder).parts[:-1]:
         parent /= part
@@ -105,4 +133,4 @@ def _make_room(folder: Path, target: Path) -> bool:
             parent.mkdir()
         elif not stat.S_ISDIR(parent.lstat().st_mode):
             return False
-    return not os.path.lexists(target)
+    return True
