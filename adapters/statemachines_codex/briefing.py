@@ -1,22 +1,18 @@
-"""The plan in CER's terms: the preflight that it answers, the anchor, and the payload of each batch."""
+"""The plan in CER's terms: the preflight that it answers, and the payload of each batch."""
 
 import os
-import shlex
-from collections.abc import Sequence
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 from statemachines.adapter import documents
 from statemachines.adapter.cer import (
-    Anchor,
     Brief,
-    CycleView,
     Evidence,
     Input,
     Item,
     Lane,
     Mark,
-    OpenBatch,
     Preflight,
     Purpose,
     Source,
@@ -24,8 +20,12 @@ from statemachines.adapter.cer import (
     TruthSource,
     is_reviewer,
 )
-from statemachines_codex.plan import Plan, PlannedBatch
-from statemachines_codex.run import PlanRun
+from statemachines.adapter.checks import MEANINGS, REVIEWED_CHARACTERS, Check, listing, paged
+from statemachines.adapter.workspace import inside, replace_file, sha256_of
+from statemachines_codex import drift
+from statemachines_codex.context import CycleContext, changes_of
+from statemachines_codex.model import PlanRun
+from statemachines_codex.situation import Situation, findings_by_id, outcome_of
 
 STOP_CONDITIONS = (
     "a file outside allowedScope would have to change",
@@ -37,123 +37,164 @@ MAX_MANIFEST = 1000
 def preflight(run: PlanRun, root: Path) -> Preflight:
     plan = run.answered_plan
     steps = list(enumerate(plan.batches, 1))[run.done :]
-    unscoped = listed([f"batch {number}" for number, step in steps if not step.allowed_scope])
-    unjudged = listed([f"batch {number}" for number, step in steps if not step.can_fail])
+    unscoped = listing(f"batch {number}" for number, step in steps if not step.allowed_scope)
+    unjudged = listing(f"batch {number}" for number, step in steps if not step.can_fail)
     # A batch may move a source, and an answer may be prose, so only the plan's own are looked for, and only at first.
     named = () if run.cycle or run.done or "sources" in run.answers else plan.sources
-    absent = listed([path for path in named if "://" not in path and not _exists(root, path)])
+    absent = listing(path for path in named if "://" not in path and not os.path.exists(root / _spelt(path)))
+
+    def item(topic: str, statement: str, question: str = "") -> Item:
+        source = "the user's answer" if topic in run.answers else "the plan"
+        return Item(Mark.CRITICAL_MISSING if question else Mark.CONFIRMED, statement, source, question=question)
+
     return Preflight(
-        endpoint=_item(plan.anchor.outcome),
-        sources=_item(", ".join(plan.sources), absent and f"There is no {absent}. What must be read instead?"),
-        boundary=_item("the batches of the plan, in their order"),
-        permissions=_item("each batch's allowedScope", unscoped and f"Which files and folders may {unscoped} write?"),
-        acceptance=_item("each batch's checks and review", unjudged and f"What would show that {unjudged} is done?"),
+        item("endpoint", plan.anchor.outcome),
+        item("sources", ", ".join(plan.sources), absent and f"There is no {absent}. What must be read instead?"),
+        item("boundary", "one of the plan's batches at a time, in their order"),
+        item("permissions", "allowedScope", unscoped and f"Which files and folders may {unscoped} write?"),
+        item("acceptance", "the checks and reviews", unjudged and f"What would show that {unjudged} is done?"),
     )
 
 
-def anchor(plan: Plan) -> Anchor:
-    return Anchor(plan.anchor.outcome, sources=plan.sources, exclusions=plan.anchor.exclusions)
-
-
-def work(run: PlanRun, view: CycleView) -> dict[str, Any]:
+def work(context: CycleContext, now: Situation, drift_conclusion: str) -> dict[str, Any]:
     """The step in hand as the executor's next batch: new work, a repair, or the rest of a batch that was withdrawn."""
-    step = run.step
+    run, view, step, work = now.run, now.cycle, now.run.step, now.work
     earlier = [sent for sent in view.batches if not is_reviewer(sent.role)]
     judged = any(sent.stage is Stage.JUDGED for sent in earlier)
     inherits = bool(earlier) and any(role.retired and role.name == earlier[-1].role for role in view.roles)
-    so_far = (
-        f"Earlier batches for this objective changed {listed(run.written) or 'no file'}. Redo nothing that is done."
-    )
-    strays = [path for path in run.written if view.defects and not step.allows(path)][:MAX_MANIFEST]
-    accepted = listed([repr(step.objective) for step in run.plan.batches[: run.done]]) or "nothing"
+    so_far = f"Earlier batches for this objective changed {listing(work.later, 20) or 'no file'}. Redo nothing."
+    accepted = listing(repr(step.objective) for step in run.plan.batches[: run.done]) or "nothing"
+    strays = [path for path in run.strays if view.defects][:MAX_MANIFEST]
     brief = Brief(
         objective=step.objective,
-        allowed_scope=step.allowed_scope + tuple(f"./{path}, only to undo your change" for path in strays),
-        acceptance=_acceptance(step),
+        allowed_scope=run.scope + tuple(f"./{path}, only to undo your change" for path in strays),
+        acceptance=_acceptance(now),
         stop_conditions=step.stop_conditions + STOP_CONDITIONS,
-        evidence=_evidence(run, Lane.MAINLINE_OUTCOME),
+        evidence=_evidence(context, now, Lane.MAINLINE_OUTCOME, drift_conclusion),
         purpose=Purpose.REPAIR if view.defects else Purpose.WORK,
         input=Input(Source.WORKING_MATERIAL if judged else Source.CLEAN_BASELINE),
-        failure_class=_failure_class(run, view) if view.defects else "",
-        method=f"as the user says: {run.guidance[-1]}" if view.defects and run.guidance else "",
+        method=work.method,
         takeover=f"{earlier[-1].role} has stopped. Accepted so far: {accepted}. {so_far}" if inherits else "",
     )
+    undoing = "Delete a file that you added. `git show HEAD:./PATH` has any other as it was."
     return _payload(
         run,
         brief,
-        soFar=so_far if run.baseline else "",
+        soFar=so_far if work.sent else "",
         supersedes=earlier[-1].batch_id if earlier and earlier[-1].stage is Stage.WITHDRAWN else "",
         defects=[f"Mend this: {defect}" for defect in view.defects],
-        checkOutput=run.checked if view.defects else (),
+        toUndo=undoing if strays else "",
+        checkOutput=_results(now, only_failed=True) if view.defects else (),
+        checks=[_described(check, now) for check in now.checks],
+        uncommittedEdits=[f"./{path}" for path in work.earlier[:MAX_MANIFEST]],
+        youLack=_lacks(context, now),
     )
 
 
-def review(run: PlanRun, candidate: OpenBatch) -> dict[str, Any]:
+def review(context: CycleContext, now: Situation) -> dict[str, Any]:
+    run, work, candidate = now.run, now.work, now.candidate
     brief = Brief(
         objective=f"Review {candidate.batch_id}, whose objective was: {run.step.objective}",
-        allowed_scope=run.step.allowed_scope,
-        acceptance=_acceptance(run.step),
+        allowed_scope=run.scope,
+        acceptance=_acceptance(now),
         stop_conditions=("you would have to write to go on",),
-        evidence=_evidence(run, Lane.DIAGNOSTIC),
+        evidence=_evidence(context, now, Lane.DIAGNOSTIC, "a review needs no checkpoint"),
         candidate_identity={"batchId": candidate.batch_id, "snapshot": run.snapshot},
-        candidate_manifest=[f"./{path}" for path in run.written[:MAX_MANIFEST]] or "no file changed",
-        delivery_evidence=[f"{candidate.message_id} is {candidate.delivery.value}", *run.checked],
+        candidate_manifest=[f"./{path}" for path in work.files[:MAX_MANIFEST]] or "no file changed",
+        delivery_evidence=[f"{candidate.message_id} is {candidate.delivery.value}"],
         purpose=Purpose.REVIEW,
     )
-    return _payload(run, brief)
+    flags = {flag.id: f"{flag.subject} {MEANINGS[flag.kind]}" for flag in run.exam.flags}
+    return ({"flags": flags} if flags else {}) | _payload(
+        run,
+        brief,
+        findingsToRetest=findings_by_id(work),
+        waivedByTheUser=[f"waived: {fault}" for fault in work.waived],
+        executorSaid=[f"It said: {words}" for words in (*work.summaries, now.result.evidence) if words],
+        notes=work.notes,
+        checkResults=_results(now, only_failed=False),
+        **_diff(context, now),
+    )
 
 
-def listed(names: Sequence[str], most: int = 20) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+def _diff(context: CycleContext, now: Situation) -> dict[str, str]:
+    work, changes = now.work, changes_of(context.project, now.work)
+    assert work.change
+    withheld = changes.unignored(work.change, work.ignored, now.run.scope) if work.ignored else ()
+    patch = "".join(changes.patch(work.change, withheld))
+    if (shown := paged(iter([patch]), REVIEWED_CHARACTERS)[0]) == patch:
+        return {"diff": patch}
+    file = context.examiner.folder / f"change-{sha256(patch.encode()).hexdigest()[:8]}.diff"
+    replace_file(file, patch.encode())
+    return {"diff": shown, "wholeDiff": f"That is only its beginning. Read the rest in {file}"}
 
 
-def _failure_class(run: PlanRun, view: CycleView) -> str:
-    """Where the first open defect came from: a review, a check, or a write outside the scope."""
-    defect = view.defects[0]
-    judged = {sent.batch_id: sent.disposition for sent in view.batches if sent.disposition}
-    faulted = next(id for id in reversed(judged) if defect in judged[id].defects)
-    if any(sent.candidate == faulted and sent.batch_id in judged for sent in view.batches):
-        return "review"
-    if defect in judged[faulted].worker_regressions:
-        return "outside the scope"
-    return f"`{shlex.join(run.failed[0])}` failed" if run.failed else "a check"
+def _results(now: Situation, *, only_failed: bool) -> list[str]:
+    checks = [c for c in now.run.exam.checks if not only_failed or str(c.check) in now.check_defects]
+    return [f"{outcome_of(checked)}\n{checked.run.output}".rstrip() for checked in checks]
 
 
-def _exists(root: Path, path: str) -> bool:
-    return os.path.exists(root / path.strip().replace("\\", "/"))
+def _described(check: Check, now: Situation) -> dict[str, Any]:
+    settings, baseline = check.settings, now.run.exam.baselines.get(str(check))
+    first = baseline.first if baseline else None
+    about = {
+        "command": str(check),
+        "variables": sorted(settings.env),  # their values may be secrets
+        "atTheStart": first and str(first),
+    }
+    return {key: value for key, value in about.items() if value}
 
 
-def _item(statement: str, question: str = "") -> Item:
-    return Item(Mark.CRITICAL_MISSING if question else Mark.CONFIRMED, statement, "the plan", question=question)
+def _lacks(context: CycleContext, now: Situation) -> list[str]:
+    is_online = now.run.step.network or context.confinement.granted.network
+    return [
+        *([] if is_online else ["the network, even to this machine, so you can install nothing"]),
+        "write access to .git, so you cannot commit, stash or check out",
+        "write access outside the project, other than to $TMPDIR",
+        "a person to ask, or to approve a command",
+    ]
 
 
-def _acceptance(step: PlannedBatch) -> tuple[str, ...]:
-    checks = (f"`{shlex.join(command)}` exits 0" for command in step.checks)
-    return (*checks, *step.acceptance, *(["a reviewer finds the objective met"] if step.reviewed else []))
+def _acceptance(now: Situation) -> tuple[str, ...]:
+    step = now.run.step
+    checks = (f"{check} passes, but for tests that failed before and are not this batch's" for check in now.checks)
+    judged = ["a reviewer finds the objective met"] if step.reviewed else []
+    return (*checks, *step.acceptance, *judged) or ("the objective is met",)
 
 
-def _evidence(run: PlanRun, lane: Lane) -> Evidence:
-    plan = run.answered_plan
+def _evidence(context: CycleContext, now: Situation, lane: Lane, drift_conclusion: str) -> Evidence:
+    """Each answer is read off the plan, the sources or the baselines."""
+    run, step, plan = now.run, now.run.step, now.run.answered_plan
+    later = [repr(each.objective) for each in plan.batches[run.done + 1 : run.done + 4]]
+    users = [*map(str, now.checks), *["its reviewer"] * step.reviewed, *(f"the batch {each}" for each in later)]
+    disproofs = [*(f"{check} fails" for check in now.checks), *(f"not: {each}" for each in step.acceptance)]
+    disproofs += ["its reviewer does not pass the outcome"] * step.reviewed
     return Evidence(
         outcome_anchor=plan.anchor.outcome,
-        condition=plan.anchor.outcome,
-        expected_difference=run.step.objective,
+        condition=drift.goals(run)[run.done],
+        expected_difference=step.objective,
         truth_source=TruthSource(
-            owner=f"the user, in the plan {plan.name!r}",
-            consumer="the later batches, and the user",
-            effect="it sets this batch's scope and acceptance",
-            counterexample="an acceptance condition fails, or a file outside the scope changes",
+            owner=f"batch {run.done + 1} of {run.plan_file or f'the plan {plan.name!r}'}, under {listing(plan.sources)}",
+            consumer="; ".join(users) or "the user, who has waived its checks",
+            effect=f"only {listing(run.scope)} may change, and it must",
+            counterexample="; ".join([*disproofs, "nothing in the scope changes"]),
         ),
-        sources_read=plan.sources,
+        sources_read=tuple(_as_read(context.root, source) for source in plan.sources),
         lane=lane,
-        drift_conclusion=f"on course: this is step {run.done + 1} of the user's plan",
+        drift_conclusion=drift_conclusion,
     )
+
+
+def _as_read(root: Path, source: str) -> str:
+    name = None if "://" in source else inside(root, _spelt(source))
+    digest = sha256_of(root, name) if name else None
+    return f"{source} (sha256 {digest[:12]})" if digest else f"{source} (the controller has not read it)"
+
+
+def _spelt(path: str) -> str:
+    return path.strip().replace("\\", "/")
 
 
 def _payload(run: PlanRun, brief: Brief, **more: object) -> dict[str, Any]:
-    context = {
-        "exclusions": run.plan.anchor.exclusions,
-        "background": run.step.background,
-        "decisions": [f"The user decided: {words}" for words in run.guidance],
-    }
-    return {key: value for key, value in documents.dump(documents.dump(brief) | context | more).items() if value}
+    whole = documents.dump(documents.dump(brief) | {"background": run.step.background} | more)
+    return {key: value for key, value in whole.items() if value}

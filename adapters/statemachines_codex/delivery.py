@@ -1,40 +1,76 @@
-"""A batch's way to its thread and back: a read-only turn to receive it, then one turn to do it.
+"""A batch's way to its thread and back, in one turn.
 
-Codex deduplicates nothing, so each turn starts only when the batch's own machine allows it.
+Codex deduplicates nothing, so the controller holds each thread's batches on its behalf. It proves by a snapshot that
+nothing has been written, receives the batch and starts it, and only then sends the packet.
 """
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from typing import NoReturn
 
 from statemachines import Reason, Refused
 from statemachines.adapter import documents
-from statemachines.adapter.cer import (
-    DeliveryState,
-    OpenBatch,
-    Packet,
-    Purpose,
-    Push,
-    Reply,
-    Resend,
-    Sign,
-    SignKind,
-    is_reviewer,
-)
-from statemachines_codex import reports
+from statemachines.adapter.cer import CycleView, OpenBatch, Packet, Purpose, Push, Reply, Sign, SignKind, is_reviewer
+from statemachines_codex import reports, watching
 from statemachines_codex import run as runs
 from statemachines_codex.advice import RESUME
 from statemachines_codex.context import Blocked, CycleContext
-from statemachines_codex.reports import Received, Result, ResultStatus, Review
-from statemachines_codex.turns import OnPush, Turn, TurnEnding
+from statemachines_codex.reports import Result, ResultStatus, Review
+from statemachines_codex.situation import findings_by_id
+from statemachines_codex.turns import Turn, TurnEnding
 
 
-async def deliver(context: CycleContext, packet: Packet) -> None:
+def start(context: CycleContext, send: Callable[[], CycleView]) -> Packet:
+    """Record the batch that `send` seals as begun. While another holds its scope, none of this is recorded."""
+    watching.confirm_zero_write(context, "before a batch was sent")
+    with context.together():
+        packet = send().open[-1].packet
+        context.batches.receive(packet.thread_id, packet)
+        context.batches.start(packet.thread_id, packet.batch_id, watched=True)
+        if _writes(packet):
+            context.note(runs.Write(context.examiner.authors().count))
     context.say(f"{packet.batch_id} to {packet.role}: {packet.payload['objective']}")
-    on_push = _taking(context, packet, Received)
-    turn = Turn(packet.thread_id, packet.message_id, reports.delivery(packet), on_push)
-    ending = await context.take(packet.role, turn)
-    context.confirm_zero_write(f"while {packet.role} received {packet.batch_id}")
-    if ending.delivered and not ending.pushed:
-        context.cycles.delivery(context.id, Sign(SignKind.RECEIPT, packet.message_id))
+    return packet
+
+
+async def deliver(context: CycleContext, send: Callable[[], CycleView]) -> None:
+    packet = start(context, send)
+    profile = context.confinement.profile(context.run.step.network) if _writes(packet) else None
+
+    def on_push(tool: str, arguments: object) -> str:
+        take(context, packet, reports.read(tool, arguments, Review if is_reviewer(packet.role) else Result))
+        return f"{Reply.RESULT_READY.value}. End your turn."
+
+    turn = Turn(packet.thread_id, packet.message_id, reports.batch(packet), on_push, profile)
+    async with watching.heartbeat(context.project) if profile else nullcontext():
+        ending = await context.take(packet.role, turn)
+    finish(context, packet, ending)
+
+
+def take(context: CycleContext, packet: Packet, said: Result | Review) -> None:
+    """The sender is the thread that Codex names, never one that the model does."""
+    if said.batch_id == packet.batch_id:
+        said = reports.within(said, context.root)
+        if isinstance(said, Review) and context.run.work:
+            reports.require_answers(said, context.run.exam.flags, findings_by_id(context.run.work))
+    blocker = said.summary if isinstance(said, Result) and said.status is ResultStatus.BLOCKED else None
+    result = documents.dump(said)
+    context.cycles.push(
+        context.id, Push(packet.thread_id, Reply.RESULT_READY, said.batch_id, said.payload_digest, result, blocker)
+    )
+    if said.batch_id != packet.batch_id:
+        raise Refused(_over(said.batch_id, packet))
+    context.say(f"{packet.role}: {said.summary}")
+
+
+def finish(context: CycleContext, packet: Packet, ending: TurnEnding) -> None:
+    """See what a turn has left, once it is proven stopped."""
+    if _writes(packet):
+        watching.note_writes(context)
+    elif watching.changes(context):
+        withdraw(context, context.view().open[-1], "the source changed under it")
+        watching.confirm_zero_write(context, f"while {packet.role} worked on {packet.batch_id}")
+    if not ending.pushed:
         _lose(context, packet, ending)
 
 
@@ -43,7 +79,6 @@ def withdraw(context: CycleContext, batch: OpenBatch, reason: str) -> None:
     packet, cycles = batch.packet, context.cycles
     with context.together():
         cycles.supersede(context.id, reason)
-        # We hold the thread's batches on its behalf, and so give its answer too.
         cycles.push(context.id, Push(packet.thread_id, Reply.BATCH_SUPERSEDED, packet.batch_id, packet.payload_digest))
         cycles.recover(context.id, context.stopped())
         if is_reviewer(batch.role):
@@ -52,54 +87,8 @@ def withdraw(context: CycleContext, batch: OpenBatch, reason: str) -> None:
     context.say(f"{batch.batch_id} is superseded: {reason}")
 
 
-async def read_back(context: CycleContext, batch: OpenBatch) -> None:
-    """Look in the thread for a packet that gave no receipt, and send it once more if it is not there."""
-    if batch.message_id in await context.server.message_ids(batch.packet.thread_id):
-        context.cycles.delivery(context.id, Sign(SignKind.RECEIPT, batch.message_id))
-        return
-    with context.together():
-        context.cycles.delivery(context.id, Sign(SignKind.ABSENT, batch.message_id))
-        context.cycles.resend(context.id, Resend(unique_recipient=True, deduplicates=True))
-    await deliver(context, batch.packet)
-    if context.view().open[-1].delivery is DeliveryState.DELIVERY_UNKNOWN:
-        context.cycles.delivery(context.id, Sign(SignKind.ABSENT, batch.message_id))
-        raise Blocked
-
-
-async def start(context: CycleContext, packet: Packet) -> None:
-    """Have the thread do a batch that it has received. While another holds its scope, this is refused."""
-    reviewing = is_reviewer(packet.role)
-    writable = not reviewing and packet.payload.get("purpose") != Purpose.CLOSEOUT
-    with context.together():
-        context.batches.start(packet.thread_id, packet.batch_id)
-        if writable:
-            context.note(runs.Write())
-    on_push = _taking(context, packet, Review if reviewing else Result)
-    turn = Turn(packet.thread_id, f"start-{packet.message_id}", reports.go_ahead(packet), on_push, writable)
-    ending = await context.take(packet.role, turn)
-    if writable:
-        context.note_writes()
-    else:
-        context.confirm_zero_write(f"while {packet.role} worked on {packet.batch_id}")
-    if not ending.pushed:
-        _lose(context, packet, ending)
-
-
-def _taking(context: CycleContext, packet: Packet, kind: type[Received]) -> OnPush:
-    """The sender is the thread that Codex names, never one that the model does."""
-
-    def on_push(tool: str, arguments: object) -> str:
-        said = reports.read(tool, arguments, [kind])
-        reply, result = (Reply.BATCH_RECEIVED, None) if kind is Received else (Reply.RESULT_READY, documents.dump(said))
-        blocker = said.summary if isinstance(said, Result) and said.status is ResultStatus.BLOCKED else None
-        context.cycles.push(
-            context.id, Push(packet.thread_id, reply, said.batch_id, said.payload_digest, result, blocker)
-        )
-        if said.batch_id != packet.batch_id:
-            raise Refused(_over(said.batch_id, packet))
-        return f"{reply.value}. End your turn."
-
-    return on_push
+def _writes(packet: Packet) -> bool:
+    return not is_reviewer(packet.role) and packet.payload.get("purpose") != Purpose.CLOSEOUT
 
 
 def _over(batch_id: str, current: Packet) -> Reason:
@@ -109,8 +98,11 @@ def _over(batch_id: str, current: Packet) -> Reason:
 
 def _lose(context: CycleContext, packet: Packet, ending: TurnEnding) -> NoReturn:
     """Block the cycle, because a turn has ended with no report on its batch."""
-    message = f"the turn of {packet.role} on {packet.batch_id} brought no report: {ending.how}"
+    last_words = f". Its last words: {ending.said[:1000]}" if ending.said else ""
+    message = f"the turn of {packet.role} on {packet.batch_id} brought no report: {ending.how}{last_words}"
     with context.together():
+        if ending.delivered:
+            context.cycles.delivery(context.id, Sign(SignKind.RECEIPT, packet.message_id))
         context.cycles.lose(context.id, message)
         context.note(runs.Explain(ending.fault or Reason.mended_by("recovery-required", message, *RESUME)))
     ending.require_model()

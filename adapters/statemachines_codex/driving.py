@@ -3,22 +3,18 @@
 It keeps nothing between moves but the journal, so resuming after a crash is the same loop, entered again.
 """
 
+from collections.abc import Awaitable, Callable
+
 from attrs import evolve
 
-from statemachines import Reason, Refused
-from statemachines.adapter.cer import (
-    BatchState,
-    Checkpoint,
-    CycleState,
-    CycleView,
-    Decision,
-    Order,
-)
-from statemachines_codex import briefing, delivery, judging, roles
+from statemachines import Reason
+from statemachines.adapter.cer import BatchState, CycleState, CycleView, Decision, Order
+from statemachines_codex import briefing, checking, committing, delivery, drift, judging, reviewing, roles, watching
 from statemachines_codex import run as runs
-from statemachines_codex.advice import DECIDE, RESUME
+from statemachines_codex.advice import RESUME
 from statemachines_codex.context import CycleContext
-from statemachines_codex.workflow import NEXT, Move, Situation
+from statemachines_codex.situation import Situation
+from statemachines_codex.workflow import NEXT, Move, has_no_result
 
 _ENDED = (CycleState.CLOSED, CycleState.STOPPED)
 
@@ -26,46 +22,29 @@ _ENDED = (CycleState.CLOSED, CycleState.STOPPED)
 async def drive(context: CycleContext, *, may_begin: bool, may_close: bool) -> None:
     """Returns when there is nothing left to do, or the user has a question to answer."""
     if (view := context.view()).state not in _ENDED:
-        await _take_over(context, view)
+        await _take_over(context, view, may_begin)
     move = None
     while move not in (Move.END, Move.WAIT_FOR_USER, Move.PAUSE):
-        view = context.view()
-        move, _ = NEXT.decide(Situation(cycle=view, run=context.run, may_begin=may_begin, may_close=may_close))
-        await _make(move, context, view)
+        run = context.run
+        now = Situation(
+            cycle=context.view(),
+            run=run,
+            checks=checking.due(run, context.project_checks),
+            project_checks=tuple(checking.checks_of(run, (), context.project_checks, required=True)),
+            may_begin=may_begin,
+            may_close=may_close,
+        )
+        move, findings = NEXT.decide(now)
+        if move is Move.ASK:
+            context.put(findings[-1])
+        elif move in _MOVES and (making := _MOVES[move](context, now)):
+            await making
 
 
-async def _make(move: Move, context: CycleContext, view: CycleView) -> None:
-    match move:
-        case Move.CREATE_EXECUTOR:
-            await roles.create(context, view, "E")
-        case Move.MAKE_ROLE_READY:
-            await roles.make_ready(context)
-        case Move.SEND_WORK:
-            await _send_work(context, view)
-        case Move.SEND_CLOSEOUT:
-            await _send_closeout(context)
-        case Move.START_BATCH:
-            await delivery.start(context, view.open[-1].packet)
-        case Move.READ_BACK:
-            await delivery.read_back(context, view.open[-1])
-        case Move.WITHDRAW:
-            delivery.withdraw(context, view.open[-1], "it has no result, and its turn is over")
-        case Move.JUDGE_WORK:
-            await judging.judge_result(context, view)
-        case Move.JUDGE_REVIEW:
-            judging.judge_review(context, view)
-        case Move.JUDGE_CLOSEOUT:
-            judging.judge_closeout(context, view.open[-1])
-        case Move.END:
-            if view.state is CycleState.CLOSED:
-                await roles.tidy(context, view)
-            context.note(runs.End())
-
-
-async def stand_down(context: CycleContext) -> None:
+async def stand_down(context: CycleContext, *, was_watched: bool) -> None:
     """Prove every thread stopped, and record what the writer left."""
     await roles.reclaim(context, view := context.view())
-    context.note_writes()
+    watching.note_writes(context, was_watched=was_watched)
     if view.open and (batch := view.open[-1]).state is BatchState.IN_PROGRESS:
         cause = _interrupted(batch.batch_id)
         with context.together():
@@ -74,8 +53,8 @@ async def stand_down(context: CycleContext) -> None:
 
 
 async def stop(context: CycleContext) -> None:
-    context.checks.stop_left_overs()
-    await stand_down(context)
+    _stop_left_overs(context)
+    await stand_down(context, was_watched=False)
     with context.together():
         if context.view().state not in _ENDED:
             context.cycles.stop(context.id, context.stopped())
@@ -87,56 +66,84 @@ def _interrupted(batch_id: str) -> Reason:
     return Reason.mended_by("recovery-required", f"{batch_id} was interrupted, and its thread has stopped", *RESUME)
 
 
-async def _take_over(context: CycleContext, view: CycleView) -> None:
-    context.checks.stop_left_overs()
+def _stop_left_overs(context: CycleContext) -> None:
+    context.examiner.stop_left_overs()
+    reviewing.stop_left_overs(context)
+
+
+async def _take_over(context: CycleContext, view: CycleView, may_begin: bool) -> None:
+    _stop_left_overs(context)
     gone = await roles.reclaim(context, view)
-    context.note_writes()
-    if context.run.snapshot and (view.open or roles.newcomer(view)):
-        context.confirm_zero_write("since the controller last looked")
-    else:
-        context.note(runs.Pin(context.snapshots.take(context.root)))
-        if len(view.open) > 1:
-            delivery.withdraw(context, view.open[-1], "the workspace may have changed under the review")
-    for role in gone:
-        context.cycles.retire(context.id, role.name, context.stopped("Codex no longer has the thread"))
-        context.say(f"{role.name} is retired: Codex no longer has its thread")
-    if (anchor := briefing.anchor(context.run.answered_plan)) != evolve(view.anchor, authority="", difference=""):
-        replacement = evolve(anchor, authority="the user's plan", difference=f"it was: {view.anchor.outcome}")
-        context.cycles.decide(context.id, Decision(anchor=replacement))
+    watching.note_writes(context, was_watched=False)
+    watching.take_over(context, is_watched=bool(view.open or roles.newcomer(view)))
+    if (work := context.run.work) and not (work.sent or may_begin):
+        context.note(runs.Unbegin())
+    for role, why in gone.items():
+        context.cycles.retire(context.id, role, context.stopped(why))
+        context.say(f"{role} is retired: {why}")
     if view.batches:
         context.cycles.resume(context.id)
 
 
-async def _send_work(context: CycleContext, view: CycleView) -> None:
-    run = context.run
-    try:
-        with context.together():
-            if view.drift_due:
-                context.cycles.checkpoint(context.id, _on_course(run.step.objective))
-            sent = context.cycles.send(context.id, Order(briefing.work(run, view)))
-            context.note(runs.Begin())
-    except Refused as refusal:
-        if "same-failure-class" not in refusal.codes:
-            raise
-        context.ask(_needs_another_method(view))
-    await delivery.deliver(context, sent.open[-1].packet)
+def _replace_anchor(context: CycleContext, now: Situation) -> None:
+    held, wanted = now.cycle.anchor, drift.anchor(now.run, now.cycle)
+    parts = {"outcome": held.outcome, "sources": held.sources, "exclusions": held.exclusions}
+    differences = [f"{key} was {was!r}" for key, was in parts.items() if getattr(wanted, key) != was]
+    difference = "; ".join(differences) or "the plan has other batches"
+    context.cycles.decide(context.id, Decision(anchor=evolve(wanted, authority="the user's plan", difference=difference)))
 
 
-def _needs_another_method(view: CycleView) -> Reason:
-    """The question to ask when two repairs have left the same failure."""
-    message = f"Repairs by this method have not mended: {'; '.join(view.defects)}. What should be tried instead?"
-    return Reason.mended_by("same-failure-class", message, DECIDE)
+def _begin(context: CycleContext, now: Situation) -> None:
+    watching.begin(context, checking.checks_of(now.run, [now.run.step], now.project_checks, now.run.step.commit))
 
 
-async def _send_closeout(context: CycleContext) -> None:
-    await judging.recheck(context)
-    with context.together():
-        context.note(runs.Settle())
-        context.cycles.checkpoint(context.id, _on_course("the writer is closed"))
-        sent = context.cycles.close(context.id)
-    await delivery.deliver(context, sent.open[-1].packet)
+async def _send_work(context: CycleContext, now: Situation) -> None:
+    due, checkpoint = now.cycle.drift_due, drift.checkpoint(now)
+    order = Order(briefing.work(context, now, f"due as {due}: {checkpoint}" if due else "no checkpoint is due"))
+
+    def send() -> CycleView:
+        if due:
+            context.cycles.checkpoint(context.id, checkpoint)
+        return context.cycles.send(context.id, order)
+
+    await delivery.deliver(context, send)
 
 
-def _on_course(expected: str) -> Checkpoint:
-    """Every batch comes from the user's plan, and nothing that a role proposes ever does."""
-    return Checkpoint(serves_anchor=True, expected_difference=expected, mainline_replaced=False)
+async def _send_closeout(context: CycleContext, now: Situation) -> None:
+    def send() -> CycleView:
+        context.cycles.checkpoint(context.id, drift.checkpoint(now))
+        return context.cycles.close(context.id)
+
+    await delivery.deliver(context, send)
+
+
+def _withdraw(context: CycleContext, now: Situation) -> None:
+    why = "it has no result, and its turn is over" if has_no_result(now) else "what it rests on has changed"
+    delivery.withdraw(context, now.cycle.open[-1], why)
+
+
+async def _end(context: CycleContext, now: Situation) -> None:
+    if now.cycle.state is CycleState.CLOSED:
+        await roles.tidy(context, now.cycle)
+    context.note(runs.End())
+
+
+_MOVES: dict[Move, Callable[[CycleContext, Situation], Awaitable[None] | None]] = {
+    Move.REPLACE_ANCHOR: _replace_anchor,
+    Move.CREATE_EXECUTOR: lambda context, now: roles.create(context, now.cycle, "E"),
+    Move.CREATE_REVIEWER: lambda context, now: roles.create(context, now.cycle, "R"),
+    Move.MAKE_ROLE_READY: lambda context, now: roles.settle(context, now.cycle),
+    Move.BEGIN: _begin,
+    Move.TAKE_BASELINES: checking.take_baselines,
+    Move.SEND_WORK: _send_work,
+    Move.WITHDRAW: _withdraw,
+    Move.EXAMINE: checking.examine,
+    Move.SEND_REVIEW: reviewing.send,
+    Move.SET_ASIDE: judging.set_aside,
+    Move.REJECT: judging.reject,
+    Move.ACCEPT: judging.accept,
+    Move.COMMIT: committing.commit,
+    Move.SEND_CLOSEOUT: _send_closeout,
+    Move.JUDGE_CLOSEOUT: judging.judge_closeout,
+    Move.END: _end,
+}

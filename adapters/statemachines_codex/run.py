@@ -1,17 +1,18 @@
-"""What the controller remembers beside the cycle: the plan, how far it has got, and what it saw of the workspace.
+"""The machine that holds a `PlanRun`. Each root has one instance, which its plans take in turn."""
 
-Each root has one instance, which its plans take in turn.
-"""
-
+import shlex
 from enum import Enum, auto
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from attrs import Factory, evolve, frozen
 
 from statemachines import ANY, Lifecycle, Reason, on
-from statemachines.adapter.checks import ANYTHING
+from statemachines.adapter.checks import Baseline, Change
 from statemachines_codex.advice import STOP
-from statemachines_codex.plan import CheckCommand, Plan, PlannedBatch
+from statemachines_codex.model import FOR_ONE_STEP, UNCHECKED, Exam, PlanRun, Verdict, Work
+from statemachines_codex.plan import Plan
+from statemachines_codex.question import Asked
+from statemachines_codex.rulings import Rule, obey
 
 
 class RunState(Enum):
@@ -23,60 +24,15 @@ class RunState(Enum):
 OPEN, STOPPING, ENDED = RunState
 
 
-@frozen(kw_only=True)
-class PlanRun:
-    plan: Plan
-    answers: dict[str, str] = Factory(dict)
-    """What the plan lacks, by item of the preflight."""
-    cycle: str | None = None
-    home: str | None = None
-    """The host and folder of the Codex that keeps the cycle's threads."""
-    done: int = 0
-    """How many of the plan's steps are accepted."""
-    snapshot: str | None = None
-    """The workspace as it must be found, unless `writing`. None once the user has had a hand in it."""
-    writing: bool = False
-    baseline: str | None = None
-    """The workspace before the step in hand. None between steps."""
-    written: tuple[str, ...] = ()
-    """What the writable turns of that step changed."""
-    checked: tuple[str, ...] = ()
-    """What its checks last showed, for the reviewer or the repair."""
-    passed: tuple[CheckCommand, ...] = ()
-    failed: tuple[CheckCommand, ...] = ()
-    waived: tuple[CheckCommand, ...] = ()
-    """Checks that were failing when the user accepted their step."""
-    stale: tuple[CheckCommand, ...] = ()
-    """Checks of accepted steps whose scope has been written since they last ran."""
-    backlog: tuple[str, ...] = ()
-    """What was let stand outside any batch's disposition."""
-    guidance: tuple[str, ...] = ()
-    cause: Reason | None = None
-    """Why the controller last blocked the cycle."""
-    tokens: dict[str, int] = Factory(dict)
-
-    @property
-    def answered_plan(self) -> Plan:
-        return self.plan.filled(self.answers)
-
-    @property
-    def step(self) -> PlannedBatch:
-        return self.answered_plan.batches[self.done]
-
-
 @frozen
 class Adopt:
     plan: Plan
+    file: str | None = None
 
 
 @frozen
 class Answer:
     answers: dict[str, str]
-
-
-@frozen
-class Guide:
-    guidance: tuple[str, ...]
 
 
 @frozen
@@ -86,45 +42,75 @@ class Attach:
 
 
 @frozen
-class Pin:
-    snapshot: str
+class Begin:
+    """The next step is taken in hand."""
+
+    work: Work
+    checks: tuple[str, ...]
+    byproducts: tuple[str, ...]
 
 
 @frozen
-class Begin:
-    """A batch of the step in hand is sent."""
+class Unbegin:
+    """The source has moved on, and the executor has not been sent the step yet."""
 
 
 @frozen
 class Write:
     """A writable turn is about to start."""
 
+    contributions: int
 
-@frozen
-class Wrote:
-    """Its thread is proven stopped."""
+
+@frozen(kw_only=True)
+class Pin:
+    """The source as it is, with no thread at work."""
 
     snapshot: str
-    paths: tuple[str, ...]
+    change: Change | None = None
+    later: tuple[str, ...] = ()
+    written: tuple[str, ...] = ()
+    irreparable: tuple[str, ...] = ()
+    byproducts: tuple[str, ...] = ()
+    summaries: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 @frozen
-class Check:
-    shown: tuple[str, ...]
-    passed: tuple[CheckCommand, ...]
-    failed: tuple[CheckCommand, ...]
+class Measure:
+    """Baselines have been taken."""
+
+    own: dict[str, Baseline]
+    outset: dict[str, Baseline] = Factory(dict)
+    to_mend: tuple[str, ...] = ()
 
 
 @frozen
-class Settle:
-    """The stale checks have passed again, or the user has waived what they found."""
+class Examine:
+    exam: Exam
+    others: tuple[str, ...] = ()
 
-    backlog: tuple[str, ...] = ()
+
+@frozen
+class Reject:
+    defects: tuple[str, ...]
+    by_review: tuple[str, ...] = ()
 
 
 @frozen
 class Advance:
-    pass
+    verdict: Verdict | None
+    lost: tuple[str, ...] = ()
+
+
+@frozen
+class Commit:
+    id: str
+
+
+@frozen
+class Ask:
+    question: Asked
 
 
 @frozen
@@ -158,82 +144,115 @@ def no_cycle_yet(run: PlanRun, event: Adopt) -> Reason | None:
 
 def leaves_the_past_alone(run: PlanRun, event: Adopt) -> Reason | None:
     """The plan is the open cycle's own, changed only where the cycle has not got to."""
-    begun = run.done + (run.baseline is not None)
-    now, then = ([step.objective for step in plan.batches[:begun]] for plan in (event.plan, run.plan))
-    same = continues(run, event.plan) and now == then and event.plan.repair_budget == run.plan.repair_budget
-    return None if same else _plan_changed(run)
+    begun = run.done + bool(run.work and run.work.sent)
+    now, then = (
+        ([step.objective for step in plan.batches[:begun]], plan.repair_budget, plan.high_risk)
+        for plan in (event.plan, run.plan)
+    )
+    return None if continues(run, event.plan) and now == then else _plan_changed(run)
 
 
 def _plan_changed(run: PlanRun) -> Reason:
-    """The refusal to change an open cycle's name, repair budget, accepted batches or objective in hand."""
+    """The refusal to change an open cycle's name, repair budget, risk, accepted batches or objective in hand."""
     message = (
-        f"cycle {run.cycle} is open for {run.plan.name!r}: its name, its repairBudget, "
+        f"cycle {run.cycle} is open for {run.plan.name!r}: its name, repairBudget and highRisk, "
         f"its {run.done} accepted batches and the objective in hand cannot change"
     )
     return Reason.mended_by("plan-changed", message, "undo that change, or end the cycle first:", STOP)
 
 
 def amend(run: PlanRun, event: Adopt) -> PlanRun:
-    return _touched(evolve(run, plan=event.plan, answers={}))
+    if event.plan == run.plan:
+        return evolve(run, plan_file=event.file)
+    work = evolve(run.work, exam=evolve(run.exam, snapshot=None)) if run.work and run.work.sent else None
+    touched = run.touched or work is None
+    return evolve(run, plan=event.plan, plan_file=event.file, answers={}, work=work, closing=Exam(), touched=touched)
 
 
 def start_over(run: PlanRun, event: Adopt) -> PlanRun:
     """What an earlier cycle accepted of the same plan is not done again, and what it left unjudged is still judged."""
     if not continues(run, event.plan):
-        return PlanRun(plan=event.plan)
-    answers = run.answers if event.plan == run.plan else {}
-    fresh = PlanRun(
-        plan=event.plan, answers=answers, done=run.done, waived=run.waived, stale=_stale(run), backlog=run.backlog
-    )
-    if run.done == len(event.plan.batches):  # the plan has dropped any step that was in hand
-        left = (f"{path} was changed by a batch that was never accepted" for path in run.written)
-        return evolve(fresh, backlog=(*run.backlog, *left))
-    kept = evolve(fresh, baseline=run.baseline, written=run.written, writing=run.writing, snapshot=run.snapshot)
-    return _touched(kept)
+        return PlanRun(plan=event.plan, plan_file=event.file)
+    run = evolve(amend(run, event), cycle=None, home=None, touched=True, question=None, cause=None, heard=(), tokens={})
+    if run.work and run.done == len(event.plan.batches):
+        return evolve(run, work=None, abandoned=(*run.abandoned, *run.work.later))
+    return _with_work(run, resend=False, rejected=None) if run.work else run
 
 
 def answer(run: PlanRun, event: Answer) -> PlanRun:
     return evolve(run, answers=run.answers | event.answers)
 
 
-def guide(run: PlanRun, event: Guide) -> PlanRun:
-    return _touched(evolve(run, guidance=run.guidance + event.guidance))
-
-
 def attach(run: PlanRun, event: Attach) -> PlanRun:
     return evolve(run, cycle=event.cycle, home=event.home)
 
 
-def pin(run: PlanRun, event: Pin) -> PlanRun:
-    return evolve(run, snapshot=event.snapshot)
-
-
 def begin(run: PlanRun, event: Begin) -> PlanRun:
-    return evolve(run, baseline=run.baseline or run.snapshot)
+    assert event.work.change
+    excused = {
+        check: tuple(name for name in names if name not in FOR_ONE_STEP or check not in event.checks)
+        for check, names in run.excused.items()
+    }
+    snapshot = event.work.change.after
+    return evolve(run, work=event.work, snapshot=snapshot, excused=excused, byproducts=event.byproducts, closing=Exam())
+
+
+def unbegin(run: PlanRun, event: Unbegin) -> PlanRun:
+    return evolve(run, work=None, outset=run.outset if run.done else {})
 
 
 def write(run: PlanRun, event: Write) -> PlanRun:
-    return evolve(run, writing=True)
+    return evolve(_with_work(run, sent=True, resend=False), writing=event.contributions)
 
 
-def wrote(run: PlanRun, event: Wrote) -> PlanRun:
-    return evolve(run, writing=False, snapshot=event.snapshot, written=tuple(sorted({*run.written, *event.paths})))
+def pin(run: PlanRun, event: Pin) -> PlanRun:
+    byproducts = _merged(run.byproducts, event.byproducts)
+    run = evolve(run, snapshot=event.snapshot, writing=None, touched=False, byproducts=byproducts)
+    if (work := run.work) is None:
+        return evolve(run, notes=_merged(run.notes, event.notes))
+    return _with_work(
+        run,
+        change=event.change,
+        later=event.later,
+        written=_merged(work.written, event.written),
+        kept=tuple(path for path in work.kept if path not in event.written),
+        irreparable=_merged(work.irreparable, event.irreparable),
+        summaries=_merged(work.summaries, event.summaries),
+        notes=_merged(work.notes, event.notes),
+        exam=evolve(work.exam, snapshot=None) if event.summaries else work.exam,
+    )
 
 
-def check(run: PlanRun, event: Check) -> PlanRun:
-    return evolve(run, checked=event.shown, passed=event.passed, failed=event.failed)
+def measure(run: PlanRun, event: Measure) -> PlanRun:
+    assert run.work
+    exam = evolve(run.exam, baselines=run.exam.baselines | event.own)
+    run = _with_work(run, exam=exam, to_mend=_merged(run.work.to_mend, event.to_mend))
+    return evolve(run, outset=run.outset | event.outset)
+
+
+def examine(run: PlanRun, event: Examine) -> PlanRun:
+    return _with_work(run, exam=event.exam) if run.work else evolve(run, closing=event.exam, others=event.others)
+
+
+def reject(run: PlanRun, event: Reject) -> PlanRun:
+    assert run.work
+    findings, to_retest = _merged(run.work.findings, event.defects), _merged(run.work.to_retest, event.by_review)
+    return _with_work(run, findings=findings, to_retest=to_retest, rejected=run.snapshot, resend=False)
 
 
 def advance(run: PlanRun, event: Advance) -> PlanRun:
-    ran = run.passed + run.failed
-    stale = tuple(command for command in _stale(run) if command not in ran)
-    waived = tuple(command for command in run.waived if command not in ran) + run.failed
-    between_steps = evolve(run, baseline=None, written=(), checked=(), passed=(), failed=())
-    return evolve(between_steps, done=run.done + 1, stale=stale, waived=waived)
+    assert run.work
+    exam, outcome = evolve(run.exam, baselines={}), run.answered_plan.anchor.outcome
+    work = evolve(run.work, exam=exam, verdict=event.verdict, outcome=outcome, written=())
+    return evolve(run, accepted=(*run.accepted, work), work=None, gone=_merged(run.gone, event.lost), heard=())
 
 
-def settle(run: PlanRun, event: Settle) -> PlanRun:
-    return evolve(run, stale=(), backlog=run.backlog + event.backlog)
+def commit(run: PlanRun, event: Commit) -> PlanRun:
+    return evolve(run, accepted=(*run.accepted[:-1], evolve(run.accepted[-1], commit=event.id)))
+
+
+def ask(run: PlanRun, event: Ask) -> PlanRun:
+    return evolve(run, question=event.question)
 
 
 def explain(run: PlanRun, event: Explain) -> PlanRun:
@@ -244,56 +263,57 @@ def spend(run: PlanRun, event: Spend) -> PlanRun:
     return evolve(run, tokens=run.tokens | event.tokens)
 
 
-def _stale(run: PlanRun) -> tuple[CheckCommand, ...]:
-    """Counting what the step in hand wrote. A scope that was only ever an answer may be unknown by now."""
-    disturbed = (
-        command
-        for step in run.answered_plan.batches[: run.done]
-        if any(path in ANYTHING or step.allows(path) or not step.allowed_scope for path in run.written)
-        for command in step.checks
-        if command not in run.waived
-    )
-    return tuple(dict.fromkeys((*run.stale, *disturbed)))
+def _with_work(run: PlanRun, **changes: Any) -> PlanRun:
+    assert run.work
+    return evolve(run, work=evolve(run.work, **changes))
 
 
-def _touched(run: PlanRun) -> PlanRun:
-    return run if run.writing else evolve(run, snapshot=None)
+def _merged(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(first + second))
+
+
+def _from_version_1(state: str, old: Any) -> tuple[str, Any]:
+    """It counted its accepted steps, and kept no evidence for them."""
+    work, start = None, old["baseline"]
+    if start:
+        change = {"before": start, "start": start, "after": old["snapshot"] or start}
+        work = {"change": change, "sent": True, "written": old["written"], "later": old["written"]}
+    return state, {
+        **{key: old[key] for key in ("plan", "answers", "cycle", "home", "snapshot", "cause", "tokens")},
+        "backlog": old.get("backlog", []),
+        "accepted": [{"outcome": old["answers"].get("endpoint", old["plan"]["anchor"]["outcome"])}] * old["done"],
+        "work": work,
+        "writing": 0 if old["writing"] else None,
+        "touched": old["snapshot"] is None,
+        "excused": {f"`{shlex.join(command)}`": [UNCHECKED] for command in old.get("waived", ())},
+    }
 
 
 RunEvent: TypeAlias = (
-    Adopt
-    | Answer
-    | Guide
-    | Attach
-    | Pin
-    | Begin
-    | Write
-    | Wrote
-    | Check
-    | Advance
-    | Settle
-    | Explain
-    | Spend
-    | AskToStop
-    | End
-)
+    Adopt | Answer | Attach | Begin | Unbegin | Write | Pin | Measure | Examine | Reject | Advance | Commit | Ask
+    | Rule | Explain | Spend | AskToStop | End
+)  # fmt: skip
 LIVE = [OPEN, STOPPING]
 
 # fmt: off
-RUN = Lifecycle[RunState, PlanRun, RunEvent]("statemachines.codex-run", PlanRun, initial=OPEN, transitions=[
+RUN = Lifecycle[RunState, PlanRun, RunEvent](
+    "statemachines.codex-run", PlanRun, initial=OPEN, version=2, upgrades={1: _from_version_1}, transitions=[
     on(Adopt,     ENDED, OPEN,     apply=start_over),
     on(Adopt,     OPEN,  None,     guards=[no_cycle_yet], apply=start_over),
     on(Adopt,     OPEN,  None,     guards=[leaves_the_past_alone], apply=amend),
     on(Answer,    OPEN,  None,     apply=answer),
-    on(Guide,     OPEN,  None,     apply=guide),
+    on(Rule,      OPEN,  None,     apply=obey),
     on(Attach,    LIVE,  None,     apply=attach),
-    on(Pin,       LIVE,  None,     apply=pin),
     on(Begin,     LIVE,  None,     apply=begin),
+    on(Unbegin,   LIVE,  None,     apply=unbegin),
     on(Write,     LIVE,  None,     apply=write),
-    on(Wrote,     LIVE,  None,     apply=wrote),
-    on(Check,     LIVE,  None,     apply=check),
+    on(Pin,       LIVE,  None,     apply=pin),
+    on(Measure,   LIVE,  None,     apply=measure),
+    on(Examine,   LIVE,  None,     apply=examine),
+    on(Reject,    LIVE,  None,     apply=reject),
     on(Advance,   LIVE,  None,     apply=advance),
-    on(Settle,    LIVE,  None,     apply=settle),
+    on(Commit,    LIVE,  None,     apply=commit),
+    on(Ask,       LIVE,  None,     apply=ask),
     on(Explain,   LIVE,  None,     apply=explain),
     on(Spend,     ANY,   None,     apply=spend),
     on(AskToStop, LIVE,  STOPPING),

@@ -1,15 +1,21 @@
 """Where a plan stands, from the journal alone."""
 
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
 
 from attrs import frozen
 
-from statemachines import Instance, Project, Reason, Refused, __version__
-from statemachines.adapter.cer import MAX_QUESTIONS, CycleView, Question, out_of_repairs
-from statemachines_codex import briefing
-from statemachines_codex.advice import ALLOW_CREATE, DECIDE, RUN_PLAN, WAIVE
-from statemachines_codex.run import ENDED, RUN, PlanRun, RunState
+from statemachines import Instance, InvalidInput, Project, Reason, Refused, __version__
+from statemachines.adapter import Kept
+from statemachines.adapter.cer import MAX_QUESTIONS, CycleView, Question, card, out_of_repairs
+from statemachines.adapter.checks import Change, Diff, listing
+from statemachines_codex import advice, briefing, cards
+from statemachines_codex.cards import BatchReport, CheckReport
+from statemachines_codex.context import changes_of, run_id
+from statemachines_codex.model import PlanRun
+from statemachines_codex.question import Asked, Option
+from statemachines_codex.run import ENDED, RUN, RunState
 
 
 @frozen(kw_only=True)
@@ -20,6 +26,13 @@ class PlanStatus:
     cycle: str | None
     done: int
     batches: int
+    results: tuple[BatchReport, ...]
+    checks: tuple[CheckReport, ...]
+    """On the closing source."""
+    other_changes: tuple[str, ...]
+    """At the close: the uncommitted files that are not as an accepted batch left them."""
+    unmet: tuple[str, ...]
+    """Once the cycle has ended."""
     tokens: int | None
     questions: tuple[str, ...]
     reasons: tuple[Reason, ...]
@@ -30,15 +43,11 @@ class PlanStatus:
     card: str
 
 
-def run_id(project: Project) -> str:
-    return project.workspace.root.as_posix()
-
-
 def held_run(project: Project) -> Instance[RunState, PlanRun]:
     """This root's run. It is refused if no plan has been run here."""
     if held := project.journal.find(RUN, run_id(project)):
         return held
-    raise Refused(Reason.mended_by("not-found", f"no plan has been run in {run_id(project)}", RUN_PLAN))
+    raise Refused(Reason.mended_by("not-found", f"no plan has been run in {run_id(project)}", advice.RUN_PLAN))
 
 
 def gaps(project: Project, run: PlanRun) -> tuple[Question, ...]:
@@ -46,45 +55,116 @@ def gaps(project: Project, run: PlanRun) -> tuple[Question, ...]:
     return tuple(islice(briefing.preflight(run, project.workspace.root).gaps(), MAX_QUESTIONS))
 
 
+def asked(run: PlanRun, view: CycleView) -> list[Asked]:
+    """The cycle's open questions. One that is not this controller's came from `cycle ask`, or an earlier release."""
+    known = {out_of_repairs(view.defects).text: (Option.REPAIR, "for one more repair")}
+    return [
+        run.question
+        if run.question and run.question.text == text
+        else Asked("decision-needed", text, (known.get(text, (Option.GO_ON, "to go on, with any --answer")),))
+        for text in view.questions
+    ]
+
+
 def status(project: Project) -> PlanStatus:
     state, run = held_run(project)
     view = project.cycles.status(run.cycle) if run.cycle else None
-    unanswered = tuple(_gap(question) for question in (() if state is ENDED else gaps(project, run)))
+    unanswered = tuple(gap(question) for question in (() if state is ENDED else gaps(project, run)))
     phase = "BLOCKED" if unanswered else view.state.value if view else "STOPPED" if state is ENDED else "STARTING"
+    results, is_closing = cards.reports_of(run), not run.work and run.closing.snapshot == run.snapshot
+    checks = tuple(map(cards.check_report, run.closing.checks)) if is_closing else ()
+    others = run.others if is_closing else ()
+    unmet = tuple(cards.unmet(run)) if phase in ("CLOSED", "STOPPED") else ()
+    backlog = (*run.backlog, *(view.backlog if view else ()), *run.waived)
+    backlog += tuple(f"{path} was changed by a batch that was never accepted" for path in run.abandoned)
+    headline = view.headline if view and not unanswered else f"CER {phase}"
+    title = f"cycle {run.cycle}: {run.plan.name}" if run.cycle else run.plan.name
     return PlanStatus(
         state=phase,
         name=run.plan.name,
         cycle=run.cycle,
         done=run.done,
         batches=len(run.plan.batches),
+        results=results,
+        checks=checks,
+        other_changes=others,
+        unmet=unmet,
         tokens=sum(run.tokens.values()) or None,
         questions=tuple(reason.message for reason in unanswered) or (view.questions if view else ()),
         reasons=unanswered or (tuple(_for_codex(reason, run, view) for reason in view.blockers) if view else ()),
-        threads=_threads(view),
-        backlog=run.backlog + (view.backlog if view else ()),
-        card=view.card if view and not unanswered else f"CER {phase}: {run.plan.name} (statemachines {__version__})",
+        threads={role.name: role.thread_id for role in (view.roles if view else ()) if role.thread_id},
+        backlog=backlog,
+        card=card(headline, [title, *_lines(run, results, checks, others, unmet)], __version__),
     )
 
 
-def _threads(view: CycleView | None) -> dict[str, str]:
-    return {role.name: role.thread_id for role in (view.roles if view else ()) if role.thread_id}
+def diff(project: Project, batch: int | None, files: Sequence[str], page: int) -> Diff:
+    """That of one batch, or of all that have begun."""
+    run = held_run(project).data
+    works = [*run.accepted, *filter(None, [run.work])]
+    if batch is not None and not 1 <= batch <= len(works):
+        raise InvalidInput.of(f"batch: {len(works)} have begun, and {batch} is not among them")
+    chosen = [(work, work.change) for work in (works if batch is None else [works[batch - 1]]) if work.change]
+    if not chosen:
+        return Diff((), "")
+    snapshots, changes = project.workspace.snapshots, changes_of(project, chosen[0][0])
+    before = start = after = chosen[-1][1].after
+    for work, change in reversed(chosen):  # each file as the first batch that changed it found it
+        before, start = snapshots.graft(before, change.before, work.files), snapshots.graft(start, change.start, work.files)
+    for work, change in chosen:
+        after = snapshots.graft(after, change.after, work.files)
+    withheld = {path for work, change in chosen if work.ignored for path in changes.unignored(change, work.ignored, ())}
+    return changes.diff(Change(before, start, after), withheld, files, page)
 
 
-def _gap(question: Question) -> Reason:
+def kept(project: Project) -> Kept:
+    """What `prune` leaves: the diffs of each root's last plan, and all that an open one may still need."""
+    snapshots, changes, results = [], [], []
+    for state, run in project.journal.list(RUN).values():
+        works = [*run.accepted, *filter(None, [run.work])]
+        spans = [work.change for work in works if work.change]
+        changes += [pair for each in spans for pair in ((each.before, each.start), (each.start, each.after))]
+        if state is not ENDED or run.done < len(run.plan.batches):
+            snapshots += [side for each in (*spans[:1], *spans[-1:]) for side in (each.before, each.start, each.after)]
+            snapshots += filter(None, [run.snapshot])
+        baselines = [*run.outset.values(), *run.exam.baselines.values()]
+        runs = [c.run for work in works for c in work.exam.checks] + [r for b in baselines for r in b.start + b.commit]
+        results += [each.trial.results for each in runs if each.trial and each.trial.results]
+    return Kept(snapshots, changes, results)
+
+
+def gap(question: Question) -> Reason:
     """The reason to give for a plan with no outcome or sources, or a batch with no scope or no way to fail."""
     key = {"endpoint": "anchor.outcome", "permissions": "allowedScope", "acceptance": "checks or review"}
     first = f"give {key.get(question.topic, question.topic)} in the plan, or"
-    return Reason.mended_by("preflight-incomplete", question.text, first, DECIDE)
+    answer = advice.decide(question.id, "--answer", advice.TEXT)
+    return Reason.mended_by("preflight-incomplete", question.text, first, answer)
+
+
+def _lines(
+    run: PlanRun, results: Sequence[BatchReport], checks: Sequence[CheckReport], others: Sequence[str], unmet: tuple[str, ...]
+) -> Iterator[str]:
+    for report in results:
+        yield f"batch {report.number}, {report.state}: {' '.join(report.objective.split())}"
+        yield from cards.lines_of(report)
+    closing = list(
+        cards.rows(
+            check=[check.outcome for check in checks],
+            others=[others and f"{listing(others, 30)} (uncommitted, and not by these batches)" or ""],
+            left=[run.byproducts and f"{listing(run.byproducts)} (by the checks)" or ""],
+            note=run.notes,
+            unmet=unmet,
+        )
+    )
+    yield from ["the source as it stands:", *closing] if closing else ()
 
 
 def _for_codex(blocker: Reason, run: PlanRun, view: CycleView) -> Reason:
     """The cycle names ways forward for a controller. Its user has others."""
-    asked = blocker.code == "decision-needed"
-    if run.cause and (run.cause.message == blocker.message if asked else blocker.code == "recovery-required"):
+    if question := next((each for each in asked(run, view) if each.text == blocker.message), None):
+        return question.reason
+    if run.cause and blocker.code == "recovery-required":
         return run.cause
     mended_by = partial(Reason.mended_by, blocker.code, blocker.message, retryable=blocker.retryable)
-    if blocker.message == out_of_repairs(view.defects).text:
-        return mended_by("for one more repair,", DECIDE, "to accept the batch as it is,", WAIVE)
-    if any("--allow-create" in command.argv for command in blocker.commands):
-        return mended_by(ALLOW_CREATE)
-    return mended_by(DECIDE if asked else RUN_PLAN)
+    may_create = any("--allow-create" in command.argv for command in blocker.commands)
+    return mended_by(advice.ALLOW_CREATE if may_create else advice.RUN_PLAN)

@@ -2,50 +2,41 @@
 
 from enum import Enum, auto
 
-from attrs import frozen
-
-from statemachines.adapter.cer import (
-    OTHERWISE,
-    BatchState,
-    CycleState,
-    CycleView,
-    Decisions,
-    DeliveryState,
-    Purpose,
-    Stage,
-    is_reviewer,
-)
-from statemachines_codex.run import PlanRun
+from statemachines.adapter.cer import OTHERWISE, CycleState, Decisions, Purpose, Stage, is_reviewer
+from statemachines.adapter.checks import unanswered
+from statemachines_codex import doubts, drift
+from statemachines_codex.situation import Situation
 
 
 class Move(Enum):
-    """The table's three questions, and the moves that they lead to."""
+    """The table's six questions, and the moves that they lead to."""
 
     CYCLE = auto()
+    NEXT_BATCH = auto()
     OPEN_BATCH = auto()
-    REPORT = auto()
+    RESULT = auto()
+    DEFECTS = auto()
+    CLOSE = auto()
     END = auto()
     WAIT_FOR_USER = auto()
     PAUSE = auto()
+    ASK = auto()
+    REPLACE_ANCHOR = auto()
     CREATE_EXECUTOR = auto()
+    CREATE_REVIEWER = auto()
     MAKE_ROLE_READY = auto()
+    BEGIN = auto()
+    TAKE_BASELINES = auto()
     SEND_WORK = auto()
-    SEND_CLOSEOUT = auto()
-    START_BATCH = auto()
-    READ_BACK = auto()
     WITHDRAW = auto()
-    JUDGE_WORK = auto()
-    JUDGE_REVIEW = auto()
+    EXAMINE = auto()
+    SEND_REVIEW = auto()
+    SET_ASIDE = auto()
+    REJECT = auto()
+    ACCEPT = auto()
+    COMMIT = auto()
+    SEND_CLOSEOUT = auto()
     JUDGE_CLOSEOUT = auto()
-
-
-@frozen(kw_only=True)
-class Situation:
-    cycle: CycleView
-    run: PlanRun
-    may_begin: bool
-    """Whether the user wants more of the plan's batches begun."""
-    may_close: bool
 
 
 def has_ended(now: Situation) -> bool:
@@ -60,65 +51,149 @@ def has_a_new_role(now: Situation) -> bool:
     return any(role.prompt for role in now.cycle.roles)
 
 
+def anchor_is_outdated(now: Situation) -> bool:
+    """Batches that were only added or dropped wait until the result in hand is judged, which they do not void."""
+    wanted, held = drift.anchor(now.run, now.cycle), now.cycle.anchor
+    return wanted.aim != held.aim or (wanted.conditions != held.conditions and not now.cycle.open)
+
+
 def has_an_open_batch(now: Situation) -> bool:
     return bool(now.cycle.open)
 
 
-def has_no_executor(now: Situation) -> bool:
-    return all(role.retired or is_reviewer(role.name) for role in now.cycle.roles)
+def owes_a_commit(now: Situation) -> bool:
+    run = now.run
+    return bool(run.done) and run.plan.batches[run.done - 1].commit and run.accepted[-1].commit is None
 
 
 def has_work_left(now: Situation) -> bool:
-    return bool(now.run.baseline) or (now.may_begin and now.run.done < len(now.run.plan.batches))
+    return bool(now.run.work) or (now.may_begin and now.run.done < len(now.run.plan.batches))
 
 
 def may_close(now: Situation) -> bool:
     return now.may_close
 
 
-def is_reported(now: Situation) -> bool:
-    return now.cycle.open[-1].stage is Stage.REPORTED
+def is_not_begun(now: Situation) -> bool:
+    return now.run.work is None
 
 
-def is_received(now: Situation) -> bool:
-    return now.cycle.open[-1].state is BatchState.RECEIVED_ZERO_WRITE
+def lacks_a_baseline(now: Situation) -> bool:
+    own = any(str(check) not in now.run.exam.baselines for check in now.checks)
+    outset = not now.run.done and any(str(check) not in now.run.outset for check in now.project_checks)
+    return not now.work.sent and (own or outset)
 
 
-def may_not_have_arrived(now: Situation) -> bool:
-    batch = now.cycle.open[-1]
-    return batch.state is None and batch.delivery is DeliveryState.DELIVERY_UNKNOWN and not batch.resent
+def has_no_executor(now: Situation) -> bool:
+    return all(role.retired or is_reviewer(role.name) for role in now.cycle.roles)
 
 
-def is_a_review(now: Situation) -> bool:
-    return is_reviewer(now.cycle.open[-1].role)
+def has_no_result(now: Situation) -> bool:
+    return now.cycle.open[-1].stage is not Stage.REPORTED
+
+
+def is_outdated(now: Situation) -> bool:
+    """It was made for another anchor, or it vouches for other source or other flags than there are now."""
+    last, run = now.cycle.open[-1], now.run
+    if next(s for s in now.cycle.batches if s.batch_id == last.batch_id).anchor_revision != now.cycle.anchor_revision:
+        return True
+    if is_the_closeout(now):
+        return is_not_examined(now) or has_work_left(now)
+    if (review := now.review) is None:
+        return False
+    is_dismissed = (doubt := doubts.review_gave_no_pass(now)) is not None and doubt.id in run.heard
+    has_missed = review.verdicts.passed and any(unanswered(run.exam.flags, review.flags))
+    return last.packet.payload["candidateIdentity"]["snapshot"] != run.snapshot or is_dismissed or has_missed
 
 
 def is_the_closeout(now: Situation) -> bool:
     return now.cycle.batches[-1].purpose is Purpose.CLOSEOUT
 
 
+def is_to_be_sent_again(now: Situation) -> bool:
+    return now.work.resend
+
+
+def is_not_examined(now: Situation) -> bool:
+    exam = now.run.exam
+    return exam.snapshot != now.run.snapshot or now.checks != tuple(checked.check for checked in exam.checks)
+
+
+def has_defects(now: Situation) -> bool:
+    return bool(now.defects)
+
+
+def awaits_review(now: Situation) -> bool:
+    """A flag calls for a review even where the plan asks for none."""
+    return now.review is None and bool(now.run.step.reviewed or now.run.exam.flags or now.work.to_retest)
+
+
+def lacks_a_reviewer(now: Situation) -> bool:
+    return awaits_review(now) and now.run.step.reviews_in_a_thread and fresh_reviewer(now) is None
+
+
+def fresh_reviewer(now: Situation) -> str | None:
+    used = {sent.role for sent in now.cycle.batches}
+    ready = (role.name for role in now.cycle.roles if is_reviewer(role.name) and role.ready and not role.retired)
+    return next((name for name in ready if name not in used), None)
+
+
 # fmt: off
 QUESTIONS = {
     Move.CYCLE: [
-        (has_ended,            Move.END),
-        (waits_for_the_user,   Move.WAIT_FOR_USER),
-        (has_a_new_role,       Move.MAKE_ROLE_READY),
-        (has_an_open_batch,    Move.OPEN_BATCH),
-        (has_no_executor,      Move.CREATE_EXECUTOR),
-        (has_work_left,        Move.SEND_WORK),
-        (may_close,            Move.SEND_CLOSEOUT),
-        (OTHERWISE,            Move.PAUSE),
+        (has_ended,                      Move.END),
+        (waits_for_the_user,             Move.WAIT_FOR_USER),
+        (has_a_new_role,                 Move.MAKE_ROLE_READY),
+        (anchor_is_outdated,             Move.REPLACE_ANCHOR),
+        (has_an_open_batch,              Move.OPEN_BATCH),
+        (owes_a_commit,                  Move.COMMIT),
+        (has_work_left,                  Move.NEXT_BATCH),
+        (may_close,                      Move.CLOSE),
+        (OTHERWISE,                      Move.PAUSE),
+    ],
+    Move.NEXT_BATCH: [
+        (is_not_begun,                   Move.BEGIN),
+        (lacks_a_baseline,               Move.TAKE_BASELINES),
+        (doubts.baseline_is_unusable,    Move.ASK),
+        (doubts.repair_is_barred,        Move.ASK),
+        (doubts.is_off_course,           Move.ASK),
+        (has_no_executor,                Move.CREATE_EXECUTOR),
+        (OTHERWISE,                      Move.SEND_WORK),
     ],
     Move.OPEN_BATCH: [
-        (is_reported,          Move.REPORT),
-        (is_received,          Move.START_BATCH),
-        (may_not_have_arrived, Move.READ_BACK),
-        (OTHERWISE,            Move.WITHDRAW),
+        (has_no_result,                  Move.WITHDRAW),
+        (is_outdated,                    Move.WITHDRAW),
+        (is_the_closeout,                Move.JUDGE_CLOSEOUT),
+        (OTHERWISE,                      Move.RESULT),
     ],
-    Move.REPORT: [
-        (is_a_review,          Move.JUDGE_REVIEW),
-        (is_the_closeout,      Move.JUDGE_CLOSEOUT),
-        (OTHERWISE,            Move.JUDGE_WORK),
+    Move.RESULT: [
+        (is_to_be_sent_again,            Move.SET_ASIDE),
+        (doubts.is_blocked,              Move.ASK),
+        (doubts.changed_nothing,         Move.ASK),
+        (doubts.stray_cannot_be_undone,  Move.ASK),
+        (is_not_examined,                Move.EXAMINE),
+        (doubts.check_cannot_judge,      Move.ASK),
+        (doubts.scope_should_change,     Move.ASK),
+        (has_defects,                    Move.DEFECTS),
+        (doubts.failed_before,           Move.ASK),
+        (doubts.claims_it_already_held,  Move.ASK),
+        (lacks_a_reviewer,               Move.CREATE_REVIEWER),
+        (awaits_review,                  Move.SEND_REVIEW),
+        (doubts.review_gave_no_pass,     Move.ASK),
+        (OTHERWISE,                      Move.ACCEPT),
+    ],
+    Move.DEFECTS: [
+        (doubts.repair_is_barred,        Move.ASK),
+        (OTHERWISE,                      Move.REJECT),
+    ],
+    Move.CLOSE: [
+        (is_not_examined,                Move.EXAMINE),
+        (doubts.check_cannot_judge,      Move.ASK),
+        (doubts.accepted_work_is_broken, Move.ASK),
+        (doubts.failed_before,           Move.ASK),
+        (doubts.is_off_course,           Move.ASK),
+        (has_no_executor,                Move.CREATE_EXECUTOR),
+        (OTHERWISE,                      Move.SEND_CLOSEOUT),
     ],
 }
 # fmt: on

@@ -1,0 +1,121 @@
+"""All that the controller's next move follows from, and the faults that it shows."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from attrs import frozen
+
+from statemachines.adapter import documents
+from statemachines.adapter.cer import CycleView, OpenBatch, Stage, is_reviewer
+from statemachines.adapter.checks import EXIT, Check, Checked, Names, listing
+from statemachines_codex.model import PlanRun, Work
+from statemachines_codex.reports import Result, Review
+
+_NAMED_ONE_BY_ONE = 10
+
+
+@frozen(kw_only=True)
+class Situation:
+    cycle: CycleView
+    run: PlanRun
+    checks: tuple[Check, ...]
+    """Those of the step in hand, or else of the close."""
+    project_checks: tuple[Check, ...]
+    may_begin: bool
+    """Whether the user wants more of the plan's batches begun."""
+    may_close: bool
+
+    @property
+    def work(self) -> Work:
+        assert self.run.work
+        return self.run.work
+
+    @property
+    def candidate(self) -> OpenBatch:
+        return self.cycle.open[0]
+
+    @cached_property
+    def result(self) -> Result:
+        return documents.load(Result, self.candidate.result, "result")
+
+    @cached_property
+    def review(self) -> Review | None:
+        last = self.cycle.open[-1] if self.cycle.open else None
+        is_in = last and is_reviewer(last.role) and last.stage is Stage.REPORTED
+        return documents.load(Review, last.result, "review") if last and is_in else None
+
+    @property
+    def has_changed_nothing(self) -> bool:
+        work = self.work
+        is_undone = work.change is not None and work.change.after in (work.change.before, work.rejected)
+        return is_undone or not set(work.written).intersection(work.later)
+
+    @property
+    def stray_defects(self) -> tuple[str, ...]:
+        strays = self.run.strays
+        return (f"outside the scope: {listing(strays, 20)}",) if strays else ()
+
+    @property
+    def check_defects(self) -> dict[str, tuple[str, ...]]:
+        """By check. Their words stay the same for as long as the failure does, and so give its class."""
+        to_mend = self.run.work.to_mend if self.run.work else ()
+        found = {str(each.check): tuple(_defects_of(each, to_mend)) for each in self.run.exam.checks}
+        return {check: defects for check, defects in found.items() if defects}
+
+    @property
+    def review_defects(self) -> tuple[str, ...]:
+        if (review := self.review) is None:
+            return ()
+        again = (finding for id, finding in findings_by_id(self.work).items() if id in review.still_open)
+        new = (f"review: {fault}" for fault in (*review.acceptance_blockers, *review.worker_regressions))
+        return tuple(fault for fault in dict.fromkeys((*again, *new)) if fault not in self.work.waived)
+
+    @property
+    def defects(self) -> tuple[str, ...]:
+        """What earns a repair. With no result in hand, those that the last one left."""
+        if not self.cycle.open:
+            return self.cycle.defects
+        by_checks = (defect for defects in self.check_defects.values() for defect in defects)
+        return (*self.stray_defects, *by_checks, *self.review_defects)
+
+
+def findings_by_id(work: Work) -> dict[str, str]:
+    return {f"f{number}": finding for number, finding in enumerate(work.to_retest, 1)}
+
+
+def cannot_judge(checked: Checked) -> str:
+    """Why the fault is in the plan or on this machine, where no repair is likely to reach it."""
+    if checked.run.trial is None:
+        return "" if checked.run.timed_out else checked.run.obstacle
+    return checked.tally.not_run if checked.tally.stuck else ""
+
+
+def outcome_of(checked: Checked) -> str:
+    """One line, for a person or a model."""
+    check, trial, tally = checked.check, checked.run.trial, checked.tally
+    if trial is None or tally.not_run:
+        return f"{check} gave no verdict: {tally.not_run or checked.run.obstacle}"
+    if trial.is_clean and tally.passes:
+        return f"{check} passed" + (f": {trial}" if trial.results else "")
+    kinds = {"failing": tally.broken, "failed before": tally.inherited, "gone": tally.dropped}
+    kinds["allowed by the user"] = tally.tolerated
+    named = (f"; {kind}: {names}" for kind, names in kinds.items() if names and (trial.results or names is tally.tolerated))
+    return f"{check} failed: {trial}{''.join(named)}"
+
+
+def _defects_of(checked: Checked, to_mend: tuple[str, ...]) -> Iterator[str]:
+    check, tally = checked.check, checked.tally
+    if obstacle := cannot_judge(checked):
+        if str(check) in to_mend:
+            yield f"{check} cannot run: {obstacle}"
+    elif checked.run.timed_out:
+        yield f"{check} does not end in time"
+    elif tally.not_run:
+        yield f"{check}: {tally.not_run}"
+    yield from (f"{check} fails" if name == EXIT else f"{check}: {name} does not pass" for name in _some(tally.broken))
+
+
+def _some(names: Names) -> Iterator[str]:
+    yield from names.first[:_NAMED_ONE_BY_ONE]
+    if names.count > _NAMED_ONE_BY_ONE:
+        yield f"each of {names.count - _NAMED_ONE_BY_ONE:,} more tests"
