@@ -3,7 +3,9 @@
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from statemachines.evidence import authorship
+from attrs import evolve
+
+from statemachines.evidence import authorship, scope
 from statemachines.evidence.authorship import Change, Contribution
 from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.tasks.machines.dispatch import DISPATCH
@@ -18,6 +20,22 @@ def changes_of(opened: OpenedTask) -> Changes:
 
 def committed(opened: OpenedTask) -> str:
     return changes_of(opened).committed(opened.task.baseline, opened.authorship, opened.task.not_source)
+
+
+def with_its_edits(opened: OpenedTask) -> OpenedTask:
+    """A new task that takes the uncommitted edits in its paths as its work, and so begins at the source without them.
+
+    With no paths it gets each edited file, but for credentials, which would be stored and shown if it named them.
+    """
+    task, snapshots = opened.task, opened.workspace.snapshots
+    clean = task.outset.committed if task.outset else task.baseline
+    edited = opened.changed(clean, task.baseline)
+    secret = () if task.write_paths else snapshots.credentials(opened.checkout, edited)
+    paths = task.write_paths or tuple(path for path in edited if path not in secret)
+    taken = scope.inside(task.write_paths, edited) if task.write_paths else paths
+    start = _graft(opened, task.baseline, clean, taken)
+    begun = evolve(task, baseline=start, write_paths=paths, given=paths if taken else ())
+    return OpenedTask(opened.workspace, begun, opened.reader)
 
 
 def change_now(opened: OpenedTask, now: str, also_owned: Collection[str] = ()) -> Change:
@@ -49,6 +67,13 @@ def change_of(state: TaskState, opened: OpenedTask, now: str | None = None) -> C
 
 def files_in(opened: OpenedTask, change: Change) -> tuple[str, ...]:
     return changes_of(opened).files(change)
+
+
+def difference(opened: OpenedTask, approved: Change, change: Change) -> Change:
+    """What a review of `approved` has not seen of `change`. A file whose earlier side differs is unseen as a whole."""
+    moved = {*opened.changed(approved.before, change.before), *opened.changed(approved.start, change.start)}
+    seen = _graft(opened, approved.after, change.before, sorted(moved))
+    return Change(seen, seen, change.after)
 
 
 def patch_of(opened: OpenedTask, change: Change, only: Collection[str] | None = None) -> Iterator[str]:

@@ -34,7 +34,7 @@ def _strays(opened: OpenedTask, change: Change) -> Found:
     """Judged from the source as it stands, so it does not matter how the dispatch that made one ended."""
     dispatches = [opened.reader.get(DISPATCH, attempt.id).data for attempt in opened.task.attempts]
     changed = opened.changed(change.start, change.after)
-    owned = [path for dispatch in dispatches for path in dispatch.write_paths]
+    owned = [*opened.task.given, *(path for dispatch in dispatches for path in dispatch.write_paths)]
     unowned = scope.outside(owned, changed, opened.ignores_case)
     others = {path for dispatch in dispatches for path in dispatch.stray_paths}.intersection(changed)
     return ((Kind.STRAY_CHANGE, path) for path in (*unowned, *others))
@@ -53,7 +53,7 @@ def _ran(opened: OpenedTask, change: Change, run: CheckRun) -> Ran:
         first,
         lost=tallies.comparison_of(opened, check, run.trial).lost if run.trial and tally and tally.lost else (),
         flaky=[name for name in run.failed_earlier.first if tally and name not in tally.tolerated.first],
-        commit_unchecked=first is not None and not on_commit and tallies.needs_commit(opened, check, change),
+        commit_unchecked=not on_commit and tallies.needs_commit(opened, check, change) if first else bool(task.given),
     )
 
 
