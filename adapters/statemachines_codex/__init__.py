@@ -8,4 +8,6 @@ SERVER_NAME = "statemachines"
 TESTED_VERSION = "0.177.4"
 
 
-CLIENT = Client("Codex", markers=("CODEX_THREAD_ID",), own_variables=("CODEX",), keeps="statemachines_codex.status:kept")
+CLIENT = Client(
+    "Codex", markers=("CODEX_THREAD_ID",), own_variables=("CODEX",), keeps="statemachines_codex.status:kept"
+)

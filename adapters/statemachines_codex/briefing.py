@@ -174,7 +174,7 @@ def _evidence(context: CycleContext, now: Situation, lane: Lane, drift_conclusio
         condition=drift.goals(run)[run.done],
         expected_difference=step.objective,
         truth_source=TruthSource(
-            owner=f"batch {run.done + 1} of {run.plan_file or f'the plan {plan.name!r}'}, under {listing(plan.sources)}",
+            owner=f"batch {run.done + 1} of the plan {run.plan_file or plan.name!r}, under {listing(plan.sources)}",
             consumer="; ".join(users) or "the user, who has waived its checks",
             effect=f"only {listing(run.scope)} may change, and it must",
             counterexample="; ".join([*disproofs, "nothing in the scope changes"]),

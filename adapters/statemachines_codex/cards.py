@@ -114,7 +114,7 @@ def _report(run: PlanRun, number: int, work: Work) -> BatchReport:
         files=work.files,
         earlier=work.earlier,
         checks=tuple(map(check_report, work.exam.checks)) if is_current else (),
-        review=verdict and f"{verdict.role} ({verdict.agent}) {'passed' if verdict.passed else 'did not pass'} it: {verdict.summary}",
+        review=str(verdict) if verdict else None,
         findings=work.findings,
         flags=tuple(f"{f.subject} {MEANINGS[f.kind]}: {answers.get(f.id, 'unanswered')}" for f in work.exam.flags),
         waived=work.waived,

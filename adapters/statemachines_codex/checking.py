@@ -119,7 +119,9 @@ def standing(examiner: Examiner, run: PlanRun, checked: Checked, baseline: Basel
     )
 
 
-async def _checked(context: CycleContext, check: Check, known: Checked | None, baselines: dict[str, Baseline]) -> Checked:
+async def _checked(
+    context: CycleContext, check: Check, known: Checked | None, baselines: dict[str, Baseline]
+) -> Checked:
     label, snapshot = str(check), context.run.snapshot
     is_fresh = False
     if known is None or known.run.snapshot != snapshot or _counted(context, known, baselines).tally.is_outdated:

@@ -2,20 +2,36 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from statemachines import Project, Reason
-from statemachines.adapter.fronts import DOCUMENT, Group, format_reasons, say, show, show_unmet, wants_json
+from statemachines import InvalidInput, Project, Reason
+from statemachines.adapter import Caller
+from statemachines.adapter.fronts import Group, format_reasons, read_document, say, show, show_unmet, wants_json
 from statemachines_codex import install as installer
+from statemachines_codex import rehearsal
 from statemachines_codex.advice import RUN_PLAN
 from statemachines_codex.context import Progress
 from statemachines_codex.controller import Controller
+from statemachines_codex.plan import load_plan
+from statemachines_codex.question import Option
 from statemachines_codex.server import Codex
 from statemachines_codex.status import PlanStatus
 
 F = TypeVar("F", bound=Callable[..., None])
+
+_OPTIONS = {
+    Option.GO_ON: "Go on, as the question says.",
+    Option.REPAIR: "Have it repaired, adding to the budget if that is spent.",
+    Option.TOLERATE: "Accept the failures from the start, until those tests pass.",
+    Option.WAIVE: "Accept the faults that the question names, and no others.",
+    Option.CONFIRM: "Agree that the batch's objective already held.",
+    Option.WIDEN: "Add the paths that the question names to the batch's scope.",
+    Option.MORE_TIME: "Double the checks' time limits.",
+    Option.ALLOW_CREATE: "Let a thread that has not turned up be created again.",
+}
 
 
 def _with_codex(command: F) -> F:
@@ -33,31 +49,78 @@ def codex() -> None:
     """Drive a CER cycle on Codex threads."""
 
 
+@codex.command(caller=Caller.READER)
+def template() -> None:
+    """Print a plan in TOML, with comments, to fill in."""
+    text = rehearsal.template()
+    show({"template": text}, text.rstrip())
+
+
 @codex.command()
-@click.argument("plan", type=DOCUMENT)
+@click.argument("plan")
 @click.option("--keep-open", is_flag=True, help="Do not close the cycle, so that batches can be added to the plan.")
+@click.option("--dry-run", is_flag=True, help="Only show what would be done, and what stands in the way.")
 @_with_codex
-def run(plan: Any, keep_open: bool, **options: Any) -> None:
-    """Take PLAN to CLOSED, or resume it. Ctrl-C stops the writer."""
-    _conduct(lambda controller: controller.run(plan, close=not keep_open), options)
+def run(plan: str, keep_open: bool, dry_run: bool, **options: Any) -> None:
+    """Take PLAN, a TOML or JSON file, to CLOSED, or resume it. Ctrl-C stops the writer."""
+    document: Any = read_document(plan)
+    if dry_run:
+        with Project.open() as project:
+            found = rehearsal.rehearse(project, load_plan(document, project.workspace.root))
+        if found.reasons:
+            show_unmet(found, "\n".join(found.lines), found.reasons)
+        show(found, "\n".join(found.lines))
+    else:
+        file = None if plan == "-" else Path(plan)
+        _conduct(lambda controller: controller.run(document, close=not keep_open, file=file), options)
 
 
-@codex.command()
+@codex.command(caller=Caller.READER)
 def status() -> None:
     """Show where the plan stands, from the journal alone."""
     with Project.open() as project:
         _show(Controller(project).status())
 
 
+@codex.command(caller=Caller.READER)
+@click.option("--batch", type=int, metavar="N", help="Only this batch of the plan, counted from 1.")
+@click.option("--file", "files", metavar="PATH", multiple=True, help="Only this file or folder.")
+@click.option("--page", type=int, default=1, metavar="N", help="For a diff of more than 100,000 characters.")
+def diff(batch: int | None, files: tuple[str, ...], page: int) -> None:
+    """Show what the plan's batches have changed."""
+    with Project.open() as project:
+        found = Controller(project).diff(batch, [str(Path(file).absolute()) for file in files], page)
+    more = f"\nPage {page} of {found.pages}. For the next, add --page {page + 1}." * (page < found.pages)
+    show(found, found.patch.removesuffix("\n") + more if found.files else "Nothing has changed.")
+
+
+def _with_options(command: F) -> F:
+    for option, purpose in reversed(_OPTIONS.items()):
+        command = click.option(f"--{option}", option.name, is_flag=True, help=purpose)(command)
+    return command
+
+
 @codex.command()
 @click.argument("words", metavar="[ANSWER]...", nargs=-1)
-@click.option("--answer", "answers", metavar="TEXT", multiple=True, help="Answer the next open question.")
-@click.option("--waive", is_flag=True, help="Accept the batch in hand, with its faults.")
-@click.option("--allow-create", is_flag=True, help="Let a thread that has not turned up be created again.")
-def decide(words: tuple[str, ...], answers: tuple[str, ...], waive: bool, allow_create: bool) -> None:
-    """Answer the open questions, in order. Then run the plan again."""
+@click.option("--question", metavar="ID", help="The question that this is for.")
+@_with_options
+@click.option(
+    "--answer", "answers", metavar="TEXT", multiple=True, help="Your own words, which later batches are told."
+)
+@click.option("--test", "tests", metavar="NAME", multiple=True, help="With --tolerate: only this test.")
+def decide(
+    words: tuple[str, ...], question: str | None, answers: tuple[str, ...], tests: tuple[str, ...], **options: bool
+) -> None:
+    """Choose one of the options that a question offers. Then run the plan again.
+
+    Only a gap in the plan is settled by an answer alone.
+    """
+    if len(chosen := [Option[name] for name, is_given in options.items() if is_given]) > 1:
+        raise InvalidInput.of(f"{', '.join(f'--{option}' for option in chosen)}: give one of them")
     with Project.open() as project:
-        now = Controller(project).decide(*answers, *words, waive=waive, allow_create=allow_create)
+        now = Controller(project).decide(
+            *answers, *words, question=question, choice=next(iter(chosen), None), tests=tests
+        )
     _show(now, "" if now.reasons else "\nRun the plan again to go on.")
 
 
@@ -84,10 +147,18 @@ def install(dry_run: bool) -> None:
     show(done, "\n".join(lines if dry_run else [*lines, "Start Codex, and write: $statemachines-cer /CER-help"]))
 
 
+@codex.command()
+@click.option("--dry-run", is_flag=True, help="Only say what would change.")
+def uninstall(dry_run: bool) -> None:
+    """Take the MCP server and the CER skill out of Codex again."""
+    done = installer.uninstall(dry_run=dry_run)
+    lines = [f"{'Would take' if dry_run else 'Took'} ours out of {path}" for path in done.changed]
+    show(done, "\n".join(lines) or "Nothing is installed.")
+
+
 def _conduct(
     act: Callable[[Controller], Coroutine[Any, Any, PlanStatus]], options: dict[str, Any], stopping: bool = False
 ) -> None:
-
     chosen = Codex(**{name: value for name, value in options.items() if value is not None})
     with Project.open() as project:
         try:
@@ -120,6 +191,8 @@ def _show(now: PlanStatus, more: str = "") -> None:
 
 
 def _text(now: PlanStatus) -> str:
-    tokens = f", {now.tokens:,} tokens" if now.tokens else ""
-    backlog = [f"Backlog: {entry}" for entry in now.backlog]
-    return "\n".join([now.card, f"{now.state}: {now.done} of {now.batches} batches accepted{tokens}", *backlog])
+    waived = sum(result.state == "waived" for result in now.results)
+    counts = [f"{now.done - waived} of {now.batches} batches accepted", *[f"{waived} waived"] * bool(waived)]
+    counts += [f"{len(now.unmet)} unmet"] * bool(now.unmet) + [f"{now.tokens or 0:,} tokens"] * bool(now.tokens)
+    backlog = [f"Backlog: {' '.join(entry.split())}" for entry in now.backlog]
+    return "\n".join([now.card, f"{now.state}: {', '.join(counts)}", *backlog])

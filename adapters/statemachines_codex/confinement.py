@@ -34,7 +34,10 @@ class Confinement:
             'default_permissions=":read-only"',
             *(sandbox.override(each, self.profile(online)) for online, each in rights.items()),
             "allow_login_shell=false",  # a profile would reset PATH, and no check reads one
-            *(f"shell_environment_policy.set.{n}={json.dumps(v, ensure_ascii=False)}" for n, v in self.variables.items()),
+            *(
+                f"shell_environment_policy.set.{n}={json.dumps(v, ensure_ascii=False)}"
+                for n, v in self.variables.items()
+            ),
         ]
 
     def for_check(self, check: Check) -> Sandbox:

@@ -3,26 +3,35 @@
 import asyncio
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from hashlib import sha256
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from attrs import frozen
 from filelock import FileLock, Timeout
 
-from statemachines import Failure, Project, Reason, Refused, Unavailable
-from statemachines.adapter.cer import Charter, Decision
-from statemachines_codex import TESTED_VERSION, briefing, driving, roles
+from statemachines import Failure, InvalidInput, Project, Reason, Refused, Unavailable
+from statemachines.adapter import documents, require
+from statemachines.adapter.cer import Charter
+from statemachines.adapter.checks import Diff
+from statemachines.adapter.workspace import inside
+from statemachines_codex import TESTED_VERSION, briefing, drift, driving, roles
 from statemachines_codex import run as runs
-from statemachines_codex.advice import STOP
-from statemachines_codex.context import Blocked, CycleContext, Progress
-from statemachines_codex.deciding import decide, retry_checks
+from statemachines_codex.advice import RUN_PLAN, STOP
+from statemachines_codex.confinement import Confinement
+from statemachines_codex.context import Blocked, CycleContext, Progress, own_file, run_id
+from statemachines_codex.deciding import Ruling, decide, retry_checks
+from statemachines_codex.model import PlanRun
 from statemachines_codex.plan import Plan, load_plan
+from statemachines_codex.question import Option
+from statemachines_codex.rehearsal import obstacles
 from statemachines_codex.rpc import Rejected, ServerLost
-from statemachines_codex.run import ENDED, OPEN, RUN, STOPPING, PlanRun
+from statemachines_codex.run import ENDED, OPEN, RUN, STOPPING
 from statemachines_codex.server import Codex, Server, serve
-from statemachines_codex.status import PlanStatus, held_run, run_id, status
+from statemachines_codex.status import PlanStatus, diff, held_run, status
+from statemachines_codex.watching import changed_unwatched
 
 SERVERS = 3
 """How many servers in a row may be lost before a step is done."""
@@ -37,13 +46,20 @@ class Controller:
     codex: Codex = Codex()
     on_progress: Callable[[Progress], object] = lambda progress: None
 
-    async def run(self, plan: Plan | Mapping[str, Any], *, close: bool = True) -> PlanStatus:
-        """Start the plan or resume it. Without `close` the cycle stays READY, for a longer plan to continue."""
-        loaded = load_plan(plan, self.project.workspace.root)
+    async def run(self, plan: Plan | Mapping[str, Any], *, close: bool = True, file: Path | None = None) -> PlanStatus:
+        """Start the plan or resume it. Without `close` the cycle stays READY, for a longer plan to continue.
+
+        `file` is where the plan was read from. No batch may write it, and the user's edits to it are no batch's.
+        """
+        root = self.project.workspace.root
+        loaded = load_plan(plan, root)
         self.codex.locate()
+        held = self.project.journal.find(RUN, run_id(self.project))
+        done = held.data.done if held and runs.continues(held.data, loaded) else 0
+        require(await asyncio.to_thread(lambda: list(obstacles(self.project, loaded, done))))
         self.project.ensure()
         async with self._alone():
-            self._adopt(loaded)
+            self._adopt(loaded, inside(root, file.absolute()) if file else None)
             return await self._conduct(may_begin=True, may_close=close)
 
     async def close(self) -> PlanStatus:
@@ -62,9 +78,25 @@ class Controller:
     def status(self) -> PlanStatus:
         return status(self.project)
 
-    def decide(self, *answers: str, waive: bool = False, allow_create: bool = False) -> PlanStatus:
-        """Answer the open questions, in order. `waive` accepts the batch in hand with its faults."""
-        decide(self.project, Decision(answers, waive=waive, allow_create=allow_create))
+    def diff(self, batch: int | None = None, files: Sequence[str] = (), page: int = 1) -> Diff:
+        """What one batch has changed, or all of them."""
+        return diff(self.project, batch, files, page)
+
+    def decide(
+        self,
+        *answers: str,
+        question: str | None = None,
+        choice: Option | str | None = None,
+        tests: Sequence[str] = (),
+        waive: bool = False,
+        allow_create: bool = False,
+    ) -> PlanStatus:
+        """Choose one of a question's options, or answer what the plan leaves open. The last two stand for choices."""
+        chosen = {*filter(None, [choice]), *[Option.WAIVE] * waive, *[Option.ALLOW_CREATE] * allow_create}
+        if len(chosen) > 1:
+            raise InvalidInput.of(f"choice: give one, not {' and '.join(sorted(chosen))}")
+        given = {"question": question, "choice": next(iter(chosen), None), "answers": answers, "tests": tuple(tests)}
+        decide(self.project, documents.load(Ruling, given, "decision"))
         return self.status()
 
     def _note(self, event: runs.RunEvent) -> None:
@@ -73,18 +105,20 @@ class Controller:
     def _asked_to_stop(self) -> bool:
         return run_id(self.project) in self.project.journal.ids(RUN, STOPPING)
 
-    def _adopt(self, plan: Plan) -> None:
+    def _adopt(self, plan: Plan, file: str | None) -> None:
         with self.project.journal.transaction() as ledger:
-            state, run = ledger.find(RUN, id := run_id(self.project)) or ledger.create(RUN, id, PlanRun(plan=plan))
+            id, new = run_id(self.project), PlanRun(plan=plan, plan_file=file)
+            state, run = ledger.find(RUN, id) or ledger.create(RUN, id, new)
+            if file and run.writing is not None and plan != run.plan and not changed_unwatched(self.project, file):
+                raise Refused(_not_the_users(file))
             finished = runs.continues(run, plan) and run.done == len(plan.batches) and self.status().state == "CLOSED"
-            if (state is OPEN and plan != run.plan) or (state is ENDED and not finished):
-                ledger.send(RUN, id, runs.Adopt(plan))
+            if (state is OPEN and (plan, file) != (run.plan, run.plan_file)) or (state is ENDED and not finished):
+                ledger.send(RUN, id, runs.Adopt(plan, file))
 
     @asynccontextmanager
     async def _alone(self, patience: float = 0) -> AsyncIterator[None]:
         """Hold this root's lock. It is refused while another controller is running there."""
-        name = sha256(run_id(self.project).encode()).hexdigest()[:16]
-        lock = FileLock(self.project.workspace.state_dir / "codex" / f"{name}.lock", blocking=False)
+        lock = FileLock(own_file(self.project, ".lock"), blocking=False)
         deadline = time.monotonic() + patience
         while not lock.is_locked:
             try:
@@ -115,8 +149,8 @@ class Controller:
                 break
             else:
                 try:
-                    async with serve(self.codex, self.project.workspace.root) as server:
-                        await self._use(server, may_begin=may_begin, may_close=may_close)
+                    async with self._serve(held.data.plan) as (server, confinement):
+                        await self._use(server, confinement, may_begin=may_begin, may_close=may_close)
                     if not self._asked_to_stop():
                         break
                 except (ServerLost, Rejected) as error:
@@ -127,13 +161,19 @@ class Controller:
                     self.on_progress(Progress(f"Restarting Codex: {error}", self.status().tokens))
         return self.status()
 
-    async def _use(self, server: Server, *, may_begin: bool, may_close: bool) -> None:
+    @asynccontextmanager
+    async def _serve(self, plan: Plan) -> AsyncIterator[tuple[Server, Confinement]]:
+        with TemporaryDirectory(prefix="statemachines-", ignore_cleanup_errors=True) as temporary:
+            confinement = Confinement(self.project, self.codex, plan, Path(temporary).resolve())
+            async with serve(self.codex, self.project.workspace.root, confinement.overrides()) as server:
+                yield server, confinement
+
+    async def _use(self, server: Server, confinement: Confinement, *, may_begin: bool, may_close: bool) -> None:
         state, run = held_run(self.project)
         if state is OPEN:
             await server.require_account()
-        context = CycleContext(
-            self.project, server, await self._cycle(server, run), self.codex.silence, self.on_progress
-        )
+        cycle = await self._cycle(server, run)
+        context = CycleContext(self.project, server, cycle, confinement, self.codex.silence, self.on_progress)
         work = asyncio.create_task(driving.drive(context, may_begin=may_begin, may_close=may_close))
         try:
             while not work.done() and not self._asked_to_stop():
@@ -161,9 +201,10 @@ class Controller:
             name=plan.name,
             controller=f"statemachines-{secrets.token_hex(6)}",
             listing=await roles.listing(server),
-            anchor=briefing.anchor(plan),
+            anchor=drift.anchor(run),
             preflight=briefing.preflight(run, server.root),
             multi_batch=True,  # any plan may grow
+            high_risk=plan.high_risk,
             repair_budget=plan.repair_budget,
         )
         with self.project.journal.transaction():
@@ -172,6 +213,12 @@ class Controller:
             text = f"Batches accepted in an earlier cycle are not repeated: {run.done}. A new name starts over."
             self.on_progress(Progress(text, None))
         return id
+
+
+def _not_the_users(file: str) -> Reason:
+    """A plan is the user's own statement."""
+    message = f"{file} changed while the executor was writing, so the change may be the executor's"
+    return Reason.mended_by("plan-changed", message, "read it, save it again to make it yours, and then:", RUN_PLAN)
 
 
 async def _end(work: asyncio.Task[None]) -> None:

@@ -7,7 +7,6 @@ from typing import TypeVar
 from attrs import field, frozen
 
 from statemachines import InvalidInput, Project, Reason, Refused
-from statemachines.adapter import documents
 from statemachines.adapter.cer import CycleView, Decision, Question
 from statemachines.adapter.checks import Baseline, Examiner, meant_by
 from statemachines.adapter.documents import Text, described
@@ -35,7 +34,6 @@ class Ruling:
 
 def decide(project: Project, ruling: Ruling) -> None:
     """Record the user's decision. It is refused unless the cycle is waiting for one."""
-    ruling = documents.load(Ruling, ruling, "decision")
     if not (ruling.choice or ruling.answers):
         raise InvalidInput.of("decision: give an answer, or one of the question's options")
     if any(words.strip("<>[]{} ") == TEXT for words in ruling.answers):

@@ -4,8 +4,9 @@ Codex deduplicates nothing, so the controller holds each thread's batches on its
 nothing has been written, receives the batch and starts it, and only then sends the packet.
 """
 
+import asyncio
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import NoReturn
 
 from statemachines import Reason, Refused
@@ -16,6 +17,7 @@ from statemachines_codex import run as runs
 from statemachines_codex.advice import RESUME
 from statemachines_codex.context import Blocked, CycleContext
 from statemachines_codex.reports import Result, ResultStatus, Review
+from statemachines_codex.rpc import Rejected, ServerLost
 from statemachines_codex.situation import findings_by_id
 from statemachines_codex.turns import Turn, TurnEnding
 
@@ -38,12 +40,20 @@ async def deliver(context: CycleContext, send: Callable[[], CycleView]) -> None:
     profile = context.confinement.profile(context.run.step.network) if _writes(packet) else None
 
     def on_push(tool: str, arguments: object) -> str:
-        take(context, packet, reports.read(tool, arguments, Review if is_reviewer(packet.role) else Result))
+        said = (
+            reports.read(tool, arguments, Review) if is_reviewer(packet.role) else reports.read(tool, arguments, Result)
+        )
+        take(context, packet, said)
         return f"{Reply.RESULT_READY.value}. End your turn."
 
     turn = Turn(packet.thread_id, packet.message_id, reports.batch(packet), on_push, profile)
     async with watching.heartbeat(context.project) if profile else nullcontext():
-        ending = await context.take(packet.role, turn)
+        try:
+            ending = await context.take(packet.role, turn)
+        except asyncio.CancelledError:  # it is watched until it has stopped
+            with suppress(Refused, ServerLost, Rejected):
+                await context.server.halt(packet.thread_id)
+            raise
     finish(context, packet, ending)
 
 

@@ -93,7 +93,9 @@ def check_cannot_judge(now: Situation) -> Asked | None:
 def scope_should_change(now: Situation) -> Asked | None:
     """A scope widens only by the user's word."""
     for batch, said in zip(now.cycle.open, (now.result, now.review), strict=False):
-        needs = scope.outside(now.run.step.allowed_scope, said.needs) if said else ()  # a widening leaves the words alone
+        needs = (
+            scope.outside(now.run.step.allowed_scope, said.needs) if said else ()
+        )  # a widening leaves the words alone
         if said and (needs or said.scope_change_requests):
             wishes = [*said.scope_change_requests, *([f"it needs {listing(needs, len(needs))}"] if needs else [])]
             text = f"{batch.role} asks for another scope in {batch.batch_id}: {'; '.join(wishes)}"
@@ -134,8 +136,12 @@ def failed_before(now: Situation) -> Asked | None:
     checks = [c for c in now.run.exam.checks if c.tally.inherited or c.tally.dropped]
     if not checks:
         return None
-    faults = [f"{c.check}: {c.tally.inherited} failed at the start, and still does" for c in checks if c.tally.inherited]
-    gone = [f"{c.check}: {c.tally.dropped} failed at the start, and is gone or skipped" for c in checks if c.tally.dropped]
+    faults = [
+        f"{c.check}: {c.tally.inherited} failed at the start, and still does" for c in checks if c.tally.inherited
+    ]
+    gone = [
+        f"{c.check}: {c.tally.dropped} failed at the start, and is gone or skipped" for c in checks if c.tally.dropped
+    ]
     by_repair = [(REPAIR, "if it is this batch's to mend")] if now.run.work else []
     options = (TOLERATE, "to accept that until it passes"), *by_repair, (WAIVE, "to accept it for this plan alone")
     return Asked(

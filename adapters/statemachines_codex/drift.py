@@ -50,7 +50,9 @@ def _before_a_batch(now: Situation) -> Checkpoint:
 def _before_the_close(now: Situation) -> Checkpoint:
     run = now.run
     is_served = not run.accepted or run.accepted[-1].outcome == now.cycle.anchor.outcome
-    facts = [f"{run.done} of {len(run.plan.batches)} batches are accepted" + ", none for this outcome" * (not is_served)]
+    facts = [
+        f"{run.done} of {len(run.plan.batches)} batches are accepted" + ", none for this outcome" * (not is_served)
+    ]
     facts += [f"{listing(run.abandoned)} was changed by a batch that was never accepted"] * bool(run.abandoned)
     facts += map(outcome_of, run.closing.checks)
     return Checkpoint(is_served, "the writer is closed", bool(run.abandoned), "; ".join(facts))

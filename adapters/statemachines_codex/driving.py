@@ -41,10 +41,10 @@ async def drive(context: CycleContext, *, may_begin: bool, may_close: bool) -> N
             await making
 
 
-async def stand_down(context: CycleContext, *, was_watched: bool) -> None:
+async def stand_down(context: CycleContext) -> None:
     """Prove every thread stopped, and record what the writer left."""
     await roles.reclaim(context, view := context.view())
-    watching.note_writes(context, was_watched=was_watched)
+    watching.note_writes(context, was_watched=False)
     if view.open and (batch := view.open[-1]).state is BatchState.IN_PROGRESS:
         cause = _interrupted(batch.batch_id)
         with context.together():
@@ -54,7 +54,7 @@ async def stand_down(context: CycleContext, *, was_watched: bool) -> None:
 
 async def stop(context: CycleContext) -> None:
     _stop_left_overs(context)
-    await stand_down(context, was_watched=False)
+    await stand_down(context)
     with context.together():
         if context.view().state not in _ENDED:
             context.cycles.stop(context.id, context.stopped())
@@ -75,7 +75,7 @@ async def _take_over(context: CycleContext, view: CycleView, may_begin: bool) ->
     _stop_left_overs(context)
     gone = await roles.reclaim(context, view)
     watching.note_writes(context, was_watched=False)
-    watching.take_over(context, is_watched=bool(view.open or roles.newcomer(view)))
+    watching.take_over(context, is_watched=bool(view.open) or any(role.prompt for role in view.roles))
     if (work := context.run.work) and not (work.sent or may_begin):
         context.note(runs.Unbegin())
     for role, why in gone.items():
@@ -90,7 +90,9 @@ def _replace_anchor(context: CycleContext, now: Situation) -> None:
     parts = {"outcome": held.outcome, "sources": held.sources, "exclusions": held.exclusions}
     differences = [f"{key} was {was!r}" for key, was in parts.items() if getattr(wanted, key) != was]
     difference = "; ".join(differences) or "the plan has other batches"
-    context.cycles.decide(context.id, Decision(anchor=evolve(wanted, authority="the user's plan", difference=difference)))
+    context.cycles.decide(
+        context.id, Decision(anchor=evolve(wanted, authority="the user's plan", difference=difference))
+    )
 
 
 def _begin(context: CycleContext, now: Situation) -> None:
@@ -132,7 +134,10 @@ _MOVES: dict[Move, Callable[[CycleContext, Situation], Awaitable[None] | None]] 
     Move.REPLACE_ANCHOR: _replace_anchor,
     Move.CREATE_EXECUTOR: lambda context, now: roles.create(context, now.cycle, "E"),
     Move.CREATE_REVIEWER: lambda context, now: roles.create(context, now.cycle, "R"),
-    Move.MAKE_ROLE_READY: lambda context, now: roles.settle(context, now.cycle),
+    Move.CREATE_AGAIN: roles.create_again,
+    Move.RECONCILE: roles.reconcile,
+    Move.CHOOSE: roles.choose,
+    Move.QUALIFY: roles.qualify,
     Move.BEGIN: _begin,
     Move.TAKE_BASELINES: checking.take_baselines,
     Move.SEND_WORK: _send_work,

@@ -74,7 +74,9 @@ def judge_closeout(context: CycleContext, now: Situation) -> None:
 def _judge(context: CycleContext, now: Situation, made: Disposition) -> None:
     if review := now.review:
         verdict = _disposition(now.cycle.open[-1], review)
-        context.cycles.judge(context.id, evolve(verdict, accepted_as=AcceptedAs.EVIDENCE_ONLY, verdicts=review.verdicts))
+        context.cycles.judge(
+            context.id, evolve(verdict, accepted_as=AcceptedAs.EVIDENCE_ONLY, verdicts=review.verdicts)
+        )
     context.cycles.judge(context.id, made)
     context.note_tokens()
 
@@ -110,5 +112,7 @@ def _verdict(now: Situation) -> Verdict | None:
 def _paused(now: Situation) -> Asked:
     """The plan asks for the user's look at a batch before any more is done."""
     number = now.run.done + 1
-    text = f"Batch {number} is accepted, and the plan pauses here. See it with `statemachines codex diff --batch {number}`"
+    text = (
+        f"Batch {number} is accepted, and the plan pauses here. See it with `statemachines codex diff --batch {number}`"
+    )
     return Asked("paused", text, ((Option.GO_ON, "to go on, with any feedback as --answer"),))

@@ -33,6 +33,9 @@ class Verdict:
     passed: bool
     answers: dict[str, str] = Factory(dict)
 
+    def __str__(self) -> str:
+        return f"{self.role} ({self.agent}) {'passed' if self.passed else 'did not pass'} it: {self.summary}"
+
 
 @frozen(kw_only=True)
 class Work:

@@ -10,10 +10,12 @@ from statemachines import InvalidInput
 from statemachines.adapter import documents
 from statemachines.adapter.cer import placeholders
 from statemachines.adapter.checks import DEFAULT_TIMEOUT_MS, TimeoutMs
-from statemachines.adapter.documents import NOT_EMPTY, Rule, Text, between, described
+from statemachines.adapter.documents import NOT_EMPTY, Name, Rule, Text, between, described
 from statemachines.adapter.workspace import covers, inside
 
 MAX_BATCHES = 200
+THREAD = "codex"
+"""The agent whose threads are the roles."""
 
 Title = Annotated[Text, Rule(lambda text: len(text) <= 80 and text.isprintable(), "must be one line of 80 characters")]
 Word = Annotated[str, Rule(lambda word: "\0" not in word, "must not hold a NUL character")]
@@ -39,13 +41,21 @@ class PlannedBatch:
     acceptance: tuple[Text, ...] = field(default=(), metadata=described("Conditions for a reviewer to judge."))
     stop_conditions: tuple[Text, ...] = ()
     background: str = field(default="", metadata=described("What its executor and reviewer need to know."))
+    reviewer: Name | None = field(default=None, metadata=described("The agent that reviews it: codex, or claude."))
+    network: bool = field(default=False, metadata=described("Whether its commands and checks may use the network."))
+    commit: bool = field(default=False, metadata=described("Whether it is committed, with its proof, once accepted."))
+    pause: bool = field(default=False, metadata=described("Whether the user looks at it before any more is done."))
 
     def allows(self, path: str) -> bool:
         return any(covers(scope, path) for scope in self.allowed_scope)
 
     @property
     def reviewed(self) -> bool:
-        return self.review or bool(self.acceptance)
+        return self.review or bool(self.acceptance or self.reviewer)
+
+    @property
+    def reviews_in_a_thread(self) -> bool:
+        return self.reviewer in (None, THREAD)
 
     @property
     def can_fail(self) -> bool:
@@ -64,6 +74,7 @@ class Plan:
     sources: tuple[Text, ...] = field(default=(), metadata=described("The files that say what is right."))
     repair_budget: Annotated[int, between(0, 20)] = 2
     check_timeout_ms: TimeoutMs = DEFAULT_TIMEOUT_MS
+    high_risk: bool = field(default=False, metadata=described("Whether a mistake is so costly that all is reviewed."))
 
     def filled(self, answers: Mapping[str, str]) -> "Plan":
         """With the user's answers where it is silent. A scope's answer holds one path a line."""
@@ -87,7 +98,11 @@ def load_plan(document: Plan | Mapping[str, Any], root: Path) -> Plan:
     if unfilled := [path for path in placeholders(documents.dump(plan)) if ".checks[" not in path]:
         raise InvalidInput.of(*(f"plan: {path} is still a placeholder" for path in unfilled))
     steps = (
-        evolve(step, allowed_scope=scope_in(root, step.allowed_scope, f"plan: batches[{number}].allowedScope"))
+        evolve(
+            step,
+            allowed_scope=scope_in(root, step.allowed_scope, f"plan: batches[{number}].allowedScope"),
+            review=step.review or plan.high_risk,
+        )
         for number, step in enumerate(plan.batches)
     )
     return evolve(plan, name=plan.name.strip(), batches=tuple(steps))

@@ -37,7 +37,9 @@ did not judge it. The batch is accepted only if outcome_verdict is pass, nothing
 fault that you name goes to the executor to mend. Test each of findingsToRetest again, and list in stillOpen the ids \
 of those that remain. A pass also answers each flag, by its id, with why it is sound."""
 
-_CLOSEOUT = "Write nothing. Call cer_result with this batchId and payloadDigest, what was delivered, and writerClosed true."
+_CLOSEOUT = (
+    "Write nothing. Call cer_result with this batchId and payloadDigest, what was delivered, and writerClosed true."
+)
 
 
 @frozen

@@ -93,7 +93,9 @@ def _with_baselines(run: PlanRun, asked: Asked, instead: Baseline | None) -> Pla
         kept = {check: instead if check in asked.checks else was for check, was in baselines.items()}
         return {check: baseline for check, baseline in kept.items() if baseline is not None}
 
-    return evolve(_with_exam(run, evolve(run.exam, baselines=replaced(run.exam.baselines))), outset=replaced(run.outset))
+    return evolve(
+        _with_exam(run, evolve(run.exam, baselines=replaced(run.exam.baselines))), outset=replaced(run.outset)
+    )
 
 
 def _with_exam(run: PlanRun, exam: Exam) -> PlanRun:

@@ -163,7 +163,7 @@ def _plan_changed(run: PlanRun) -> Reason:
 
 def amend(run: PlanRun, event: Adopt) -> PlanRun:
     if event.plan == run.plan:
-        return evolve(run, plan_file=event.file)
+        return evolve(run, plan_file=event.file or run.plan_file)
     work = evolve(run.work, exam=evolve(run.exam, snapshot=None)) if run.work and run.work.sent else None
     touched = run.touched or work is None
     return evolve(run, plan=event.plan, plan_file=event.file, answers={}, work=work, closing=Exam(), touched=touched)

@@ -20,11 +20,11 @@ def profile(rights: Rights) -> dict[str, Any]:
     return {"extends": ":read-only", "filesystem": access, "network": {"enabled": rights.network}}
 
 
-def override(rights: Rights) -> str:
+def override(rights: Rights, name: str = PROFILE) -> str:
     """The value of the option `-c` that defines the profile."""
     table = tomlkit.inline_table()
     table.update(profile(rights))
-    return f"permissions.{PROFILE}={table.as_string()}"
+    return f"permissions.{name}={table.as_string()}"
 
 
 def find(program: str = "codex") -> Enter | Reason:

@@ -14,7 +14,7 @@ from attrs import frozen
 from statemachines import InvalidInput, Reason, Refused, Unavailable, __version__
 from statemachines.adapter.workspace import checkout_id
 from statemachines_codex import SERVER_NAME, TESTED_VERSION
-from statemachines_codex.rpc import Connection, Rejected, connect
+from statemachines_codex.rpc import EXIT_SECONDS, Connection, Rejected, connect
 
 # Given to the process and not to each thread, because a resumed thread forgets its own overrides.
 OVERRIDES = (
@@ -112,39 +112,28 @@ class Server:
         await self._request("thread/archive", threadId=id)
         self._owned.discard(id)
 
-    async def own(self, id: str) -> bool:
-        """Resume a thread on this server. It is refused while another Codex holds the thread.
+    async def own(self, id: str) -> str | None:
+        """Resume a thread on this server, or say why no Codex can. It is refused while another holds the thread.
 
         Only a thread's owner sees what it is doing; any other server shows a running turn as interrupted.
-        Gives False if the thread no longer exists.
         """
-        deadline = time.monotonic() + self.connection.timeout  # the server of a killed controller takes a moment to go
+        began, timeout = time.monotonic(), self.connection.timeout  # a killed controller's server takes a moment to go
         while id not in self._owned:
             try:
                 await self._request("thread/resume", threadId=id, excludeTurns=True, **_CONFINED)
                 self._owned.add(id)
             except Rejected as error:
+                waited = time.monotonic() - began
                 if "no rollout found" in str(error):
-                    return False
-                if time.monotonic() > deadline:
-                    fix = "close that thread in every other Codex, then repeat the command"
-                    raise Refused(
-                        Reason("thread-held", f"Codex cannot resume {id}: {error}", fix, retryable=True)
-                    ) from None
+                    return "Codex no longer has its thread"
+                if "active writer" not in str(error) and waited > min(timeout, EXIT_SECONDS):
+                    return f"Codex cannot resume its thread: {error}"
+                if waited > timeout:
+                    raise Refused(_held(id, error)) from None
                 if "is archived" in str(error):
                     await self._request("thread/unarchive", threadId=id)
                 await asyncio.sleep(SETTLE_SECONDS)
-        return True
-
-    async def message_ids(self, id: str) -> set[str]:
-        """The messages in a thread's latest turns. While a turn is active, one that is absent may yet arrive."""
-        try:
-            turns = await self._request("thread/turns/list", threadId=id, itemsView="full", limit=5)
-        except Rejected as error:
-            if "before first user message" in str(error):
-                return set()
-            raise
-        return {item["clientId"] for turn in turns["data"] for item in turn["items"] if item["type"] == "userMessage"}
+        return None
 
     async def halt(self, id: str) -> None:
         """Stop a thread. It is refused unless the thread is then seen with no active turn or background command."""
@@ -188,9 +177,15 @@ class Server:
             raise Unavailable(Reason("codex-misconfigured", str(error), "correct that file")) from None
 
 
+def _held(id: str, error: Rejected) -> Reason:
+    """No other Codex has a role's thread open."""
+    fix = "close that thread in every other Codex, then repeat the command"
+    return Reason("thread-held", f"Codex cannot resume {id}: {error}", fix, retryable=True)
+
+
 @asynccontextmanager
-async def serve(codex: Codex, root: Path) -> AsyncIterator[Server]:
-    command = [codex.locate(), "app-server", *(word for override in OVERRIDES for word in ("-c", override))]
+async def serve(codex: Codex, root: Path, overrides: Sequence[str] = ()) -> AsyncIterator[Server]:
+    command = [codex.locate(), "app-server", *(word for each in (*OVERRIDES, *overrides) for word in ("-c", each))]
     async with connect(command, root, codex.timeout, codex.env) as connection:
         server = Server(connection, root)
         await server.greet()

@@ -6,7 +6,7 @@ from functools import cached_property
 from attrs import frozen
 
 from statemachines.adapter import documents
-from statemachines.adapter.cer import CycleView, OpenBatch, Stage, is_reviewer
+from statemachines.adapter.cer import CycleView, OpenBatch, RoleView, Stage, is_reviewer
 from statemachines.adapter.checks import EXIT, Check, Checked, Names, listing
 from statemachines_codex.model import PlanRun, Work
 from statemachines_codex.reports import Result, Review
@@ -29,6 +29,10 @@ class Situation:
     def work(self) -> Work:
         assert self.run.work
         return self.run.work
+
+    @property
+    def newcomer(self) -> RoleView:
+        return next(role for role in self.cycle.roles if role.prompt)
 
     @property
     def candidate(self) -> OpenBatch:
@@ -99,7 +103,9 @@ def outcome_of(checked: Checked) -> str:
         return f"{check} passed" + (f": {trial}" if trial.results else "")
     kinds = {"failing": tally.broken, "failed before": tally.inherited, "gone": tally.dropped}
     kinds["allowed by the user"] = tally.tolerated
-    named = (f"; {kind}: {names}" for kind, names in kinds.items() if names and (trial.results or names is tally.tolerated))
+    named = (
+        f"; {kind}: {names}" for kind, names in kinds.items() if names and (trial.results or names is tally.tolerated)
+    )
     return f"{check} failed: {trial}{''.join(named)}"
 
 

@@ -110,7 +110,10 @@ def diff(project: Project, batch: int | None, files: Sequence[str], page: int) -
     snapshots, changes = project.workspace.snapshots, changes_of(project, chosen[0][0])
     before = start = after = chosen[-1][1].after
     for work, change in reversed(chosen):  # each file as the first batch that changed it found it
-        before, start = snapshots.graft(before, change.before, work.files), snapshots.graft(start, change.start, work.files)
+        before, start = (
+            snapshots.graft(before, change.before, work.files),
+            snapshots.graft(start, change.start, work.files),
+        )
     for work, change in chosen:
         after = snapshots.graft(after, change.after, work.files)
     withheld = {path for work, change in chosen if work.ignored for path in changes.unignored(change, work.ignored, ())}
@@ -142,7 +145,11 @@ def gap(question: Question) -> Reason:
 
 
 def _lines(
-    run: PlanRun, results: Sequence[BatchReport], checks: Sequence[CheckReport], others: Sequence[str], unmet: tuple[str, ...]
+    run: PlanRun,
+    results: Sequence[BatchReport],
+    checks: Sequence[CheckReport],
+    others: Sequence[str],
+    unmet: tuple[str, ...],
 ) -> Iterator[str]:
     for report in results:
         yield f"batch {report.number}, {report.state}: {' '.join(report.objective.split())}"
@@ -150,8 +157,8 @@ def _lines(
     closing = list(
         cards.rows(
             check=[check.outcome for check in checks],
-            others=[others and f"{listing(others, 30)} (uncommitted, and not by these batches)" or ""],
-            left=[run.byproducts and f"{listing(run.byproducts)} (by the checks)" or ""],
+            others=[f"{listing(others, 30)} (uncommitted, and not by these batches)"] * bool(others),
+            left=[f"{listing(run.byproducts)} (by the checks)"] * bool(run.byproducts),
             note=run.notes,
             unmet=unmet,
         )

@@ -11,6 +11,7 @@ from statemachines.adapter.cer import Facts
 from statemachines.adapter.documents import Text, described
 from statemachines.adapter.fronts import Tool
 from statemachines_codex.controller import Controller
+from statemachines_codex.deciding import Ruling
 from statemachines_codex.plan import Plan
 
 COMMANDS = {
@@ -28,19 +29,24 @@ class Nothing:
     pass
 
 
+@frozen(kw_only=True)
+class Answers(Ruling):
+    waive: bool = field(default=False, metadata=described("The same as the choice waive."))
+    allow_create: bool = field(default=False, metadata=described("The same as the choice allow-create."))
+
+
 @frozen
-class Answers:
-    answers: tuple[Text, ...] = field(default=(), metadata=described("The user's own words, in the questions' order."))
-    waive: bool = field(default=False, metadata=described("The user accepts the batch in hand, with its faults."))
-    allow_create: bool = field(default=False, metadata=described("The user lets a lost thread be created again."))
+class Part:
+    batch: int | None = field(default=None, metadata=described("Its number in the plan. By default, all of them."))
+    files: tuple[Text, ...] = ()
+    page: int = 1
 
 
 def tools() -> Iterator[Tool[Any]]:
-
     yield Tool("cer_auto", "/CER-auto: route a task by the facts that you declare.", Facts, _route, read_only=True)
     yield Tool(
         "cer_start",
-        "/CER-start: run a plan's batches on threads of their own, and its checks on this machine. Returns when all "
+        "/CER-start: run a plan's batches on threads of their own, and its checks in their sandbox. Returns when all "
         "are accepted or the cycle is blocked. Call it again to resume, or with batches added.",
         Plan,
         lambda project, plan: asyncio.run(Controller(project).run(plan, close=False)),
@@ -52,7 +58,14 @@ def tools() -> Iterator[Tool[Any]]:
         lambda project, _: Controller(project).status(),
         read_only=True,
     )
-    yield Tool("cer_decide", "Record the user's decision. Then call cer_start again.", Answers, _decide)
+    yield Tool(
+        "cer_diff",
+        "What the plan's batches have changed.",
+        Part,
+        lambda project, part: Controller(project).diff(part.batch, part.files, part.page),
+        read_only=True,
+    )
+    yield Tool("cer_decide", "Record the option that the user chose. Then call cer_start again.", Answers, _decide)
     yield Tool(
         "cer_stop",
         "/CER-stop: stop the writer and end the cycle where it is.",
@@ -70,8 +83,15 @@ def tools() -> Iterator[Tool[Any]]:
 
 def _route(project: Project, facts: Facts) -> object:
     routing = project.cycles.route(facts)
-    return {"route": routing.route, "line": str(routing)}
+    return {"route": routing.route, "line": str(routing), "checkpoint": routing.checkpoint}
 
 
 def _decide(project: Project, given: Answers) -> object:
-    return Controller(project).decide(*given.answers, waive=given.waive, allow_create=given.allow_create)
+    return Controller(project).decide(
+        *given.answers,
+        question=given.question,
+        choice=given.choice,
+        tests=given.tests,
+        waive=given.waive,
+        allow_create=given.allow_create,
+    )

@@ -10,7 +10,10 @@ _AGAIN = "then repeat the command"
 
 def model_fault(error: dict[str, Any]) -> Reason:
     """Codex is signed in, is within its usage limit and its context window, and gets an answer from its model."""
-    said, kind = "; ".join(filter(None, [error["message"], error.get("additionalDetails")])), error.get("codexErrorInfo")
+    said, kind = (
+        "; ".join(filter(None, [error["message"], error.get("additionalDetails")])),
+        error.get("codexErrorInfo"),
+    )
     status = next(iter(kind.values())).get("httpStatusCode") if isinstance(kind, dict) else None
     if kind in _LIMITS or str(kind).endswith("SpendLimitExceeded") or status == 429:
         fix = f"wait until it resets, or raise it; {_AGAIN}"

@@ -5,16 +5,16 @@ A turn that we did not start, or that a second message joins, is interrupted on 
 
 import asyncio
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from attrs import define, frozen
 
 from statemachines import Failure, Reason, Unavailable
 from statemachines_codex.rpc import Incoming, Rejected
 from statemachines_codex.server import Server
+from statemachines_codex.trouble import is_offline, model_fault
 
 READ_ONLY = {"type": "readOnly"}
-WRITABLE = {"type": "workspaceWrite", "writableRoots": [], "networkAccess": False}
 MAX_PUSHES = 8
 """A turn needs one. A model that goes on being refused, or repeating itself, would spend tokens for ever."""
 
@@ -28,7 +28,8 @@ class Turn:
     message_id: str
     text: str
     on_push: OnPush
-    writable: bool = False
+    profile: str | None = None
+    """The permissions with which it may write. Without any it is read-only."""
 
 
 @define
@@ -38,6 +39,8 @@ class TurnEnding:
     how: str = "it ended"
     fault: Reason | None = None
     """Why the model gave no answer."""
+    said: str = ""
+    """The model's last message."""
 
     def require_model(self) -> None:
         if self.fault and not self.pushed:
@@ -67,8 +70,8 @@ class Turns:
                 threadId=turn.thread,
                 input=[{"type": "text", "text": turn.text}],
                 clientUserMessageId=turn.message_id,
-                sandboxPolicy=WRITABLE if turn.writable else READ_ONLY,
                 approvalPolicy="never",
+                **({"permissions": turn.profile} if turn.profile else {"sandboxPolicy": READ_ONLY}),
             )
             await self._follow(turn, started["turn"]["id"], inbox, ending, show)
         except Rejected as error:
@@ -93,7 +96,7 @@ class Turns:
         deadline = clock() + timeout
         messages: set[str] = set()
         open_calls: set[str] = set()
-        pushes = 0
+        pushes, is_compacting, has_worked = 0, False, False
         while True:
             try:
                 async with asyncio.timeout_at(deadline):
@@ -110,14 +113,22 @@ class Turns:
             match message.method, item.get("type"):
                 case "turn/completed", _:
                     error = message.params["turn"].get("error")
-                    ending.fault = _model_failed(error) if error else None
+                    ending.fault = model_fault(error) if error else None
                     ending.how = f"it was {message.params['turn']['status']}"
                     return
                 case "error", _:
-                    show(f"has no answer from its model: {message.params['error']['message']}")
-                    if not ending.fault:  # Codex would go on trying for ever
-                        ending.fault, deadline = _model_failed(message.params["error"]), clock() + timeout
+                    error = message.params["error"]
+                    show(f"has no answer from its model: {error['message']}")
+                    is_waiting = message.params.get("willRetry") and (has_worked or not is_offline(error))
+                    if not ending.fault:  # Codex may go on trying for ever
+                        deadline = clock() + (self._silence if is_waiting and not ending.pushed else timeout)
+                    ending.fault = model_fault(error)
                     continue
+                case "item/started" | "item/completed", "contextCompaction":  # it comes before the message's echo
+                    if is_compacting := message.method == "item/started":
+                        show("compacts its history")
+                case "item/completed", "agentMessage":
+                    ending.said = item["text"]
                 case "item/started" | "item/completed", "userMessage":
                     messages.add(item["id"])
                     if len(messages) > 1 or item["clientId"] != turn.message_id:
@@ -140,7 +151,8 @@ class Turns:
                 case _ if message.id is not None:
                     self._connection.decline(message)
             ending.fault = None
-            at_work = ending.delivered and not ending.pushed and not open_calls
+            has_worked |= item.get("type") in ("commandExecution", "fileChange")
+            at_work = is_compacting or (ending.delivered and not ending.pushed and not open_calls)
             deadline = clock() + (self._silence if at_work else timeout)
 
     def _reply(self, call: Incoming, on_push: OnPush) -> bool:
@@ -171,10 +183,3 @@ class Turns:
 
 def _turn_of(message: Incoming) -> object:
     return message.params.get("turnId") or message.params.get("turn", {}).get("id")
-
-
-def _model_failed(error: dict[str, Any]) -> Reason:
-    """The reason to give when Codex gets no answer from its model."""
-    said = "; ".join(filter(None, [error["message"], error.get("additionalDetails")]))
-    fix = "check the network, `codex login status` and the model in Codex's config.toml, then repeat the command"
-    return Reason("model-unreachable", f"Codex got no answer from its model: {said}", fix, retryable=True)

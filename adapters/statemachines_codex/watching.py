@@ -50,7 +50,7 @@ def begin(context: CycleContext, checks: Collection[Check]) -> None:
 
 
 def pin(context: CycleContext, now: str, written: tuple[str, ...] = (), **more: Any) -> None:
-    """Record the source. What changed outside the scope, and was not `written` by the executor, is no part of the work."""
+    """Record the source. What changed outside the scope is no part of the work, unless the executor wrote it."""
     run, snapshots, change = context.run, context.snapshots, None
     if run.work and (was := run.work.change):
         theirs = [path for path in run.outside(snapshots.changed(was.after, now)) if path not in written]
@@ -125,7 +125,15 @@ def note_writes(context: CycleContext, *, was_watched: bool = True) -> None:
     result = next((batch.result for batch in context.view().open if batch.result), None)
     summaries = (result["summary"],) if result else ()
     with context.together():
-        pin(context, now, written, byproducts=left, irreparable=rescue.irreparable, notes=rescue.notes, summaries=summaries)
+        pin(
+            context,
+            now,
+            written,
+            byproducts=left,
+            irreparable=rescue.irreparable,
+            notes=rescue.notes,
+            summaries=summaries,
+        )
         context.examiner.sign(Contribution(work_name(context), was, now, run.scope))
         context.note_tokens()
 

@@ -1,17 +1,19 @@
 """What the controller does next. It follows from the journal alone, so a resumed controller decides as the last did."""
 
+from collections.abc import Callable
 from enum import Enum, auto
 
-from statemachines.adapter.cer import OTHERWISE, CycleState, Decisions, Purpose, Stage, is_reviewer
+from statemachines.adapter.cer import OTHERWISE, CycleState, Decisions, OperationState, Purpose, Stage, is_reviewer
 from statemachines.adapter.checks import unanswered
 from statemachines_codex import doubts, drift
 from statemachines_codex.situation import Situation
 
 
 class Move(Enum):
-    """The table's six questions, and the moves that they lead to."""
+    """The table's seven questions, and the moves that they lead to."""
 
     CYCLE = auto()
+    NEW_ROLE = auto()
     NEXT_BATCH = auto()
     OPEN_BATCH = auto()
     RESULT = auto()
@@ -24,7 +26,10 @@ class Move(Enum):
     REPLACE_ANCHOR = auto()
     CREATE_EXECUTOR = auto()
     CREATE_REVIEWER = auto()
-    MAKE_ROLE_READY = auto()
+    CREATE_AGAIN = auto()
+    RECONCILE = auto()
+    CHOOSE = auto()
+    QUALIFY = auto()
     BEGIN = auto()
     TAKE_BASELINES = auto()
     SEND_WORK = auto()
@@ -49,6 +54,19 @@ def waits_for_the_user(now: Situation) -> bool:
 
 def has_a_new_role(now: Situation) -> bool:
     return any(role.prompt for role in now.cycle.roles)
+
+
+def has_one_thread(now: Situation) -> bool:
+    role = now.newcomer
+    return bool(role.thread_id or (role.operation is OperationState.PENDING and role.candidates))
+
+
+def has_several_threads(now: Situation) -> bool:
+    return now.newcomer.operation is OperationState.DUPLICATE
+
+
+def may_be_created_again(now: Situation) -> bool:
+    return now.newcomer.operation is OperationState.BLOCKED and not now.cycle.blockers
 
 
 def anchor_is_outdated(now: Situation) -> bool:
@@ -139,17 +157,23 @@ def fresh_reviewer(now: Situation) -> str | None:
 
 
 # fmt: off
-QUESTIONS = {
+QUESTIONS: dict[Move, list[tuple[Callable[[Situation], object] | None, Move]]] = {
     Move.CYCLE: [
         (has_ended,                      Move.END),
         (waits_for_the_user,             Move.WAIT_FOR_USER),
-        (has_a_new_role,                 Move.MAKE_ROLE_READY),
+        (has_a_new_role,                 Move.NEW_ROLE),
         (anchor_is_outdated,             Move.REPLACE_ANCHOR),
         (has_an_open_batch,              Move.OPEN_BATCH),
         (owes_a_commit,                  Move.COMMIT),
         (has_work_left,                  Move.NEXT_BATCH),
         (may_close,                      Move.CLOSE),
         (OTHERWISE,                      Move.PAUSE),
+    ],
+    Move.NEW_ROLE: [
+        (has_one_thread,                 Move.QUALIFY),
+        (has_several_threads,            Move.CHOOSE),
+        (may_be_created_again,           Move.CREATE_AGAIN),
+        (OTHERWISE,                      Move.RECONCILE),
     ],
     Move.NEXT_BATCH: [
         (is_not_begun,                   Move.BEGIN),

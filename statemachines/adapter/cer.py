@@ -34,7 +34,7 @@ from statemachines.cer.documents.signs import DeliveryState, Sign, SignKind
 from statemachines.cer.machines.batch import BatchState, Readback, Workspace, Writer
 from statemachines.cer.machines.delivery import Resend
 from statemachines.cer.machines.operation import Choice, OperationState
-from statemachines.cer.status import CycleView, OpenBatch, RoleView
+from statemachines.cer.status import CycleView, OpenBatch, RoleView, card
 from statemachines.kernel.decisions import OTHERWISE, Decisions
 from statemachines.operations.cycles import Tidying
 
@@ -45,5 +45,6 @@ __all__ = [
     "DeliveryState", "Disposition", "Evidence", "Facts", "Hello", "Input", "Item", "Lane", "Listed", "Listing", "Mark",
     "OpenBatch", "OperationState", "Order", "Packet", "Preflight", "ProgressEffect", "Purpose", "Push", "Question",
     "Readback", "Reply", "Resend", "RoleView", "Sign", "SignKind", "Source", "Stage", "Tidying", "TruthSource",
-    "Verdict", "Verdicts", "Workspace", "Writer", "failed_attempts", "is_reviewer", "out_of_repairs", "placeholders",
+    "Verdict", "Verdicts", "Workspace", "Writer", "card", "failed_attempts", "is_reviewer",
+    "out_of_repairs", "placeholders",
 ]

@@ -1,4 +1,4 @@
-"""What "checked" and "changed" mean, for a controller's own work. Tasks are held to the same rules, by the same code."""
+"""What "checked" and "changed" mean, for a controller's own work. The same code holds tasks to these rules."""
 
 from statemachines.evidence import scope
 from statemachines.evidence.authorship import Change, Contribution

@@ -6,13 +6,15 @@ import click
 
 from statemachines.cli.main import root
 from statemachines.cli.output import DOCUMENT, Command, Group, format_reasons, say, show, show_unmet, wants_json
+from statemachines.kernel.documents import MAX_BYTES
+from statemachines.kernel.formats import parse_file
 from statemachines.mcp.tool import Tool, Unlisted
 from statemachines.operations.declaration import Caller
 
 # fmt: off
 __all__ = [
     "DOCUMENT", "Group", "Tool", "Unlisted", "caller_of", "format_reasons", "is_command", "is_group",
-    "options_with_values", "say", "show", "show_unmet", "wants_json",
+    "options_with_values", "read_document", "say", "show", "show_unmet", "wants_json",
 ]
 # fmt: on
 
@@ -41,3 +43,9 @@ def options_with_values(group: str, verb: str) -> set[str]:
     command = verbs.get_command(context, verb) if isinstance(verbs, click.Group) else None
     params = command.params if command else []
     return {name for param in params if isinstance(param, click.Option) and not param.is_flag for name in param.opts}
+
+
+def read_document(name: str) -> object:
+    """A JSON or TOML file that the user names, or `-` for JSON on standard input."""
+    with click.File("rb").convert(name, None, click.get_current_context()) as file:
+        return parse_file(file.read(MAX_BYTES + 1), "standard input" if name == "-" else name)

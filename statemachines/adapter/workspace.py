@@ -7,6 +7,7 @@ from pathlib import Path
 from statemachines.evidence.scope import covers
 from statemachines.journal.files import JOURNAL_SUFFIXES
 from statemachines.workspace import evidence
+from statemachines.workspace.evidence import sha256_of
 from statemachines.workspace.paths import FOLDER, checkout_id, ignores_case, inside
 from statemachines.workspace.repository import repository_around
 from statemachines.workspace.root import Workspace
@@ -15,7 +16,7 @@ from statemachines.workspace.settings import PROJECT
 # fmt: off
 __all__ = [
     "FOLDER", "JOURNAL_SUFFIXES", "PROJECT", "Workspace", "checkout_id", "covers", "ignores_case", "inside",
-    "replace_file", "repository_around",
+    "replace_file", "repository_around", "sha256_of",
 ]
 # fmt: on
 

@@ -1,6 +1,6 @@
 """A cycle as a controller or a person needs to see it. Nothing here looks beyond the journal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from attrs import field, frozen
@@ -68,6 +68,7 @@ class CycleView:
     title: str
     target_root: str
     anchor: Anchor
+    anchor_revision: int
     roles: tuple[RoleView, ...]
     batches: tuple[Sent, ...]
     open: tuple[OpenBatch, ...]
@@ -86,6 +87,7 @@ class CycleView:
     archive: tuple[str, ...]
     """Once it is closed: the reviewers' threads that may be archived. Titles are then the ticked ones."""
     next: tuple[str, ...]
+    headline: str
     card: str
     warnings: tuple[str, ...] = ()
 
@@ -106,6 +108,7 @@ def status(reader: Reader, id: str, version: str = "version unverified") -> Cycl
         title=cycle.title(CONTROLLER, ticked=state is CLOSED),
         target_root=cycle.target_root,
         anchor=cycle.anchor,
+        anchor_revision=cycle.anchor_revision,
         roles=roles,
         batches=cycle.batches,
         open=open_batches,
@@ -122,6 +125,7 @@ def status(reader: Reader, id: str, version: str = "version unverified") -> Cycl
         acceleration=_acceleration(state, cycle, open_batches),
         archive=tuple(sorted(judged)) if state is CLOSED else (),
         next=() if ended else tuple(dict.fromkeys(map(str, _next(state, cycle, roles, blockers)))),
+        headline=_headline(state, cycle),
         card=_card(state, cycle, version),
     )
 
@@ -222,16 +226,21 @@ def _next(
             yield cycle.steps_to_close[0]
 
 
-def _card(state: CycleState, cycle: Cycle, version: str) -> str:
-    """Its headline follows from the state alone, so no success shows without the proof that the state needed."""
-    headline = {
+def card(headline: str, lines: Iterable[str], version: str) -> str:
+    return "\n".join([f"┌ {headline}", *(f"│ {line}" for line in lines), f"└ statemachines {version}"])
+
+
+def _headline(state: CycleState, cycle: Cycle) -> str:
+    """It follows from the state alone, so no success shows without the proof that the state needed."""
+    return {
         READY: "CER ready" if cycle.batches else "CER started",
         BLOCKED: "CER needs your decision" if cycle.questions else "CER blocked",
         STOPPED: "CER stopped: no writer is active",
         CLOSED: "CER closed: writer closed",
     }.get(state, f"CER {state.value}")
+
+
+def _card(state: CycleState, cycle: Cycle, version: str) -> str:
     unmet = _unmet(state, cycle) if state in CYCLE.final else ()
     lines = [f"cycle {cycle.id}: {cycle.name}", *(f"unmet: {condition}" for condition in unmet)]
-    return "\n".join(
-        [f"┌ {headline}", *(f"│ {' '.join(line.split())}" for line in lines), f"└ statemachines {version}"]
-    )
+    return card(_headline(state, cycle), (" ".join(line.split()) for line in lines), version)

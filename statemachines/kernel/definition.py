@@ -1,7 +1,6 @@
 """Machines written as TOML or JSON files. Their events carry a JSON object, which `when` asserts on."""
 
 import json
-import tomllib
 from collections.abc import Iterator
 from functools import partial
 from typing import Annotated, Any
@@ -10,7 +9,8 @@ from attrs import field, frozen
 
 from statemachines.kernel import documents
 from statemachines.kernel.documents import NOT_EMPTY, Rule, between, spelt
-from statemachines.kernel.errors import InvalidInput, Reason
+from statemachines.kernel.errors import Reason
+from statemachines.kernel.formats import parse_file
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.pointer import Op, Pointer, is_number, mismatch
 from statemachines.kernel.table import ANY, SAME, on
@@ -128,17 +128,4 @@ class Definition:
 
 def parse(content: bytes, source: str) -> Lifecycle[str, dict[str, Any], Trigger]:
     """The machine in a file's content: TOML if `source`, the file's name, says so, and otherwise JSON."""
-    is_toml = source.lower().endswith(".toml") and len(content) <= documents.MAX_BYTES
-    plain = _toml(content, source) if is_toml else documents.parse(content, source)  # which refuses a large file
-    return documents.load(Definition, plain, source).lifecycle()
-
-
-def _toml(content: bytes, source: str) -> object:
-    try:
-        return tomllib.loads(content.decode(json.detect_encoding(content)))
-    except UnicodeDecodeError:
-        raise InvalidInput.of(f"{source}: is not UTF-8 or UTF-16 text", fix="save it as UTF-8") from None
-    except ValueError as error:
-        raise InvalidInput.of(f"{source}: is not TOML: {error}") from None
-    except RecursionError:
-        raise InvalidInput.of(f"{source}: is nested deeper than the limit of {documents.MAX_DEPTH}") from None
+    return documents.load(Definition, parse_file(content, source), source).lifecycle()

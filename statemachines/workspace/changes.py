@@ -56,10 +56,10 @@ class Changes(NamedTuple):
 
     def patch(self, change: Change, withheld: Collection[str], only: Collection[str] | None = None) -> Iterator[str]:
         """The earlier edits come first and apart, so that a worker's undoing of one shows."""
-        earlier = "".join(self._between(change.before, change.start, withheld, only))
+        earlier = list(self._between(change.before, change.start, withheld, only))
         if earlier:
             yield f"# Earlier: these edits were already in the {self.noun}'s paths, uncommitted, when it began.\n"
-            yield earlier
+            yield from earlier
         for position, text in enumerate(self._between(change.start, change.after, withheld, only)):
             if earlier and position == 0:
                 yield f"# Since the {self.noun} began:\n"

@@ -32,12 +32,20 @@ def say(text):
 class Think:
     """As an output: the model takes its time, until it is released or Codex hangs up."""
 
-    def __init__(self, then=None):
+    def __init__(self, then=None, seconds=30):
+        self.seconds = seconds
         self.then, self.begun, self.released = then or say("hm"), threading.Event(), threading.Event()
 
 
+class Trouble(NamedTuple):
+    """As an output, once: the API fails, with this HTTP status or else in its stream."""
+
+    error: dict
+    status: int | None = None
+
+
 class Message(NamedTuple):
-    """A message from the controller. `kind` is handshake, packet, work, review or closeout."""
+    """A message from the controller. `kind` is handshake, work, review or closeout."""
 
     thread: str
     kind: str
@@ -56,7 +64,8 @@ class Message(NamedTuple):
         return self.push("cer_result", **{"status": "done", "summary": "did it", "writerClosed": True} | arguments)
 
     def review(self, **arguments):
-        return self.push("cer_review", **{"summary": "read it", "verdicts": PASSED} | arguments)
+        answers = dict.fromkeys(self.payload.get("flags", ()), "the objective calls for it")
+        return self.push("cer_review", **{"summary": "read it", "verdicts": PASSED, "flags": answers} | arguments)
 
 
 class Model(ThreadingHTTPServer):
@@ -68,9 +77,11 @@ class Model(ThreadingHTTPServer):
         self.work = {}
         self.messages = []
         self.requests = []
+        self.compacting = None
+        """The output for a request to summarize the thread."""
         self.heard = {}
         """The reply to each tool call."""
-        self._overrides, self._packets, self._outputs = [], {}, {}
+        self._overrides, self._outputs = [], {}
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def on(self, kind, *scripts):
@@ -90,8 +101,6 @@ class Model(ThreadingHTTPServer):
         if message.kind == "handshake":
             echoed = {key: message.data[key] for key in ("role", "targetRoot", "returnTarget")}
             return [call("cer_ready", **echoed)]
-        if message.kind == "packet":
-            return [message.push("cer_received")]
         if message.kind == "review":
             return [message.review()]
         command = self.work.get(message.payload["objective"])
@@ -103,21 +112,22 @@ class Model(ThreadingHTTPServer):
         self.heard |= {item["call_id"]: str(item["output"]) for item in items if "output" in item}
         ours = [(at, text) for at, item in enumerate(items) if (text := _text(item)) and not text.startswith("<")]
         at, text = ours[-1]
-        if (thread, len(ours)) not in self._outputs:
+        if "CONTEXT CHECKPOINT COMPACTION" in text:
+            return self.compacting or say("So far, so good.")
+        if (key := (thread, text, sum(text == earlier for _, earlier in ours))) not in self._outputs:
             message = self._read(thread, text, repeated=text in [earlier for _, earlier in ours[:-1]])
             self.messages.append(message)
-            self._outputs[thread, len(ours)] = self.script(message)
-        outputs, done = self._outputs[thread, len(ours)], sum("output" in item for item in items[at:])
+            self._outputs[key] = self.script(message)
+        outputs, done = self._outputs[key], sum("output" in item for item in items[at:])
+        if done < len(outputs) and isinstance(outputs[done], Trouble):
+            return outputs.pop(done)
         return outputs[done] if done < len(outputs) else say("Done.")
 
     def _read(self, thread, text, repeated):
         data = json.loads(text[text.index("\n{") :]) if "\n{" in text else {}
         if "payload" in data:
-            self._packets[data["payloadDigest"]] = data
-            return Message(thread, "packet", data, text, repeated)
-        if packet := self._packets.get(data.get("payloadDigest")):
-            kind = {"review": "review", "closeout": "closeout"}.get(packet["payload"]["purpose"], "work")
-            return Message(thread, kind, packet, text, repeated)
+            kind = {"review": "review", "closeout": "closeout"}.get(data["payload"]["purpose"], "work")
+            return Message(thread, kind, data, text, repeated)
         return Message(thread, "handshake" if data else "chat", data, text, repeated)
 
     def handle_error(self, request, client_address):
@@ -139,22 +149,29 @@ class _Request(BaseHTTPRequestHandler):
             return self.send_error(output)
         if isinstance(output, Think):
             output.begun.set()
-            for _ in range(600):
+            for _ in range(20 * output.seconds):
                 if select.select([self.connection], [], [], 0.05)[0]:
                     return None
                 if output.released.is_set():
                     break
             output = output.then
-        usage = {"input_tokens": TOKENS - 10, "output_tokens": 10, "total_tokens": TOKENS}
-        self.send_response(200)
-        self.send_header("content-type", "text/event-stream")
-        self.end_headers()
-        for event in (
+        if isinstance(output, Trouble) and output.status:
+            return self.answer(output.status, "application/json", json.dumps({"error": output.error}))
+        tokens = output.pop("tokens", TOKENS) if isinstance(output, dict) else 0
+        usage = {"input_tokens": tokens - 10, "output_tokens": 10, "total_tokens": tokens}
+        events = [
             {"type": "response.output_item.done", "item": output},
             {"type": "response.completed", "response": {"id": f"r{next(_calls)}", "usage": usage}},
-        ):
-            self.wfile.write(f"data: {json.dumps(event)}\n\n".encode())
-        return None
+        ]
+        if isinstance(output, Trouble):
+            events = [{"type": "response.failed", "response": {"id": "failed", "error": output.error}}]
+        return self.answer(200, "text/event-stream", "".join(f"data: {json.dumps(event)}\n\n" for event in events))
+
+    def answer(self, status, kind, text):
+        self.send_response(status)
+        self.send_header("content-type", kind)
+        self.end_headers()
+        self.wfile.write(text.encode())
 
     def log_message(self, *_):
         pass

@@ -2,17 +2,22 @@
 
 import asyncio
 import json
+import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import chdir, redirect_stdout
+from io import StringIO
 from pathlib import Path
+from unittest.mock import patch
 
 from statemachines import Failure, Project
+from statemachines.cli.main import run
 from statemachines_codex.controller import Controller
 from statemachines_codex.server import Codex, serve
-from tests.codex.model import Model
+from tests.codex.model import Model, shell
 
 HERE = Path(__file__).parent
 CODEX = HERE.parents[1] / ".ci/clients/node_modules/.bin/codex"
@@ -64,6 +69,15 @@ def plan(*batches, **more):
     }
 
 
+def does(command, **result):
+    """A script for an executor."""
+    return lambda message: [*([shell(command)] if command else []), message.result(**result)]
+
+
+def codes(status):
+    return [reason.code for reason in status.reasons]
+
+
 def fault(action, pattern, nth=1, **options):
     return {"action": action, "pattern": pattern, "nth": nth, "options": options}
 
@@ -89,18 +103,24 @@ class Rig:
             "CODEX_HOME": str(self.home),
             "TMPDIR": str(self.folder / "tmp"),
             "LANG": "C.UTF-8",
+            **{f"GIT_{who}_NAME": "t" for who in ("AUTHOR", "COMMITTER")},
+            **{f"GIT_{who}_EMAIL": "t@example.invalid" for who in ("AUTHOR", "COMMITTER")},
         }
         relayed = shlex.join(map(str, [sys.executable, "-IS", HERE / "relay.py", self.relay, CODEX]))
-        (self.folder / "bin/codex").write_text(f'#!/bin/sh\nexec {relayed} "$@"\n')
+        direct = f'[ "$1" = sandbox ] && exec {shlex.quote(str(CODEX))} "$@"'
+        (self.folder / "bin/codex").write_text(f'#!/bin/sh\n{direct}\nexec {relayed} "$@"\n')
         (self.folder / "bin/codex").chmod(0o755)
         self.inject()
         self.project = Project.open(self.root)
         self.progress = []
 
     def __enter__(self):
+        self._variables = patch.dict(os.environ, self.env, clear=True)  # the checks' Codex gets these
+        self._variables.start()
         return self
 
     def __exit__(self, *_):
+        self._variables.stop()
         self.project.close()
         self.model.shutdown()
         self.model.server_close()
@@ -152,11 +172,36 @@ class Rig:
             assert status.reasons
             assert all(reason.commands for reason in status.reasons)
             codes += [reason.code for reason in status.reasons]
-            if status.questions:
-                self.controller().decide("go on")
-            elif "--allow-create" in status.reasons[0].commands[0].argv:
-                self.controller().decide(allow_create=True)
+            if (first := status.reasons[0].commands[0]).argv[2] == "decide":
+                self.follow(first)
         raise AssertionError(f"no way forward after {codes}")
+
+    def cli(self, *arguments):
+        """The command line, in this process. Gives the exit code and the JSON."""
+        with chdir(self.root), redirect_stdout(out := StringIO()):
+            return run([*map(str, arguments), "--json"]), json.loads(out.getvalue())
+
+    def follow(self, command, words="Try another way"):
+        """Run a command as it is printed, with `words` for its blank."""
+        exit_code, answer = self.cli(*(words if word in command.fill else word for word in command.argv[1:]))
+        assert exit_code == 0, answer
+
+    def choose(self, option, **more):
+        """Run the command that the open question prints for an option."""
+        [command] = [each for each in self.controller().status().reasons[0].commands if f"--{option}" in each.argv]
+        self.follow(command, **more)
+
+    def sent(self, kind):
+        return [message.payload for message in self.model.messages if message.kind == kind]
+
+    def git(self, *words):
+        return subprocess.run(["git", *words], cwd=self.root, check=True, capture_output=True, text=True).stdout
+
+    def commit(self, files):
+        for name, text in files.items():
+            self.write(name, text)
+        self.git("add", *files)
+        self.git("commit", "-qm", "more")
 
     def assert_safe(self):
         """No batch was worked on twice, and no writable turn began before the last one was seen to have stopped."""

@@ -6,13 +6,15 @@ import signal
 import socket
 import subprocess
 import sys
+import tomllib
 
 import pytest
+import tomlkit
 from attrs import evolve
 
 from statemachines import Project, Refused, Unavailable
-from tests.codex.model import PASSED, TOKENS, Think, shell
-from tests.codex.rig import IMPATIENT, MANUAL, PARSER, REVIEWED, WORK, fault, plan
+from tests.codex.model import TOKENS, Think, shell
+from tests.codex.rig import IMPATIENT, MANUAL, PARSER, REVIEWED, WORK, codes, does, fault, plan
 from tests.docs.blocks import blocks
 
 pytestmark = pytest.mark.clients
@@ -20,12 +22,8 @@ pytestmark = pytest.mark.clients
 RENAME = shell(WORK[PARSER["objective"]])
 
 
-def idle(message):
-    return [message.result()]
-
-
-def work_done(rig):
-    return [message.payload for message in rig.model.messages if message.kind == "work"]
+def botching(times):
+    return [does(f"echo {attempt} > src/cli.py") for attempt in range(times)]
 
 
 def command(rig, *arguments):
@@ -35,13 +33,9 @@ def command(rig, *arguments):
     return process.returncode, json.loads(out), err
 
 
-def codes(status):
-    return [reason.code for reason in status.reasons]
-
-
 def test_the_manuals_plan_runs_to_closed_and_only_once(rig):
     rig.write("tests/test_cli.py", "def test_flag():\n    assert '--dry-run' in open('src/cli.py').read()\n")
-    path = rig.save(json.loads(blocks("docs/codex.md", "json")[0]))
+    path = rig.save(tomllib.loads(blocks("docs/codex.md", "toml")[0]))
     exit_code, status, progress = command(rig, "run", path)
 
     assert (exit_code, status["state"], status["done"]) == (0, "CLOSED", 2)
@@ -60,77 +54,48 @@ def test_the_manuals_plan_runs_to_closed_and_only_once(rig):
 
 
 def test_the_manuals_python_runs(rig):
-    rig.write("plan.json", json.dumps(plan()))
+    rig.write("plan.toml", tomlkit.dumps(plan()))
     example = [sys.executable, "-c", blocks("docs/codex.md", "python")[0]]
     assert subprocess.check_output(example, cwd=rig.root, env=rig.env).endswith(b"CLOSED\n")
 
 
 def test_a_failed_check_earns_a_repair_that_is_shown_the_output(rig):
     noisy = ["sh", "-c", "echo FLAG is wrong; grep -q dry-run src/cli.py"]
-    rig.model.on("work", idle)
+    rig.model.on("work", *botching(1))
     assert rig.finish(plan(REVIEWED | {"checks": [noisy]})) == []
-    assert [payload["purpose"] for payload in work_done(rig)] == ["work", "repair"]
-    assert work_done(rig)[1]["checkOutput"][0].endswith("\nFLAG is wrong")
-    assert sum(message.kind == "review" for message in rig.model.messages) == 1
-
-
-def test_a_reviewers_finding_earns_a_repair_and_a_fresh_reviewer(rig):
-    failed = {"verdicts": PASSED | {"outcome_verdict": "fail"}, "acceptanceBlockers": ["the help text is stale"]}
-    rig.model.on("review", lambda message: [message.review(**failed, adjacentBacklog=["sort the flags"])])
-    assert rig.finish(plan(REVIEWED)) == []
-    assert "the help text is stale" in work_done(rig)[1]["defects"][0]
-    status = rig.controller().status()
-    assert (list(status.threads), status.backlog) == (["E1", "R1", "R2"], ("sort the flags",))
+    assert [payload["purpose"] for payload in rig.sent("work")] == ["work", "repair"]
+    assert rig.sent("work")[1]["checkOutput"][0].endswith("\nFLAG is wrong")
+    assert len(rig.sent("review")) == 1
 
 
 def test_a_review_that_did_not_look_at_the_outcome_is_no_pass(rig):
     rig.model.on("review", lambda message: [message.review(verdicts={"content_verdict": "pass"})])
     status = rig.run(plan(REVIEWED))
     assert (status.done, "not_reviewed" in status.questions[0]) == (0, True)
-    rig.controller().decide(waive=True)
-    assert rig.run(plan(REVIEWED)).state == "CLOSED"
-
-
-def test_once_the_budget_is_spent_only_the_user_can_allow_a_repair(rig):
-    rig.model.on("work", idle, idle, idle)
-    exit_code, status, _ = command(rig, "run", rig.save(plan()))
-    assert (exit_code, status["state"], len(work_done(rig))) == (1, "BLOCKED", 3)
-    assert "budget is spent" in status["questions"][0]
-    assert (rig.run(plan()).state, len(work_done(rig))) == ("BLOCKED", 3)
-
-    assert command(rig, "decide", "--answer", "Edit src/cli.py itself")[0] == 0
-    assert rig.finish(plan()) == []
-    assert "Edit src/cli.py itself" in work_done(rig)[3]["method"]
-
-
-def test_a_third_repair_by_the_same_method_is_put_to_the_user(rig):
-    rig.model.on("work", idle, idle, idle)
-    assert rig.finish(plan(repairBudget=9)) == ["same-failure-class"]
+    rig.choose("go-on")
+    assert (rig.finish(plan(REVIEWED)), len(rig.sent("review"))) == ([], 2)
 
 
 def test_the_user_can_waive_what_repairs_did_not_mend(rig):
-    rig.model.on("work", idle)
+    rig.model.on("work", *botching(1))
     both = plan(PARSER, MANUAL, repairBudget=0)
     assert rig.run(both).done == 0
     rig.controller().decide(waive=True)
     status = rig.run(both)
     assert (status.state, status.done, "src/cli.py" in status.backlog[0]) == ("CLOSED", 2, True)
+    assert [result.state for result in status.results] == ["waived", "accepted"]
+    assert status.unmet == (f"batch 1 (waived): {PARSER['objective']}",)
+    assert rig.project.cycles.current().unmet == (f"batch 1: {PARSER['objective']}",)
 
 
-def test_a_wider_scope_comes_from_the_user_and_never_from_the_executor(rig):
-    stuck = {"status": "blocked", "summary": "It is in notes.txt too.", "scopeChangeRequests": ["add notes.txt"]}
-    rig.model.on("work", lambda message: [message.result(**stuck)])
-    assert len(rig.run(plan()).questions) == 2
-    rig.controller().decide("Yes, I have added it", "Carry on")
-    assert rig.finish(plan(PARSER | {"allowedScope": ["src", "notes.txt"]})) == []
-    assert [payload["allowedScope"] for payload in work_done(rig)] == [["src", "tests"], ["src", "notes.txt"]]
-    assert rig.project.cycles.current().repairs_spent == 0
-
-
-def test_a_check_that_cannot_run_costs_no_repair_and_can_be_corrected(rig):
-    assert codes(rig.run(plan(PARSER | {"checks": [["no-such-checker"]]}))) == ["check-not-run"]
-    assert rig.finish(plan()) == []
-    assert len(work_done(rig)) == 1
+def test_a_check_that_cannot_start_spends_no_turn_and_can_be_corrected(rig):
+    assert codes(rig.run(plan(PARSER | {"checks": [["no-such-checker"]]}))) == ["check-unusable"]
+    slow = plan(PARSER | {"checks": [["sleep", "2"]]}, checkTimeoutMs=1900)
+    assert (codes(rig.run(slow)), rig.model.messages) == (["check-unusable"], [])
+    rig.choose("more-time")
+    script = {"objective": "Add a script", "allowedScope": ["bin"], "checks": [["bin/check"]]}
+    rig.model.work["Add a script"] = "mkdir bin; echo '#!/bin/sh' > bin/check; chmod +x bin/check"
+    assert rig.run(slow | {"batches": [*slow["batches"], script]}, close=False).done == 2
 
 
 def undoing(rig):
@@ -152,34 +117,23 @@ def test_a_batch_that_undoes_an_earlier_one_blocks_the_close_until_it_is_mended(
 def test_a_waived_regression_goes_to_the_backlog(rig):
     both = plan(*undoing(rig))
     rig.run(both)
-    rig.controller().decide("go on")
+    rig.choose("go-on")
     assert codes(rig.run(both)) == ["check-regressed"]
     rig.controller().decide(waive=True)
     status = rig.run(both)
     assert (status.state, status.done, "src/cli.py" in status.backlog[0]) == ("CLOSED", 2, True)
 
 
-def test_an_earlier_check_runs_again_once_and_only_if_it_is_needed(rig):
-    def step(objective, scope, *checks):
-        rig.model.work[objective] = f"echo {objective} >> {scope}"
-        return {"objective": objective, "allowedScope": [scope], "checks": [["echo", name] for name in checks]}
-
-    steps = [step("a", "notes.txt", "apart"), step("b", "src/cli.py", "disturbed", "shared")]
-    assert rig.finish(plan(*steps, step("c", "src/cli.py", "shared"), step("d", "src/cli.py", "shared"))) == []
-    ran = [progress.text.split("`")[1] for progress in rig.progress if progress.text.startswith("`echo")]
-    assert ran == [f"echo {name}" for name in ("apart", "disturbed", "shared", "shared", "shared", "disturbed")]
-
-
 def test_a_check_that_was_waived_is_no_regression(rig):
     both = plan(*undoing(rig), repairBudget=0)
-    rig.model.on("work", idle)
+    rig.model.on("work", *botching(1))
     rig.run(both)
     rig.controller().decide(waive=True)
     assert rig.finish(both) == []
 
 
 def stop_after_a_stray_write(rig):
-    rig.model.on("work", None, lambda message: [shell("echo gone > notes.txt"), message.result()])
+    rig.model.on("work", None, lambda message: [shell("echo gone > notes.txt"), *rig.model.obey(message)])
     both = plan(PARSER, MANUAL, repairBudget=0)
     assert rig.run(both).state == "BLOCKED"
     asyncio.run(rig.controller().stop())
@@ -192,12 +146,14 @@ def test_a_write_outside_the_scope_is_not_forgotten_by_a_stop(rig):
     assert (status.cycle, status.state, "notes.txt" in status.questions[0]) == ("02", "BLOCKED", True)
     rig.write("notes.txt", "mine\n")
     assert rig.finish(both) == ["decision-needed"]
+    assert rig.controller().status().results[1].files == ("docs/cli.md",)
 
 
 def test_what_a_dropped_batch_wrote_is_named_at_the_close(rig):
     stop_after_a_stray_write(rig)
-    status = rig.run(plan(PARSER))
-    assert (status.state, "notes.txt" in status.backlog[0]) == ("CLOSED", True)
+    assert rig.finish(plan(PARSER)) == ["off-course"]
+    assert "notes.txt" in rig.controller().status().backlog[-1]
+    assert "the user judged so" in rig.sent("closeout")[0]["pre_dispatch_evidence"]["drift_conclusion"]
 
 
 def test_a_model_whose_pushes_are_all_refused_is_stopped(rig):
@@ -217,12 +173,6 @@ def test_a_root_is_the_same_through_a_symlink(rig):
     assert (status.state, status.cycle, status.threads) == ("CLOSED", first.cycle, first.threads)
 
 
-def test_a_check_may_leave_by_products_but_not_change_the_source(rig):
-    building, meddling = ["sh", "-c", "mkdir -p site; date > site/index"], ["sh", "-c", "echo x >> notes.txt"]
-    status = rig.run(plan(PARSER | {"checks": [building]}, MANUAL | {"checks": [meddling]}))
-    assert (status.done, codes(status)) == (1, ["zero-write-violated"])
-
-
 def test_an_open_cycle_takes_more_batches_but_no_other_past(rig):
     assert rig.run(plan(), close=False).state == "READY"
     for other in (plan(MANUAL, PARSER), plan(name="Another"), plan(repairBudget=9)):
@@ -232,7 +182,7 @@ def test_an_open_cycle_takes_more_batches_but_no_other_past(rig):
     longer = plan(PARSER, MANUAL, anchor={"outcome": "the manual too"})
     assert rig.run(longer, close=False).done == 2
     assert command(rig, "close")[1]["state"] == "CLOSED"
-    assert len(work_done(rig)) == 2
+    assert len(rig.sent("work")) == 2
     assert rig.run(plan(MANUAL, name="Another")).cycle == "02"
 
 
@@ -268,7 +218,7 @@ def test_stop_reaches_a_running_controller_and_a_second_one_is_refused(rig):
     rig.assert_safe()
 
     assert rig.run(plan(PARSER, MANUAL)).cycle == "02"
-    assert [payload["objective"] for payload in work_done(rig)].count(PARSER["objective"]) == 1
+    assert [payload["objective"] for payload in rig.sent("work")].count(PARSER["objective"]) == 1
 
 
 def test_stop_proves_the_writer_stopped_after_the_controller_was_killed(rig):
@@ -328,4 +278,4 @@ def test_a_scope_that_a_task_holds_stops_the_plan_until_it_is_free(rig):
 
     subprocess.run(reason["commands"][0]["argv"], cwd=rig.root, env=rig.env, check=True)
     assert rig.finish(plan()) == []
-    assert len(work_done(rig)) == 1
+    assert len(rig.sent("work")) == 1

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.clients
 
 COMMITS = 27
 ROLES = {"E1": 1, "R1": 2}
-TURNS = ["ready of E1", "packet", "work", "ready of R1", "review's packet", "review", "closeout's packet", "closeout"]
+TURNS = ["ready of E1", "work", "ready of R1", "review", "closeout"]
 SERVER_STEPS = {
     "greeting": ("> initialize ", 1),
     "listing": ("> thread/list", 1),
@@ -24,8 +24,8 @@ SERVER_STEPS = {
     **{f"pushing {turn}": ("< item/tool/call", nth) for nth, turn in enumerate(TURNS, 1)},
     "packet taken": ("< answer turn/start", 2),
     "first write": ("< item/completed .*commandExecution", 1),
-    "result taken": ("> answer item/tool/call", 3),
-    "proof of stop": ("> thread/backgroundTerminals/list", 4),
+    "result taken": ("> answer item/tool/call", 2),
+    "proof of stop": ("> thread/backgroundTerminals/list", 3),
     "archiving": ("> thread/archive", 1),
 }
 

@@ -12,35 +12,32 @@ from tests.codex.rig import IMPATIENT, MANUAL, PARSER, REVIEWED, WORK, fault, pl
 pytestmark = pytest.mark.clients
 
 RENAME = shell(WORK[PARSER["objective"]])
-PACKET, START = "> turn/start .*Here is a batch", "> turn/start .*workspaceWrite"
+START = "> turn/start .*workspaceWrite"
 RESULT = "item/tool/call .*cer_result"
 LOST = ["recovery-required"]
 
 # The fault, whether it has to be sat out, and the codes that may stop the run on the way.
 MISHAPS = {
     "lost handshake": (fault("lose", "> turn/start"), True, []),
-    "lost packet": (fault("lose", PACKET), True, []),
     "lost start": (fault("lose", START), True, []),
     "lost reply to a result": (fault("lose", f"> answer {RESULT}"), True, []),
-    "lost answer to a packet": (fault("lose", "< answer turn/start .*Here is a batch"), True, []),
-    "lost receipt": (fault("lose", "< item/completed .*Here is a batch"), False, []),
+    "lost answer to a packet": (fault("lose", "< answer turn/start .*Do this batch"), True, []),
+    "lost receipt": (fault("lose", "< item/completed .*Do this batch"), False, []),
     "lost result": (fault("lose", f"< {RESULT}"), True, LOST),
-    "lost end of turn": (fault("lose", "< turn/completed", 3), True, []),
+    "lost end of turn": (fault("lose", "< turn/completed", 2), True, []),
     "late create": (fault("delay", "> thread/start", until="> thread/list"), True, ["reconcile-first"]),
     "late start": (fault("delay", START, until="> thread/resume"), True, []),
     "late reply to a result": (fault("delay", f"> answer {RESULT}", until="> turn/interrupt"), True, []),
-    "late receipt": (fault("delay", "< item/completed .*Here is a batch", until=START), False, []),
-    "late answer to a start": (fault("delay", "< answer turn/start", 3, until="< item/tool/call"), False, []),
+    "late receipt": (fault("delay", "< item/completed .*Do this batch", until="< item/tool/call"), False, []),
+    "late answer to a start": (fault("delay", "< answer turn/start", 2, until="< item/tool/call"), False, []),
     "late result": (fault("delay", f"< {RESULT}", until="< answer turn/interrupt"), True, LOST),
-    "late end of turn": (fault("delay", "< turn/completed", 2, until="< answer turn/start"), True, []),
+    "late end of turn": (fault("delay", "< turn/completed", 1, until="< answer turn/start"), True, []),
     "repeated create": (fault("repeat", "> thread/start"), False, []),
-    "repeated packet": (fault("repeat", PACKET), False, LOST),
     "repeated start": (fault("repeat", START), False, LOST),
     "repeated reply": (fault("repeat", f"> answer {RESULT}"), False, []),
     "repeated result": (fault("repeat", f"< {RESULT}"), False, []),
-    "repeated end of turn": (fault("repeat", "< turn/completed", 2, until="< answer turn/start"), False, []),
-    "refused packet that arrives": (fault("spoil", "< answer turn/start", 2), False, LOST),
-    "refused start that runs": (fault("spoil", "< answer turn/start", 3), False, LOST),
+    "repeated end of turn": (fault("repeat", "< turn/completed", 1, until="< answer turn/start"), False, []),
+    "refused start that runs": (fault("spoil", "< answer turn/start", 2), False, LOST),
 }
 
 
@@ -58,18 +55,10 @@ def test_a_message_goes_astray(rig, mishap):
     assert "dry-run" in rig.read("src/cli.py")
 
 
-def test_a_lost_packet_is_read_back_and_resent_once_as_it_was(rig):
-    rig.inject(fault("kill", PACKET), fault("kill", PACKET, 2))
-    assert rig.finish(plan()) == []
-    first, second, third = (line[line.index('"params"') :] for line in rig.traffic(PACKET)[:3])
-    assert first == second != third
-    assert [message.data["batchId"] for message in work_done(rig)] == ["b2"]
-
-
 def test_a_start_that_comes_again_after_the_result_is_interrupted_before_it_can_write(rig):
     rig.model.work[PARSER["objective"]] += "; echo once >> src/count"
     rig.inject(fault("repeat", START, until="< answer thread/backgroundTerminals/list"))
-    slow_check = PARSER | {"checks": [["sleep", "1"]]}
+    slow_check = PARSER | {"checks": [["sleep", "0.5"]]}
     assert rig.finish(plan(slow_check)) == []
     assert rig.read("src/count") == "once\n"
     assert rig.traffic("> turn/interrupt")
@@ -82,16 +71,10 @@ def test_a_superseded_batch_that_arrives_late_is_refused(rig):
 
     late = []
     rig.model.on("work", lambda message: [say("I forget to report")], late_result_first)
-    assert rig.finish(plan()) == LOST
+    assert "Its last words: I forget to report" in rig.run(plan()).reasons[0].message
+    assert rig.finish(plan()) == []
     assert "batch-superseded" in rig.model.heard[late[0]["call_id"]]
     assert [sent.stage for sent in rig.project.cycles.current().batches] == ["withdrawn", "judged", "judged"]
-
-
-def test_a_superseded_packet_that_reaches_its_thread_again_starts_nothing(rig):
-    rig.model.on("packet", lambda message: [say("I forget to report")])
-    rig.inject(fault("repeat", PACKET, until=START))
-    assert set(rig.finish(plan())) == set(LOST)
-    assert "b1" not in [message.data["batchId"] for message in work_done(rig)]
 
 
 def test_a_create_that_errors_yet_creates_is_found_and_not_repeated(rig):
@@ -165,7 +148,7 @@ def test_a_thread_that_never_says_ready_is_given_no_work(rig):
     assert [reason.code for reason in rig.run(plan()).reasons] == ["role-not-ready"]
     assert {message.kind for message in rig.model.messages} == {"handshake"}
     assert all("targetRoot is '/'" in reply for reply in rig.model.heard.values())
-    rig.controller().decide("ask again")
+    rig.choose("go-on")
     assert rig.finish(plan()) == []
 
 
@@ -179,7 +162,7 @@ def test_a_bad_push_is_explained_to_the_model_and_records_nothing(rig):
                 "digest-mismatch": message.result(payloadDigest="0" * 64),
                 "wrong-recipient": message.result(batchId="b9"),
                 "64 KiB": message.result(summary="x" * 70_000),
-                "is not for this turn": message.push("cer_received"),
+                "is not for this turn": message.push("cer_ready"),
             }
         )
         return list(bad.values())
@@ -196,9 +179,9 @@ def test_only_a_batch_in_progress_can_write(rig):
         escalation = {"sandbox_permissions": "require_escalated", "justification": "please"}
         return [shell("touch plain"), shell("touch escalated", **escalation), *rig.model.obey(message)]
 
-    for kind in ("handshake", "packet", "review", "closeout"):
+    for kind in ("handshake", "review", "closeout"):
         rig.model.on(kind, meddle, meddle, meddle)
-    rig.inject(fault("kill", "> turn/start", 5))  # a resumed thread would take the user's default, full access
+    rig.inject(fault("kill", "> turn/start", 3))  # a resumed thread would take the user's default, full access
     assert rig.finish(plan(REVIEWED)) == []
     assert sorted(path.name for path in rig.root.iterdir() if path.is_file()) == ["notes.txt"]
     shown = json.dumps(rig.model.requests)
@@ -213,7 +196,7 @@ def test_a_reviewer_that_does_write_voids_its_review(rig):
     assert (status.state, status.done, status.reasons[0].code) == ("BLOCKED", 0, "zero-write-violated")
     assert "src/by-reviewer" in status.questions[0]
     (rig.root / "src/by-reviewer").unlink()
-    rig.controller().decide("removed it")
+    rig.choose("go-on")
     assert rig.finish(plan(REVIEWED)) == []
     assert [message.data["role"] for message in rig.model.messages if message.kind == "review"] == ["R1", "R2"]
 
@@ -228,13 +211,13 @@ def test_a_write_outside_the_scope_is_a_regression_until_it_is_undone(rig):
     assert rig.finish(plan()) == []
     judged = [sent.disposition for sent in rig.project.cycles.current().batches[:3]]
     assert [made.is_progress for made in judged] == [False, False, True]
-    assert [made.worker_regressions[0].split(" to ")[1] for made in judged[:2]] == ["notes.txt, srcs", "notes.txt"]
+    assert [made.worker_regressions[0].split(": ")[1] for made in judged[:2]] == ["notes.txt, srcs", "notes.txt"]
 
 
 def test_a_command_that_outlives_its_turn_is_ended_before_the_result_is_pinned(rig):
     ticking = shell("while :; do echo tick >> src/ticks; sleep 0.02; done", yield_time_ms=300)
     rig.model.on("work", lambda message: [RENAME, ticking, message.result()])
-    still = ["sh", "-c", 'before=$(wc -l < src/ticks); sleep 0.3; [ "$before" = "$(wc -l < src/ticks)" ]']
+    still = ["sh", "-c", 'before=$(cat src/*); sleep 0.3; [ "$before" = "$(cat src/*)" ]']
     assert rig.finish(plan(PARSER | {"checks": [still]}, MANUAL, repairBudget=0)) == []
     assert rig.traffic("< answer thread/backgroundTerminals/list .*src/ticks")
 

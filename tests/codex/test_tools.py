@@ -15,7 +15,7 @@ from statemachines_codex.turns import Turn, Turns
 from tests.codex.model import call, shell
 from tests.codex.rig import CODEX, PARSER, plan
 
-NAMES = {f"cer_{verb}" for verb in ("auto", "start", "status", "decide", "stop", "close", "help")}
+NAMES = {f"cer_{verb}" for verb in ("auto", "start", "status", "diff", "decide", "stop", "close", "help")}
 ALLOWED = ["required=true", 'default_tools_approval_mode="approve"']  # in place of a user who approves each call
 
 
@@ -27,7 +27,9 @@ def chat(rig, *settings, writable=False):
         async with connect(command, rig.root, 120, rig.env) as connection:
             await (server := Server(connection, rig.root)).greet()
             thread = await server.create("the user", [])
-            await Turns(server, 300).take(Turn(thread.id, "1", "/CER-start", on_push=str, writable=writable), print)
+            await Turns(server, 300).take(
+                Turn(thread.id, "1", "/CER-start", on_push=str, profile=":workspace" if writable else None), print
+            )
 
     asyncio.run(converse())
 
@@ -54,7 +56,8 @@ def test_an_agent_in_codex_controls_a_cycle_after_install(rig):
         (call("cer_start", **unsourced), "preflight-incomplete"),
         (call("cer_decide", answers=["docs/cli.md"]), "STARTING"),
         (call("cer_start", **unsourced), "READY"),
-        (call("cer_status"), "CER ready"),
+        (call("cer_status"), "src/cli.py"),
+        (call("cer_diff", batch=1), "+FLAG"),
         (call("cer_close"), "writer closed"),
         (call("cer_stop"), "CLOSED"),
     ]
