@@ -157,7 +157,11 @@ def _lacks(context: CycleContext, now: Situation) -> list[str]:
 
 def _acceptance(now: Situation) -> tuple[str, ...]:
     step = now.run.step
-    checks = (f"{check} passes, but for tests that failed before and are not this batch's" for check in now.checks)
+    failing = {
+        check for check, baseline in now.run.exam.baselines.items() if baseline.first and baseline.first.failures
+    }
+    but = ", but for tests that failed before and are not this batch's to mend"
+    checks = (f"{check} passes" + but * (str(check) in failing) for check in now.checks)
     judged = ["a reviewer finds the objective met"] if step.reviewed else []
     return (*checks, *step.acceptance, *judged) or ("the objective is met",)
 

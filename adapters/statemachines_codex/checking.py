@@ -80,12 +80,12 @@ async def examine(context: CycleContext, now: Situation) -> None:
         snapshot = context.run.snapshot
         for check in now.checks:
             done[check] = await _checked(context, check, done.get(check), baselines)
-        if context.run.snapshot == snapshot:
+        if _still_holds(context, snapshot):
             break
     else:
         context.ask(_restless(now))
     checks = tuple(done[check] for check in now.checks)
-    exam = Exam(snapshot=snapshot, baselines=baselines, checks=checks)
+    exam = Exam(snapshot=context.run.snapshot, baselines=baselines, checks=checks)
     if (work := context.run.work) and work.change:
         ignored = work.ignored or context.snapshots.take_ignored(context.root, context.run.byproducts)
         unignored = changes_of(context.project, work).unignored(work.change, ignored, context.run.scope)
@@ -124,19 +124,28 @@ async def _checked(
 ) -> Checked:
     label, snapshot = str(check), context.run.snapshot
     is_fresh = False
-    if known is None or known.run.snapshot != snapshot or _counted(context, known, baselines).tally.is_outdated:
+    if (
+        known is None
+        or not _still_holds(context, known.run.snapshot)
+        or _counted(context, known, baselines).tally.is_outdated
+    ):
         known, is_fresh = Checked(check, await _run(context, check)), True
     checked = _counted(context, known, baselines)
     if (better := await _better_baseline(context, checked, baselines.get(label))) is not None:
         baselines[label] = better
         checked = _counted(context, checked, baselines)
-    if is_fresh and context.run.snapshot == snapshot and (failed := _newly_failing(context, checked, baselines)):
+    if is_fresh and _still_holds(context, snapshot) and (failed := _newly_failing(context, checked, baselines)):
         checked = _counted(context, Checked(check, await _run(context, check)), baselines)
         recovered = context.examiner.passing(failed, checked.run.trial) if checked.run.trial else ()
         checked = evolve(checked, flaky=Names.of(sorted(recovered)))
     if is_fresh:
         context.say(outcome_of(checked))
     return checked
+
+
+def _still_holds(context: CycleContext, snapshot: str | None) -> bool:
+    """It is the source as it is now, but for what the user lets the checks change."""
+    return set(context.snapshots.changed(snapshot or "", context.run.snapshot or "")) <= set(context.run.rewritten)
 
 
 def _counted(context: CycleContext, checked: Checked, baselines: dict[str, Baseline]) -> Checked:

@@ -12,9 +12,9 @@ Read = Callable[[str], bytes | None]
 """Gives the content of a file, by its path from the checkout's root."""
 
 _FILE = r"([\w./][\w./-]*)"
-_PROGRAM = re.compile(rf"(?:^|[;&|(]|\b(?:run|exec|env)(?: -\S+)* )(?: *\w+=\S* )* *{_FILE}")
+_PROGRAM = re.compile(rf"(?:^|[;&|(]|(?<![\w-])(?:run|exec|env)(?: -\S+)* )(?: *\w+=\S* )* *{_FILE}")
 _SCRIPT = re.compile(rf"(?=\b(?:python[\d.]*|node|tsx|(?:ba|z)?sh|ruby|perl|source)(?: -(?!-test|m )\S+)* {_FILE})")
-_CONFIGURATION = re.compile(rf" (?:-[cf]|--config[\w-]*|--require|--import|--rcfile)[ =]{_FILE}")
+_CONFIGURATION = re.compile(rf"(?<!\btest)(?<!\[) (?:-[cf]|--config[\w-]*|--require|--import|--rcfile)[ =]{_FILE}")
 _SET_UP = re.compile(r"""\b(?:setupFiles\w*|globalSetup)["']?\s*:\s*(\[[^\]]*\]|["'][^"']*["'])""")
 _SUFFIXES = ("js", "ts", "mjs", "cjs", "mts", "json")
 _NAMING_SET_UP = ("package.json", *(f"{tool}.config.{end}" for tool in ("jest", "vitest", "vite") for end in _SUFFIXES))

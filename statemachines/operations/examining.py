@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import NamedTuple
 
-from attrs import frozen
+from attrs import field, frozen
 
 from statemachines.evidence import authorship, holds, scope, tolerance
 from statemachines.evidence.authorship import Authorship, Change, Contribution
@@ -33,7 +33,7 @@ _TICK_SECONDS = 10
 
 @frozen
 class Check:
-    settings: CheckSettings
+    settings: CheckSettings = field(hash=False)
     name: str | None = None
     """Its name in the project's settings, if it has one."""
     network: bool = False

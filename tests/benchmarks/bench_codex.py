@@ -1,4 +1,4 @@
-"""A ten-batch cycle against the same turns and checks sent bare, both on the real Codex and a scripted model."""
+"""A cycle of three reviewed batches and a repair, against its turns and checks sent bare to the real Codex."""
 
 import asyncio
 import subprocess
@@ -6,30 +6,36 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
-from statemachines_codex import reports
+from statemachines.adapter.agents import Rights
+from statemachines_codex import reports, sandbox
 from statemachines_codex.controller import Controller
 from statemachines_codex.server import Codex, serve
 from tests.benchmarks.harness import Row, interleave
-from tests.codex.rig import CODEX, Rig, plan
+from tests.codex.rig import CODEX, Rig, does, plan
 
-BATCHES = 10
-CHECKS = {"pytest": [sys.executable, "-m", "pytest", "-q"], "grep": ["grep", "-rq", "part", "src"]}
+BATCHES = 3
+CHECKS = {"pytest": [sys.executable, "-m", "pytest", "-q"], "grep": ["grep", "-q", "FLAG", "src/cli.py"]}
 
 
-def steps(check):
-    return [{"objective": f"Write part {n}", "allowedScope": ["src/"], "checks": [check]} for n in range(BATCHES)]
+class Cost(NamedTuple):
+    seconds: float
+    messages: list
+    checks: int
 
 
 def controlled(rig, check):
-    status = asyncio.run(Controller(rig.project, Codex(str(CODEX), rig.env)).run(plan(*steps(check))))
+    step = {"allowedScope": ["src/"], "checks": [check], "review": True}
+    steps = [step | {"objective": f"Write part {n}"} for n in range(BATCHES)]
+    status = asyncio.run(Controller(rig.project, Codex(str(CODEX))).run(plan(*steps)))
     assert (status.state, status.done) == ("CLOSED", BATCHES)
 
 
-async def bare(rig, check, turns):
-    """No journal, no snapshot, no proof of anything: each turn, and after each writable one its check."""
-    async with serve(Codex(str(CODEX), rig.env), rig.root) as server:
-        connection, completed = server.connection, asyncio.Queue()
+async def bare(rig, check, ours):
+    """No journal, no snapshot, no proof of anything: the same turns on as many threads, and as many runs of the check."""
+    async with serve(Codex(str(CODEX)), rig.root) as server:
+        connection, completed, threads = server.connection, asyncio.Queue(), {}
 
         def listen(message):
             if message and message.id is not None:
@@ -38,38 +44,46 @@ async def bare(rig, check, turns):
                 completed.put_nowait(message)
 
         connection.listener = listen
-        thread = await server.create("bare", reports.tools_of("E1"))
-        for text, writable in turns:
-            policy = {"type": "workspaceWrite" if writable else "readOnly"}
-            message = [{"type": "text", "text": text}]
-            await connection.request("turn/start", threadId=thread.id, input=message, sandboxPolicy=policy)
+        for message in ours.messages:
+            if message.thread not in threads:
+                threads[message.thread] = (await server.create("bare", reports.tools_of(message.data["role"]))).id
+            policy = {"type": "workspaceWrite" if message.kind == "work" else "readOnly"}
+            text = [{"type": "text", "text": message.text}]
+            await connection.request("turn/start", threadId=threads[message.thread], input=text, sandboxPolicy=policy)
             await completed.get()
-            if writable:
-                subprocess.run(check, cwd=rig.root, check=True, capture_output=True)
+    confined = sandbox.find(str(CODEX))(Rights((rig.root, rig.folder / "tmp")))
+    for _ in range(ours.checks):
+        subprocess.run([*confined, *check], cwd=rig.root, check=True, capture_output=True)
 
 
 def on_a_new_rig(act):
     with tempfile.TemporaryDirectory() as folder, Rig(Path(folder)) as rig:
-        rig.write("tests/test_parts.py", "import glob\n\n\ndef test_parts():\n    assert glob.glob('src/part*')\n")
-        rig.model.work = {f"Write part {n}": f"echo part > src/part{n}" for n in range(BATCHES)}
+        rig.commit({"tests/test_cli.py": "def test_flag():\n    assert 'FLAG' in open('src/cli.py').read()\n"})
+        rig.project.ensure()
+        rig.write(".statemachines/project.json", "{}")  # so that the plan's check is the only one
+        rig.model.on("work", *(does(f"echo part > src/part{n}") for n in range(BATCHES + 1)))
+        rig.model.on("review", lambda message: [message.review(acceptanceBlockers=["a part is missing"])])
         started = time.perf_counter()
         act(rig)
         seconds = time.perf_counter() - started
-        assert len(list(rig.root.glob("src/part*"))) == BATCHES
-        return seconds, [(message.text, message.kind == "work") for message in rig.model.messages]
+        assert len(list(rig.root.glob("src/part*"))) == BATCHES + 1
+        return Cost(seconds, rig.model.messages, len(list(rig.root.glob(".statemachines/evidence/cycles/*/check-*"))))
 
 
 def compare(name, check, rounds):
-    _, turns = on_a_new_rig(lambda rig: controlled(rig, check))
+    ours = on_a_new_rig(lambda rig: controlled(rig, check))
     contenders = {
-        "ours": lambda: on_a_new_rig(lambda rig: controlled(rig, check))[0],
-        "bare": lambda: on_a_new_rig(lambda rig: asyncio.run(bare(rig, check, turns)))[0],
+        "ours": lambda: on_a_new_rig(lambda rig: controlled(rig, check)).seconds,
+        "bare": lambda: on_a_new_rig(lambda rig: asyncio.run(bare(rig, check, ours))).seconds,
     }
     seconds = interleave(contenders, rounds)
-    detail = f"{seconds['ours']:.2f} s against {seconds['bare']:.2f} s for {len(turns)} turns"
-    work = f"Codex cycle of {BATCHES} batches checked by {name}, over the bare turns and checks"
-    return Row(work, seconds["ours"] / seconds["bare"], detail, at_most=1.5)
+    detail = f"{seconds['ours']:.2f} s against {seconds['bare']:.2f} s, with {ours.checks} runs of the check"
+    work = f"Codex cycle checked by {name}, over the bare turns and checks"
+    return ours, Row(work, seconds["ours"] / seconds["bare"], detail, at_most=1.3)
 
 
 def measure(quick: bool) -> list[Row]:
-    return [compare(name, check, 1 if quick else 5) for name, check in CHECKS.items()]
+    costs, rows = zip(*(compare(name, check, 1 if quick else 5) for name, check in CHECKS.items()), strict=True)
+    handshakes = sum(message.kind == "handshake" for message in costs[0].messages)
+    work = f"Model turns in a Codex cycle of {BATCHES} reviewed batches and one repair"
+    return [Row(work, len(costs[0].messages), f"{handshakes} of them handshakes", at_most=14, unit=" turns"), *rows]

@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 
+from statemachines import Project
 from statemachines.kernel.documents import dump
 from tests.cer.controller import CANDIDATE, EVIDENCE, PAYLOAD, readback, refused
 
@@ -299,3 +300,23 @@ def test_a_malformed_draft_has_every_problem_named(e1):
         e1.seal(batchSeq="1", cycle=None)
     with e1.refused("invalid-input", saying="allowedScope must be a list"):
         e1.seal(payload={**PAYLOAD, "allowedScope": "src/"})
+
+
+def test_what_a_batch_wrote_in_its_scope_is_no_stray_to_a_task_beside_it(repo):
+    with Project.open(repo) as project:
+        project.ensure()
+        (repo / ".statemachines/project.json").write_text('{"checks": {"tests": {"command": ["true"]}}}')
+        launch = project.tasks.start("Write the manual", ["manual.md"], id="beside").launch
+        project.dispatches.claim(launch.dispatch, session="s", tool_use="t")
+        about = {"cycle": 1, "role": "E1", "threadId": "t", "returnTarget": "c", "batchId": "b1", "batchSeq": 1}
+        payload = PAYLOAD | {"allowedScope": ["cli.py"]}
+        draft = about | {"targetRoot": str(repo), "simple": True, "payload": payload}
+        project.batches.receive("t", project.batches.seal(draft))
+        project.batches.start("t", "b1")
+        for name in ("cli.py", "manual.md", "nobodys.txt"):
+            (repo / name).write_text("new\n")
+        project.batches.ready("t", "b1", {})
+        project.batches.accept("t", "b1")
+        (repo / project.tasks.inspect("beside").dispatches[0].handoff).write_text("Status: COMPLETE\nWritten.\n")
+        project.dispatches.complete(launch.dispatch, agent_id="a")
+        assert [flag.subject for flag in project.tasks.advance("beside").flags] == ["nobodys.txt"]

@@ -112,3 +112,11 @@ def test_a_cycle_stopped_in_mid_batch_leaves_its_root_to_the_next(begun):
     begun.start()
     begun.staff("E1")
     assert begun.result().state.value == "ADJUDICATING"
+
+
+@pytest.mark.parametrize(("sources", "told"), [([], "write nothing"), (["PLAN.md"], "up to date")])
+def test_the_closeout_is_told_one_thing_and_carries_the_checkpoint_that_was_made(begun, sources, told):
+    begun.checkpoint(ON_COURSE)
+    payload = begun.close(sources).open[0].packet.payload
+    assert [words for words in ("write nothing", "up to date") if words in payload["objective"]] == [told]
+    assert ON_COURSE["expectedDifference"] in payload["pre_dispatch_evidence"]["drift_conclusion"]

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.cer.controller import EMPTY, KNOWN, PREFLIGHT, TRUTH, listing, readback
+from statemachines import Refused
+from tests.cer.controller import EMPTY, KNOWN, PAYLOAD, PREFLIGHT, TRUTH, listing, readback
 
 PLAIN = {"authorityClear": True, "acceptanceClear": True, "reversible": True}
 RIVAL = {"threadId": "c-0", "title": "🚀 C:07｜Other"}
@@ -145,3 +146,31 @@ def test_cards_show_success_only_with_its_proof(c):
     assert "CER blocked" in c.lose("silence").card
     assert "CER stopped" in c.stop(readback()).card
     assert "statemachines 0." in c.status().card
+
+
+STEP_DOWN = {"authorityClear": True, "acceptanceClear": True, "reversible": True}
+STEP_DOWN |= {"current": "CER Workflow", "writerStopped": True, "resultsPersisted": True}
+
+
+@pytest.mark.parametrize("left", [{"contradictions": ["README says draft"]}, {"persistence_required": True}])
+def test_what_the_journal_has_unsettled_stops_a_step_down_whatever_is_declared(c, left):
+    c.start(targetRoot=None)
+    c.staff("E1")
+    c.batch(forbidden_next_use=["a release"], **left)
+    with pytest.raises(Refused, match="route-change-unsafe"):
+        c.cycles.route(STEP_DOWN)
+    c.result(purpose="persistence")
+    c.dispose(persistence_readback="read PLAN.md", resolved_contradictions=["README says draft"])
+    carried = c.cycles.route(STEP_DOWN).checkpoint
+    assert (carried.accepted, len(carried.working_material), carried.unfinished) == ((), 2, (carried.outcome,))
+    assert (carried.forbidden, carried.readbacks) == (("a release",), ("read PLAN.md",))
+
+
+def test_an_inference_reaches_each_packet_even_a_simple_one(c):
+    inferred = {"mark": "safe inference", "statement": "no commits", "counterfactual": "the files are the same"}
+    c.start(multiBatch=False, preflight=PREFLIGHT | {"permissions": inferred})
+    c.staff("E1")
+    packet = c.send({"simple": True, "payload": PAYLOAD}).open[0].packet
+    assert packet.payload["living_brief"]["safe_inferences"] == [
+        "permissions: no commits (if not: the files are the same)"
+    ]

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import chdir, redirect_stdout
-from io import StringIO
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from unittest.mock import patch
 
@@ -178,7 +178,7 @@ class Rig:
 
     def cli(self, *arguments):
         """The command line, in this process. Gives the exit code and the JSON."""
-        with chdir(self.root), redirect_stdout(out := StringIO()):
+        with chdir(self.root), redirect_stdout(TextIOWrapper(out := BytesIO())):
             return run([*map(str, arguments), "--json"]), json.loads(out.getvalue())
 
     def follow(self, command, words="Try another way"):

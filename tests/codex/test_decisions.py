@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 import sys
 
@@ -10,7 +11,8 @@ import tomlkit
 
 from statemachines import Refused, Unavailable
 from tests.codex.model import PASSED, Think, Trouble, say, shell
-from tests.codex.rig import IMPATIENT, MANUAL, PARSER, REVIEWED, WORK, codes, does, fault, plan
+from tests.codex.rig import IMPATIENT, MANUAL, PARSER, REVIEWED, WORK, Rig, codes, does, fault, plan
+from tests.running.clients import Clients
 
 pytestmark = pytest.mark.clients
 
@@ -192,3 +194,19 @@ def test_a_thread_that_cannot_be_resumed_and_is_not_held_blocks_nothing(rig, ver
     rig.inject(fault("spoil", "< answer thread/resume", "every"))
     status = asyncio.run(getattr(rig.controller(timeout=IMPATIENT), verb)())
     assert (status.state, list(status.threads)) == (("STOPPED", ["E1"]) if verb == "stop" else ("CLOSED", ["E1", "E2"]))
+
+
+def test_claude_code_reviews_a_batch_and_its_finding_earns_a_repair(tmp_path):
+    def play(prompt):
+        packet, _ = json.JSONDecoder().raw_decode(prompt, prompt.index("\n{") + 1)
+        faults = [] if "findingsToRetest" in packet["payload"] else ["the help is stale"]
+        identity = {key: packet[key] for key in ("batchId", "payloadDigest")}
+        return [identity | {"summary": "read it", "verdicts": PASSED, "acceptanceBlockers": faults}]
+
+    with Rig(tmp_path) as rig, Clients(tmp_path / "claude") as clients:
+        clients.play = play
+        os.environ.update(clients.environment, PATH=f"{rig.env['PATH']}:{clients.bin}", CODEX_HOME=str(rig.home))
+        rig.model.on("work", None, does("date > src/help.txt"))
+        assert rig.finish(plan(PARSER | {"reviewer": "claude"})) == []
+        [result] = rig.controller().status().results
+    assert (result.findings, result.review) == (("review: the help is stale",), "R2 (claude) passed it: read it")

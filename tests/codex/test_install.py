@@ -106,3 +106,32 @@ def test_the_server_is_given_the_variable_that_holds_a_providers_key(home):
     (home / "config.toml").write_text('[model_providers.mine]\nenv_key = "MY_KEY"\n')
     install()
     assert {"CODEX_HOME", "MY_KEY"} <= set(config_in(home)["mcp_servers"]["statemachines"]["env_vars"])
+
+
+@pytest.mark.parametrize("text", CONFIGS.values(), ids=CONFIGS)
+def test_uninstalling_leaves_the_users_settings_and_comments(home, cli, text):
+    (home / "config.toml").write_bytes(text.encode())
+    before = tomllib.loads(text.removeprefix("\ufeff"))
+    install()
+    assert len(cli("codex", "uninstall", "--dry-run", "--json").json["changed"]) == 2
+    assert len(cli("codex", "uninstall", "--json").json["changed"]) == 2
+    assert (config_in(home), (home / SKILL).parent.exists()) == (before, False)
+    assert all(line.partition("#")[2] in (home / "config.toml").read_text("utf-8") for line in text.splitlines())
+    assert cli("codex", "uninstall", "--json").json["changed"] == []
+
+
+def test_uninstalling_keeps_the_comment_above_the_next_table(home, cli):
+    (home / "config.toml").write_text('model = "x"\n')
+    install()
+    (home / "config.toml").write_text((home / "config.toml").read_text() + "\n# about the screen\n[tui]\nx = 1\n")
+    cli("codex", "uninstall")
+    assert (home / "config.toml").read_text() == 'model = "x"\n\n# about the screen\n[tui]\nx = 1\n'
+
+
+def test_the_server_is_given_the_journals_and_the_toolchains_variables_also_after_an_upgrade(home, monkeypatch):
+    (home / "config.toml").write_text('[mcp_servers.statemachines]\ncommand = "old"\nenv_vars = ["MINE"]\n')
+    monkeypatch.setenv("CARGO_TARGET_DIR", "the value is never written")
+    install()
+    names = config_in(home)["mcp_servers"]["statemachines"]["env_vars"]
+    assert {"MINE", "PGPASSWORD", "VIRTUAL_ENV", "JAVA_HOME", "CARGO_TARGET_DIR"} <= {*names}
+    assert "never written" not in (home / "config.toml").read_text()

@@ -1,12 +1,21 @@
 """What is settled before Codex is started."""
 
+import gzip
 import json
 import os
+import re
 import sys
+from pathlib import Path
 
 import pytest
 
+from statemachines import Journal
+from statemachines.cer.catalogue import MACHINES
+from statemachines.cer.commands.starting import decide
+from statemachines.cer.cycle.events import Decision
+from statemachines.cer.status import status
 from statemachines_codex.plan import load_plan
+from statemachines_codex.run import RUN, AskToStop
 from tests.codex.rig import PARSER, plan
 
 
@@ -107,3 +116,47 @@ def test_a_plan_that_never_got_a_cycle_is_stopped_without_codex(run, cli):
     assert cli("codex", "decide", "one", "too many").exit_code == 2
     assert cli("codex", "stop", "--codex", "no-such-codex", "--json").json["state"] == "STOPPED"
     assert cli("codex", "decide", "README", "--json").codes == ["wrong-state"]
+
+
+def test_the_template_is_refused_until_it_is_filled_in_and_a_dry_run_changes_nothing(run, cli, repo):
+    (file := repo / "plan.toml").write_text(template := cli("codex", "template").out)
+    assert "is still a placeholder" in messages(cli("codex", "run", file, "--dry-run", "--json"))
+    filled = re.sub("<a file to.*>", "docs/cli.md", re.sub(r"(?m)^# (\w+ = (?!.claude))", r"\1", template))
+    file.write_bytes(re.sub("<.*>", "scr", filled).replace("\n", "\r\n").encode("utf-8-sig"))
+    ran = cli("codex", "run", file, "--dry-run")
+    assert (ran.exit_code, "writes scr, which does not exist" in ran.out, "uses the network" in ran.out) == (
+        0,
+        True,
+        True,
+    )
+    assert cli("codex", "run", file, "--dry-run", "--json").json["absent"] == ["scr"]
+    assert not (repo / ".statemachines").exists()
+    file.write_text("name = ")
+    assert "is not TOML" in messages(cli("codex", "run", file, "--json"))
+
+
+def test_an_ignored_scope_and_an_unknown_reviewer_are_refused_before_anything_starts(run, repo):
+    (repo / ".gitignore").write_text("build/\n")
+    assert run(plan(PARSER | {"allowedScope": ["build/out"]})).codes == ["write-path-ignored"]
+    assert "nobody: is not an agent" in messages(run(plan(PARSER | {"reviewer": "nobody"})))
+    assert not (repo / ".statemachines").exists()
+
+
+def test_the_command_under_a_later_question_answers_that_one(run, cli):
+    ran = run({"name": "Tidy", "batches": [{"objective": "Tidy up"}]})
+    *command, blank = ran.json["reasons"][1]["commands"][0]["argv"][1:]
+    assert cli(*command, blank).exit_code == 2
+    first, second, third = ran.json["questions"]
+    assert cli(*command, "README", "--json").json["questions"][:2] == [first, third] != [first, second]
+
+
+def test_a_run_that_the_first_release_stored_opens_and_verifies(tmp_path):
+    with gzip.open(Path(__file__).with_name("released.jsonl.gz")) as file:
+        Journal.restore(str(tmp_path / "journal.db"), file)
+    with Journal.open(tmp_path / "journal.db") as journal:
+        [(id, (_, run))] = journal.list(RUN).items()
+        assert (run.done, run.work.sent, run.plan.repair_budget) == (1, True, 0)
+        assert [status(journal, cycle).state.value for cycle in ("01", "02")] == ["CLOSED", "BLOCKED"]
+        journal.send(RUN, id, AskToStop())
+        journal.atomically(lambda ledger: decide(ledger, "02", Decision(extra_repairs=1)))
+        assert (status(journal, "02").state.value, journal.verify([RUN, *MACHINES]).problems) == ("READY", ())

@@ -36,7 +36,7 @@ def codes_in(node, rule=None):
         rule = " ".join(docstring.split("\n\n")[0].split())
     match node:
         case ast.Call(
-            ast.Name("Reason") | ast.Attribute(ast.Name("Reason"), "mended_by"), [ast.Constant(code), *_]
+            ast.Name("Reason" | "Asked") | ast.Attribute(ast.Name("Reason"), "mended_by"), [ast.Constant(code), *_]
         ) if code != "invalid-input":
             yield code, rule
     for child in ast.iter_child_nodes(node):

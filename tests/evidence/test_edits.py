@@ -109,3 +109,11 @@ def test_a_test_that_goes_while_nothing_compiles_is_an_edit_to_it():
     test = b"#[test]\nfn is_two() { assert_eq!(two(), 2) }\n"
     assert alters_tests(Edit("src/lib.rs", test, b""), unloaded)
     assert not alters_tests(Edit("src/lib.rs", test, b"pub fn two() -> i32 { 2 }\n" + test), unloaded)
+
+
+@pytest.mark.parametrize(
+    ("command", "is_run"),
+    [("uv run f.py", True), ("pytest -c f.py", True), ("tool --dry-run f.py", False), ("test -f f.py", False)],
+)
+def test_a_file_that_a_check_only_looks_at_does_not_steer_it(command, is_run):
+    assert steers_tests(Edit("f.py", b"a", b"b"), [CheckSettings(tuple(command.split()))]) == is_run
