@@ -16,6 +16,7 @@ from statemachines_codex import SERVER_NAME
 from statemachines_codex.rpc import Incoming, Rejected, ServerLost
 from statemachines_codex.sandbox import MISSING, PROFILE, find, profile
 from statemachines_codex.server import Codex, Server, serve
+from statemachines_codex.trouble import model_fault
 
 
 def _is_installed() -> bool:
@@ -57,7 +58,7 @@ class _Heard:
         with suppress(ValueError):
             data = documents.loads(self.text.encode())
         error = self.trouble or {}
-        fault = _fault(error) if error and error.get("codexErrorInfo") != "contextWindowExceeded" else None
+        fault = model_fault(error) if error and error.get("codexErrorInfo") != "contextWindowExceeded" else None
         return Answer(text=self.text, data=data, usage=self.usage, cut_off=error.get("message", cut_off), fault=fault)
 
 
@@ -158,18 +159,6 @@ def _strict(schema: Any) -> Any:
         for key, each in schema["properties"].items()
     }
     return {**schema, "properties": properties, "required": [*properties], "additionalProperties": False}
-
-
-def _fault(error: dict[str, Any]) -> Reason:
-    """Codex is signed in, is within its usage limit, and gets an answer from its model."""
-    said, kind = error["message"], error.get("codexErrorInfo")
-    status = next(iter(kind.values())).get("httpStatusCode") if isinstance(kind, dict) else None
-    if kind in ("usageLimitExceeded", "rateLimitExceeded") or status == 429:
-        return Reason("usage-limit", f"Codex is at its usage limit: {said}", "wait until it resets", retryable=True)
-    if kind == "unauthorized" or status == 401:
-        return Reason("codex-signed-out", f"Codex is not signed in: {said}", "codex login")
-    fix = "check the network, and the model in Codex's config.toml"
-    return Reason("model-unreachable", f"Codex got no answer from its model: {said}", fix, retryable=True)
 
 
 AGENT = Agent(_work, _is_installed, _obstacle, find)

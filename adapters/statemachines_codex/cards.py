@@ -81,11 +81,13 @@ def unmet(run: PlanRun) -> Iterator[str]:
 
 def lines_of(report: BatchReport) -> Iterator[str]:
     files = [f"{file} (with your earlier edits)" if file in report.earlier else file for file in report.files]
+    findings = [finding for finding in report.findings if finding not in report.waived]
     yield from rows(
         said=[report.summary],
         files=[listing(files, _FILES_SHOWN) or "none"] * (report.state != "not begun" and bool(report.summary)),
         check=[check.outcome for check in report.checks],
-        found=[finding for finding in report.findings if finding not in report.waived],
+        mended=findings if report.state != "in hand" else (),
+        found=findings if report.state == "in hand" else (),
         flag=report.flags,
         review=[report.review or ""],
         waived=report.waived,
@@ -109,7 +111,7 @@ def _report(run: PlanRun, number: int, work: Work) -> BatchReport:
     return BatchReport(
         number=number,
         objective=run.plan.batches[number - 1].objective,
-        state=("waived" if work.falls_short else "accepted") if is_past else "in hand",
+        state=("waived" if work.is_unproven else "accepted") if is_past else "in hand",
         summary=" Then: ".join(work.summaries),
         files=work.files,
         earlier=work.earlier,
@@ -118,6 +120,6 @@ def _report(run: PlanRun, number: int, work: Work) -> BatchReport:
         findings=work.findings,
         flags=tuple(f"{f.subject} {MEANINGS[f.kind]}: {answers.get(f.id, 'unanswered')}" for f in work.exam.flags),
         waived=work.waived,
-        notes=work.notes,
+        notes=work.notes + ("the user confirmed that it already held",) * work.confirmed,
         commit=work.commit or None,
     )

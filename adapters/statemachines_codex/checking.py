@@ -89,7 +89,10 @@ async def examine(context: CycleContext, now: Situation) -> None:
     if (work := context.run.work) and work.change:
         ignored = work.ignored or context.snapshots.take_ignored(context.root, context.run.byproducts)
         unignored = changes_of(context.project, work).unignored(work.change, ignored, context.run.scope)
-        pairs = ((checked, baselines.get(str(checked.check), Baseline())) for checked in checks)
+        pairs = [(checked, baselines.get(str(checked.check), Baseline())) for checked in checks]
+        # The project's checks wait for the close, where no reviewer is, so an edit that would sway them counts now.
+        waiting = (check for check in now.project_checks if str(check) not in map(str, now.checks))
+        pairs += ((Checked(c, Run(snapshot=work.change.after)), run.outset.get(str(c), Baseline())) for c in waiting)
         context.note(runs.Examine(evolve(exam, flags=context.examiner.flags(work.change, ignored, unignored, pairs))))
     else:
         context.note(runs.Examine(exam, _by_no_batch(context)))

@@ -18,7 +18,7 @@ from statemachines_codex.situation import Situation
 async def commit(context: CycleContext, now: Situation) -> None:
     """A repeat finds the commit that is already there, so a crash on either side of it loses nothing."""
     run, work = now.run, now.run.accepted[-1]
-    if work.falls_short:
+    if work.is_unproven:
         context.put(
             _not_committed(run, f"no proof can vouch for what was waived: {listing(work.waived)}", can_mend=False)
         )

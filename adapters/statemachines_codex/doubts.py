@@ -52,8 +52,7 @@ def changed_nothing(now: Situation) -> Asked | None:
         return None
     text = f"{fault}. {batch.role} said: {now.result.summary}"
     options = _ANOTHER_TRY, (WAIVE, "to have it checked and reviewed as it is")
-    is_idle = not now.work.later
-    return Asked("nothing-changed", text, options, needs_words=True, resends=True, faults=(fault,), falls_short=is_idle)
+    return Asked("nothing-changed", text, options, needs_words=True, resends=True, faults=(fault,))
 
 
 def claims_it_already_held(now: Situation) -> Asked | None:
@@ -169,7 +168,7 @@ def accepted_work_is_broken(now: Situation) -> Asked | None:
     """Every accepted check, and each of the project's, holds on the closing source. No test has gone unnoticed."""
     defects = now.check_defects
     lost = {str(c.check): c.tally.lost for c in now.run.exam.checks if c.tally.lost and not c.tally.dropped}
-    faults = [defect for each in defects.values() for defect in each]
+    faults = list(dict.fromkeys(defect for each in defects.values() for defect in each))
     faults += [f"{check}: {names} ran before, and is gone or skipped" for check, names in lost.items()]
     if not faults:
         return None

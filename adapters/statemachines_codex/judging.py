@@ -43,7 +43,7 @@ def accept(context: CycleContext, now: Situation) -> None:
     watching.confirm_zero_write(context, f"before {now.candidate.batch_id} was accepted")
     run, work, made = now.run, now.work, _of_the_result(now)
     made = evolve(made, adjacent_backlog=(*made.adjacent_backlog, *work.waived))
-    if not work.falls_short:
+    if not work.is_unproven:
         known = [goal for goal in drift.goals(run)[run.done : run.done + 1] if goal in now.cycle.anchor.conditions]
         made = evolve(made, progress_effect=ProgressEffect.ACCEPTED_OUTCOME_DELTA, completed_conditions=tuple(known))
     losing = ((c, run.exam.baselines.get(str(c.check), Baseline())) for c in run.exam.checks if c.tally.lost)

@@ -72,11 +72,18 @@ class Work:
     resend: bool = False
     waived: tuple[str, ...] = ()
     falls_short: bool = False
+    confirmed: bool = False
+    """That the objective already held."""
     verdict: Verdict | None = None
     outcome: str = ""
     """The plan's, when the step was accepted."""
     commit: str | None = None
     """Empty if it was due, and the user went on without it."""
+
+    @property
+    def is_unproven(self) -> bool:
+        """It goes by on a waiver: of a check, of a review, or of having changed nothing."""
+        return self.falls_short or (self.change is not None and not (self.later or self.confirmed))
 
     @property
     def files(self) -> tuple[str, ...]:

@@ -22,6 +22,10 @@ class Rule:
     """By check, the failures that the question is about. It names only the first few."""
     gone: tuple[str, ...] = ()
 
+    @property
+    def method(self) -> str:
+        return self.words and f"as the user says: {self.words}"
+
 
 def obey(run: PlanRun, event: Rule) -> PlanRun:
     run = _EFFECTS[event.option](run, event)
@@ -47,7 +51,7 @@ def _repair(run: PlanRun, event: Rule) -> PlanRun:
         return run
     tests = (name for names in event.failing.values() for name in names)
     to_mend = (*work.to_mend, *tests, *event.gone, *event.question.checks)
-    return evolve(run, work=evolve(work, to_mend=to_mend, method=event.words or work.method))
+    return evolve(run, work=evolve(work, to_mend=to_mend, method=event.method or work.method))
 
 
 def _widen(run: PlanRun, event: Rule) -> PlanRun:
@@ -77,12 +81,12 @@ def _waive(run: PlanRun, event: Rule) -> PlanRun:
 
 def _confirm(run: PlanRun, event: Rule) -> PlanRun:
     assert run.work
-    return evolve(run, work=evolve(run.work, notes=(*run.work.notes, "the user confirmed that it already held")))
+    return evolve(run, work=evolve(run.work, confirmed=True))
 
 
 def _send_again(run: PlanRun, event: Rule) -> PlanRun:
     if run.work and event.question.resends:
-        return evolve(run, work=evolve(run.work, resend=True, method=event.words))
+        return evolve(run, work=evolve(run.work, resend=True, method=event.method))
     return run
 
 

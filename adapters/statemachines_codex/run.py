@@ -164,9 +164,10 @@ def _plan_changed(run: PlanRun) -> Reason:
 def amend(run: PlanRun, event: Adopt) -> PlanRun:
     if event.plan == run.plan:
         return evolve(run, plan_file=event.file or run.plan_file)
-    work = evolve(run.work, exam=evolve(run.exam, snapshot=None)) if run.work and run.work.sent else None
-    touched = run.touched or work is None
-    return evolve(run, plan=event.plan, plan_file=event.file, answers={}, work=work, closing=Exam(), touched=touched)
+    run = evolve(run, plan=event.plan, plan_file=event.file or run.plan_file, answers={}, closing=Exam())
+    if run.work and run.work.sent:
+        return _with_work(run, exam=evolve(run.exam, snapshot=None))
+    return evolve(unbegin(run, Unbegin()), touched=True)
 
 
 def start_over(run: PlanRun, event: Adopt) -> PlanRun:
@@ -237,7 +238,8 @@ def examine(run: PlanRun, event: Examine) -> PlanRun:
 def reject(run: PlanRun, event: Reject) -> PlanRun:
     assert run.work
     findings, to_retest = _merged(run.work.findings, event.defects), _merged(run.work.to_retest, event.by_review)
-    return _with_work(run, findings=findings, to_retest=to_retest, rejected=run.snapshot, resend=False)
+    rejected = run.snapshot if event.defects else run.work.rejected
+    return _with_work(run, findings=findings, to_retest=to_retest, rejected=rejected, resend=False)
 
 
 def advance(run: PlanRun, event: Advance) -> PlanRun:

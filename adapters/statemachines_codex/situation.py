@@ -80,7 +80,7 @@ class Situation:
         if not self.cycle.open:
             return self.cycle.defects
         by_checks = (defect for defects in self.check_defects.values() for defect in defects)
-        return (*self.stray_defects, *by_checks, *self.review_defects)
+        return tuple(dict.fromkeys((*self.stray_defects, *by_checks, *self.review_defects)))
 
 
 def findings_by_id(work: Work) -> dict[str, str]:
@@ -118,7 +118,7 @@ def _defects_of(checked: Checked, to_mend: tuple[str, ...]) -> Iterator[str]:
         yield f"{check} does not end in time"
     elif tally.not_run:
         yield f"{check}: {tally.not_run}"
-    yield from (f"{check} fails" if name == EXIT else f"{check}: {name} does not pass" for name in _some(tally.broken))
+    yield from (f"{check} fails" if name == EXIT else f"{name} does not pass" for name in _some(tally.broken))
 
 
 def _some(names: Names) -> Iterator[str]:

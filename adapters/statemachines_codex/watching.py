@@ -101,8 +101,10 @@ async def heartbeat(project: Project) -> AsyncIterator[None]:
 
 def changed_unwatched(project: Project, path: str) -> bool:
     """Whether a file last changed after that moment. A program can set the other times of a file, but not this one."""
+    file = project.workspace.root / path
+    witness = next(each for each in (file, *file.parents) if os.path.lexists(each))  # a removal shows in its folder
     with suppress(OSError):
-        return os.lstat(project.workspace.root / path).st_ctime_ns > own_file(project, _ALIVE).stat().st_mtime_ns
+        return os.lstat(witness).st_ctime_ns > own_file(project, _ALIVE).stat().st_mtime_ns
     return True
 
 
@@ -121,6 +123,7 @@ def note_writes(context: CycleContext, *, was_watched: bool = True) -> None:
     rescue = _put_back(context, start, now, strays, "the executor")
     now = look(context, left) if left or rescue.restored else now
     now = snapshots.graft(now, was, doubtful)  # so that the user is asked about them
+    rescue = rescue._replace(notes=rescue.notes + _keep(context, was, [p for p in doubtful if p != run.plan_file]))
     written = tuple(path for path in changed if path not in {*theirs, *doubtful, *left, *rescue.restored})
     result = next((batch.result for batch in context.view().open if batch.result), None)
     summaries = (result["summary"],) if result else ()
@@ -188,6 +191,16 @@ def _put_back(context: CycleContext, base: str, now: str, strays: list[str], by:
     for note in notes:
         context.say(note)
     return _Rescue(restored, tuple(sorted(exposed.difference(restored))), tuple(notes))
+
+
+def _keep(context: CycleContext, was: str, doubtful: list[str]) -> tuple[str, ...]:
+    """Nobody knows who changed these, so they stay as they are, with their earlier versions within reach."""
+    if not (replaced := context.snapshots.among(was, doubtful) if doubtful else ()):
+        return ()
+    context.project.workspace.ignore_evidence()
+    kept = context.snapshots.write(was, replaced, folder := context.examiner.folder / "earlier" / was[:12])
+    where = folder.relative_to(context.root).as_posix()
+    return (f"{listing(kept)} changed while no controller ran; the earlier version is in {where}",) * bool(kept)
 
 
 def _object(context: CycleContext, changed: tuple[str, ...], when: str) -> None:

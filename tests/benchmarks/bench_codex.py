@@ -33,7 +33,7 @@ def controlled(rig, check):
 
 
 async def bare(rig, check, ours):
-    """No journal, no snapshot, no proof of anything: the same turns on as many threads, and as many runs of the check."""
+    """No journal, no snapshot, no proof of anything: the same turns on as many threads, and as many checks."""
     async with serve(Codex(str(CODEX)), rig.root) as server:
         connection, completed, threads = server.connection, asyncio.Queue(), {}
 

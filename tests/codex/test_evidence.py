@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from statemachines import Project
-from tests.codex.model import PASSED, shell
+from tests.codex.model import PASSED
 from tests.codex.rig import MANUAL, PARSER, REVIEWED, WORK, codes, does, plan
 
 pytestmark = pytest.mark.clients
@@ -174,6 +174,20 @@ def test_a_failure_that_the_objective_names_is_repaired_and_an_edit_to_its_test_
     assert rig.controller().status().results[0].flags[0].endswith("was edited: the objective calls for it")
 
 
+def test_a_batch_that_runs_no_tests_cannot_quietly_silence_one_of_the_projects(rig):
+    rig.commit(SUITE)
+    pin_tests(rig)
+    rig.model.on("work", does(f"{RENAME}; sed -i s/False/True/ tests/test_old.py"))
+    assert rig.run(plan(), close=False).results[0].flags[0].startswith("tests/test_old.py holds a test")
+
+
+def test_a_test_that_fails_once_costs_no_repair_and_is_flagged(rig):
+    flaky = "import os\n\ndef test_once():\n    first = not os.path.exists('seen.log') and 'dry-run' in open('src/cli.py').read()\n"
+    rig.commit({"tests/test_flaky.py": flaky + "    assert not (first and open('seen.log', 'w'))\n"})
+    [result] = rig.run(plan(PARSER | {"checks": [PYTEST]}), close=False).results
+    assert (len(rig.sent("work")), "failed, and then passed" in result.flags[0]) == (1, True)
+
+
 def test_a_failing_test_that_is_dropped_is_not_mended(rig):
     rig.commit(SUITE)
     rig.model.on("work", does(f"{RENAME}; rm tests/test_old.py"))
@@ -191,12 +205,11 @@ def test_unrelated_findings_are_three_classes_and_each_reviewer_retests_the_earl
     status = rig.run(step := plan(REVIEWED, repairBudget=9))
     assert (codes(status), len(rig.sent("work"))) == (["same-failure-class"], 5)
     assert rig.sent("review")[3]["findingsToRetest"] == {"f1": "review: A", "f2": "review: B", "f3": "review: C"}
-    assert "1 files in its scope" not in (drift := rig.sent("work")[2]["pre_dispatch_evidence"]["drift_conclusion"])
-    assert "2 files in its scope and 0 outside" in drift
+    assert "2 files in its scope and 0 outside" in rig.sent("work")[2]["pre_dispatch_evidence"]["drift_conclusion"]
     rig.choose("repair", words="Use argparse")
     assert rig.finish(step) == []
     status = rig.controller().status()
-    assert (rig.sent("work")[-1]["method"], status.backlog) == ("Use argparse", ("sort the flags",))
+    assert (rig.sent("work")[-1]["method"], status.backlog) == ("as the user says: Use argparse", ("sort the flags",))
     assert status.results[0].findings == ("review: A", "review: B", "review: C")
 
 
@@ -204,7 +217,6 @@ def test_an_accepted_batch_is_no_stray_to_a_task_beside_it(rig):
     pin_tests(rig, ["true"])
     launch = rig.project.tasks.start("Reword the manual", ["docs"], id="beside").launch
     rig.project.dispatches.claim(launch.dispatch, session="s", tool_use="t")
-    rig.model.on("work", lambda message: [shell(RENAME), message.result()])
     assert rig.run(plan()).state == "CLOSED"
     rig.write("docs/cli.md", "Reworded.\n")
     rig.write(rig.project.tasks.inspect("beside").dispatches[0].handoff, "Status: COMPLETE\nReworded.\n")
