@@ -182,8 +182,8 @@ def test_a_batch_that_runs_no_tests_cannot_quietly_silence_one_of_the_projects(r
 
 
 def test_a_test_that_fails_once_costs_no_repair_and_is_flagged(rig):
-    flaky = "import os\n\ndef test_once():\n    first = not os.path.exists('seen.log') and 'dry-run' in open('src/cli.py').read()\n"
-    rig.commit({"tests/test_flaky.py": flaky + "    assert not (first and open('seen.log', 'w'))\n"})
+    once = "'dry-run' in open('src/cli.py').read() and not os.path.exists('seen.log') and open('seen.log', 'w')"
+    rig.commit({"tests/test_flaky.py": f"import os\n\ndef test_once():\n    assert not ({once})\n"})
     [result] = rig.run(plan(PARSER | {"checks": [PYTEST]}), close=False).results
     assert (len(rig.sent("work")), "failed, and then passed" in result.flags[0]) == (1, True)
 
