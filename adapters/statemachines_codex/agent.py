@@ -14,7 +14,7 @@ from statemachines.adapter import documents
 from statemachines.adapter.agents import Agent, Answer, Assignment
 from statemachines_codex import SERVER_NAME
 from statemachines_codex.rpc import Incoming, Rejected, ServerLost
-from statemachines_codex.sandbox import MISSING, PROFILE, find, profile
+from statemachines_codex.sandbox import PROFILE, find, missing, profile
 from statemachines_codex.server import Codex, Server, serve
 from statemachines_codex.trouble import model_fault
 
@@ -29,7 +29,7 @@ def _obstacle() -> Reason | None:
             await server.require_account()
 
     if not _is_installed():
-        return MISSING
+        return missing()
     try:
         asyncio.run(look())
     except Failure as failure:

@@ -75,7 +75,7 @@ async def examine(context: CycleContext, now: Situation) -> None:
     """Run each check that lacks a result on the source as it is, until that holds still."""
     run = context.run
     baselines = references(run)
-    done = {checked.check: checked for checked in run.exam.checks}
+    done = {checked.check: checked for checked in run.exam.checks or _just_accepted(context)}
     for _ in range(_PASSES):
         snapshot = context.run.snapshot
         for check in now.checks:
@@ -96,6 +96,15 @@ async def examine(context: CycleContext, now: Situation) -> None:
         context.note(runs.Examine(evolve(exam, flags=context.examiner.flags(work.change, ignored, unignored, pairs))))
     else:
         context.note(runs.Examine(exam, _by_no_batch(context)))
+
+
+def _just_accepted(context: CycleContext) -> Iterator[Checked]:
+    """At the close: the last step's runs, if neither the source nor the ignored files have changed since."""
+    run = context.run
+    for checked in run.accepted[-1].exam.checks if run.accepted and not run.work else ():
+        is_current = checked.run.snapshot == run.snapshot and checked.tally.passes
+        if is_current and context.examiner.recall(checked.check, checked.run.snapshot, copy=False):
+            yield checked
 
 
 def references(run: PlanRun) -> dict[str, Baseline]:

@@ -78,9 +78,9 @@ class Controller:
     def status(self) -> PlanStatus:
         return status(self.project)
 
-    def diff(self, batch: int | None = None, files: Sequence[str] = (), page: int = 1) -> Diff:
-        """What one batch has changed, or all of them."""
-        return diff(self.project, batch, files, page)
+    def diff(self, batch: int | None = None, files: Sequence[str] = (), page: int = 1, size: int | None = None) -> Diff:
+        """What one batch has changed, or all of them. A page holds up to `size` characters."""
+        return diff(self.project, batch, files, page, size)
 
     def decide(
         self,

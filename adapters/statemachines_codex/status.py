@@ -98,7 +98,7 @@ def status(project: Project) -> PlanStatus:
     )
 
 
-def diff(project: Project, batch: int | None, files: Sequence[str], page: int) -> Diff:
+def diff(project: Project, batch: int | None, files: Sequence[str], page: int, size: int | None) -> Diff:
     """That of one batch, or of all that have begun."""
     run = held_run(project).data
     works = [*run.accepted, *filter(None, [run.work])]
@@ -117,7 +117,7 @@ def diff(project: Project, batch: int | None, files: Sequence[str], page: int) -
     for work, change in chosen:
         after = snapshots.graft(after, change.after, work.files)
     withheld = {path for work, change in chosen if work.ignored for path in changes.unignored(change, work.ignored, ())}
-    return changes.diff(Change(before, start, after), withheld, files, page)
+    return changes.diff(Change(before, start, after), withheld, files, page, size)
 
 
 def kept(project: Project) -> Kept:

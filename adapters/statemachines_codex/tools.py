@@ -14,6 +14,7 @@ from statemachines_codex.controller import Controller
 from statemachines_codex.deciding import Ruling
 from statemachines_codex.plan import Plan
 
+PAGE_CHARACTERS = 20_000  # Codex cuts a longer answer short
 COMMANDS = {
     "/CER-auto TASK": "Choose ordinary execution, Goal or CER for a task, with its constraints and priorities.",
     "/CER-start TASK": "Start a cycle, or resume it: one executor writes, and fresh reviewers read.",
@@ -62,7 +63,7 @@ def tools() -> Iterator[Tool[Any]]:
         "cer_diff",
         "What the plan's batches have changed.",
         Part,
-        lambda project, part: Controller(project).diff(part.batch, part.files, part.page),
+        lambda project, part: Controller(project).diff(part.batch, part.files, part.page, PAGE_CHARACTERS),
         read_only=True,
     )
     yield Tool("cer_decide", "Record the option that the user chose. Then call cer_start again.", Answers, _decide)

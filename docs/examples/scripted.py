@@ -1,4 +1,4 @@
-"""A toy repository and stand-ins for agents, shared by the examples. Replace the last two with calls to real ones."""
+"""A toy repository and stand-ins for agents, shared by the examples. Run as a program, it is such an agent."""
 
 import json
 import re
@@ -10,8 +10,7 @@ from statemachines import Project
 
 
 def git(root: Path, *words: str) -> None:
-    identity = ["-c", "user.name=example", "-c", "user.email=example@example.invalid"]
-    subprocess.run(["git", *identity, *words], cwd=root, check=True, capture_output=True)
+    subprocess.run(["git", *words], cwd=root, check=True, capture_output=True)
 
 
 def make_repository(root: Path) -> None:
@@ -21,10 +20,16 @@ def make_repository(root: Path) -> None:
     root.mkdir(parents=True, exist_ok=True)
     (root / "maths.py").write_text("def double(n):\n    return n\n")
     git(root, "init", "-b", "main")
+    git(root, "config", "user.name", "example")
+    git(root, "config", "user.email", "example@example.invalid")
     with Project.open(root) as project:
         project.ensure()
     command = [sys.executable, "-B", "-c", "from maths import double; assert double(4) == 8"]
-    (root / ".statemachines/project.json").write_text(json.dumps({"checks": {"tests": {"command": command}}}))
+    settings = {
+        "checks": {"tests": {"command": command}},
+        "agents": {"scripted": {"command": [sys.executable, __file__]}},
+    }
+    (root / ".statemachines/project.json").write_text(json.dumps(settings))
     git(root, "add", ".")
     git(root, "commit", "-m", "Begin")
 
@@ -39,3 +44,12 @@ def review(prompt: str, handoff: Path) -> None:
     block = json.loads(re.findall(r"```nccgs-review\n(.*?)```", prompt, re.DOTALL)[0])
     block |= {"verdict": "PASS", "criteriaMet": True}
     handoff.write_text(f"Status: COMPLETE\n\n```nccgs-review\n{json.dumps(block)}\n```\n")
+
+
+if __name__ == "__main__":
+    prompt = sys.stdin.read()
+    handoff = Path(json.loads(re.findall(r'handoff in Markdown to (".*")', prompt)[-1]))
+    if "```nccgs-review" in prompt:
+        review(prompt, handoff)
+    else:
+        implement(prompt, Path.cwd(), handoff)

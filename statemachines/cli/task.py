@@ -1,5 +1,6 @@
 """`statemachines task`, and how tasks, dispatches and jobs read."""
 
+import os
 from collections.abc import Iterable, Sequence
 from shlex import join
 
@@ -7,6 +8,7 @@ from statemachines.cli.deriving import Texts, Verbs
 from statemachines.cli.output import columns, format_reasons
 from statemachines.evidence.wording import listing
 from statemachines.kernel import codec, documents
+from statemachines.operations.clients import BRIEF
 from statemachines.operations.proofs.views import Committed
 from statemachines.operations.tasks.verbs import Tasks
 from statemachines.operations.tasks.views import (
@@ -27,6 +29,9 @@ DISPATCHES_SHOWN = 8
 
 
 def _task(view: TaskView) -> str:
+    if view.launch and os.environ.get(BRIEF):
+        launch = f"Launch {view.launch.agent} with this prompt: {advice.tag(view.launch.dispatch)}"
+        return f"Task {view.id} is {view.state}\n{columns([('Objective', view.objective)])}\n\n{launch}"
     budget = view.budget
     rest = f" (left for workers: {budget.left.workers}, for reviews: {budget.left.reviews})"
     spend = budget.summary + (rest if view.gates else "")
@@ -65,6 +70,32 @@ def _task(view: TaskView) -> str:
         sections[f"Launch {view.launch.agent} with this prompt"] = "\n" + view.launch.prompt.rstrip()
     head = f"Task {view.id} is {view.state}\n{columns(row for row in facts if row[1])}"
     return "\n\n".join([head, *(f"{title}\n{body}" for title, body in sections.items() if body)])
+
+
+def _run(view: TaskView) -> str:
+    assert view.run
+    run, spent = view.run, view.run.spent
+    review = next((dispatch.review for dispatch in reversed(view.dispatches) if dispatch.review), None)
+    cost = spent.cost_usd.known
+    money = "cost unknown" if cost is None else f"{'at least ' * (spent.cost_usd.total is None)}${cost:,.2f}"
+    tokens = [f"{spent.tokens.known:,.0f} tokens"] if spent.tokens.known else []
+    facts = [
+        ("Branch", view.branch),
+        ("Checkout", view.checkout),
+        ("Commit", view.commit and view.commit[:12]),
+        *(("Check", f"{job.name}: {job.status}" + (f" ({job.tests})" if job.tests else "")) for job in view.checks),
+        *(("Tolerated", f"{listing(t.tests)} in {t.check}: {t.reason}") for t in view.tolerated),
+        ("Review", review and f"{review.verdict}, by {run.reviewer}"),
+        *(("Finding", f"{f.severity} {f.status}: {f.description}") for f in (review.findings if review else ())),
+        *(("Flag", f"{f.subject} {f.meaning}: {f.answer or 'unanswered'}") for f in view.flags),
+        ("Flags", not view.flags and view.commit and "none"),
+        *(("Note", note) for note in view.notes),
+        ("Spent", "; ".join([money, *tokens, view.budget.summary])),
+    ]
+    ending = [f"Once this is seen to, go on with: {view.next[-1]}"] if view.waiting and view.next else []
+    ending += [f"To merge it: {command}" for command in view.next if view.commit]
+    head = f"Task {view.id} is {view.state}\n{columns(row for row in facts if row[1])}"
+    return "\n\n".join(filter(None, [head, run.changes, *ending]))
 
 
 def _summaries(tasks: Sequence[TaskSummary]) -> str:
@@ -114,6 +145,7 @@ def _committed(view: Committed) -> str:
     facts = [
         ("Files", listing(view.files)),
         ("Left out", listing(view.left_out)),
+        *(("Unstaged", f"an older {path}; to see it: git show {blob}") for path, blob in view.superseded.items()),
         ("Checks", "ran again, on the commit's own tree" * view.rechecked),
     ]
     head = f"{'Already committed' if view.repeated else 'Committed'} as {view.commit[:12]}"
@@ -156,6 +188,7 @@ TEXTS: Texts = {
     Binding: lambda view: f"Session {view.session} is bound to {view.id}.",
     Packet: lambda packet: "\n".join([packet.path, *packet.notes]),
     Evidence: lambda file: codec.dumps(documents.dump(file)).decode(),
+    "run": _run,
     "report": lambda file: str(file.path),
     "tasks": _summaries,
     "prompt": str.rstrip,

@@ -37,6 +37,10 @@ Document: TypeAlias = Mapping[str, Any]
 """A JSON object in the protocol's spelling."""
 Progress: TypeAlias = Callable[[str, float, str], None]
 """Called now and then with a check's name, the seconds that it has run, and the last line of its log."""
+OnStep: TypeAlias = Callable[[str], object]
+"""Takes a line on what has just happened."""
+OnQuestion: TypeAlias = Callable[[Sequence[Reason]], bool]
+"""Puts a stop to a person, and says whether they have done something about it."""
 
 
 class Caller(Enum):
@@ -123,6 +127,10 @@ class Declared:
     """The bad news in a result, for which the command exits 1."""
     for_a_person: tuple[str, str] | None = None
     """An argument and the value of it that makes the call a person's."""
+    takes_up: bool = False
+    """A session that calls it is then working on the task."""
+    is_a_decision: bool = True
+    """An agent may put a person's verb to that person. Not so one that attests what a worker did."""
     tool: str = ""
     """What a model is told of it. Without this it is no MCP tool."""
     not_for_models: tuple[str, ...] = ()

@@ -9,6 +9,7 @@ from statemachines.operations import clients
 from statemachines.operations.project import Project
 from statemachines.operations.tasks import changes
 from statemachines.operations.tasks.opened import OpenedTask
+from statemachines.operations.tasks.running.worktrees import remove_merged
 from statemachines.tasks.machines.dispatch import DISPATCH
 from statemachines.tasks.task.table import TASK
 from statemachines.workspace.results import ResultStore
@@ -16,6 +17,8 @@ from statemachines.workspace.results import ResultStore
 
 class Pruned(NamedTuple):
     freed_bytes: int
+    worktrees: tuple[str, ...] = ()
+    """Those of ended runs that were removed, since their work is merged."""
 
 
 def prune(project: Project) -> Pruned:
@@ -26,7 +29,8 @@ def prune(project: Project) -> Pruned:
     freed = project.workspace.snapshots.prune(chain(whole, whole_too), chain(_changes(project), changes_too))
     results = {trial.results for opened in _open_tasks(project) for trial in opened.task.trials if trial.results}
     results.update(name for kept in _by_adapters(project) for name in kept.results)
-    return Pruned(freed + ResultStore(project.workspace.state_dir).prune(results))
+    freed += ResultStore(project.workspace.state_dir).prune(results)
+    return Pruned(freed, tuple(remove_merged(project.context)))
 
 
 def _by_adapters(project: Project) -> Iterator[clients.Kept]:

@@ -31,13 +31,17 @@ class Changes(NamedTuple):
     """HEAD when the work began."""
     noun: str = "task"
 
-    def committed(self, start: str, authors: Authorship, exclude: Collection[str] = ()) -> str:
+    def committed(
+        self, start: str, authors: Authorship, exclude: Collection[str] = (), *, only_whole: bool = False
+    ) -> str:
         """The starting source, less its uncommitted edits. What finished work has left uncommitted stays."""
         if self.commit is None:
             return start
         changed = self.snapshots.changed
         clean = self.snapshots.as_committed(start, self.checkout, self.commit, exclude=exclude)
-        for _, paths in authorship.from_finished_work(authors, start, changed(clean, start), changed):
+        for _, paths in authorship.from_finished_work(
+            authors, start, changed(clean, start), changed, only_whole=only_whole
+        ):
             clean = self.snapshots.graft(clean, start, paths)
         return clean
 
@@ -65,12 +69,19 @@ class Changes(NamedTuple):
                 yield f"# Since the {self.noun} began:\n"
             yield text
 
-    def diff(self, change: Change, withheld: Collection[str], wanted: Sequence[str | Path], page: int) -> Diff:
+    def diff(
+        self,
+        change: Change,
+        withheld: Collection[str],
+        wanted: Sequence[str | Path],
+        page: int,
+        size: int | None = None,
+    ) -> Diff:
         files = self.files(change)
         if wanted:
             names = [self._as_listed(path) for path in wanted]
             files = tuple(file for file in files if any(scope.within(name, file) for name in names))
-        pages = paged(self.patch(change, withheld, set(files)), PAGE_CHARACTERS)
+        pages = paged(self.patch(change, withheld, set(files)), size or PAGE_CHARACTERS)
         if not 1 <= page <= len(pages):
             raise InvalidInput.of(f"page: must be from 1 to {len(pages):,}")
         earlier = set(self.snapshots.changed(change.before, change.start))

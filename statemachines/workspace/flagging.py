@@ -9,6 +9,7 @@ from statemachines.evidence.alterations import TEST_FILE, alters_support, alters
 from statemachines.evidence.authorship import Change
 from statemachines.evidence.checks import CheckSettings
 from statemachines.evidence.comparison import Before, Observed
+from statemachines.evidence.dependencies import new_dependencies
 from statemachines.evidence.flags import Flag, Kind, flags_for
 from statemachines.evidence.formats import MAX_BYTES, text_of
 from statemachines.evidence.imports import newly_imported
@@ -91,9 +92,10 @@ class Scrutiny(NamedTuple):
                 yield Kind.TEST_SETUP, edit.path
 
     def _dependencies(self, own: list[Edit]) -> Found:
-        for run in self.runs:
+        manifests = [edit for edit in own if new_dependencies(edit)]
+        for run in self.runs if manifests else ():
             environment = check_environment(self.checkout, run.check)
-            for edit in own:
+            for edit in manifests:
                 for name in lacking(self.checkout, run.check, environment, edit):
                     yield Kind.DEPENDENCY, f"{name} in {edit.path}"
 

@@ -21,7 +21,7 @@ from statemachines.workspace.snapshot import Snapshots
 from statemachines.workspace.source import commits
 from statemachines.workspace.source.names import path_of
 
-_WITHOUT_THE_REST = "the work needs something that is not in the commit: commit that first, then repeat this"
+_WITHOUT_THE_REST = "if the work needs something that is not in the commit, commit that first; then repeat this"
 
 
 class Finished(NamedTuple):
@@ -56,33 +56,30 @@ def commit(
     snapshots: Snapshots, finished: Finished, message: str | None = None, on_progress: Progress | None = None
 ) -> Committed:
     """All that can refuse comes before HEAD or the index moves. A repeat gives the commit that is already there."""
-    checkout = real(finished.checkout)
+    now, checkout = snapshots.take(finished.checkout, finished.not_source), real(finished.checkout)
     top = history.top_of(checkout)
     words = _not_blank(proofs.words_for(finished.objective) if message is None else message)
     require(landing.at_rest(top))
     head = landing.head_of(top)
-    if head.commit and (
-        made := history.with_line(top, proofs.naming(finished.work), head.commit, finished.base_commit)
-    ):
+    if made := head.commit and history.with_line(top, proofs.naming(finished.work), head.commit, finished.base_commit):
         return _view(top, finished, head, made[0], _intact(top, made[0]))
 
-    draft = Drafter(snapshots, checkout, top, head.commit).draft(
-        finished.change, finished.withheld, finished.write_paths
-    )
+    drafter, checks = Drafter(snapshots, checkout, top, head.commit), finished.checks
+    draft = drafter.draft(finished.change, finished.withheld, finished.write_paths)
     if not draft.new:
         raise _nothing_to_commit(draft)
     trial = landing.make_commit(top, draft.tree, head.commit, words, final=False)
-    words = _not_blank(hooks.before_committing(top, draft, words))
-    checks, folder = finished.checks, checkout.relative_to(top).as_posix()
     # Snapshots end at the project's root, so they cannot vouch for the rest of a larger repository.
-    if rechecked := bool(checks) and (checkout != top or _differs(snapshots, finished, draft, trial)):
-        reruns = rerun(top, folder, trial, checks, on_progress, finished.confine)
+    rechecked = bool(checks) and (checkout != top or _differs(snapshots, finished, now, draft, trial))
+    words = _not_blank(hooks.before_committing(top, draft, words))
+    if rechecked:
+        reruns = rerun(top, checkout, trial, checks, on_progress, finished.confine)
         require(failures(reruns, _WITHOUT_THE_REST))
         checks = tuple(run.check for run in reruns)
 
     proof = Proof(
         finished.work,
-        Tree(draft.tree, None if checkout == top else folder),
+        Tree(draft.tree, None if checkout == top else checkout.relative_to(top).as_posix()),
         history.fingerprint(top, head.commit, draft.tree),
         tuple(map(_as_proven, checks)),
         finished.reviews,
@@ -91,9 +88,10 @@ def commit(
     id = landing.make_commit(top, draft.tree, head.commit, proofs.message_with(words, proof), final=True)
     (new,) = history.commits(top, [id])
     stop_if_cancelled()
-    landing.land(top, head, draft, id, new.title)
+    superseded = {path_of(name): blob for name, blob in landing.land(top, head, draft, id, new.title).items()}
     hooks.after_committing(top)
-    return _view(top, finished, head, new, proof)._replace(left_out=draft.left_out, rechecked=rechecked, repeated=False)
+    view = _view(top, finished, head, new, proof)
+    return view._replace(left_out=draft.left_out, superseded=superseded, rechecked=rechecked, repeated=False)
 
 
 def _not_blank(words: str) -> str:
@@ -102,14 +100,16 @@ def _not_blank(words: str) -> str:
     return words
 
 
-def _differs(snapshots: Snapshots, finished: Finished, draft: Draft, trial: str) -> bool:
+def _differs(snapshots: Snapshots, finished: Finished, now: str, draft: Draft, trial: str) -> bool:
     """Whether a checkout of the new commit would be other source than the checks saw.
 
-    Only the files are looked at that have changed since, are uncommitted, or are in the commit.
+    Any file that has not changed since, and that git knows to be as HEAD has it, is the same in both.
     """
     checkout, checked = finished.checkout, finished.change.after
-    now = snapshots.take(checkout, finished.not_source)
-    doubtful = {*snapshots.changed(checked, now), *map(path_of, commits.uncommitted(checkout) | draft.new.keys())}
+    if commits.absent(checkout):
+        return True
+    names = commits.uncommitted(checkout) | commits.filtered(checkout) | draft.new.keys()
+    doubtful = {*snapshots.changed(checked, now), *map(path_of, names)}
     return snapshots.as_committed(checked, checkout, trial, doubtful, finished.not_source) != checked
 
 
@@ -145,4 +145,4 @@ def _nothing_to_commit(draft: Draft) -> Refused:
 def _view(top: Path, finished: Finished, head: landing.Head, made: Commit, proof: Proof) -> Committed:
     files = tuple(map(path_of, history.differences(top, made.parent, made.tree)))
     text = pull_request(made, proof, finished.objective, files, finished.remarks)
-    return Committed(made.id, head.branch, files, (), rechecked=False, repeated=True, pull_request=text)
+    return Committed(made.id, head.branch, files, (), {}, rechecked=False, repeated=True, pull_request=text)

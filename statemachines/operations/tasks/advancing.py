@@ -38,7 +38,8 @@ def advance(
         stop_if_cancelled()
         state, opened = open_task(context, id)
         facts = facts_of(opened)
-        if state not in TASK.final and baselines.catch_up(context.journal, opened, facts, on_progress):
+        may_run = state not in TASK.final and Action.BASELINE in only
+        if may_run and baselines.catch_up(context.journal, opened, facts, on_progress):
             continue
         step = step_of(context.journal, state, opened, facts, taken)
         if step.action not in only:

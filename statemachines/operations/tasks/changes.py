@@ -18,23 +18,26 @@ def changes_of(opened: OpenedTask) -> Changes:
     return Changes(opened.workspace.snapshots, opened.checkout, opened.task.place.base_commit)
 
 
-def committed(opened: OpenedTask) -> str:
-    return changes_of(opened).committed(opened.task.baseline, opened.authorship, opened.task.not_source)
+def committed(opened: OpenedTask, *, only_whole: bool = False) -> str:
+    task = opened.task
+    return changes_of(opened).committed(task.baseline, opened.authorship, task.not_source, only_whole=only_whole)
 
 
 def with_its_edits(opened: OpenedTask) -> OpenedTask:
     """A new task that takes the uncommitted edits in its paths as its work, and so begins at the source without them.
 
     With no paths it gets each edited file, but for credentials, which would be stored and shown if it named them.
+    Finished work that has been edited since is taken whole, or neither task could be committed without the other.
     """
-    task, snapshots = opened.task, opened.workspace.snapshots
-    clean = task.outset.committed if task.outset else task.baseline
+    task, snapshots, clean = opened.task, opened.workspace.snapshots, committed(opened, only_whole=True)
     edited = opened.changed(clean, task.baseline)
     secret = () if task.write_paths else snapshots.credentials(opened.checkout, edited)
     paths = task.write_paths or tuple(path for path in edited if path not in secret)
     taken = scope.inside(task.write_paths, edited) if task.write_paths else paths
     start = _graft(opened, task.baseline, clean, taken)
-    begun = evolve(task, baseline=start, write_paths=paths, given=paths if taken else ())
+    ignored = snapshots.take_ignored_before(opened.checkout, task.not_source, start, task.baseline)
+    outset = task.outset and evolve(task.outset, committed=clean, ignored=ignored)
+    begun = evolve(task, baseline=start, outset=outset, write_paths=paths, given=paths if taken else ())
     return OpenedTask(opened.workspace, begun, opened.reader)
 
 
@@ -95,9 +98,9 @@ def unreviewed_beside(opened: OpenedTask, change: Change) -> tuple[str, ...]:
     return tuple(path for path in opened.changed(opened.task.baseline, change.start) if path in written)
 
 
-def diff(state: TaskState, opened: OpenedTask, wanted: Sequence[str | Path], page: int) -> Diff:
+def diff(state: TaskState, opened: OpenedTask, wanted: Sequence[str | Path], page: int, size: int | None) -> Diff:
     change = change_of(state, opened)
-    return changes_of(opened).diff(change, set(unignored(opened, change)), wanted, page)
+    return changes_of(opened).diff(change, set(unignored(opened, change)), wanted, page, size)
 
 
 def _arrivals(opened: OpenedTask, now: str, owned: Collection[str]) -> Iterator[tuple[str, Sequence[str]]]:

@@ -14,6 +14,8 @@ from statemachines.operations.declaration import (
     Document,
     Form,
     M,
+    OnQuestion,
+    OnStep,
     Progress,
     Service,
     Why,
@@ -56,14 +58,16 @@ if TYPE_CHECKING:
         starting,
         verifying,
     )
+    from statemachines.operations.tasks.running import driving, planning, watching
     from statemachines.tasks.documents.decisions import Receipt
     from statemachines.tasks.documents.requests import DispatchExtension, Reconciliation, Request, ReviewExtension
     from statemachines.tasks.documents.risk import Classification
 else:
     _WORK = "advancing committing contracts decisions overrides reading reservations sessions stages starting verifying"
     globals().update(deferred(__package__, _WORK))
+    globals().update(deferred("statemachines.operations.tasks.running", "driving planning watching"))
 
-READER, AGENT, _, PERSON = Caller
+READER, AGENT, HOST, PERSON = Caller
 
 Id = Annotated[str, Arg("TASK", "The task.")]
 JobId = Annotated[str, Arg("ID", "The job, as `verify` printed it.")]
@@ -80,12 +84,52 @@ StageName = Literal["implementation", "analysis", "review", "report", "acceptanc
 class Tasks(Service[M]):
     """Take a task from INIT to DONE.
 
-    A bug fix is: start, worker, advance, reviewer, advance. The other verbs are the steps that those two compose.
+    `run` does it all. If you launch the agents yourself, a bug fix is: start, worker, advance, reviewer, advance.
+    The other verbs are the steps that those compose.
     Verbs marked (operator) refuse to run in an agent's session.
     """
 
+    @verb(HOST, unmet=lambda view: view.waiting)
+    def run(
+        self,
+        objective: Annotated[Text | None, Arg("[OBJECTIVE]", "What must become true.", Form.POSITIONAL)] = None,
+        write: Annotated[
+            Sequence[str | Path],
+            Arg("PATH...", "What may change. Default: the whole checkout.", Form.PATHS, takes=Sequence[Text]),
+        ] = (),
+        *,
+        worker: Annotated[Name | None, Arg("AGENT", "Default: the first that is installed.")] = None,
+        reviewer: Annotated[Name | None, Arg("AGENT", "Default: another than the worker, if there is one.")] = None,
+        id: Annotated[Name | None, Arg("TASK", "The run to resume, or a name for a new one.")] = None,
+        here: Annotated[bool, Arg(help="Work and commit in this checkout, not in a new worktree.")] = False,
+        network: Annotated[bool, Arg(help="Let a sandboxed worker's commands and checks use the network.")] = False,
+        max_cost_usd: Annotated[
+            float | None, Arg("USD", "Stop at this cost.", takes=Annotated[float, between(0.0001, 10**9)] | None)
+        ] = None,
+        checks: Annotated[
+            Sequence[Name], Arg("NAME", "A check that must pass, besides the project's.", flag="--check")
+        ] = (),
+        fast: Annotated[bool, Arg(help="It is a ready, local fix: less effort and a smaller budget.")] = False,
+        cwd: Path | None = None,
+        on_progress: Progress | None = None,
+        on_step: OnStep | None = None,
+        on_question: OnQuestion | None = None,
+    ) -> TaskView:
+        """Drive the agents from an objective to a proven commit, on a branch of its own.
+
+        An AGENT is one that an adapter provides, or a command under `agents` in project.json. If the run stops for a
+        person, `waiting` says why. However it ended, the same id resumes it.
+
+        \b
+        statemachines task run "Count the first price"
+        """
+        paths = paths_from(cwd, write)
+        asked = planning.Asked(id, objective, paths, tuple(checks), fast, max_cost_usd, worker, reviewer, network, here)
+        return driving.run(self._context, asked, watching.Watcher(on_progress, on_step, on_question))
+
     @verb(
         AGENT,
+        takes_up=True,
         tool="Begin a code change. Then launch the `agent` in the result's `launch`, with its `prompt` unchanged.",
     )
     def start(
@@ -124,6 +168,7 @@ class Tasks(Service[M]):
 
     @verb(
         AGENT,
+        takes_up=True,
         tool="Call this after each worker. It runs the checks, records the work, and gives the next `launch` or closes "
         "the task. `waiting` lists what a person must do.",
     )
@@ -147,6 +192,11 @@ class Tasks(Service[M]):
         """Add to the task's paths. Its reviewer and its report are told, and edits already in them are reviewed too."""
         return reservations.widen(self._context, id, write, cwd, on_progress)
 
+    @method
+    def wind_up(self, id: Id) -> TaskView:
+        """Of the steps that `advance` takes, only those that run nothing: record a review, report and close."""
+        return advancing.advance(self._context, id, None, advancing.CLOSING)
+
     @verb(READER, tool="Show a task's state, budget, dispatches and gates.")
     def inspect(self, id: Id) -> TaskView:
         """Show the state, the budget, each gate and the next commands."""
@@ -159,7 +209,11 @@ class Tasks(Service[M]):
         """List the project's tasks."""
         return reading.summaries(self._context, TaskState(state) if state else None)
 
-    @verb(AGENT, tool="Create a task from a full intake: an audit, a plan, or a change with measured criteria.")
+    @verb(
+        AGENT,
+        takes_up=True,
+        tool="Create a task from a full intake: an audit, a plan, or a change with measured criteria.",
+    )
     def init(
         self,
         id: Annotated[Name, Arg("TASK", "The new task.")],
@@ -180,6 +234,7 @@ class Tasks(Service[M]):
 
     @verb(
         AGENT,
+        takes_up=True,
         tool="Spend a slot on a dispatch that task_advance would not choose, such as a second implementer. "
         "Gives the `agent` to launch and its `prompt`.",
         not_for_models=("request",),
@@ -278,8 +333,14 @@ class Tasks(Service[M]):
         outcome: Annotated[Outcome | str, Arg(takes=Outcome)],
         summary: Annotated[Text, Arg("TEXT", "What happened, in a sentence or two.")],
     ) -> Evidence:
-        """Write a Markdown report. Success needs current work and a PASS review, or no file is written."""
-        return stages.report(self._context, id, Outcome(outcome), summary)
+        """Write a Markdown report. Success needs current work and a PASS review, or no file is written.
+
+        Blocked or failed also frees the sessions that are bound to the task, unless one of its workers is running.
+        """
+        written = stages.report(self._context, id, Outcome(outcome), summary)
+        if outcome in (Outcome.BLOCKED, Outcome.FAILED):
+            sessions.set_aside(self._context, id)
+        return written
 
     @verb(READER)
     def check(self, id: Id, target: Annotated[Literal["done"], Arg()] = "done") -> Closable:
@@ -315,9 +376,10 @@ class Tasks(Service[M]):
         page: Annotated[int, Arg("N", "A long diff comes in pages.")] = 1,
         *,
         cwd: Path | None = None,
+        page_characters: int | None = None,
     ) -> Diff:
         """Show the task's change: what would ship. That of ended work never changes."""
-        return reading.diff(self._context, id, files, page, cwd)
+        return reading.diff(self._context, id, files, page, cwd, page_characters)
 
     @verb(READER, key="criteria")
     def acceptance_status(self, id: Id) -> tuple[CriterionView, ...]:
@@ -349,7 +411,7 @@ class Tasks(Service[M]):
         """Note where work stands, for `resume` to show."""
         return stages.checkpoint(self._context, id, reason)
 
-    @verb(AGENT, tool="Take up an earlier task in this session. Shows its last checkpoint and what is in flight.")
+    @verb(AGENT, takes_up=True, tool="Take up an earlier task. Shows its last checkpoint and what is in flight.")
     def resume(self, id: Id) -> TaskView:
         """Show the last checkpoint and what is in flight. It spends nothing."""
         return reading.view_of(self._context, id)

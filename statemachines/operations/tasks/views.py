@@ -151,6 +151,10 @@ class TaskView(NamedTuple):
     """What this call of `advance` did."""
     write_paths: tuple[str, ...] = ()
     widenings: tuple[Widening, ...] = ()
+    branch: str | None = None
+    commit: str | None = None
+    run: "RunView | None" = None
+    """These three are given by `run` alone."""
 
 
 class TaskSummary(NamedTuple):
@@ -183,6 +187,14 @@ class Telemetry(NamedTuple):
     started: int
     requested: Route
     observed_models: tuple[str, ...]
+
+
+class RunView(NamedTuple):
+    worker: str
+    reviewer: str
+    changes: str
+    """The commit's files, as `git show --stat` lists them."""
+    spent: Telemetry
 
 
 class Packet(NamedTuple):

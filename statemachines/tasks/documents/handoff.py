@@ -61,6 +61,11 @@ def read_handoff(file: Evidence, content: bytes) -> Handoff:
     return Handoff(file, "COMPLETE" if complete else None, gave_up=not complete and any(map(_GAVE_UP.match, said)))
 
 
+def is_meant_as_one(content: bytes) -> bool:
+    """It states a status of any kind, or paths that it needs."""
+    return bool(_statuses(_split(content)[0]) or read_needs(content))
+
+
 def read_needs(content: bytes) -> list[list[str]]:
     """The words of each `Needs:` line, or of each item in a list under it, up to any remark. Some may be paths."""
     lines, in_list = [], False
@@ -75,6 +80,10 @@ def read_needs(content: bytes) -> list[list[str]]:
 def _bare(word: str) -> str:
     """Without emphasis, a line number or the end of a sentence."""
     return re.sub(r"^\*\*(.+)\*\*$|(?::\d+)+$", r"\1", re.sub(r"(?<=[^./])[.:]$", "", word))
+
+
+def states_a_status(content: bytes) -> bool:
+    return any(_WORD.match(status.upper()) for status in _statuses(_split(content)[0]))
 
 
 def read_review(content: bytes, task: str, contract_hash: str, snapshot: str | None) -> Review:

@@ -184,7 +184,7 @@ def repair_was_idle(now: Situation) -> Found:
     last = now.last_work
     if last is None or last.purpose is not Purpose.REPAIR or now.dispatch(last).snapshot != now.facts.snapshot:
         return False
-    return stops.idle(now, f"the repair {last.id} changed nothing")
+    return stops.idle_repair(now, last.id)
 
 
 def rejection_went_unanswered(now: Situation) -> Found:
@@ -259,6 +259,10 @@ def report_is_owed(now: Situation) -> Found:
 def external_review_objects(now: Situation) -> Found:
     receipts = now.task.current_receipts(now.task.subject(now.facts))
     return not all(receipt.passes for receipt in receipts) and now.unmet(gates.external_review_met)
+
+
+def artifacts_are_missing(now: Situation) -> Found:
+    return tuple(stops.for_a_worker(now, reason) for reason in now.unmet(gates.artifacts_present))
 
 
 def gates_are_unmet(now: Situation) -> Found:

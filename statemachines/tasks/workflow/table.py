@@ -81,6 +81,7 @@ NEXT = Decisions[Question | Action, Situation]("task-next", Situation, steps=Act
         (OTHERWISE,                       Question.MAY_VERIFY),
     ],
     Question.FAILED_CHECK: [
+        (c.worker_is_expected,            Question.MAY_REPAIR),
         (c.old_failures_had_their_repair, Action.ASK),
         (c.repair_was_idle,               Question.TRY_AGAIN),
         (OTHERWISE,                       Question.MAY_REPAIR),
@@ -105,6 +106,7 @@ NEXT = Decisions[Question | Action, Situation]("task-next", Situation, steps=Act
     Question.CLOSING: [
         (c.report_is_owed,                Action.REPORT),
         (c.external_review_objects,       Question.TRY_AGAIN),
+        (c.artifacts_are_missing,         Question.TRY_AGAIN),
         (c.gates_are_unmet,               Action.ASK),
         (c.report_may_be_behind,          Action.REPORT),
         (OTHERWISE,                       Action.CLOSE),
