@@ -65,9 +65,10 @@ def site_folders(cwd: Path, command: Sequence[str] | None, environment: Environm
     prefix = python.parent.parent
     if is_virtualenv(prefix):
         return _sites_of(prefix)
-    if content_of(python, 2) == b"#!":  # a launcher, which may choose by the folder or by any variable
-        return _ask_for_sites(python, cwd, environment)
-    return list(_sites_of_program(python, os.path.realpath(python), *map(environment.get, _DECIDE_SITES)))
+    real = os.path.realpath(python)
+    if content_of(python, 2) == b"#!" or not _PYTHON.fullmatch(os.path.basename(real)):
+        return _ask_for_sites(python, cwd, environment)  # a launcher, which may choose by the folder or any variable
+    return list(_sites_of_program(python, real, *map(environment.get, _DECIDE_SITES)))
 
 
 @cache
