@@ -112,6 +112,7 @@ def review(context: CycleContext, now: Situation) -> dict[str, Any]:
         waivedByTheUser=[f"waived: {fault}" for fault in work.waived],
         executorSaid=[f"It said: {words}" for words in (*work.summaries, now.result.evidence) if words],
         notes=work.notes,
+        leftByTheChecks=[f"./{path}" for path in run.byproducts[:100]],
         checkResults=_results(now, only_failed=False),
         **_diff(context, now),
     )

@@ -84,7 +84,7 @@ def lines_of(report: BatchReport) -> Iterator[str]:
     findings = [finding for finding in report.findings if finding not in report.waived]
     yield from rows(
         said=[report.summary],
-        files=[listing(files, _FILES_SHOWN) or "none"] * (report.state != "not begun" and bool(report.summary)),
+        files=[listing(files, _FILES_SHOWN) or "none"] * bool(files or report.summary),
         check=[check.outcome for check in report.checks],
         mended=findings if report.state != "in hand" else (),
         found=findings if report.state == "in hand" else (),

@@ -268,6 +268,8 @@ def _by_no_batch(context: CycleContext) -> tuple[str, ...]:
     run, snapshots = context.run, context.snapshots
     now, head = run.snapshot or "", snapshots.head(context.root)
     changes = [work.change for work in run.accepted if work.change]
+    if len(changes) < run.done:
+        return ()  # nobody knows what the others changed
     base = snapshots.as_committed(now, context.root, head, exclude=run.byproducts) if head else now
     base = base if head or not changes else changes[0].start
     for work in run.accepted:

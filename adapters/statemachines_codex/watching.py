@@ -118,7 +118,7 @@ def note_writes(context: CycleContext, *, was_watched: bool = True) -> None:
     outside = run.outside(changed)
     theirs = set(context.examiner.by_others(outside, run.writing)) if outside else set()
     doubtful = [p for p in outside if not was_watched and p not in theirs and changed_unwatched(context.project, p)]
-    left = tuple(path for path in _new(context, changed) if is_output(path) and path not in run.scope)
+    left = tuple(path for path in _new(context, outside) if is_output(path))
     strays = [path for path in outside if path not in {*theirs, *doubtful, *left}]
     rescue = _put_back(context, start, now, strays, "the executor")
     now = look(context, left) if left or rescue.restored else now
@@ -165,6 +165,8 @@ def work_name(context: CycleContext) -> str:
 
 def _new(context: CycleContext, changed: tuple[str, ...]) -> list[str]:
     """Those that the pinned source lacks, and that git does not track."""
+    if not changed:
+        return []
     old = set(context.snapshots.among(context.run.snapshot or "", changed))
     new = [path for path in changed if path not in old]
     tracked = context.snapshots.tracked(context.root, new)
@@ -174,7 +176,7 @@ def _new(context: CycleContext, changed: tuple[str, ...]) -> list[str]:
 def _put_back(context: CycleContext, base: str, now: str, strays: list[str], by: str) -> _Rescue:
     """Restore what the strays replaced that no commit has, and keep a copy of each stray."""
     snapshots, root = context.snapshots, context.root
-    if not (strays := sorted(set(snapshots.changed(base, now)).intersection(strays))):
+    if not (strays := strays and sorted(set(snapshots.changed(base, now)).intersection(strays))):
         return _Rescue()
     exposed = set(snapshots.among(base, strays))
     if head := snapshots.head(root):

@@ -14,8 +14,10 @@ from pathlib import Path
 from unittest.mock import patch
 
 from statemachines import Failure, Project
+from statemachines.cer.catalogue import MACHINES
 from statemachines.cli.main import run
 from statemachines_codex.controller import Controller
+from statemachines_codex.run import RUN
 from statemachines_codex.server import Codex, serve
 from tests.codex.model import Model, shell
 
@@ -219,6 +221,7 @@ class Rig:
                 writer = None
         assert writer is None
         assert len(granted) == len(set(granted))
+        assert self.project.journal.verify([RUN, *MACHINES]).problems == ()
 
     def ask_codex(self, question):
         """Give `question` a server of its own, as another window of the user's would have."""

@@ -12,7 +12,7 @@ from tests.docs.blocks import run_shell
 
 pytestmark = pytest.mark.clients
 
-COMMITS = 27
+COMMITS = 24
 ROLES = {"E1": 1, "R1": 2}
 TURNS = ["ready of E1", "work", "ready of R1", "review", "closeout"]
 SERVER_STEPS = {

@@ -93,6 +93,18 @@ def test_a_batch_is_shown_paused_and_committed_with_its_proof(rig):
     assert (rig.cli("codex", "diff") == before, '+FLAG = "--dry-run"' in before[1]["patch"]) == (True, True)
 
 
+def test_a_check_that_cannot_run_spends_no_repair_and_its_waiver_earns_no_proof(rig):
+    rig.write("src/check", "#!/bin/sh\n")
+    (rig.root / "src/check").chmod(0o755)
+    rig.model.on("work", does(f"{RENAME}; rm src/check"))
+    step = plan(PARSER | {"checks": [["src/check"]], "commit": True})
+    head = rig.git("rev-parse", "HEAD")
+    assert codes(rig.run(step)) == ["check-not-run"]
+    rig.choose("waive")
+    assert rig.finish(step) == ["commit-refused"]
+    assert (rig.controller().status().results[0].state, rig.git("rev-parse", "HEAD")) == ("waived", head)
+
+
 def test_a_command_in_the_settings_reviews_a_batch(rig):
     (script := rig.folder / "reviewer.py").write_text(
         "import json, re, sys\n"

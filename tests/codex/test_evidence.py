@@ -29,14 +29,14 @@ def pin_tests(rig, command=PYTEST):
 def test_a_waived_stray_file_waives_neither_the_checks_nor_the_review(rig):
     covering = ["sh", "-c", "date > coverage.xml; mkdir -p site; date > site/index; grep -q dry-run src/cli.py"]
     step = plan(REVIEWED | {"checks": [covering]}, repairBudget=0)
-    rig.model.on("work", does(f"{RENAME}; date > junit.xml; echo mine > scratch.txt"))
+    rig.model.on("work", does(f"{RENAME}; date | tee junit.xml src/sample.log; echo mine > scratch.txt"))
     rig.model.on("review", lambda message: [message.review(acceptanceBlockers=["the help is stale"])])
     assert rig.run(step).questions[0].endswith("outside the scope: scratch.txt")
     rig.choose("waive")
     status = rig.run(step)
     assert (status.done, status.questions[0].endswith("review: the help is stale")) == (0, True)
     assert "passed" in rig.sent("review")[0]["checkResults"][0]
-    assert status.results[0].files == ("scratch.txt", "src/cli.py")
+    assert status.results[0].files == ("scratch.txt", "src/cli.py", "src/sample.log")
     assert "coverage.xml, site/index, junit.xml (by the checks)" in status.card
 
 

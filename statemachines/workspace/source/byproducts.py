@@ -94,9 +94,8 @@ def kind_of_file(base_name: bytes) -> Kind:
 
 
 def is_output(path: str) -> bool:
-    """Whether its name, or that of a folder around it, is one that only tools give."""
-    *folders, name = os.fsencode(path).split(b"/")
-    return kind_of_file(name) is Kind.OUTPUT or any(kind_of_folder(folder) is not Kind.OTHER for folder in folders)
+    """Whether a file has a name that tools give, such as `coverage.xml`."""
+    return kind_of_file(os.fsencode(os.path.basename(path))) is Kind.OUTPUT
 
 
 def kind_of_folder(base_name: bytes) -> Kind:
