@@ -6,8 +6,8 @@ from typing import Literal
 from attrs import frozen
 
 from statemachines.adapter.checks import MEANINGS, Checked, listing
-from statemachines_codex.model import PlanRun, Work
-from statemachines_codex.situation import outcome_of
+from statemachines_codex.rules.model import PlanRun, Work
+from statemachines_codex.rules.situation import outcome_of
 
 _WIDEST = 600
 _FILES_SHOWN = 30

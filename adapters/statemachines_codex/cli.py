@@ -13,10 +13,10 @@ from statemachines.adapter.fronts import Group, format_reasons, read_document, s
 from statemachines_codex import install as installer
 from statemachines_codex import rehearsal
 from statemachines_codex.advice import RUN_PLAN
-from statemachines_codex.context import Progress
 from statemachines_codex.controller import Controller
+from statemachines_codex.moves.context import Progress
 from statemachines_codex.plan import load_plan
-from statemachines_codex.question import Option
+from statemachines_codex.rules.question import Option
 from statemachines_codex.server import Codex
 from statemachines_codex.status import PlanStatus
 

@@ -17,21 +17,23 @@ from statemachines.adapter import documents, require
 from statemachines.adapter.cer import Charter
 from statemachines.adapter.checks import Diff
 from statemachines.adapter.workspace import inside
-from statemachines_codex import TESTED_VERSION, briefing, drift, driving, roles
+from statemachines_codex import TESTED_VERSION
 from statemachines_codex import run as runs
 from statemachines_codex.advice import RUN_PLAN, STOP
-from statemachines_codex.confinement import Confinement
-from statemachines_codex.context import Blocked, CycleContext, Progress, own_file, run_id
 from statemachines_codex.deciding import Ruling, decide, retry_checks
-from statemachines_codex.model import PlanRun
+from statemachines_codex.moves import briefing, driving, roles
+from statemachines_codex.moves.confinement import Confinement
+from statemachines_codex.moves.context import Blocked, CycleContext, Progress, own_file, run_id
+from statemachines_codex.moves.watching import changed_unwatched
 from statemachines_codex.plan import Plan, load_plan
-from statemachines_codex.question import Option
 from statemachines_codex.rehearsal import obstacles
 from statemachines_codex.rpc import Rejected, ServerLost
+from statemachines_codex.rules import drift
+from statemachines_codex.rules.model import PlanRun
+from statemachines_codex.rules.question import Option
 from statemachines_codex.run import ENDED, OPEN, RUN, STOPPING
 from statemachines_codex.server import Codex, Server, serve
 from statemachines_codex.status import PlanStatus, diff, held_run, status
-from statemachines_codex.watching import changed_unwatched
 
 SERVERS = 3
 """How many servers in a row may be lost before a step is done."""

@@ -10,14 +10,14 @@ from statemachines import InvalidInput, Project, Reason, Refused
 from statemachines.adapter.cer import CycleView, Decision, Question
 from statemachines.adapter.checks import Baseline, Examiner, meant_by
 from statemachines.adapter.documents import Text, described
-from statemachines_codex import checking
 from statemachines_codex.advice import STATUS, TEXT
-from statemachines_codex.context import run_id
-from statemachines_codex.doubts import RUN_AGAIN
-from statemachines_codex.model import FOR_ONE_STEP, UNCHECKED, PlanRun
+from statemachines_codex.moves import checking
+from statemachines_codex.moves.context import run_id
 from statemachines_codex.plan import scope_in
-from statemachines_codex.question import Asked, Option
-from statemachines_codex.rulings import Rule
+from statemachines_codex.rules.doubts import RUN_AGAIN
+from statemachines_codex.rules.model import FOR_ONE_STEP, UNCHECKED, PlanRun
+from statemachines_codex.rules.question import Asked, Option
+from statemachines_codex.rules.rulings import Rule
 from statemachines_codex.run import RUN, Answer
 from statemachines_codex.status import asked, gaps, held_run, status
 

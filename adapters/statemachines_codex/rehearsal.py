@@ -10,9 +10,9 @@ from statemachines import Project, Reason
 from statemachines.adapter.agents import Roster
 from statemachines.adapter.checks import Examiner
 from statemachines.adapter.workspace import repository_around
-from statemachines_codex import briefing, checking
-from statemachines_codex.model import PlanRun
+from statemachines_codex.moves import briefing, checking
 from statemachines_codex.plan import Plan
+from statemachines_codex.rules.model import PlanRun
 from statemachines_codex.status import gap
 
 

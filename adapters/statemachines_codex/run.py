@@ -9,10 +9,10 @@ from attrs import Factory, evolve, frozen
 from statemachines import ANY, Lifecycle, Reason, on
 from statemachines.adapter.checks import Baseline, Change
 from statemachines_codex.advice import STOP
-from statemachines_codex.model import FOR_ONE_STEP, UNCHECKED, Exam, PlanRun, Verdict, Work
 from statemachines_codex.plan import Plan
-from statemachines_codex.question import Asked
-from statemachines_codex.rulings import Rule, obey
+from statemachines_codex.rules.model import FOR_ONE_STEP, UNCHECKED, Exam, PlanRun, Verdict, Work
+from statemachines_codex.rules.question import Asked
+from statemachines_codex.rules.rulings import Rule, obey
 
 
 class RunState(Enum):

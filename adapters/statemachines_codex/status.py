@@ -10,11 +10,12 @@ from statemachines import Instance, InvalidInput, Project, Reason, Refused, __ve
 from statemachines.adapter import Kept
 from statemachines.adapter.cer import MAX_QUESTIONS, CycleView, Question, card, out_of_repairs
 from statemachines.adapter.checks import Change, Diff, listing
-from statemachines_codex import advice, briefing, cards
+from statemachines_codex import advice, cards
 from statemachines_codex.cards import BatchReport, CheckReport
-from statemachines_codex.context import changes_of, run_id
-from statemachines_codex.model import PlanRun
-from statemachines_codex.question import Asked, Option
+from statemachines_codex.moves import briefing
+from statemachines_codex.moves.context import changes_of, run_id
+from statemachines_codex.rules.model import PlanRun
+from statemachines_codex.rules.question import Asked, Option
 from statemachines_codex.run import ENDED, RUN, RunState
 
 

@@ -5,8 +5,8 @@ from enum import Enum, auto
 
 from statemachines.adapter.cer import OTHERWISE, CycleState, Decisions, OperationState, Purpose, Stage, is_reviewer
 from statemachines.adapter.checks import unanswered
-from statemachines_codex import doubts, drift
-from statemachines_codex.situation import Situation
+from statemachines_codex.rules import doubts, drift
+from statemachines_codex.rules.situation import Situation
 
 
 class Move(Enum):

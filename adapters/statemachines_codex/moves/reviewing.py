@@ -10,10 +10,11 @@ from statemachines import Failure
 from statemachines.adapter import agents, documents
 from statemachines.adapter.agents import Agent, Answer, Assignment, Roster
 from statemachines.adapter.cer import CycleView, Hello, Listing, Order, Packet
-from statemachines_codex import briefing, delivery, reports, roles
-from statemachines_codex.context import CycleContext
+from statemachines_codex import reports
+from statemachines_codex.moves import briefing, delivery, roles
+from statemachines_codex.moves.context import CycleContext
 from statemachines_codex.reports import Review
-from statemachines_codex.situation import Situation
+from statemachines_codex.rules.situation import Situation
 from statemachines_codex.turns import TurnEnding
 from statemachines_codex.workflow import fresh_reviewer
 

@@ -5,7 +5,7 @@ from attrs import Factory, frozen
 from statemachines import Reason
 from statemachines.adapter.checks import EVERYTHING, EXIT, Baseline, Change, Checked, Flag, scope
 from statemachines_codex.plan import Plan, PlannedBatch
-from statemachines_codex.question import Asked
+from statemachines_codex.rules.question import Asked
 
 UNCHECKED = "(whatever it shows)"
 FOR_ONE_STEP = (EXIT, EVERYTHING, UNCHECKED)

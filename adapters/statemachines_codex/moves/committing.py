@@ -8,11 +8,11 @@ from statemachines import Refused
 from statemachines.adapter import proofs
 from statemachines.adapter.checks import MEANINGS, Check, Checked, listing
 from statemachines_codex import run as runs
-from statemachines_codex.context import CycleContext, changes_of
-from statemachines_codex.model import UNCHECKED, PlanRun, Work
-from statemachines_codex.question import Asked, Option
-from statemachines_codex.rulings import UNCOMMITTED
-from statemachines_codex.situation import Situation
+from statemachines_codex.moves.context import CycleContext, changes_of
+from statemachines_codex.rules.model import UNCHECKED, PlanRun, Work
+from statemachines_codex.rules.question import Asked, Option
+from statemachines_codex.rules.rulings import UNCOMMITTED
+from statemachines_codex.rules.situation import Situation
 
 
 async def commit(context: CycleContext, now: Situation) -> None:

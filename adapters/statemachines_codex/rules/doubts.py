@@ -4,11 +4,11 @@ from attrs import evolve
 
 from statemachines.adapter.cer import Stage, failed_attempts
 from statemachines.adapter.checks import listing, scope
-from statemachines_codex import drift
-from statemachines_codex.question import Asked, Option
 from statemachines_codex.reports import ResultStatus
-from statemachines_codex.rulings import UNUSABLE
-from statemachines_codex.situation import Situation, cannot_judge, outcome_of
+from statemachines_codex.rules import drift
+from statemachines_codex.rules.question import Asked, Option
+from statemachines_codex.rules.rulings import UNUSABLE
+from statemachines_codex.rules.situation import Situation, cannot_judge, outcome_of
 
 GO_ON, REPAIR, TOLERATE, WAIVE, CONFIRM, WIDEN, MORE_TIME, _ = Option
 RUN_AGAIN = (UNUSABLE, "check-not-run", "check-regressed")

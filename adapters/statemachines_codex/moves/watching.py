@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from statemachines import Project
 from statemachines.adapter.checks import Change, Check, Contribution, is_output, listing, scope
 from statemachines_codex import run as runs
-from statemachines_codex.context import CycleContext, changes_of, own_file
-from statemachines_codex.model import Work
-from statemachines_codex.question import Asked, Option
+from statemachines_codex.moves.context import CycleContext, changes_of, own_file
+from statemachines_codex.rules.model import Work
+from statemachines_codex.rules.question import Asked, Option
 
 _BEAT_SECONDS = 0.1
 _ALIVE = ".alive"

@@ -12,13 +12,14 @@ from typing import NoReturn
 from statemachines import Reason, Refused
 from statemachines.adapter import documents
 from statemachines.adapter.cer import CycleView, OpenBatch, Packet, Purpose, Push, Reply, Sign, SignKind, is_reviewer
-from statemachines_codex import reports, watching
+from statemachines_codex import reports
 from statemachines_codex import run as runs
 from statemachines_codex.advice import RESUME
-from statemachines_codex.context import Blocked, CycleContext
+from statemachines_codex.moves import watching
+from statemachines_codex.moves.context import Blocked, CycleContext
 from statemachines_codex.reports import Result, ResultStatus, Review
 from statemachines_codex.rpc import Rejected, ServerLost
-from statemachines_codex.situation import findings_by_id
+from statemachines_codex.rules.situation import findings_by_id
 from statemachines_codex.turns import Turn, TurnEnding
 
 

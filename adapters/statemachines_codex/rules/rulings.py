@@ -5,8 +5,8 @@ from collections.abc import Callable
 from attrs import Factory, evolve, frozen
 
 from statemachines.adapter.checks import Baseline
-from statemachines_codex.model import Exam, PlanRun
-from statemachines_codex.question import Asked, Option
+from statemachines_codex.rules.model import Exam, PlanRun
+from statemachines_codex.rules.question import Asked, Option
 
 UNUSABLE, UNCOMMITTED = "check-unusable", "commit-refused"
 

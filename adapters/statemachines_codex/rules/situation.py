@@ -8,8 +8,8 @@ from attrs import frozen
 from statemachines.adapter import documents
 from statemachines.adapter.cer import CycleView, OpenBatch, RoleView, Stage, is_reviewer
 from statemachines.adapter.checks import EXIT, Check, Checked, Names, listing
-from statemachines_codex.model import PlanRun, Work
 from statemachines_codex.reports import Result, Review
+from statemachines_codex.rules.model import PlanRun, Work
 
 _NAMED_ONE_BY_ONE = 10
 

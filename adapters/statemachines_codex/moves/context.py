@@ -12,9 +12,9 @@ from statemachines import Project
 from statemachines.adapter.cer import CycleView, Readback, Workspace, Writer
 from statemachines.adapter.checks import Changes, Examiner
 from statemachines_codex import run as runs
-from statemachines_codex.confinement import Confinement
-from statemachines_codex.model import PlanRun, Work
-from statemachines_codex.question import Asked
+from statemachines_codex.moves.confinement import Confinement
+from statemachines_codex.rules.model import PlanRun, Work
+from statemachines_codex.rules.question import Asked
 from statemachines_codex.run import RUN, RunEvent
 from statemachines_codex.server import Server
 from statemachines_codex.turns import Turn, TurnEnding, Turns

@@ -13,13 +13,15 @@ from statemachines.adapter.cer import (
     ProgressEffect,
 )
 from statemachines.adapter.checks import Baseline, Contribution
-from statemachines_codex import cards, checking, delivery, drift, roles, watching
+from statemachines_codex import cards
 from statemachines_codex import run as runs
-from statemachines_codex.context import CycleContext
-from statemachines_codex.model import Verdict
-from statemachines_codex.question import Asked, Option
+from statemachines_codex.moves import checking, delivery, roles, watching
+from statemachines_codex.moves.context import CycleContext
 from statemachines_codex.reports import Findings, Result
-from statemachines_codex.situation import Situation, outcome_of
+from statemachines_codex.rules import drift
+from statemachines_codex.rules.model import Verdict
+from statemachines_codex.rules.question import Asked, Option
+from statemachines_codex.rules.situation import Situation, outcome_of
 
 
 def set_aside(context: CycleContext, now: Situation) -> None:

@@ -9,11 +9,12 @@ from attrs import evolve
 
 from statemachines import Reason
 from statemachines.adapter.cer import BatchState, CycleState, CycleView, Decision, Order
-from statemachines_codex import briefing, checking, committing, delivery, drift, judging, reviewing, roles, watching
 from statemachines_codex import run as runs
 from statemachines_codex.advice import RESUME
-from statemachines_codex.context import CycleContext
-from statemachines_codex.situation import Situation
+from statemachines_codex.moves import briefing, checking, committing, delivery, judging, reviewing, roles, watching
+from statemachines_codex.moves.context import CycleContext
+from statemachines_codex.rules import drift
+from statemachines_codex.rules.situation import Situation
 from statemachines_codex.workflow import NEXT, Move, has_no_result
 
 _ENDED = (CycleState.CLOSED, CycleState.STOPPED)

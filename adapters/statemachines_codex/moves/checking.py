@@ -22,12 +22,12 @@ from statemachines.adapter.checks import (
     scope,
 )
 from statemachines_codex import run as runs
-from statemachines_codex import watching
-from statemachines_codex.context import CycleContext, changes_of
-from statemachines_codex.model import FOR_ONE_STEP, UNCHECKED, Exam, PlanRun
+from statemachines_codex.moves import watching
+from statemachines_codex.moves.context import CycleContext, changes_of
 from statemachines_codex.plan import PlannedBatch
-from statemachines_codex.question import Asked, Option
-from statemachines_codex.situation import Situation, outcome_of
+from statemachines_codex.rules.model import FOR_ONE_STEP, UNCHECKED, Exam, PlanRun
+from statemachines_codex.rules.question import Asked, Option
+from statemachines_codex.rules.situation import Situation, outcome_of
 
 _PASSES = 3
 """Over all the checks, to find the source holding still."""

@@ -15,14 +15,15 @@ from statemachines.adapter.cer import (
     Tidying,
     is_reviewer,
 )
-from statemachines_codex import reports, watching
+from statemachines_codex import reports
 from statemachines_codex import run as runs
-from statemachines_codex.context import Blocked, CycleContext
+from statemachines_codex.moves import watching
+from statemachines_codex.moves.context import Blocked, CycleContext
 from statemachines_codex.plan import THREAD
-from statemachines_codex.question import Asked, Option
 from statemachines_codex.rpc import Rejected, ServerLost
+from statemachines_codex.rules.question import Asked, Option
+from statemachines_codex.rules.situation import Situation
 from statemachines_codex.server import Server
-from statemachines_codex.situation import Situation
 from statemachines_codex.turns import Turn
 
 SETTLE_SECONDS = 1

@@ -22,10 +22,10 @@ from statemachines.adapter.cer import (
 )
 from statemachines.adapter.checks import MEANINGS, REVIEWED_CHARACTERS, Check, listing, paged
 from statemachines.adapter.workspace import inside, replace_file, sha256_of
-from statemachines_codex import drift
-from statemachines_codex.context import CycleContext, changes_of
-from statemachines_codex.model import PlanRun
-from statemachines_codex.situation import Situation, findings_by_id, outcome_of
+from statemachines_codex.moves.context import CycleContext, changes_of
+from statemachines_codex.rules import drift
+from statemachines_codex.rules.model import PlanRun
+from statemachines_codex.rules.situation import Situation, findings_by_id, outcome_of
 
 STOP_CONDITIONS = (
     "a file outside allowedScope would have to change",

@@ -2,9 +2,9 @@
 
 from statemachines.adapter.cer import Anchor, Checkpoint, CycleView
 from statemachines.adapter.checks import listing
-from statemachines_codex.model import PlanRun
-from statemachines_codex.question import Asked, Option
-from statemachines_codex.situation import Situation, outcome_of
+from statemachines_codex.rules.model import PlanRun
+from statemachines_codex.rules.question import Asked, Option
+from statemachines_codex.rules.situation import Situation, outcome_of
 
 
 def goals(run: PlanRun) -> tuple[str, ...]:
