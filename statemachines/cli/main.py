@@ -26,7 +26,7 @@ COMMANDS = {
     "cycle": ("cycle", "Control a CER cycle on any platform."),
     "machine": ("machine", "Run and check machines of your own."),
     "diagram": ("diagram", "Draw a machine or an instance's history."),
-    "explore": ("explore", "Check a protocol's promises in every reachable state."),
+    "explore": ("explore", "Check a protocol's or a machine's promises in every state."),
     "journal": ("journal", "Read, audit, export and import the history."),
     "prune": ("setup", "Free the space that ended work no longer needs."),
     "migrate-execution": ("setup", "Change the policy, with a dry run and a rollback."),

@@ -65,8 +65,8 @@ def test_what_cannot_be_drawn_is_refused(release, arguments, code):
     assert release(*arguments, "--json").codes == [code]
 
 
-def test_a_transitions_machine_is_drawn_but_not_run(cli, repo):
-    Path("kettle.py").write_text("import transitions\nM = transitions.Machine(states=['cold'], initial='cold')")
+def test_a_transitions_machine_is_drawn_even_if_it_cannot_be_adopted(cli, repo):
+    Path("kettle.py").write_text("import transitions\nM = transitions.Machine(None, ['cold'], 'cold', on_final='x')")
     assert "[*] --> cold" in cli("diagram", "kettle:M").out
     assert cli("machine", "new", "kettle:M", "--id", "k").exit_code == 2
 
