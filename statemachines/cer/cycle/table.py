@@ -199,7 +199,8 @@ UNDER_WAY = [READY, PARKED, ADJUDICATING, BLOCKED, CLOSING]
 
 # fmt: off
 CYCLE = Lifecycle[CycleState, Cycle, CycleEvent](
-    "cycle", Cycle, initial=STARTING, final=[CLOSED, STOPPED], version=2, upgrades={1: _from_version_1}, transitions=[
+    "cycle", Cycle, initial=STARTING, final=[CLOSED, STOPPED], failures=[BLOCKED, STOPPED],
+    version=2, upgrades={1: _from_version_1}, transitions=[
     on(Enlist,     AWAKE,                 None,         guards=ENLISTABLE, apply=enlist),
     on(Place,      ANY,                   None,         apply=place),
     on(Hello,      STARTING,              READY,        guards=[gates.ready_matches], apply=place),
