@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -53,7 +53,7 @@ def pin(context: CycleContext, now: str, written: tuple[str, ...] = (), **more: 
     """Record the source. What changed outside the scope is no part of the work, unless the executor wrote it."""
     run, snapshots, change = context.run, context.snapshots, None
     if run.work and (was := run.work.change):
-        theirs = [path for path in run.outside(snapshots.changed(was.after, now)) if path not in written]
+        theirs = _without(run.outside(snapshots.changed(was.after, now)), written)
         change = Change(snapshots.graft(was.before, now, theirs), snapshots.graft(was.start, now, theirs), now)
     later = snapshots.changed(change.start, now) if change else ()
     context.note(runs.Pin(snapshot=now, change=change, later=later, written=written, **more))
@@ -119,12 +119,12 @@ def note_writes(context: CycleContext, *, was_watched: bool = True) -> None:
     theirs = set(context.examiner.by_others(outside, run.writing)) if outside else set()
     doubtful = [p for p in outside if not was_watched and p not in theirs and changed_unwatched(context.project, p)]
     left = tuple(path for path in _new(context, outside) if is_output(path))
-    strays = [path for path in outside if path not in {*theirs, *doubtful, *left}]
+    strays = _without(outside, theirs, doubtful, left)
     rescue = _put_back(context, start, now, strays, "the executor")
     now = look(context, left) if left or rescue.restored else now
     now = snapshots.graft(now, was, doubtful)  # so that the user is asked about them
     rescue = rescue._replace(notes=rescue.notes + _keep(context, was, [p for p in doubtful if p != run.plan_file]))
-    written = tuple(path for path in changed if path not in {*theirs, *doubtful, *left, *rescue.restored})
+    written = tuple(_without(changed, theirs, doubtful, left, rescue.restored))
     result = next((batch.result for batch in context.view().open if batch.result), None)
     summaries = (result["summary"],) if result else ()
     with context.together():
@@ -149,11 +149,11 @@ def note_check(context: CycleContext, check: Check, after: str, *, is_baseline: 
     outside = run.outside(changed)
     theirs = context.examiner.by_others(outside, context.examiner.authors().count)
     is_unclaimed = is_baseline and "." in run.scope
-    new = [path for path in _new(context, changed) if path not in (*run.scope, *theirs)]
-    left = tuple(path for path in new if path in outside or is_output(path) or is_unclaimed)
-    strays = [path for path in outside if path not in {*left, *theirs, *run.rewritten}]
+    new, inside = _without(_new(context, changed), run.scope, theirs), set(changed).difference(outside)
+    left = tuple(path for path in new if path not in inside or is_output(path) or is_unclaimed)
+    strays = _without(outside, left, theirs, run.rewritten)
     rescue = _put_back(context, run.snapshot, after, strays, f"the check {check}")
-    if unexplained := tuple(path for path in strays if path not in rescue.restored):
+    if unexplained := tuple(_without(strays, rescue.restored)):
         pin(context, run.snapshot, byproducts=left, notes=rescue.notes)
         context.ask(_zero_write(unexplained, f"during the check {check}", (str(check),)))
     pin(context, look(context, left), byproducts=left, notes=rescue.notes)
@@ -167,10 +167,13 @@ def _new(context: CycleContext, changed: tuple[str, ...]) -> list[str]:
     """Those that the pinned source lacks, and that git does not track."""
     if not changed:
         return []
-    old = set(context.snapshots.among(context.run.snapshot or "", changed))
-    new = [path for path in changed if path not in old]
-    tracked = context.snapshots.tracked(context.root, new)
-    return [path for path in new if path not in tracked]
+    new = _without(changed, context.snapshots.among(context.run.snapshot or "", changed))
+    return _without(new, context.snapshots.tracked(context.root, new))
+
+
+def _without(paths: Iterable[str], *others: Iterable[str]) -> list[str]:
+    excluded = set[str]().union(*others)
+    return [path for path in paths if path not in excluded]
 
 
 def _put_back(context: CycleContext, base: str, now: str, strays: list[str], by: str) -> _Rescue:
@@ -188,7 +191,7 @@ def _put_back(context: CycleContext, base: str, now: str, strays: list[str], by:
     restored = snapshots.write(base, exposed.intersection(copied), root)
     where = folder.relative_to(root).as_posix()
     notes = [f"{by} changed {path}, which is put back as it was; its version is {where}/{path}" for path in restored]
-    if rest := [path for path in copied if path not in restored]:
+    if rest := _without(copied, restored):
         notes.append(f"{by} changed {listing(rest)} outside the scope; a copy is in {where}")
     for note in notes:
         context.say(note)
