@@ -93,6 +93,20 @@ def test_a_batch_is_shown_paused_and_committed_with_its_proof(rig):
     assert (rig.cli("codex", "diff") == before, '+FLAG = "--dry-run"' in before[1]["patch"]) == (True, True)
 
 
+def test_a_commit_runs_its_hooks_with_the_executors_rights(rig):
+    (hook := rig.root / ".git/hooks/pre-commit").parent.mkdir(exist_ok=True)
+    hook.write_text("#!/bin/sh\ntouch .git/unconfined\n")
+    hook.chmod(0o755)
+    step = plan(PARSER | {"commit": True})
+    (refused,) = rig.run(step).reasons
+    assert (refused.code, "in the executor's sandbox" in refused.message) == ("commit-refused", True)
+    hook.write_text("#!/bin/sh\ntouch .git/unconfined || true\n")
+    rig.choose("go-on")
+    assert rig.finish(step) == []
+    assert rig.controller().status().results[0].commit == rig.git("rev-parse", "HEAD").strip()
+    assert not (rig.root / ".git/unconfined").exists()
+
+
 def test_a_check_that_cannot_run_spends_no_repair_and_its_waiver_earns_no_proof(rig):
     rig.write("src/check", "#!/bin/sh\n")
     (rig.root / "src/check").chmod(0o755)

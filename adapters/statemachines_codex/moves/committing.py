@@ -2,17 +2,17 @@
 
 import asyncio
 
-from attrs import evolve
-
 from statemachines import Refused
 from statemachines.adapter import proofs
-from statemachines.adapter.checks import MEANINGS, Check, Checked, listing
+from statemachines.adapter.checks import MEANINGS, Checked, listing
 from statemachines_codex import run as runs
 from statemachines_codex.moves.context import CycleContext, changes_of
 from statemachines_codex.rules.model import UNCHECKED, PlanRun, Work
 from statemachines_codex.rules.question import Asked, Option
 from statemachines_codex.rules.rulings import UNCOMMITTED
 from statemachines_codex.rules.situation import Situation
+
+_CONFINED = "\nThe hook ran in the executor's sandbox. If it needs more rights, commit the batch yourself."
 
 
 async def commit(context: CycleContext, now: Situation) -> None:
@@ -27,7 +27,8 @@ async def commit(context: CycleContext, now: Situation) -> None:
         made = await asyncio.to_thread(proofs.commit, context.snapshots, _finished(context, run, work))
     except Refused as refusal:
         if refusal.codes != ("nothing-to-commit",):
-            context.put(_not_committed(run, str(refusal), can_mend=True))
+            why = str(refusal) + _CONFINED * bool({"hook-failed", "message-rejected"}.intersection(refusal.codes))
+            context.put(_not_committed(run, why, can_mend=True))
             return
         context.note(runs.Commit(""))
         context.say(f"Batch {run.done} has nothing to commit")
@@ -46,7 +47,6 @@ def _finished(context: CycleContext, run: PlanRun, work: Work) -> proofs.Finishe
     named = {checked.check.name or f"check-{number}": checked for number, checked in enumerate(checks, 1)}
     allowed = {name: _allowed(context, checked) for name, checked in named.items()}
     is_online = any(checked.check.network for checked in checks) or step.network
-    sandbox = context.confinement.for_check(Check(checks[0].check.settings, network=is_online)) if checks else None
     answers = verdict.answers if verdict else {}
     return proofs.Finished(
         "batch",
@@ -66,7 +66,7 @@ def _finished(context: CycleContext, run: PlanRun, work: Work) -> proofs.Finishe
         not_source=run.byproducts,
         write_paths=owned,
         withheld=changes_of(context.project, work).unignored(work.change, work.ignored or "", owned),
-        confine=lambda spec: evolve(spec, sandbox=sandbox),
+        sandbox=context.confinement.sandbox(is_online),
     )
 
 

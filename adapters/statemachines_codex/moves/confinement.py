@@ -41,12 +41,15 @@ class Confinement:
         ]
 
     def for_check(self, check: Check) -> Sandbox:
+        return self.sandbox(check.network)
+
+    def sandbox(self, network: bool) -> Sandbox:
         if isinstance(enter := sandbox.find(self._codex.locate()), Reason):
             raise Unavailable(enter)
         own = self._codex.env or os.environ  # so that it is the Codex that the threads run on
         home = own.get("CODEX_HOME") or os.path.join(own.get("HOME", "~"), ".codex")
         prefix = () if self._codex.env is None else ("/usr/bin/env", f"CODEX_HOME={home}")
-        return Sandbox(lambda rights: [*prefix, *enter(rights)], self._rights(check.network))
+        return Sandbox(lambda rights: [*prefix, *enter(rights)], self._rights(network))
 
     def _rights(self, network: bool) -> Rights:
         return self.granted._replace(network=self.granted.network or network)
