@@ -108,12 +108,11 @@ def test_a_commit_runs_its_hooks_with_the_executors_rights(rig):
 
 
 def test_a_check_that_cannot_run_spends_no_repair_and_its_waiver_earns_no_proof(rig):
-    rig.write("src/check", "#!/bin/sh\n")
-    (rig.root / "src/check").chmod(0o755)
-    rig.model.on("work", does(f"{RENAME}; rm src/check"))
-    step = plan(PARSER | {"checks": [["src/check"]], "commit": True})
+    step = plan(PARSER | {"checks": [["no-such-checker"]], "commit": True})
     head = rig.git("rev-parse", "HEAD")
-    assert codes(rig.run(step)) == ["check-not-run"]
+    assert codes(rig.run(step)) == ["check-unusable"]
+    rig.choose("waive")
+    assert (codes(rig.run(step)), len(rig.sent("work"))) == (["check-not-run"], 1)
     rig.choose("waive")
     assert rig.finish(step) == ["commit-refused"]
     assert (rig.controller().status().results[0].state, rig.git("rev-parse", "HEAD")) == ("waived", head)

@@ -119,6 +119,8 @@ def standing(examiner: Examiner, run: PlanRun, checked: Checked, baseline: Basel
     """The run against its baseline. A failure from before that is the step's to mend counts as a new one."""
     if (trial := checked.run.trial) is None:
         return Comparison()
+    if trial.obstacle and not baseline.first:  # it has never run, so it is not the work that broke it
+        return Comparison(not_run=trial.obstacle, stuck=True)
     excused = run.excused_in(str(checked.check))
     found = examiner.compare(trial, baseline, {*excused, *examiner.tolerated()})
     owed = _owed(examiner, run, checked.check, [*found.inherited, *found.dropped]).difference(excused, run.gone)
