@@ -17,6 +17,7 @@ from statemachines.cer.documents.signs import DeliveryState
 from statemachines.cer.machines.batch import BATCH, BatchState, batch_key
 from statemachines.cer.machines.delivery import CONFIRMED_DELIVERED, DELIVERY
 from statemachines.cer.machines.operation import CONFIRMED, OPERATION, PENDING, OperationState
+from statemachines.evidence.standing import Standing
 from statemachines.kernel.errors import Blank, Command, Reason
 from statemachines.kernel.ledger import Reader
 
@@ -87,6 +88,9 @@ class CycleView:
     archive: tuple[str, ...]
     """Once it is closed: the reviewers' threads that may be archived. Titles are then the ticked ones."""
     next: tuple[str, ...]
+    commands: tuple[Command, ...]
+    """Those of `next`, as data."""
+    standing: Standing
     headline: str
     card: str
     warnings: tuple[str, ...] = ()
@@ -99,6 +103,7 @@ def status(reader: Reader, id: str, version: str = "version unverified") -> Cycl
     roles = tuple(_role(reader, cycle, role, ticked=state is CLOSED) for role in cycle.roles)
     open_batches = () if ended else tuple(_open_batch(reader, sent) for sent in cycle.open)
     judged = {sent.thread_id for sent in cycle.batches if is_reviewer(sent.role) and sent.stage is Stage.JUDGED}
+    commands = () if ended else tuple(dict.fromkeys(_next(state, cycle, roles, blockers)))
     return CycleView(
         id=id,
         number=cycle.number,
@@ -124,7 +129,9 @@ def status(reader: Reader, id: str, version: str = "version unverified") -> Cycl
         blockers=blockers,
         acceleration=_acceleration(state, cycle, open_batches),
         archive=tuple(sorted(judged)) if state is CLOSED else (),
-        next=() if ended else tuple(dict.fromkeys(map(str, _next(state, cycle, roles, blockers)))),
+        next=tuple(map(str, commands)),
+        commands=commands,
+        standing=_standing(state, cycle, blockers),
         headline=_headline(state, cycle),
         card=_card(state, cycle, version),
     )
@@ -133,6 +140,14 @@ def status(reader: Reader, id: str, version: str = "version unverified") -> Cycl
 def _unmet(state: CycleState, cycle: Cycle) -> tuple[str, ...]:
     unfinished = cycle.unfinished if state is CLOSING or state in CYCLE.final else ()
     return tuple(dict.fromkeys((*cycle.unmet, *cycle.contradictions, *unfinished)))
+
+
+def _standing(state: CycleState, cycle: Cycle, blockers: tuple[Reason, ...]) -> Standing:
+    if state in CYCLE.final:
+        return Standing.ENDED
+    if blockers:
+        return Standing.WAITING
+    return Standing.RUNNING if any(sent.stage is Stage.OUT for sent in cycle.open) else Standing.IDLE
 
 
 def _role(reader: Reader, cycle: Cycle, role: Role, *, ticked: bool) -> RoleView:

@@ -7,12 +7,14 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import partial
+from functools import lru_cache, partial
+from itertools import count
 from typing import Any, get_args
 
 from statemachines.journal import faults, forks
 from statemachines.journal.rows import FORMAT, EventRow, InstanceRow
-from statemachines.journal.store import SCHEMA, SELECT_INSTANCE, Connection, Mode, Rows, Store, Writes, close_idle
+from statemachines.journal.store import AGENDA_SCHEMA, SCHEMA, SELECT_INSTANCE, Connection, Mode, Store, close_idle
+from statemachines.journal.writes import Rows, Statement, Writes
 from statemachines.kernel import codec
 from statemachines.kernel.errors import InvalidInput, Unavailable, missing_extra
 
@@ -27,8 +29,10 @@ CONNECTIONS = 16
 IDLE_CONNECTIONS = 2
 """Kept for later, and two more for each that is in use."""
 
+_DIALECT = {"seq": "BIGINT", "name": 'TEXT COLLATE "C"', "bytes": "BYTEA", "clustered": "WITH (fillfactor = 80)"}
 _SCHEMA = f"""
-{SCHEMA.format(seq="BIGINT", name='TEXT COLLATE "C"', bytes="BYTEA", clustered="WITH (fillfactor = 80)")};
+{SCHEMA.format(**_DIALECT)};
+{AGENDA_SCHEMA.format(**_DIALECT)};
 CREATE SEQUENCE journal_seq OWNED BY journal_events.seq;
 CREATE UNLOGGED TABLE journal_claims (name TEXT COLLATE "C" PRIMARY KEY);
 CREATE TABLE journal_format AS SELECT {FORMAT} AS format
@@ -38,7 +42,11 @@ _BEGIN = {
     "read": b"BEGIN ISOLATION LEVEL REPEATABLE READ",
     "write": b"BEGIN ISOLATION LEVEL READ COMMITTED",
 }
-_RELEASE = "DELETE FROM journal_claims WHERE name IN (SELECT unnest(string_to_array(?, ' ')))"
+_LOCK_INSTANCE = f"{SELECT_INSTANCE[True]} FOR UPDATE"
+_CHANNEL = "statemachines"
+_NOTIFY = Statement(f"SELECT pg_notify('{_CHANNEL}', '')")
+_FEW_ROWS, _ROWS_AT_ONCE = 4, 500
+_RELEASE = Statement("DELETE FROM journal_claims WHERE name IN (SELECT unnest(string_to_array(?, ' ')))")
 _SETTINGS = """
 SELECT set_config(name, value, ?) FROM (VALUES
     ('lock_timeout', ?), ('tcp_keepalives_idle', '30'), ('tcp_keepalives_interval', '5'),
@@ -62,6 +70,9 @@ _URL = re.compile(r"postgres(ql)?://([^@/?]*@)?[^@]*")
 
 
 class PostgresConnection(Connection):
+    unless_locked = "FOR UPDATE OF i SKIP LOCKED"
+    by_bytes = 'COLLATE "C"'
+
     def __init__(self, options: dict[str, Any], store: Store) -> None:
         self._store = store
         self._locking = False
@@ -70,7 +81,7 @@ class PostgresConnection(Connection):
             self._db = psycopg.connect(**options, autocommit=True)
         except psycopg.Error as error:
             raise self._fault(error) from None
-        self._cursor = self._db.cursor()
+        self._cursor = psycopg.RawCursor(self._db)
         forks.disown_in_children(self)
         # A pooler makes a process id up. Behind it, the next transaction may find another client's session.
         self._pooled = self.run("SELECT pg_backend_pid()")[0][0] != self._db.info.backend_pid
@@ -91,8 +102,27 @@ class PostgresConnection(Connection):
             raise faults.too_new(self._store.where, found)
         self.format = found
 
-    def write_format(self) -> None:
-        self.run("UPDATE journal_format SET format = ? WHERE format < ?", FORMAT, FORMAT)
+    def migrate(self) -> None:
+        self.begin("write")
+        self.run("LOCK TABLE journal_format IN EXCLUSIVE MODE")
+        self.check_format()
+        if self.format < FORMAT:
+            self.run(AGENDA_SCHEMA.format(**_DIALECT))
+        self.commit([(Statement("UPDATE journal_format SET format = ?"), [(FORMAT,)])])
+        self.format = FORMAT
+
+    def announce(self) -> Writes:
+        return [(_NOTIFY, [])]
+
+    def listen(self, wake: Callable[[], object], until: Callable[[], bool]) -> None:
+        if self._pooled:  # the next client of this session would get them
+            return
+        self.run(f"LISTEN {_CHANNEL}")
+        wake()  # for what was committed before that
+        with self._explained():
+            while not until():
+                for _ in self._db.notifies(timeout=1, stop_after=1):
+                    wake()
 
     def begin(self, mode: Mode) -> None:
         self._locking, self._claims = mode == "write", []
@@ -103,13 +133,18 @@ class PostgresConnection(Connection):
     def commit(self, writes: Writes = ()) -> None:
         if self._claims:
             writes = [*writes, (_RELEASE, [(" ".join(self._claims),)])]
-        for sql, rows in writes:
-            if len(rows) > 1:
-                with self._explained():
-                    self._cursor.executemany(sql.replace("?", "%s"), rows)
-        if single := [(sql, rows[0]) for sql, rows in writes if len(rows) == 1]:  # these share one round trip
-            steps = ", ".join(f"step{number} AS ({sql})" for number, (sql, _) in enumerate(single))
-            self.run(f"WITH {steps} SELECT", *(value for _, row in single for value in row))
+        shared: list[tuple[str, tuple[Any, ...]]] = []  # these take one round trip
+        last = "SELECT"
+        for statement, rows in writes:
+            if statement is _NOTIFY:
+                last = statement.sql
+            elif len(rows) > _FEW_ROWS:
+                self._write_many(statement, rows)
+            else:
+                shared += ((statement.sql, row) for row in rows)
+        if shared or last != "SELECT":
+            steps = ", ".join(f"step{number} AS ({sql})" for number, (sql, _) in enumerate(shared))
+            self.run(f"WITH {steps} {last}" if steps else last, *(value for _, row in shared for value in row))
         with self._explained():
             self._db.commit()
 
@@ -129,7 +164,7 @@ class PostgresConnection(Connection):
 
     def run(self, sql: str, *parameters: object) -> Rows:
         try:
-            self._cursor.execute(sql.replace("?", "%s"), parameters or None)
+            self._cursor.execute(_numbered(sql), parameters or None)
             return [] if self._cursor.rownumber is None else self._cursor.fetchall()
         except psycopg.Error as error:
             raise self._fault(error) from None
@@ -170,14 +205,28 @@ class PostgresConnection(Connection):
     def instance(self, machine: str, id: str) -> InstanceRow | None:
         if not self._locking:
             return super().instance(machine, id)
-        if not (found := self.run(f"{SELECT_INSTANCE} FOR UPDATE", machine, id)):
+        if not (found := self.run(_LOCK_INSTANCE, machine, id)):
             self._claim(machine, id)
-            found = self.run(f"{SELECT_INSTANCE} FOR UPDATE", machine, id)
+            found = self.run(_LOCK_INSTANCE, machine, id)
         return InstanceRow._make(found[0]) if found else None
 
     def keyed(self, key: str) -> EventRow | None:
         self._claim(key)
         return super().keyed(key)
+
+    def _write_many(self, statement: Statement, rows: Rows) -> None:
+        """As one piece of JSON. Its plan is never kept, because the table may have grown by the next time."""
+        columns = *statement.sets, *statement.key
+        for first in range(0, len(rows), _ROWS_AT_ONCE):
+            records = [
+                {
+                    name: f"\\x{value.hex()}" if type(value) is bytes else value
+                    for name, value in zip(columns, row, strict=True)
+                }
+                for row in rows[first : first + _ROWS_AT_ONCE]
+            ]
+            with self._explained():
+                self._cursor.execute(_for_many(statement), [codec.dumps(records).decode()], prepare=False)
 
     def _configure(self) -> None:
         """For the session, or behind a pooler for this transaction."""
@@ -222,6 +271,7 @@ class PostgresConnection(Connection):
 
 class PostgresStore(Store):
     one_writer = False
+    poll_seconds = 0.5
 
     def __init__(self, url: str, timeout: float) -> None:
         given = _parse(url)
@@ -252,7 +302,11 @@ class PostgresStore(Store):
         finally:
             self._room[mode].release()
 
-    def connect(self) -> Connection:
+    def listen(self, wake: Callable[[], object], until: Callable[[], bool]) -> None:
+        with closing(self.connect()) as connection:
+            connection.listen(wake, until)
+
+    def connect(self) -> PostgresConnection:
         return PostgresConnection(self._options, self)
 
     def create(self, fill: Callable[[Connection], object] | None = None) -> bool:
@@ -278,6 +332,26 @@ class PostgresStore(Store):
                 if "journal-crowded" not in fault.codes or time.monotonic() > deadline:
                     raise
             time.sleep(pause := min(2 * pause, 0.5))
+
+
+@lru_cache(maxsize=512)
+def _numbered(sql: str) -> str:
+    """In the server's own spelling, which psycopg need not parse again."""
+    numbers = count(1)
+    return re.sub(r"\?", lambda _: f"${next(numbers)}", sql)
+
+
+def _for_many(statement: Statement) -> str:
+    _, table, sets, key = statement
+    given = f"json_populate_recordset(NULL::{table}, $1::json) given"
+    if not key:
+        return f"INSERT INTO {table} SELECT * FROM {given}"
+    same = " AND ".join(f"t.{column} = given.{column}" for column in key)
+    if not sets:
+        return f"DELETE FROM {table} t USING {given} WHERE {same}"
+    return (
+        f"UPDATE {table} t SET {', '.join(f'{column} = given.{column}' for column in sets)} FROM {given} WHERE {same}"
+    )
 
 
 def _parse(url: str) -> dict[str, Any]:

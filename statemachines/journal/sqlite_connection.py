@@ -11,14 +11,19 @@ from weakref import WeakSet
 
 from statemachines.journal import faults, forks, ranges
 from statemachines.journal.rows import FORMAT, InstanceRow
-from statemachines.journal.store import INSERT, SELECT_INSTANCE, Connection, Mode, Rows, Writes
+from statemachines.journal.store import AGENDA_SCHEMA, SELECT_INSTANCE, Connection, Mode
 from statemachines.journal.tether import Tether
 from statemachines.journal.turns import Turn
+from statemachines.journal.writes import INSERT, Rows, Statement, Writes
 from statemachines.kernel.errors import Unavailable
 
 APPLICATION_ID = int.from_bytes(b"smjl")
+DIALECT = {"seq": "INTEGER", "name": "TEXT", "bytes": "BLOB", "clustered": "WITHOUT ROWID"}
 _CHECK_SECONDS = 0.005
-_SELECT_INSTANCE_AND_HEAD = SELECT_INSTANCE.replace("*", "*, (SELECT max(seq) FROM journal_events)")
+_SELECT_INSTANCE_AND_HEAD = {
+    has_agenda: sql.replace(" FROM", ", (SELECT max(seq) FROM journal_events) FROM")
+    for has_agenda, sql in SELECT_INSTANCE.items()
+}
 _UNWRITABLE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")
 
 
@@ -31,7 +36,7 @@ class SqliteConnection(Connection):
         self._turn: Turn | None = None
         self._tether: Tether | None = None
         self._has_log = self._writing = self._in_transaction = self._closed = False
-        self._suspended = self._migrating = False
+        self._suspended = False
         self._broken: Unavailable | None = None
         self._streams: WeakSet[sqlite3.Cursor] = WeakSet()
         uri = f"{Path(path).as_uri()}?mode=rw"
@@ -87,13 +92,11 @@ class SqliteConnection(Connection):
                 if self._tether:
                     self._tether.if_files_changed(self._check_files)
                     self._tether.check_lengths()
-                if self._migrating:
-                    self._cursor.execute(f"PRAGMA user_version = {FORMAT}")
-                for sql, rows in writes:
+                for statement, rows in writes:
                     if len(rows) == 1:  # which is quicker
-                        self._cursor.execute(sql, rows[0])
+                        self._cursor.execute(statement.sql, rows[0])
                     else:
-                        self._cursor.executemany(sql, rows)
+                        self._cursor.executemany(statement.sql, rows)
                 self._cursor.execute("COMMIT")
             except Unavailable as fault:
                 self._broken = fault
@@ -110,7 +113,7 @@ class SqliteConnection(Connection):
             self._roll_back()
             if self._writing and self._turn:
                 self._turn.release()
-            self._writing = self._in_transaction = self._suspended = self._migrating = False
+            self._writing = self._in_transaction = self._suspended = False
 
     def close(self) -> None:
         with forks.thread.no_fork:
@@ -168,7 +171,7 @@ class SqliteConnection(Connection):
         try:
             if self._suspended:
                 self._lock_for_writing()
-            self._db.executemany(INSERT[table], rows)
+            self._db.executemany(INSERT[table].sql, rows)
         except (sqlite3.Error, OSError) as error:
             raise self._fault(error) from None
 
@@ -178,10 +181,10 @@ class SqliteConnection(Connection):
 
     def instance(self, machine: str, id: str) -> InstanceRow | None:
         """Reads the last seq on the way, which spares a send one statement."""
-        if not (found := self.run(_SELECT_INSTANCE_AND_HEAD, machine, id)):
+        if not (found := self.run(_SELECT_INSTANCE_AND_HEAD[self.has_agenda], machine, id)):
             return None
-        *row, self._head = found[0]
-        return InstanceRow._make(row)
+        self._head = found[0][-1]
+        return tuple.__new__(InstanceRow, found[0][:-1])
 
     def next_seqs(self, count: int) -> Sequence[int]:
         first = (self.head() if self._head is None else self._head) + 1
@@ -192,8 +195,14 @@ class SqliteConnection(Connection):
         if self.format > FORMAT:
             raise faults.too_new(self._path, self.format)
 
-    def write_format(self) -> None:
-        self._migrating = True
+    def migrate(self) -> None:
+        self.begin("write")
+        self.check_format()
+        if self.format < FORMAT:
+            statements = *AGENDA_SCHEMA.format(**DIALECT).split(";"), f"PRAGMA user_version = {FORMAT}"
+            self.commit([(Statement(sql), [()]) for sql in statements])
+            self.format = FORMAT
+        self.reset()
 
     def _tie_to_log(self, tether: Tether) -> None:
         if self.run("PRAGMA journal_mode")[0][0] != "wal":  # as in a copy that VACUUM INTO made

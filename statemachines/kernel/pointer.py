@@ -60,7 +60,13 @@ def mismatch(document: object, pointer: str, op: Op | Comparison, expected: obje
         wanted = "present" if expected else "missing"
     else:
         wanted = _shown(expected) if op == Op.EQ else f"{Comparison(op).sign} {_shown(expected)}"
-    return f"{pointer or 'the document'} is {'missing' if found is MISSING else _shown(found)}, not {wanted}"
+    return f"{reading(document, pointer)}, not {wanted}"
+
+
+def reading(document: object, pointer: str) -> str:
+    """What the value at `pointer` is, in words."""
+    found = resolve(document, pointer)
+    return f"{pointer or 'the document'} is {'missing' if found is MISSING else _shown(found)}"
 
 
 def is_number(value: object) -> bool:

@@ -10,6 +10,8 @@ from statemachines.kernel import documents, sampling
 from statemachines.kernel.definition import Promise, Trigger
 from statemachines.kernel.errors import InvalidInput
 from statemachines.kernel.explorer import Scenario, default_goals, scenario_of
+from statemachines.kernel.schedule import family
+from statemachines.kernel.table import Addressed
 from statemachines.operations import catalogue
 from statemachines.operations.machines import AnyMachine, event_of, running_rules, typed_as
 
@@ -41,16 +43,17 @@ def scenario(
 
 def _events(machine: AnyMachine, given: Sequence[str]) -> Iterator[Any]:
     named = [each.partition("=")[::2] for each in given]
-    if unknown := [name for name, _ in named if name not in machine.event_by_name]:
+    kinds = {name: kind for each in reversed(family([machine]).values()) for name, kind in each.event_by_name.items()}
+    if unknown := [name for name, _ in named if name not in kinds]:
         raise InvalidInput.of(*(f"--event: {machine.name} has no event {name}" for name in unknown))
     for name, text in named:
-        yield event_of(machine.event_by_name[name], documents.parse(text or "{}", f"--event {name}", Decimal))
+        yield event_of(kinds[name], documents.parse(text or "{}", f"--event {name}", Decimal))
     lacking = []
-    for name, kind in machine.event_by_name.items():
+    for name, kind in kinds.items():
         if issubclass(kind, Trigger):
             samples = [*sampling.samples(machine, kind)]
             yield from samples if samples != [{}] or name not in dict(named) else ()
-        elif name not in dict(named):
+        elif name not in dict(named) and not issubclass(kind, Addressed):  # the explorer plays those itself
             try:
                 yield event_of(kind, None)
             except InvalidInput:

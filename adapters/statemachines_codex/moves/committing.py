@@ -47,6 +47,8 @@ def _finished(context: CycleContext, run: PlanRun, work: Work) -> proofs.Finishe
     named = {checked.check.name or f"check-{number}": checked for number, checked in enumerate(checks, 1)}
     allowed = {name: _allowed(context, checked) for name, checked in named.items()}
     is_online = any(checked.check.network for checked in checks) or step.network
+    unignored = changes_of(context.project, work).unignored(work.change, work.ignored or "", owned)
+    overlooked = context.snapshots.overlooked(context.root, set(work.earlier).difference(owned))
     answers = verdict.answers if verdict else {}
     return proofs.Finished(
         "batch",
@@ -65,7 +67,7 @@ def _finished(context: CycleContext, run: PlanRun, work: Work) -> proofs.Finishe
         base_commit=work.base_commit,
         not_source=run.byproducts,
         write_paths=owned,
-        withheld=changes_of(context.project, work).unignored(work.change, work.ignored or "", owned),
+        withheld=(*unignored, *overlooked),
         sandbox=context.confinement.sandbox(is_online),
     )
 

@@ -10,9 +10,10 @@ from statemachines.kernel.errors import Reason, Refused
 from statemachines.kernel.ledger import Ledger, Reader
 from statemachines.kernel.table import objections
 from statemachines.tasks import advice, events
+from statemachines.tasks.facts import Facts
 from statemachines.tasks.machines import budget
 from statemachines.tasks.machines.budget import BUDGET
-from statemachines.tasks.machines.dispatch import DISPATCH
+from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch
 from statemachines.tasks.model import Task, TaskState
 from statemachines.tasks.task import gates
 from statemachines.tasks.task.table import TASK
@@ -54,6 +55,12 @@ def ended(id: str, state: TaskState) -> Reason:
     return Reason("wrong-state", f"{id} is {state}, and nothing leaves that state", "start another task")
 
 
+def as_handed_off(dispatch: Dispatch, stage: Kind, facts: Facts) -> events.Record:
+    """A stage that says just what the journal knows of its dispatch."""
+    assessment = dispatch.review.assessment if dispatch.review and stage is Kind.REVIEW else None
+    return events.Record(facts=facts, stage=stage, dispatch=dispatch, snapshot=facts.snapshot, assessment=assessment)
+
+
 def record(ledger: Ledger, id: str, event: events.Record) -> None:
     changes = event.assessment is not None and event.assessment.verdict is Verdict.CHANGES_REQUIRED
     step = (
@@ -82,13 +89,21 @@ def extend(ledger: Ledger, id: str, event: budget.BudgetEvent, unmet: Iterable[R
 
 
 def end(
-    ledger: Ledger, id: str, event: events.Close | events.Cancel, left: dict[str, str | None] | None = None
+    ledger: Ledger,
+    id: str,
+    event: events.Close | events.Cancel,
+    left: dict[str, str | None] | None = None,
+    paths: tuple[str, ...] = (".",),
 ) -> None:
-    """Close or cancel a task. `left` is what it changed, if it ran in another worktree than its parent."""
+    """Close or cancel a task. `left` is what it changed, if it ran in another worktree than its parent.
+
+    Its change counts as finished work within `paths`.
+    """
     task = send(ledger, id, event)
     if isinstance(event, events.Close) and task.review and task.work and (change := task.work.change):
         checkout = ledger.get(DISPATCH, task.review.dispatch).data.checkout_id
-        authorship.contribute(ledger, checkout, authorship.Contribution(id, change.before, change.after, finished=True))
+        made = authorship.Contribution(id, change.before, change.after, paths, finished=True)
+        authorship.contribute(ledger, checkout, made)
     if heir := open_ancestor(ledger, task):
         state = TaskState.DONE if isinstance(event, events.Close) else TaskState.CANCELLED
         ledger.send(TASK, heir.id, events.TrackChild(id, state, left or {}))

@@ -1,0 +1,1 @@
+"""The worker, which fires timers, runs effects and tells parents of their children."""

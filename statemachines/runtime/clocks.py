@@ -1,0 +1,17 @@
+"""A clock for tests."""
+
+from datetime import UTC, datetime, timedelta
+
+
+class FakeClock:
+    """Stands still until it is advanced. Give it to `Journal.open`."""
+
+    def __init__(self, start: datetime = datetime(2030, 1, 1, tzinfo=UTC)) -> None:
+        self.now = start
+
+    def __call__(self) -> datetime:
+        return self.now
+
+    def advance(self, span: timedelta = timedelta(), **parts: float) -> None:
+        """By a `timedelta`, or by its parts, as in `advance(hours=24)`."""
+        self.now += span + timedelta(**parts)
