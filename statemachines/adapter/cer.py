@@ -3,7 +3,7 @@
 from statemachines.cer.commands.receiving import Reply
 from statemachines.cer.commands.sending import Order, Push
 from statemachines.cer.cycle.events import Closure, Decision, Hello
-from statemachines.cer.cycle.model import Stage, out_of_repairs
+from statemachines.cer.cycle.model import Stage, failed_attempts, out_of_repairs
 from statemachines.cer.cycle.table import CycleState
 from statemachines.cer.documents.disposition import (
     AcceptedAs,
@@ -12,6 +12,7 @@ from statemachines.cer.documents.disposition import (
     CloseBundle,
     Disposition,
     ProgressEffect,
+    Verdict,
     Verdicts,
 )
 from statemachines.cer.documents.listing import Listed, Listing
@@ -33,7 +34,7 @@ from statemachines.cer.documents.signs import DeliveryState, Sign, SignKind
 from statemachines.cer.machines.batch import BatchState, Readback, Workspace, Writer
 from statemachines.cer.machines.delivery import Resend
 from statemachines.cer.machines.operation import Choice, OperationState
-from statemachines.cer.status import CycleView, OpenBatch, RoleView
+from statemachines.cer.status import CycleView, OpenBatch, RoleView, card
 from statemachines.kernel.decisions import OTHERWISE, Decisions
 from statemachines.operations.cycles import Tidying
 
@@ -44,5 +45,6 @@ __all__ = [
     "DeliveryState", "Disposition", "Evidence", "Facts", "Hello", "Input", "Item", "Lane", "Listed", "Listing", "Mark",
     "OpenBatch", "OperationState", "Order", "Packet", "Preflight", "ProgressEffect", "Purpose", "Push", "Question",
     "Readback", "Reply", "Resend", "RoleView", "Sign", "SignKind", "Source", "Stage", "Tidying", "TruthSource",
-    "Verdicts", "Workspace", "Writer", "is_reviewer", "out_of_repairs", "placeholders",
+    "Verdict", "Verdicts", "Workspace", "Writer", "card", "failed_attempts", "is_reviewer",
+    "out_of_repairs", "placeholders",
 ]

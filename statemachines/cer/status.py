@@ -1,6 +1,6 @@
 """A cycle as a controller or a person needs to see it. Nothing here looks beyond the journal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from attrs import field, frozen
@@ -8,6 +8,7 @@ from attrs import field, frozen
 from statemachines.cer.commands.blocking import obstacles
 from statemachines.cer.commands.sending import packet_of
 from statemachines.cer.cycle.model import FILE, TEXT, Cycle, Role, Sent, Stage
+from statemachines.cer.cycle.outlook import LivingBrief, Milestone, living_brief, roadmap
 from statemachines.cer.cycle.table import ADJUDICATING, BLOCKED, CLOSED, CLOSING, CYCLE, READY, STOPPED, CycleState
 from statemachines.cer.documents.listing import CONTROLLER
 from statemachines.cer.documents.packet import Packet, is_reviewer
@@ -68,6 +69,7 @@ class CycleView:
     title: str
     target_root: str
     anchor: Anchor
+    anchor_revision: int
     roles: tuple[RoleView, ...]
     batches: tuple[Sent, ...]
     open: tuple[OpenBatch, ...]
@@ -75,6 +77,9 @@ class CycleView:
     repair_budget: int
     defects: tuple[str, ...]
     unmet: tuple[str, ...]
+    """With the contradictions and, from the close on, the anchor's conditions that are not finished."""
+    brief: LivingBrief
+    roadmap: tuple[Milestone, ...]
     backlog: tuple[str, ...]
     drift_due: str | None
     questions: tuple[str, ...]
@@ -86,6 +91,7 @@ class CycleView:
     commands: tuple[Command, ...]
     """Those of `next`, as data."""
     standing: Standing
+    headline: str
     card: str
     warnings: tuple[str, ...] = ()
 
@@ -107,13 +113,16 @@ def status(reader: Reader, id: str, version: str = "version unverified") -> Cycl
         title=cycle.title(CONTROLLER, ticked=state is CLOSED),
         target_root=cycle.target_root,
         anchor=cycle.anchor,
+        anchor_revision=cycle.anchor_revision,
         roles=roles,
         batches=cycle.batches,
         open=open_batches,
         repairs_spent=cycle.repairs_spent,
         repair_budget=cycle.repair_budget,
         defects=cycle.defects,
-        unmet=cycle.unmet,
+        unmet=_unmet(state, cycle),
+        brief=living_brief(cycle),
+        roadmap=roadmap(cycle),
         backlog=cycle.backlog,
         drift_due=None if cycle.one_step or ended else cycle.drift_due,
         questions=() if ended else tuple(question.text for question in cycle.questions),
@@ -123,8 +132,14 @@ def status(reader: Reader, id: str, version: str = "version unverified") -> Cycl
         next=tuple(map(str, commands)),
         commands=commands,
         standing=_standing(state, cycle, blockers),
+        headline=_headline(state, cycle),
         card=_card(state, cycle, version),
     )
+
+
+def _unmet(state: CycleState, cycle: Cycle) -> tuple[str, ...]:
+    unfinished = cycle.unfinished if state is CLOSING or state in CYCLE.final else ()
+    return tuple(dict.fromkeys((*cycle.unmet, *cycle.contradictions, *unfinished)))
 
 
 def _standing(state: CycleState, cycle: Cycle, blockers: tuple[Reason, ...]) -> Standing:
@@ -185,11 +200,13 @@ def _open_batch(reader: Reader, sent: Sent) -> OpenBatch:
 def _acceleration(state: CycleState, cycle: Cycle, open_batches: tuple[OpenBatch, ...]) -> Acceleration:
     if state is BLOCKED or state in CYCLE.final:
         return Acceleration("off", f"the cycle is {state.value}")
+    if cycle.contradictions:
+        return Acceleration("off", "a contradiction is open")
     if cycle.newcomer or not cycle.executor:
         return Acceleration("off", "a role is pending")
     if any(batch.delivery is not CONFIRMED_DELIVERED for batch in open_batches):
         return Acceleration("off", "a delivery is unknown")
-    if cycle.defects or cycle.unmet or (cycle.drift_due and not cycle.one_step):
+    if cycle.faults or (cycle.drift_due and not cycle.one_step):
         return Acceleration("partial", "some conclusions are open again")
     return Acceleration("active", "evidence may be reused while its premises hold")
 
@@ -220,16 +237,25 @@ def _next(
         yield cycle.command("checkpoint", "--checkpoint", FILE)
     else:
         yield cycle.command("send", "--packet", FILE)
-        if cycle.batches and not (cycle.defects or cycle.unmet or cycle.persistence_owed_by):
+        if cycle.batches and not (cycle.faults or cycle.persistence_owed_by):
             yield cycle.steps_to_close[0]
 
 
-def _card(state: CycleState, cycle: Cycle, version: str) -> str:
-    """Its headline follows from the state alone, so no success shows without the proof that the state needed."""
-    headline = {
+def card(headline: str, lines: Iterable[str], version: str) -> str:
+    return "\n".join([f"┌ {headline}", *(f"│ {line}" for line in lines), f"└ statemachines {version}"])
+
+
+def _headline(state: CycleState, cycle: Cycle) -> str:
+    """It follows from the state alone, so no success shows without the proof that the state needed."""
+    return {
         READY: "CER ready" if cycle.batches else "CER started",
         BLOCKED: "CER needs your decision" if cycle.questions else "CER blocked",
         STOPPED: "CER stopped: no writer is active",
         CLOSED: "CER closed: writer closed",
     }.get(state, f"CER {state.value}")
-    return f"┌ {headline}\n│ cycle {cycle.id}: {' '.join(cycle.name.split())}\n└ statemachines {version}"
+
+
+def _card(state: CycleState, cycle: Cycle, version: str) -> str:
+    unmet = _unmet(state, cycle) if state in CYCLE.final else ()
+    lines = [f"cycle {cycle.id}: {cycle.name}", *(f"unmet: {condition}" for condition in unmet)]
+    return card(_headline(state, cycle), (" ".join(line.split()) for line in lines), version)

@@ -15,7 +15,6 @@ from statemachines.operations.tasks.verbs import Tasks
 from statemachines.operations.tasks.views import (
     Binding,
     Closable,
-    Diff,
     DispatchView,
     JobView,
     Packet,
@@ -25,6 +24,7 @@ from statemachines.operations.tasks.views import (
 )
 from statemachines.tasks import advice
 from statemachines.tasks.facts import Evidence
+from statemachines.workspace.changes import Diff
 
 DISPATCHES_SHOWN = 8
 

@@ -1,7 +1,5 @@
 """Machines written as TOML or JSON files. Their events carry a JSON object, which `when` asserts on."""
 
-import json
-import tomllib
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -12,7 +10,7 @@ from statemachines.deferring import deferred
 from statemachines.kernel import documents
 from statemachines.kernel.clauses import Change, When, reducer
 from statemachines.kernel.documents import NOT_EMPTY, Rule, between, spelt
-from statemachines.kernel.errors import InvalidInput
+from statemachines.kernel.formats import parse_file
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.table import ANY, DONE, SAME, Transition, listed, on
 from statemachines.kernel.timers import SPANS, after, duration
@@ -188,17 +186,4 @@ def parse(content: bytes, source: str) -> Lifecycle[Any, dict[str, Any], Trigger
 
 
 def read(content: bytes, source: str) -> Definition:
-    is_toml = source.lower().endswith(".toml") and len(content) <= documents.MAX_BYTES
-    plain = _toml(content, source) if is_toml else documents.parse(content, source)  # which refuses a large file
-    return documents.load(Definition, plain, source)
-
-
-def _toml(content: bytes, source: str) -> object:
-    try:
-        return tomllib.loads(content.decode(json.detect_encoding(content)))
-    except UnicodeDecodeError:
-        raise InvalidInput.of(f"{source}: is not UTF-8 or UTF-16 text", fix="save it as UTF-8") from None
-    except ValueError as error:
-        raise InvalidInput.of(f"{source}: is not TOML: {error}") from None
-    except RecursionError:
-        raise InvalidInput.of(f"{source}: is nested deeper than the limit of {documents.MAX_DEPTH}") from None
+    return documents.load(Definition, parse_file(content, source), source)
