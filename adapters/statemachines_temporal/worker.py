@@ -1,9 +1,12 @@
 """A Temporal worker for machines and their handlers."""
 
 import asyncio
+import sys
 from collections.abc import Iterable, Mapping
-from contextlib import AbstractAsyncContextManager, nullcontext
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from datetime import timedelta
+from functools import partial
 from inspect import isawaitable, iscoroutinefunction
 from typing import Any
 
@@ -38,20 +41,29 @@ def temporal_worker(
 
 
 def _activity(machines: Mapping[str, Machine], kind: type, handler: Handler, lease: timedelta) -> Any:
-    room: AbstractAsyncContextManager[object]
-    room = asyncio.Semaphore(handler.concurrency) if handler.concurrency else nullcontext()
-
+    room = asyncio.Semaphore(handler.concurrency or sys.maxsize)
+    threads = ThreadPoolExecutor(sys.maxsize)  # in the loop's own small pool, a call would spend its timeout waiting
     calls: set[asyncio.Task[Any]] = set()
 
     async def attempt(sent: Sent) -> tuple[object, BaseException | None]:
+        await room.acquire()
+        thread: asyncio.Future[object] | None = None
         try:
-            arguments, function = (decode(kind, loads(sent.body)), str(sent.key)), handler.function
-            async with room, asyncio.timeout(handler.timeout.total_seconds() if handler.timeout else None):
-                is_async = iscoroutinefunction(function)
-                result = function(*arguments) if is_async else await asyncio.to_thread(function, *arguments)
+            if activity.is_cancelled():  # its state was left while it waited for its turn
+                return None, asyncio.CancelledError()
+            call = partial(handler.function, decode(kind, loads(sent.body)), str(sent.key))
+            if not iscoroutinefunction(handler.function):
+                thread = asyncio.wrap_future(threads.submit(copy_context().run, call))
+            async with asyncio.timeout(handler.timeout.total_seconds() if handler.timeout else None):
+                result = await asyncio.shield(thread) if thread else call()
                 return await result if isawaitable(result) else result, None
         except BaseException as error:
             return None, error
+        finally:
+            if thread:  # nothing can stop it, so it keeps its place until it returns
+                thread.add_done_callback(lambda _: room.release())
+            else:
+                room.release()
 
     @activity.defn(name=kind.__name__)
     async def perform(request: Request) -> Reply:

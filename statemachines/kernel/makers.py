@@ -1,4 +1,4 @@
-"""Which classes of effect a function makes, as far as that shows without calling it."""
+"""Which classes a function gives, as far as that shows without calling it."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -22,10 +22,14 @@ def declared(make: Callable[..., object]) -> list[str]:
         kind = get_type_hints(make)["return"] if isinstance(kind, str) else kind
     except NameError:  # a quoted class that is local to a function
         return re.findall(r"(\w+) *(?:\||$)", kind.strip("'\""))
-    except (TypeError, ValueError):
+    except Exception:  # a quoted annotation is any code
         return []
     kinds = [class_of(each) for each in members_of(bare(kind)) or [bare(kind)]]
-    return [] if Any in kinds or kind is signature(make).empty else [each.__name__ for each in kinds]
+    return (
+        []
+        if Any in kinds or kind is signature(make).empty
+        else [getattr(each, "__name__", str(each)) for each in kinds]
+    )
 
 
 def apparent(make: Callable[..., object]) -> list[str]:

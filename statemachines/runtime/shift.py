@@ -14,7 +14,7 @@ from statemachines.journal.clocks import MICROSECOND
 from statemachines.journal.queues import Queue
 from statemachines.journal.rows import AgendaRow, InstanceRow, Kind, Status
 from statemachines.journal.transaction import Transaction
-from statemachines.kernel import codec
+from statemachines.kernel import codec, makers
 from statemachines.kernel.children import Children
 from statemachines.kernel.effects import GaveUp, described
 from statemachines.kernel.errors import Refused, Unavailable, require
@@ -190,6 +190,8 @@ class Shift:
         if row is None or row.slot < 0:  # today's definition has no such effect
             return
         if error is None:
+            if result is None and (promised := _promised(call.handler, self._machine(name))):
+                raise TypeError(f"the handler of {row.name} is annotated to give {promised}, and gave None")
             self._finish(row, result)
             return
         row = row._replace(attempts=row.attempts + 1, lapses=0, error=described(error))
@@ -298,6 +300,12 @@ class Shift:
 
     def _note(self, level: int, row: AgendaRow, text: str, error: BaseException | None = None) -> None:
         self.notes.append(Note(level, row, text, error))
+
+
+def _promised(handler: Handler, machine: Machine) -> str:
+    """The events that it must choose from. Without one, its instance would wait for ever with nothing pending."""
+    names = makers.declared(handler.function)
+    return " or ".join(names) if all(name in machine.event_by_name for name in names) else ""
 
 
 def _claim_of(row: AgendaRow) -> tuple[str, int, int]:

@@ -310,6 +310,18 @@ def test_a_handler_may_give_no_event(journal):
     assert (len(calls), state(journal), journal.pending()) == (1, "charging", [])
 
 
+@pytest.mark.parametrize(
+    ("annotation", "is_stuck"),
+    [(Charged, True), ("Charged", True), (Charged | None, False), (None, False), (object, False), ("shop.gone", False)],
+)
+def test_a_handler_that_forgets_the_event_that_it_promises_is_stuck(journal, annotation, is_stuck):
+    def charge(effect, key) -> annotation: ...
+
+    approved(journal, "o")
+    Worker(journal, [ORDER], {Charge: charge}).drain()
+    assert ["gave None" in each.error for each in journal.pending()] == [True] * is_stuck
+
+
 MAKERS = [charge_for]
 
 

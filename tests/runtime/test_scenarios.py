@@ -2,9 +2,11 @@
 
 import asyncio
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from functools import wraps
+from threading import Barrier
 from uuid import uuid4
 
 import pytest
@@ -183,6 +185,36 @@ async def test_a_handler_times_out(engine, id):
     async with engine(ORDER, {Charge: Handler(lambda *_: time.sleep(0.3), timeout=SHORT / 10)}) as machines:
         await approve(machines, ORDER, id)
         assert (await arrives(machines, ORDER, id, "failed")).data == Order()
+
+
+@scenario
+async def test_no_handler_spends_its_timeout_waiting_for_a_thread(engine, id):
+    def charge(effect, key):
+        together.wait(30)
+        return Charged()
+
+    together, machine = Barrier(3), order_machine(retry=Retry(attempts=1))
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2))
+    async with engine(machine, {Charge: Handler(charge, timeout=timedelta(seconds=20))}) as machines:
+        for each in "abc":
+            await approve(machines, machine, id + each)
+        for each in "abc":
+            await arrives(machines, machine, id + each, "paid")
+
+
+@scenario
+async def test_a_handler_that_has_timed_out_counts_against_its_limit_until_it_returns(engine, id):
+    def charge(effect, key):
+        seen.append("begins")
+        time.sleep(len(seen) == 1)
+        seen.append("ends")
+        return Charged()
+
+    seen, machine = [], order_machine(retry=Retry(attempts=9, first=timedelta()))
+    async with engine(machine, {Charge: Handler(charge, timeout=SHORT, concurrency=1)}) as machines:
+        await asyncio.gather(*(approve(machines, machine, id + each) for each in "ab"))
+        await asyncio.gather(*(arrives(machines, machine, id + each, "paid") for each in "ab"))
+    assert seen[:3] == ["begins", "ends", "begins"]
 
 
 @scenario
