@@ -87,6 +87,7 @@ class Freedoms:
     needy_workers: bool = False
     failing_checks: bool = False
     failing_workers: bool = False
+    withdrawals: bool = False
     dropped_tests: bool = False
     outside: Outside = Outside()
     extensions: int = 0
@@ -106,6 +107,7 @@ class Freedoms:
             "a criterion that may be missed": self.contract.measured_criteria,
             "negative, unearned and forged verdicts": len(self.answers) > 1,
             "crashed workers and lost reports": self.failing_workers,
+            "claims that are withdrawn": self.withdrawals,
             "a baseline that may fail to run": self.contract.check_settings,
             "a failing test that is dropped": self.dropped_tests,
             "flagged work": self.outside.flagged,

@@ -181,6 +181,9 @@ def _reports(may: Freedoms, state: DispatchState, d: Dispatch, outside: Outside,
             if may.needy_workers and EARLIER not in d.write_paths:
                 needy = finish(agent_id=WORKER, handoff=evolve(HANDOFF, needs=Needs((EARLIER,))))
                 yield f"{WORKER} ends {d.id}, and needs {EARLIER}", partial(_settle, d, needy)
+    if may.withdrawals:
+        withdraw = partial(dispatching.withdraw, id=d.id, reason="usage limit", settings=settings_in(outside))
+        yield f"the claim of {d.id} is withdrawn", withdraw
     if may.failing_workers and state in dispatch.IN_FLIGHT:
         if state is dispatch.CLAIMED and d.id not in outside.silent:
             yield f"{d.id} crashes, or its report is lost", partial(_outside, silent=outside.silent | {d.id})

@@ -98,6 +98,10 @@ def scenarios(bound: int = 1) -> list[Scenario[Outside]]:
             parents=alone, opening=checked, requests={DELIVER: 1 + more, JUDGE: 1}, dispatches=2 + more, jobs=1,
             outside=Outside(settings="the user's"),
         ),
+        "withdrawals": Freedoms(
+            parents=alone, opening=checked, requests={DELIVER: 1 + more, JUDGE: 1}, dispatches=2 + more, jobs=1,
+            withdrawals=True, edits=True, outside=Outside(settings="the user's"),
+        ),
         "budgets": Freedoms(
             parents={"parent": None, "child": "parent"}, requests={DELIVER: 4 + more}, dispatches=4 + more,
             failing_workers=True, extensions=1 + more,
@@ -108,7 +112,7 @@ def scenarios(bound: int = 1) -> list[Scenario[Outside]]:
         ),
         "paths": Freedoms(
             parents={"a": None, "b": None}, requests=dict.fromkeys([*writers, SCOUT], 1), dispatches=3 + more,
-            opening=("reserve a-01: implementation delivery src",),
+            opening=("reserve a-01: implementation delivery src",), withdrawals=True,
         ),
     }
     # fmt: on
