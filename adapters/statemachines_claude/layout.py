@@ -11,6 +11,8 @@ SKILL_NAME = "statemachines"
 SKILL = f".claude/skills/{SKILL_NAME}/SKILL.md"
 ROLE = ".claude/agents/{}.md"
 HOOK_TOOL = "claude_hook"
+HEADLESS = "STATEMACHINES_CLAUDE_HEADLESS"
+"""Set in a session that we started and guard over its own pipes, where the installed hooks have nothing to do."""
 
 LONGEST_WAIT_SECONDS = 6 * 3600
 """For a call or a hook that runs a task's checks, each of which has a limit of its own."""

@@ -5,6 +5,7 @@ import re
 import signal
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -102,10 +103,25 @@ def test_a_cost_ceiling_cuts_claude_code_off_and_stops_the_run(clients, shop):
     assert 0.002 <= view.run.spent.cost_usd.total < 0.01
 
 
-def test_claude_code_works_in_a_project_that_has_the_guard_installed(clients, shop, cli):
-    assert cli("claude", "install").exit_code == 0
-    clients.play = playing([RIGHT], [PASS])
-    assert shop.run(worker="claude", reviewer="claude", here=True, write=["total.py"]).commit
+@pytest.mark.parametrize(("transport", "here"), [("mcp", True), ("mcp", False), ("command", True)])
+def test_the_users_own_hooks_and_rules_hold_beside_our_installed_guard(clients, shop, cli, transport, here):
+    def guarding(folder, name, word, **more):
+        script = f'"$CLAUDE_PROJECT_DIR"/.claude/{word}.sh' if folder.parent == shop.root else f"{folder}/{word}.sh"
+        hook = {"type": "command", "command": script}
+        folder.mkdir(exist_ok=True)
+        (folder / f"{word}.sh").write_text(f"#!/bin/sh\n! grep -q {word} || exit 2")
+        (folder / f"{word}.sh").chmod(0o755)
+        (folder / name).write_text(json.dumps({"hooks": {"PreToolUse": [{"hooks": [hook]}]}, **more}))
+
+    guarding(clients.home / ".claude", "settings.json", "personal.py")
+    guarding(shop.root / ".claude", "settings.local.json", "local.py", permissions={"ask": ["Edit(asked.py)"]})
+    guarding(shop.root / ".claude", "settings.json", "uncommitted.py", permissions={"ask": ["Edit(queried.py)"]})
+    assert cli("claude", "install", "--transport", transport).exit_code == 0
+    names = ["personal.py", "local.py", "uncommitted.py", "asked.py", "queried.py", "total.py"]
+    clients.play = lambda prompt: [*(Write(checkout_in(prompt) / name, RIGHT) for name in names), "Done."]
+    view = shop.run(worker="claude", here=here)
+    assert [name for name in names if Path(view.checkout, name).exists()] == ["total.py"]
+    assert view.commit, clients.heard
 
 
 @BOTH

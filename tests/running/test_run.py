@@ -222,3 +222,37 @@ def test_a_repair_that_needs_another_of_the_tasks_own_files_needs_no_person(shop
     shop.script(worker=["write('from helper import total')", needs, f"write({RIGHT!r}, 'helper.py')"])
     view = shop.run()
     assert (view.waiting, view.flags) == ((), ())
+
+
+def test_a_resume_clears_no_folder_that_holds_a_persons_files(shop):
+    hook, mine = shop.root / ".git/hooks/post-checkout", shop.folder / "repo.worktrees/fix/idea.txt"
+    hook.parent.mkdir(exist_ok=True)
+    hook.write_text("#!/bin/sh\nexit 1\n")
+    hook.chmod(0o755)
+    with pytest.raises(Unavailable, match="worktree-failed"):
+        shop.run()
+    hook.unlink()
+    mine.write_text("mine")
+    with pytest.raises(Refused, match="already-exists"):
+        shop.run(None)
+    mine.unlink()
+    assert shop.run(None).commit
+
+
+def test_the_merge_that_is_offered_works_and_names_what_else_it_brings(shop):
+    shop.script(worker=["sys.exit(1)", "sys.exit(1)", FIX])
+    checkout = shop.run().checkout
+    shop.git("commit", "--allow-empty", "-m", "By hand", cwd=checkout)
+    by_hand, view = shop.git("rev-parse", "--short", "statemachines/fix"), shop.run(None)
+    assert by_hand in view.notes[-1]
+    shop.git("commit", "--allow-empty", "-m", "Later", cwd=checkout)
+    assert shop.run(None).next == (f"git merge {view.commit}",)
+    shop.git("merge", view.commit)
+    assert shop.run(None).next == ()
+
+
+def test_here_says_at_the_start_that_the_users_changes_are_part_of_it(shop, cli):
+    (shop.root / "notes.txt").write_text("mine")
+    ran = cli("task", "run", OBJECTIVE, "--here", *AGENTS)
+    assert "You have changes to notes.txt" in ran.err
+    assert "notes.txt" in shop.calls("reviewer")[0]["prompt"]

@@ -24,7 +24,8 @@ def test_the_default_run_is_complete_and_keeps_every_promise(cli):
     assert all(
         "DONE" in reached[name]["task"] for name in ("checks", "criteria", "edits", "reviews", "flags", "settings")
     )
-    assert all("DONE" in reached[name]["task"] for name in ("second looks", "given edits", "widening"))
+    assert all("DONE" in reached[name]["task"] for name in ("second looks", "given edits", "widening", "withdrawals"))
+    assert "Withdraw" not in str(ran.json["untaken"])
     assert {"WRITING", "READING"} <= set(reached["paths"]["checkout"])
 
 

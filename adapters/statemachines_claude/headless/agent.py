@@ -16,7 +16,7 @@ from statemachines.adapter.workspace import Workspace, covers, ignores_case, ins
 from statemachines_claude.events import PRE_TOOL_USE, at, text_at
 from statemachines_claude.guard.places import Places
 from statemachines_claude.guard.uses import EDIT_TOOLS
-from statemachines_claude.headless import launch, sandbox
+from statemachines_claude.headless import installed, launch, sandbox
 
 _TOKENS = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 _GUARD = {PRE_TOOL_USE: [{"matcher": "|".join([*EDIT_TOOLS, "Bash"]), "hookCallbackIds": ["guard"]}]}
@@ -87,9 +87,12 @@ def _doing(use: dict[str, Any]) -> str:
 
 def _response(assignment: Assignment, request: dict[str, Any], is_confined: bool) -> dict[str, object]:
     """A command that may not be confined is left to the user's own permissions."""
-    if at(request, "request", "subtype") != "hook_callback":
-        return {"subtype": "error", "request_id": request["request_id"], "error": "nobody is here to answer"}
-    event, reply = request["request"]["input"], {"subtype": "success", "request_id": request["request_id"]}
+    asked, reply = request["request"], {"subtype": "success", "request_id": request["request_id"]}
+    if asked["subtype"] == "mcp_message":
+        return {**reply, "response": {"mcp_response": installed.reply(asked["message"])}}
+    if asked["subtype"] != "hook_callback":
+        return {**reply, "subtype": "error", "error": "nobody is here to answer"}
+    event = asked["input"]
     if event["tool_name"] == "Bash" and not is_confined:
         return {**reply, "response": {}}
     objection = None if event["tool_name"] == "Bash" else _objection(assignment, event)

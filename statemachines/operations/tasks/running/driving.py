@@ -8,6 +8,7 @@ from pathlib import Path
 from attrs import evolve
 
 from statemachines.evidence.standing import Standing
+from statemachines.evidence.wording import listing
 from statemachines.kernel import documents
 from statemachines.kernel.errors import Failure, Reason, Refused, Unavailable
 from statemachines.operations.agents.roster import Roster
@@ -98,6 +99,8 @@ class Driver:
             self._watcher.say(note)
         if run.worktree:
             preparing.place(self._context.workspace, run, run.worktree, self._watcher)
+        elif not self._has_task and (mine := worktrees.uncommitted(Path(run.checkout))):
+            self._watcher.say(f"You have changes to {listing(mine)}. Those in its paths will be reviewed and committed")
         return runs.Place()
 
     def _prepare(self, run: Run) -> runs.Prepare:
@@ -152,12 +155,21 @@ class Driver:
         if stop and view.state is not TaskState.CANCELLED:
             commands = [*(each for each in commands if each != resume), resume]
         summary = RunView(run.crew.worker, run.crew.reviewer, self._changes(run), reading.telemetry(context, run.id))
-        merge = [shlex.join(["git", "merge", worktree.branch])] if worktree and run.commit and not stop else []
-        notes = (*view.notes, *(self._notes(run) if stop else ()))
+        merge, remarks = self._merging(run)
+        notes = (*view.notes, *(self._notes(run) if stop else remarks))
         view = view._replace(commands=tuple(dict.fromkeys(commands)), waiting=tuple(stop), notes=notes)
         if _asks_a_person(stop) and view.standing is Standing.IDLE:
             view = view._replace(standing=Standing.WAITING)
         return view._replace(branch=branch, commit=run.commit, run=summary, next=(*map(str, view.commands), *merge))
+
+    def _merging(self, run: Run) -> tuple[list[str], list[str]]:
+        """The command, if there is something to merge, and what to know before running it."""
+        root, worktree, commit = self._context.workspace.root, run.worktree, run.commit
+        if not (worktree and commit and (name := worktrees.to_merge(root, worktree, commit))):
+            return [], []
+        others = worktrees.others_commits(root, worktree, commit)
+        note = f"A merge also brings {listing(others)}, which this run did not make and its proof does not cover."
+        return [shlex.join(["git", "merge", name])], [note] if others else []
 
     def _notes(self, run: Run) -> list[str]:
         """Otherwise a test that fails only in the sandbox would be a riddle."""

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from statemachines.kernel import codec
-from statemachines.kernel.errors import Reason, Refused
+from statemachines.kernel.errors import Reason, Refused, require
 from statemachines.operations.context import Context
 from statemachines.operations.tasks.running import folders
 from statemachines.tasks.machines.run import RUN, Run, Worktree
@@ -52,11 +52,36 @@ def _shelf(repository: Repository) -> Path:
 
 def command_to_make(root: Path, worktree: Worktree) -> tuple[str, ...]:
     """Clears away what an attempt that was killed has left. No agent has been there yet."""
-    if os.path.lexists(worktree.path):
-        shutil.rmtree(worktree.path)
-    branch = f"refs/heads/{worktree.branch}"
+    path, branch = Path(worktree.path), f"refs/heads/{worktree.branch}"
+    if os.path.lexists(path):
+        require(_holds_no_work(path, branch))
+        shutil.rmtree(path)
     where = (worktree.branch,) if git.commit_id(root, branch) else ("--no-track", "-b", worktree.branch, worktree.base)
     return ("git", "worktree", "add", "--quiet", "--force", "--force", worktree.path, *where)
+
+
+def _holds_no_work(path: Path, branch: str) -> list[Reason]:
+    """A folder is cleared for a run's worktree only if nothing in it can be a person's."""
+    if own := repository_at(path):
+        is_half_made = (own.git_dir / "locked").exists() and not (own.git_dir / "index").exists()
+        is_bare = is_half_made or (git.ask(path, "symbolic-ref", "HEAD") == branch and not uncommitted(path))
+    else:
+        is_bare = path.is_dir() and all(each.name == ".git" and each.is_file() for each in path.iterdir())
+    fix = "move it away or delete it, then repeat the command"
+    return [] if is_bare else [Reason("already-exists", f"{path} holds files that this run did not make", fix)]
+
+
+def to_merge(root: Path, worktree: Worktree, commit: str) -> str | None:
+    """What to give `git merge` for just the run's commit: its branch, unless that has gone or moved."""
+    if git.commit_id(root, f"refs/heads/{worktree.branch}") == commit:
+        return worktree.branch
+    return commit if git.commit_id(root, commit) and not _is_merged(root, commit) else None
+
+
+def others_commits(root: Path, worktree: Worktree, commit: str) -> list[str]:
+    """Those that someone else made on the run's branch, and that a merge would bring along."""
+    found = git.ask(root, "rev-list", "--abbrev-commit", f"{commit}^", "--not", worktree.base, "HEAD")
+    return (found or "").split()
 
 
 def uncommitted(checkout: Path) -> list[str]:
