@@ -23,6 +23,7 @@ from statemachines.operations.watching.overview import Overview
 Query = Mapping[str, str]
 
 PAGE_SIZE = 30
+STUCK_SHOWN = 5
 EVENTS_SHOWN, MOST_EVENTS_SHOWN = 25, 1000
 
 _FIRST_COMMANDS = (
@@ -70,7 +71,8 @@ class Pages:
 
     def summary(self, query: Query) -> str:
         summary = self.overview.summary(query.get("q", ""))
-        return self._render("summary", query, summary=summary, first_commands=_FIRST_COMMANDS)
+        stuck = self._project.journal.pending(stuck=True, limit=STUCK_SHOWN)
+        return self._render("summary", query, summary=summary, first_commands=_FIRST_COMMANDS, pending=stuck)
 
     def group(self, query: Query) -> str:
         standing = next((known for known in NAMES if known == query.get("standing")), None)
@@ -94,7 +96,11 @@ class Pages:
         else:
             instance = self.overview.instance(key, state)
             state, definition = instance.state, None if instance.misfit else definition
-            values = {"instance": instance, "defined": definition is not None}
+            values = {
+                "instance": instance,
+                "defined": definition is not None,
+                "pending": self._project.journal.pending(*key),
+            }
 
         def here(**changes: object) -> str:
             return self._url("/show", **{**query, **changes})

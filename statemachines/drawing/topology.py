@@ -71,10 +71,10 @@ def topology_of(machine: Any) -> Topology:
     rows = [_row(machine, edge) for edge in machine.edges]
     failures = _names(machine.failures)
     if not machine.nested:
-        states = [State(name, name) for name in machine.state_by_name]
+        states = [State(name, name, notes=_duties(machine, name)) for name in machine.state_by_name]
         return Topology(machine.name, states, _names([machine.initial]), _names(machine.final), rows, failures)
     tree = machine.tree
-    states = [*map(_state, tree.nodes)]
+    states = [each._replace(notes=each.notes + _duties(machine, each.name)) for each in map(_state, tree.nodes)]
     final = _names([*machine.final, *(node.name for node in tree.nodes if node.final)])
     return Topology(machine.name, states, [node.name for node in tree.root.initial], final, rows, failures)
 
@@ -122,6 +122,10 @@ def _state(node: Any) -> State:
         node.history and node.initial == node.parent.initial
     )
     return State(node.name, node.name, _parent(node), () if is_implied else _names(node.initial), kind, notes)
+
+
+def _duties(machine: Any, name: str) -> tuple[str, ...]:
+    return tuple(f"do / {duty.label}" for duty in machine.duties if state_name(duty.state) == name)
 
 
 def _parent(node: Any) -> str | None:

@@ -11,7 +11,9 @@ from statemachines.kernel.table import (
     ANY,
     SAME,
     Automatic,
+    Duty,
     Edge,
+    Elapsed,
     Several,
     Transition,
     listed,
@@ -80,7 +82,8 @@ class Lifecycle(Generic[S, D, E]):
     """A machine's definition. It holds no running state, so threads can share it.
 
     States are members of an enum, or strings. `upgrades` maps each older `version` to the function that
-    brings a stored instance to the next one. Pictures mark the states in `failures`.
+    brings a stored instance to the next one. Pictures mark the states in `failures`. A journal keeps an index by
+    state and age of a machine that is `indexed`, as any is that has timers, effects or children.
     """
 
     nested = False
@@ -95,17 +98,20 @@ class Lifecycle(Generic[S, D, E]):
         initial: S,
         final: Iterable[S] = (),
         failures: Iterable[S] = (),
-        transitions: Iterable[Transition[S, D]],
+        transitions: Iterable[Transition[S, D] | Duty],
         states: Iterable[S] | None = None,
         version: int = 1,
         upgrades: Mapping[int, Upgrade] | None = None,
+        indexed: bool = False,
     ) -> None:
         self.name = name
         self.data_type = data_type
         self.initial = initial
         self.final = tuple(final)
         self.failures = tuple(failures)
-        self.transitions = tuple(transitions)
+        rows = tuple(transitions)
+        self.transitions = tuple(row for row in rows if not isinstance(row, Duty))
+        self.duties = tuple(row for row in rows if isinstance(row, Duty))
         self.version = version
         self.upgrades = dict(upgrades or {})
         if strangers := [row for row in self.transitions if not isinstance(row, Transition)]:
@@ -116,6 +122,10 @@ class Lifecycle(Generic[S, D, E]):
         self.state_by_name = {state_name(state): state for state in self.states}
         events = (row.event for row in self.transitions if not issubclass(row.event, Automatic))
         self.event_by_name = {event.__name__: event for event in events}
+        timed = any(issubclass(event, Elapsed) for event in self.event_by_name.values())
+        self.indexed = indexed or timed or bool(self.duties)
+        if problems := [f"{name}: {problem}" for duty in self.duties for problem in self._duty_problems(duty)]:
+            raise DefinitionError.of(*problems)
         self._prepare()
 
     def start(self, data: D) -> Instance[S, D]:
@@ -275,6 +285,14 @@ class Lifecycle(Generic[S, D, E]):
     def _chart_problems(self, row: Transition[S, D]) -> Iterator[str]:
         if isinstance(row.dest, tuple) or (isinstance(row.event, type) and issubclass(row.event, Automatic)):
             yield "has several destinations or no event, which takes a Statechart"
+
+    def _duty_problems(self, duty: Duty) -> Iterator[str]:
+        if duty.state not in self.states or duty.state in self.final:
+            yield f"{duty} needs one of its states that is not final"
+            return
+        around = self.active_names(name := state_name(duty.state))
+        taken = {edge.event for edge in self.edges if state_name(edge.source) in around}
+        yield from (f"{duty} needs a row on({e.__name__}, {name}, ...)" for e in duty.outcomes if e not in taken)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what `_prepare` makes, which holds good only in this process."""

@@ -1,9 +1,10 @@
 """The rows of a machine's table."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from datetime import timedelta
 from enum import Enum
 from types import GeneratorType
-from typing import Any, Final, Generic, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, ClassVar, Final, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 from statemachines.kernel.errors import Reason
 
@@ -81,6 +82,38 @@ class Outcome(NamedTuple):
     unless: tuple[int, ...]
     left: Collection[Any]
     entered: Collection[Any]
+
+
+class Addressed:
+    """An event that tells one state how its timer or duty ended. In a chart, no other region sees it."""
+
+    __slots__ = ()
+    state: str
+    """The name of that state."""
+
+
+class Elapsed(Addressed):
+    """The event of an `after` row. Each delay has a subclass."""
+
+    __slots__ = ()
+    delay: ClassVar[timedelta]
+
+
+class Duty:
+    """A row that moves nothing. It says what a state sets going when it is entered: see `during` and `spawn`."""
+
+    __slots__ = ()
+    state: Any
+
+    @property
+    def outcomes(self) -> tuple[type[Addressed], ...]:
+        """The events for which its state needs a row."""
+        raise NotImplementedError
+
+    @property
+    def label(self) -> str:
+        """What it does, in a word or two."""
+        raise NotImplementedError
 
 
 def on(

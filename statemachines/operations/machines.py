@@ -12,11 +12,12 @@ from statemachines.journal.journal import Journal
 from statemachines.kernel import codec, documents
 from statemachines.kernel.crashes import crashed
 from statemachines.kernel.definition import Trigger, trigger_type
-from statemachines.kernel.errors import Failure, Reason, Refused
+from statemachines.kernel.errors import Failure, InvalidInput, Reason, Refused
 from statemachines.kernel.lifecycle import Instance, Lifecycle, where
 from statemachines.kernel.storing import values
 from statemachines.kernel.storing.kinds import class_of, is_record
 from statemachines.kernel.table import state_name
+from statemachines.kernel.timers import SPANS, duration
 from statemachines.operations import catalogue
 from statemachines.operations.declaration import (
     Arg,
@@ -138,9 +139,16 @@ class Machines(Service[M]):
         self,
         machine: Named,
         state: Annotated[str | None, Arg("STATE", "Only those in this state, at any depth.")] = None,
+        older_than: Annotated[str | None, Arg("TIME", "Only those in their state for longer, such as 24h.")] = None,
+        after: Annotated[str | None, Arg("ID", "Start after this id, the last of the page before.")] = None,
+        limit: Annotated[int | None, Arg("N", "At most so many.")] = None,
     ) -> Sequence[Listed]:
         """List a machine's instances, in the order of their ids."""
-        found = self._context.journal.list(stored(_found(machine)), state)
+        if (age := duration(older_than or "0s")) is None or older_than == "":
+            raise InvalidInput.of(f"older-than: must be {SPANS}, not {older_than!r:.60}")
+        journal = self._context.journal
+        before = journal.now() - age if older_than else None
+        found = journal.list(stored(_found(machine)), state, entered_before=before, after=after, limit=limit)
         return [Listed(id, where(each.state), (*map(state_name, each.active),)) for id, each in found.items()]
 
     @verb(Caller.READER)

@@ -6,7 +6,7 @@ is worked out when first met and kept in a cache of bounded size, and the produc
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Generic
 
 from attrs import frozen
@@ -18,7 +18,18 @@ from statemachines.kernel.charts.spelling import Always, Done, State, completion
 from statemachines.kernel.charts.tree import Node, Tree, clashes
 from statemachines.kernel.errors import DefinitionError, Reason, Refused
 from statemachines.kernel.lifecycle import D, E, Instance, Lifecycle, S, Trace, Upgrade
-from statemachines.kernel.table import Automatic, Guard, Reducer, Transition, listed, reasons_in, state_name
+from statemachines.kernel.table import (
+    Addressed,
+    Automatic,
+    Duty,
+    Elapsed,
+    Guard,
+    Reducer,
+    Transition,
+    listed,
+    reasons_in,
+    state_name,
+)
 
 MAX_MICROSTEPS = 10_000
 _CACHED = 2048
@@ -62,12 +73,13 @@ class Statechart(Lifecycle[Any, D, E], Generic[S, D, E]):
         data_type: type[D],
         *,
         states: Iterable[S | State[S]],
-        transitions: Iterable[Transition[S, D]],
+        transitions: Iterable[Transition[S, D] | Duty],
         initial: S | Sequence[S] | None = None,
         final: Iterable[S] = (),
         failures: Iterable[S] = (),
         version: int = 1,
         upgrades: Mapping[int, Upgrade] | None = None,
+        indexed: bool = False,
     ) -> None:
         self._named_final = tuple(final)
         self.tree = tree = Tree(states, initial, self._named_final)
@@ -81,6 +93,7 @@ class Statechart(Lifecycle[Any, D, E], Generic[S, D, E]):
             transitions=transitions,
             version=version,
             upgrades=upgrades,
+            indexed=indexed,
         )
 
     def start(self, data: D) -> Instance[Configuration[S], D]:
@@ -91,7 +104,7 @@ class Statechart(Lifecycle[Any, D, E], Generic[S, D, E]):
         """The value after `event`, and after all that follows by itself. Raises `Refused` with every reason."""
         state, data = current
         move = self._plan(state.text if type(state) is Configuration else self._text(state), type(event))
-        if type(move) is not Move:
+        if type(move) is not Move or (self.indexed and isinstance(event, Addressed)):
             move = self._answer(state, data, event)
         for reducer in move.reducers:
             data = reducer(data, event)
@@ -119,10 +132,13 @@ class Statechart(Lifecycle[Any, D, E], Generic[S, D, E]):
         leaves = self.tree.find(configuration.names_in(stored)[0]) or self.tree.find([stored])
         return {node.name for leaf in leaves for node in (leaf, *leaf.ancestors[:-1])}
 
-    def plan(self, stored: str, kind: type, *answers: bool) -> Move | Question | None:
+    def plan(self, stored: str, kind: type, *answers: bool, to: str = "") -> Move | Question | None:
         """What an event of this `kind` does, given the `answers` to the questions that it has raised so far."""
         active, memory = self._read(stored)
         arrows, unused = self.arrows.get(kind, {}), iter(answers)
+        if addressee := self.tree.by_name.get(to):
+            hearers = (addressee,) if issubclass(kind, Elapsed) else (addressee, *addressee.ancestors)
+            arrows = {node: arrows[node] for node in hearers if node in arrows}
         passes: dict[int, bool | None] = {}
         enabled = []
         for leaf in sorted(node for node in active if not node.children):
@@ -186,7 +202,10 @@ class Statechart(Lifecycle[Any, D, E], Generic[S, D, E]):
     def _choose(self, stored: str, kind: type, data: D, event: object) -> Move | tuple[Reason, ...]:
         answers: tuple[bool, ...] = ()
         reasons: tuple[Reason, ...] = ()
-        while type(found := self._plan(stored, kind, *answers)) is Question:
+        plan = (
+            partial(self._plan, to=event.state) if isinstance(event, Addressed) and type(event) is kind else self._plan
+        )
+        while type(found := plan(stored, kind, *answers)) is Question:
             earlier = len(reasons)
             for guard in found.guards:
                 if (verdict := guard(data, event)) is not None:

@@ -70,7 +70,7 @@ def label(glance: Glance, row: Row, definition: AnyMachine | None) -> Label:
     if row.machine == TASK.name:
         state, opened = glance.open(row.id, for_its_standing=True)
         step = describing.step_of(glance, state, opened, None)
-        standing = standing_of(glance, opened.task, opened.checkout_ids[0], step)
+        standing = standing_of(glance, opened.task, step)
         return Label(state, standing, opened.task.contract.intake.objective)
     if row.machine == CYCLE.name:
         return _cycle_label(status(glance, row.id))
