@@ -1,6 +1,8 @@
 """Where git keeps things, read from its files: starting git would cost every command and every hook."""
 
 import os
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +21,16 @@ class Repository(NamedTuple):
     @property
     def is_submodule(self) -> bool:
         return not self.is_linked_worktree and "modules" in self.git_dir.parts and self.git_dir.name != ".git"
+
+    def plain_head(self) -> str | None:
+        """HEAD's commit, if it stands in a file of its own. Only git knows a branch that is packed, or in a table."""
+        with suppress(OSError):
+            text = (self.git_dir / "HEAD").read_bytes()
+            if text.startswith(b"ref: refs/heads/"):
+                text = (self.common_dir / os.fsdecode(text[5:-1])).read_bytes()
+            if re.fullmatch(rb"([0-9a-f]{40}|[0-9a-f]{64})\n", text):
+                return text[:-1].decode()
+        return None
 
     def in_main_worktree(self, folder: Path) -> Path:
         """The same folder in the main worktree, or `folder` itself if there is none, as with a bare repository."""

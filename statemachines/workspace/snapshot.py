@@ -145,8 +145,9 @@ class Snapshots:
         return snapshot
 
     def head(self, checkout: Path) -> str | None:
-        is_in_git = repository_around(checkout := real(checkout)) and git.is_installed()
-        return git.commit_id(checkout, "HEAD") if is_in_git else None
+        if (repository := repository_around(checkout := real(checkout))) is None or not git.is_installed():
+            return None
+        return repository.plain_head() or git.commit_id(checkout, "HEAD")
 
     def uncommitted(self, checkout: Path, paths: Iterable[str]) -> tuple[str, ...]:
         """Those of `paths` in which git sees an edit."""

@@ -124,6 +124,19 @@ def test_the_users_own_hooks_and_rules_hold_beside_our_installed_guard(clients, 
     assert view.commit, clients.heard
 
 
+def test_a_committed_hook_of_the_users_runs_once_for_each_edit(clients, shop):
+    hook = {"type": "command", "command": f"echo x >> {shop.folder}/asked"}
+    (shop.root / ".claude").mkdir()
+    (shop.root / ".claude/settings.json").write_text(
+        json.dumps({"hooks": {"PreToolUse": [{"matcher": "Write", "hooks": [hook]}]}})
+    )
+    shop.git("add", ".claude")
+    shop.git("commit", "-qm", "Guard")
+    clients.play = playing([RIGHT], [])
+    assert shop.run(worker="claude").commit
+    assert (shop.folder / "asked").read_text() == "x\n"
+
+
 @BOTH
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL, "all at once"])
 def test_a_client_that_is_stopped_in_a_command_leaves_nothing_behind(clients, shop, name, how):

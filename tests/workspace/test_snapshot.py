@@ -301,3 +301,15 @@ def test_random_edits_are_listed_exactly_and_stored_in_little_space(tmp_path, wa
             else:
                 put(root, {name: f"turn {turn}"})
         assert source.changed() == tuple(names)
+
+
+def test_the_head_is_what_git_says_however_it_is_stored(repo, tmp_path):
+    def said(revision):
+        return subprocess.check_output(["git", "rev-parse", revision], cwd=repo, text=True).strip()
+
+    snapshots, more = Snapshots(tmp_path / "state", None), "commit --allow-empty -m More"
+    assert snapshots.head(repo) is None
+    for step in (more, "pack-refs --all", more, "worktree add ../linked", "checkout --detach", more):
+        git(repo, *step.split())
+        assert snapshots.head(repo) == said("HEAD")
+    assert snapshots.head(repo.parent / "linked") == said("HEAD~")

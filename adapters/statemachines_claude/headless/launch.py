@@ -18,13 +18,14 @@ def arguments(assignment: Assignment) -> list[str]:
     """In the mode `dontAsk`, whatever neither the sandbox nor the guard allows is denied."""
     has_shell = bool(assignment.write) and sandbox.can_confine_commands()
     tools = [*_READING, *(_EDITING if assignment.write else []), *(["Bash"] * has_shell)]
+    meets_our_hooks = bool(assignment.write) and safeguards.has_our_hooks(assignment.checkout)
     options = {
         "--tools": ",".join(tools),
         "--permission-mode": "dontAsk",
         "--settings": documents.dumps(_settings(assignment, has_shell)).decode(),
         # A reviewer meets the project's settings as a worker left them, and they can name commands to run.
         "--setting-sources": None if assignment.write else "user",
-        "--mcp-config": assignment.write and documents.dumps(installed.SERVERS).decode(),
+        "--mcp-config": meets_our_hooks and documents.dumps(installed.SERVERS).decode(),
         "--json-schema": assignment.schema and documents.dumps(assignment.schema).decode(),
         "--max-budget-usd": assignment.max_cost_usd,
         "--model": assignment.model or (assignment.route and assignment.route.model),

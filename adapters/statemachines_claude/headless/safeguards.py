@@ -22,10 +22,14 @@ def rules(checkout: Path) -> dict[str, list[str]]:
 
 
 def hooks(checkout: Path) -> dict[str, list[entries.Json]]:
-    """Those of the user's own checkout that can deny a tool use. The client runs a hook once, however often it is set."""
+    """Those of the user's own checkout that can deny a tool use. The client runs a repeated hook once."""
     main = Workspace(checkout).main_root
     groups = (group for file in _settings_in({main} - {checkout}) for group in at(file, "hooks", PRE_TOOL_USE) or ())
     return {PRE_TOOL_USE: [group | {"hooks": list(_theirs(group["hooks"], checkout, main))} for group in groups]}
+
+
+def has_our_hooks(checkout: Path) -> bool:
+    return any(map(entries.our_hooks, _settings_in({checkout, Workspace(checkout).main_root})))
 
 
 def _theirs(handlers: Iterable[entries.Json], checkout: Path, main: Path) -> Iterator[entries.Json]:

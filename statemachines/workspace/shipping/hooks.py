@@ -23,6 +23,8 @@ _OUTPUT_SHOWN = 4000
 
 def before_committing(top: Path, draft: Draft, words: str, sandbox: Sandbox | None = None) -> str:
     """Run the three hooks that may object, with just the draft staged. Gives the message as they leave it."""
+    if not (hooks := _installed(top, "pre-commit", "prepare-commit-msg", "commit-msg")):
+        return f"{words}\n"
     on_disk = _marks(top, draft)
     with own_index(top) as index:
         with suppress(FileNotFoundError):  # a copy knows which files are unchanged, or outside a sparse checkout
@@ -32,8 +34,8 @@ def before_committing(top: Path, draft: Draft, words: str, sandbox: Sandbox | No
         message = index.file.with_name("COMMIT_EDITMSG") if sandbox else git_path(top, "COMMIT_EDITMSG")
         message.write_text(f"{words}\n", encoding="utf-8")
         calls = {"pre-commit": [], "prepare-commit-msg": [str(message), "message"], "commit-msg": [str(message)]}
-        for hook, arguments in calls.items():
-            if (objection := _run(top, hook, arguments, index.file, sandbox, index.file.parent)) is not None:
+        for hook in hooks:
+            if (objection := _run(top, hook, calls[hook], index.file, sandbox, index.file.parent)) is not None:
                 break
         changed = {name for name, _ in on_disk.items() ^ _marks(top, draft).items()}
         changed |= history.differences(top, draft.tree, index.tree()).keys()
@@ -44,24 +46,28 @@ def before_committing(top: Path, draft: Draft, words: str, sandbox: Sandbox | No
 
 
 def after_committing(top: Path, sandbox: Sandbox | None = None) -> None:
-    with TemporaryDirectory(prefix="statemachines-") as temporary:
-        _run(top, "post-commit", [], git_path(top, "index"), sandbox, Path(temporary))
+    for hook in _installed(top, "post-commit"):
+        with TemporaryDirectory(prefix="statemachines-") as temporary:
+            _run(top, hook, [], git_path(top, "index"), sandbox, Path(temporary))
 
 
 def git_path(top: Path, name: str) -> Path:
     return top / os.fsdecode(git.run(top, "rev-parse", "--git-path", name)[:-1])
 
 
+def _installed(top: Path, *hooks: str) -> list[str]:
+    """Any of them may be, if git's configuration names hooks."""
+    folder, are_configured = git_path(top, "hooks"), git.ask(top, "config", "--get-regexp", r"^hook\.") is not None
+    return [hook for hook in hooks if are_configured or os.access(folder / hook, os.X_OK)]
+
+
 def _run(
     top: Path, hook: str, arguments: list[str], index: Path, sandbox: Sandbox | None, temporary: Path
 ) -> str | None:
     """How it failed, if it did."""
-    program = git_path(top, f"hooks/{hook}")
-    if not os.access(program, os.X_OK) and git.ask(top, "config", "--get-regexp", r"^hook\.") is None:
-        return None
     command = ["git", "hook", "run", "--ignore-missing", hook, "--", *arguments]
     if not _git_runs_hooks(top):
-        if not os.access(program, os.X_OK):
+        if not os.access(program := git_path(top, f"hooks/{hook}"), os.X_OK):
             return None
         command = ["sh", "-c", '"$0" "$@"', str(program), *arguments]
     variables = git.environment() | _author(top) | {"GIT_INDEX_FILE": str(index), "GIT_EDITOR": ":"}
