@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -21,6 +22,7 @@ NODE_TOOLS = frozenset({"npm", "pnpm", "yarn", "bun", "npx", "node", "jest", "vi
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
 _SITES = "import site; print(*site.getsitepackages(), site.getusersitepackages(), sep='\\n')"
+_DECIDE_SITES = ("HOME", "PYTHONUSERBASE", "LD_LIBRARY_PATH")
 _ASK_SECONDS = 30
 
 
@@ -63,6 +65,19 @@ def site_folders(cwd: Path, command: Sequence[str] | None, environment: Environm
     prefix = python.parent.parent
     if is_virtualenv(prefix):
         return _sites_of(prefix)
+    real = os.path.realpath(python)
+    if content_of(python, 2) == b"#!" or not _PYTHON.fullmatch(os.path.basename(real)):
+        return _ask_for_sites(python, cwd, environment)  # a launcher, which may choose by the folder or any variable
+    return list(_sites_of_program(python, real, *map(environment.get, _DECIDE_SITES)))
+
+
+@cache
+def _sites_of_program(python: Path, real: str, *values: str | None) -> list[Path]:
+    environment = {name: value for name, value in zip(_DECIDE_SITES, values, strict=True) if value is not None}
+    return _ask_for_sites(python, python.parent, environment)
+
+
+def _ask_for_sites(python: Path, cwd: Path, environment: Environment) -> list[Path]:
     return [Path(line) for line in ask([str(python), "-I", "-S", "-c", _SITES], cwd, environment).splitlines()]
 
 

@@ -176,6 +176,16 @@ class Snapshots:
         self.lend_ignored(checkout, folder)
         restoring.add_history(folder, checkout)
 
+    def write(self, snapshot: str, paths: Iterable[str], folder: Path) -> tuple[str, ...]:
+        """Make `paths` in `folder` as `snapshot` has them, or lacks them. Gives those whose content was there."""
+        folder.mkdir(parents=True, exist_ok=True)
+        names = sorted(names_of(paths))
+        return tuple(map(path_of, restoring.write_over(self._store, self.files(snapshot), names, folder)))
+
+    def among(self, snapshot: str, paths: Iterable[str]) -> tuple[str, ...]:
+        """Those of `paths` that are files of `snapshot`."""
+        return tuple(map(path_of, sorted(names_of(paths) & self.files(snapshot).keys())))
+
     def lend_ignored(self, checkout: Path, folder: Path) -> None:
         restoring.add_ignored(list(self._survey(checkout, ())), folder, checkout)
 

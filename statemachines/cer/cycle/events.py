@@ -1,5 +1,6 @@
 """The events that a cycle takes."""
 
+from collections.abc import Iterator
 from typing import Annotated, TypeAlias
 
 from attrs import frozen
@@ -10,6 +11,7 @@ from statemachines.cer.documents.packet import Input
 from statemachines.cer.documents.preflight import Anchor
 from statemachines.cer.machines.batch import Readback
 from statemachines.kernel.documents import Text, between
+from statemachines.kernel.errors import Reason
 
 
 @frozen
@@ -99,18 +101,26 @@ class Resume:
 @frozen
 class Ask:
     questions: tuple[Text, ...]
+    reason: Reason | None = None
 
 
 @frozen
 class Decision:
-    """What the user decided. Answers go with the open questions, in order."""
+    """What the user decided. Answers go with the open questions, in order, unless `question` names one."""
 
     answers: tuple[Text, ...] = ()
     extra_repairs: Annotated[int, between(0, 100)] = 0
     waive: bool = False
-    """Move the open defects and unmet conditions to the backlog."""
+    """Move the open defects, unmet conditions and contradictions to the backlog."""
     allow_create: bool = False
     anchor: Anchor | None = None
+    question: Text | None = None
+    only: tuple[Text, ...] = ()
+    """The faults that the waiver is for, if not all that are open."""
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        if self.only and not self.waive:
+            yield "only", "needs waive"
 
 
 @frozen

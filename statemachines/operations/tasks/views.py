@@ -201,15 +201,6 @@ class RunView(NamedTuple):
     spent: Telemetry
 
 
-class Diff(NamedTuple):
-    files: tuple[str, ...]
-    patch: str
-    earlier: tuple[str, ...] = ()
-    """The files that had uncommitted edits before the task began."""
-    page: int = 1
-    pages: int = 1
-
-
 class Packet(NamedTuple):
     """A request for external review."""
 

@@ -93,6 +93,11 @@ def kind_of_file(base_name: bytes) -> Kind:
     return _look_up(base_name, _FILES)
 
 
+def is_output(path: str) -> bool:
+    """Whether a file has a name that tools give, such as `coverage.xml`."""
+    return kind_of_file(os.fsencode(os.path.basename(path))) is Kind.OUTPUT
+
+
 def kind_of_folder(base_name: bytes) -> Kind:
     return _look_up(base_name, _FOLDERS)
 
