@@ -9,5 +9,9 @@ TESTED_VERSION = "0.177.4"
 
 
 CLIENT = Client(
-    "Codex", markers=("CODEX_THREAD_ID",), own_variables=("CODEX",), keeps="statemachines_codex.status:kept"
+    "Codex",
+    markers=("CODEX_THREAD_ID",),
+    own_variables=("CODEX",),
+    keeps="statemachines_codex.status:kept",
+    accounts="statemachines_codex.account:account",
 )

@@ -80,9 +80,13 @@ def unmet(run: PlanRun) -> Iterator[str]:
 
 
 def lines_of(report: BatchReport) -> Iterator[str]:
+    return rows(**rows_of(report))
+
+
+def rows_of(report: BatchReport) -> dict[str, list[str] | tuple[str, ...]]:
     files = [f"{file} (with your earlier edits)" if file in report.earlier else file for file in report.files]
     findings = [finding for finding in report.findings if finding not in report.waived]
-    yield from rows(
+    return dict(  # noqa: C408
         said=[report.summary],
         files=[listing(files, _FILES_SHOWN) or "none"] * bool(files or report.summary),
         check=[check.outcome for check in report.checks],

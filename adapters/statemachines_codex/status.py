@@ -68,9 +68,13 @@ def asked(run: PlanRun, view: CycleView) -> list[Asked]:
 
 
 def status(project: Project) -> PlanStatus:
-    state, run = held_run(project)
-    view = project.cycles.status(run.cycle) if run.cycle else None
-    unanswered = tuple(gap(question) for question in (() if state is ENDED else gaps(project, run)))
+    _, run = held = held_run(project)
+    return status_of(held, project.cycles.status(run.cycle) if run.cycle else None, gaps(project, run))
+
+
+def status_of(held: Instance[RunState, PlanRun], view: CycleView | None, lacking: Sequence[Question]) -> PlanStatus:
+    state, run = held
+    unanswered = () if state is ENDED else tuple(map(gap, lacking))
     phase = "BLOCKED" if unanswered else view.state.value if view else "STOPPED" if state is ENDED else "STARTING"
     results, is_closing = cards.reports_of(run), not run.work and run.closing.snapshot == run.snapshot
     checks = tuple(map(cards.check_report, run.closing.checks)) if is_closing else ()

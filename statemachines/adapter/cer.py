@@ -35,16 +35,18 @@ from statemachines.cer.machines.batch import BatchState, Readback, Workspace, Wr
 from statemachines.cer.machines.delivery import Resend
 from statemachines.cer.machines.operation import Choice, OperationState
 from statemachines.cer.status import CycleView, OpenBatch, RoleView, card
+from statemachines.evidence.standing import Standing
 from statemachines.kernel.decisions import OTHERWISE, Decisions
+from statemachines.operations.accounts import Account, Made, Step
 from statemachines.operations.cycles import Tidying
 
 # fmt: off
 __all__ = [
-    "MAX_QUESTIONS", "OTHERWISE", "AcceptedAs", "Anchor", "AuthorityEffect", "BatchState", "Brief", "Charter",
+    "MAX_QUESTIONS", "OTHERWISE", "AcceptedAs", "Account", "Anchor", "AuthorityEffect", "BatchState", "Brief", "Charter",
     "Checkpoint", "Choice", "CloseBundle", "Closure", "CycleState", "CycleView", "Decision", "Decisions",
-    "DeliveryState", "Disposition", "Evidence", "Facts", "Hello", "Input", "Item", "Lane", "Listed", "Listing", "Mark",
+    "DeliveryState", "Disposition", "Evidence", "Facts", "Hello", "Input", "Item", "Lane", "Listed", "Listing", "Made", "Mark",
     "OpenBatch", "OperationState", "Order", "Packet", "Preflight", "ProgressEffect", "Purpose", "Push", "Question",
-    "Readback", "Reply", "Resend", "RoleView", "Sign", "SignKind", "Source", "Stage", "Tidying", "TruthSource",
+    "Readback", "Reply", "Resend", "RoleView", "Sign", "SignKind", "Source", "Stage", "Standing", "Step", "Tidying", "TruthSource",
     "Verdict", "Verdicts", "Workspace", "Writer", "card", "failed_attempts", "is_reviewer",
     "out_of_repairs", "placeholders",
 ]

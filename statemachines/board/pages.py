@@ -23,7 +23,6 @@ from statemachines.operations.watching.overview import Overview
 Query = Mapping[str, str]
 
 PAGE_SIZE = 30
-STUCK_SHOWN = 5
 EVENTS_SHOWN, MOST_EVENTS_SHOWN = 25, 1000
 
 _FIRST_COMMANDS = (
@@ -71,8 +70,7 @@ class Pages:
 
     def summary(self, query: Query) -> str:
         summary = self.overview.summary(query.get("q", ""))
-        stuck = self._project.journal.pending(stuck=True, limit=STUCK_SHOWN)
-        return self._render("summary", query, summary=summary, first_commands=_FIRST_COMMANDS, pending=stuck)
+        return self._render("summary", query, summary=summary, first_commands=_FIRST_COMMANDS)
 
     def group(self, query: Query) -> str:
         standing = next((known for known in NAMES if known == query.get("standing")), None)
@@ -87,12 +85,12 @@ class Pages:
         history = self.overview.history(key, max(1, min(_count(query, "events", EVENTS_SHOWN), MOST_EVENTS_SHOWN)))
         definition, state = self.overview.definitions.get(machine), history.latest[-1].state
         values: dict[str, Any]
+        spot = Spot(_count(query, "page", 1), query.get("file"), _count(query, "line", 0) or None)
+        wanted = Wanted(spot, "files" in query, _count(query, "runs", Wanted().runs), _count(query, "batch", 0))
         if machine == "task":
-            spot = Spot(_count(query, "page", 1), query.get("file"), _count(query, "line", 0) or None)
-            wanted = Wanted(spot, "files" in query, _count(query, "runs", Wanted().runs))
             values = {"task": self.overview.task(id, wanted), "wanted": wanted, "first_files": FIRST_FILES}
         elif machine == "cycle":
-            values = {"cycle": self.overview.cycle(id)}
+            values = {"cycle": self.overview.cycle(id, wanted), "wanted": wanted, "first_files": FIRST_FILES}
         else:
             instance = self.overview.instance(key, state)
             state, definition = instance.state, None if instance.misfit else definition

@@ -27,6 +27,8 @@ class Client(NamedTuple):
     reports_cost: bool = True
     keeps: str = ""
     """`module:function`, where that takes a project and gives the `Kept` that `prune` must leave for this adapter."""
+    accounts: str = ""
+    """Likewise, one that takes a project and a cycle's view, and gives its `Account` if this adapter controls it."""
 
 
 class Kept(NamedTuple):

@@ -62,6 +62,10 @@ def claim(dispatch: str) -> Command:
     return dispatch_command(dispatch, "claim", "--session", "by-hand", "--tool-use", dispatch)
 
 
+def reject(task: str) -> Command:
+    return operator_command(task, "reject", "--statement", Blank("TEXT"))
+
+
 def accept(task: str) -> Command:
     return operator_command(task, "accept", "--statement", Blank("TEXT"))
 

@@ -67,3 +67,15 @@ def test_a_cycle_is_followed_from_its_first_batch_to_its_stop(project, board):
     assert "recovery-required" in board.get().part("waiting").text
     project.cycles.stop(id, {"writer": "stopped", "workspace": "unchanged", "evidence": "read back"})
     assert "STOPPED" in board.get("/list", standing="ended", q="escape").text
+
+
+def test_only_a_result_that_counts_reads_as_accepted(project, board):
+    controller = Controller(project)
+    controller.start()
+    controller.staff("E1")
+    controller.result()
+    controller.review(blockers=["It still says --dry"], outcome_verdict="fail")
+    controller.dispose(acceptance_blockers=["It still says --dry"], summary=MARKUP, files=["a.py"], checks=["1 failed"])
+    text = board.get("/show", machine="cycle", id=controller.id).part("batches").text
+    assert f"Has defects It still says --dry said {MARKUP} files a.py check 1 failed" in text
+    assert ("outcome fail" in text, "accepted" in text) == (True, False)

@@ -130,7 +130,7 @@ def test_the_reviewers_words_the_measurements_and_the_gates_to_sign_are_shown(te
     assert "I changed the number." in page.part("report").text
     assert "asks for /ms <= 50 measured in out.json: /ms is 37" in page.part("criteria").text
     assert "unsigned legal unsigned Tried on a till till unsigned It feels fast fast" in page.part("acceptance").text
-    assert page.part("waiting").fields == ["TEXT"]
+    assert page.part("waiting").fields == ["TEXT", "TEXT"]
     team.tasks.accept("t", "Good")
     assert "ACCEPTED Tried on a till" in board.task().part("acceptance").text
 
@@ -200,3 +200,13 @@ def test_every_run_of_a_check_keeps_its_log(team, board):
     checks = board.request(board.task().part("checks").links("/show")[0]).part("checks")
     assert (checks.text.count("PASS other"), checks.text.count("FAIL other")) == (13, 1)
     assert board.get("/evidence", task="t", path=failed.log.path).body == "100% red\n"
+
+
+def test_work_is_rejected_with_the_command_beside_accept(team, board, cli):
+    team.init(manualGates=["tried"])
+    team.to_closable()
+    _, reject = board.task().commands
+    assert cli(*reject.split()[1:-1], "Too slow").exit_code == 0
+    assert "REJECTED Too slow — Product Owner" in board.task().part("acceptance").text
+    assert team.tasks.advance("t").state != "DONE"
+    assert 'rejected it: "Too slow"' in team.tasks.dispatch_prompt("t", team.tasks.reserve("t").id)

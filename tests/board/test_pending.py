@@ -1,17 +1,24 @@
+import shlex
+
 from statemachines import Project, Worker
 from tests.runtime.shop import ORDER, Approve, Charge, Order, approved
 
 MARKUP = "<b>o</b>"
 
 
-def test_pending_work_shows_on_its_instance_and_stuck_work_on_the_overview(board):
+def test_pending_work_shows_on_its_instance_and_stuck_work_needs_a_person(board, cli):
     with Project.open() as project:
         (journal := project.ensure()).create(ORDER, "idle", Order())
         approved(journal, MARKUP)
         assert "after 24h in approval · due at" in board.get("/show", machine="order", id="idle").part("pending").text
-        assert 'id="pending"' not in board.get().body
+        assert 'id="waiting"' not in board.get().body
         Worker(journal, [ORDER], {Charge: lambda effect, key: Approve()}).drain()
-    for page in board.get(), board.get("/show", machine="order", id=MARKUP):
-        assert "Charge in charging · stuck" in (panel := page.part("pending")).text
-        assert ("wrong-state" in panel.text, "journal retry --machine order" in panel.text) == (True, True)
-        assert MARKUP not in page.body
+    overview, page = board.get(), board.get("/show", machine="order", id=MARKUP)
+    assert "Charge in charging · stuck" in page.part("pending").text
+    assert "work-stuck" in board.get("/list", standing="waiting", q="needs you").text
+    for whole, panel in (overview, overview.part("waiting")), (page, page.part("pending")):
+        assert ("wrong-state" in panel.text, "<title>(1) " in whole.body, MARKUP in whole.body) == (True, True, False)
+    [retry] = overview.commands
+    assert (page.standing, page.commands) == ("waiting", [retry])
+    assert cli(*shlex.split(retry)[1:]).exit_code == 0
+    assert "<title>(1) " not in board.get().body

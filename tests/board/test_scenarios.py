@@ -49,7 +49,7 @@ class Stage:
         raise AssertionError("nothing is recorded")
 
     def agrees(self, machine, id, view):
-        glance, row = Glance(self, Disk(self.workspace)), Row(0, machine.name, id, "", None)
+        glance, row = Glance(self, Disk(self.workspace), lambda cycle: None), Row(0, machine.name, id, "", None)
         glance.places = self.places
         card = cards.card(glance, row, machine)
         assert card.label == cards.label(glance, row, machine)

@@ -64,7 +64,8 @@ def test_a_cycle_that_codex_works_on(tmp_path, page):
         view = rig.project.cycles.current()
         page.get_by_role("link", name="Rename the flag").first.click()
         page.locator("#batches", has_text=PARSER["objective"]).wait_for()
-        assert commands(page) == commands_of(view)
+        page.locator(".command code", has_text="codex run").wait_for()
+        assert "--dry-run" in page.locator("#change tr.added").inner_text()
         assert page.locator("#batches > ol > li").count() == len(view.batches) > 1
         aside.submit(rig.run, plan(REVIEWED)).result()
         page.locator(".headline .chip", has_text="CLOSED").wait_for()

@@ -151,6 +151,7 @@ def test_reading_creates_no_project(repo, cli):
         "task recover --id t --reason r",
         "task unbind --id t",
         "task accept --id t --statement s",
+        "task reject --id t --statement s",
         "task record --id t --stage acceptance --evidence empty.json",
         "task import-external --id t --file empty.json",
         "task extend --id t --workers 1 --reason r",

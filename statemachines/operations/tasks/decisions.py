@@ -3,6 +3,7 @@
 import os
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Literal
 
 from statemachines.kernel import codec, documents
 from statemachines.kernel.errors import InvalidInput, Reason, Refused, require
@@ -61,7 +62,7 @@ def import_external(context: Context, id: str, receipt: Receipt | Document) -> T
     return view_of(context, id)
 
 
-def accept(context: Context, id: str, statement: str) -> None:
+def decide(context: Context, id: str, verdict: Literal["ACCEPTED", "REJECTED"], statement: str) -> None:
     _, opened = open_task(context, id)
     contract, facts = opened.task.contract, facts_of(opened)
     decision = Decision(
@@ -69,11 +70,11 @@ def accept(context: Context, id: str, statement: str) -> None:
         contract_hash=contract.hash,
         snapshot=opened.task.subject(facts),
         actor="Product Owner",
-        decision="ACCEPTED",
+        decision=verdict,
         decided_at=datetime.now(UTC).isoformat(timespec="seconds"),
         statement=statement,
         reference=statement,
-        manual_gates=tuple(GateDecision(gate, "ACCEPTED", statement) for gate in contract.intake.gates_for_owner),
+        manual_gates=tuple(GateDecision(gate, verdict, statement) for gate in contract.intake.gates_for_owner),
     )
     commit(context, lambda ledger: stepping.send(ledger, id, events.Accept(facts, decision)))
 

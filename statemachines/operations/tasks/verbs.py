@@ -497,8 +497,16 @@ class Tasks(Service[M]):
     @verb(PERSON)
     def accept(self, id: Id, statement: Annotated[Text, Arg("TEXT", "The Product Owner's own words.")]) -> TaskView:
         """As Product Owner, accept the work and each manual gate. The task closes if nothing else is open."""
-        decisions.accept(self._context, id, statement)
+        decisions.decide(self._context, id, "ACCEPTED", statement)
         return advancing.advance(self._context, id, None, advancing.CLOSING)
+
+    @verb(PERSON)
+    def reject(
+        self, id: Id, statement: Annotated[Text, Arg("TEXT", "What is wrong. The next worker is told.")]
+    ) -> TaskView:
+        """As Product Owner, reject the work as it stands. The task stays open."""
+        decisions.decide(self._context, id, "REJECTED", statement)
+        return reading.view_of(self._context, id)
 
     @verb(PERSON)
     def tolerate(

@@ -1,16 +1,19 @@
 """An instance in a few lines. Its standing, reasons and commands are those of `task inspect` or `cycle status`."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from statemachines.cer.cycle.model import Stage
 from statemachines.cer.cycle.table import CYCLE
 from statemachines.cer.status import CycleView, status
 from statemachines.evidence.standing import Standing
+from statemachines.journal.pending import Pending
 from statemachines.kernel.errors import Command, Reason
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.table import state_name
+from statemachines.operations.accounts import Account
 from statemachines.operations.tasks import describing
 from statemachines.operations.tasks.gathering import facts_of
 from statemachines.operations.tasks.opened import OpenedTask
@@ -73,7 +76,7 @@ def label(glance: Glance, row: Row, definition: AnyMachine | None) -> Label:
         standing = standing_of(glance, opened.task, step)
         return Label(state, standing, opened.task.contract.intake.objective)
     if row.machine == CYCLE.name:
-        return _cycle_label(status(glance, row.id))
+        return _cycle_label(view := status(glance, row.id), glance.account_of(view))
     if definition and definition.upgrades:  # which may have renamed the state that is stored
         return Label(state_name(glance.get(definition, row.id).state))
     return Label(row.state)
@@ -84,8 +87,20 @@ def card(glance: Glance, row: Row, definition: AnyMachine | None) -> Card:
         state, opened = glance.open(row.id)
         return task_card(glance, opened, describing.task_view(glance, state, opened, facts_for(state, opened)))
     if row.machine == CYCLE.name:
-        return cycle_card(glance, status(glance, row.id))
+        return cycle_card(glance, view := status(glance, row.id), glance.account_of(view))
     return Card(row.machine, row.id, label(glance, row, definition), moved_at(glance, row.key))
+
+
+def stuck(card: Card, pending: Iterable[Pending]) -> Card:
+    """An instance whose timers, effects or children no worker can finish needs a person."""
+    waiting = tuple(_is_stuck(each) for each in pending)
+    return evolve(card, label=card.label._replace(standing=Standing.WAITING), waiting=waiting)
+
+
+def _is_stuck(work: Pending) -> Reason:
+    """What the board says of pending work that is stuck."""
+    message = f"{work.name} in {work.state} is stuck: {(work.error or '')[:1000]}"
+    return Reason.mended_by("work-stuck", message, "mend the cause, and then", *filter(None, [work.retry]))
 
 
 def unreadable(row: Row) -> Label:
@@ -130,19 +145,20 @@ def task_card(glance: Glance, opened: OpenedTask, view: TaskView) -> Card:
     )
 
 
-def cycle_card(glance: Glance, view: CycleView) -> Card:
+def cycle_card(glance: Glance, view: CycleView, account: Account | None) -> Card:
     out = {batch.batch_id for batch in view.open if batch.stage is Stage.OUT}
     return Card(
         CYCLE.name,
         view.id,
-        _cycle_label(view),
+        _cycle_label(view, account),
         moved_at(glance, (CYCLE.name, view.id)),
         Spend(view.repairs_spent, view.repair_budget, "repairs"),
         tuple(Worker(f"{sent.role}: {sent.objective}", True) for sent in view.batches if sent.batch_id in out),
-        waiting=view.blockers,
-        commands=view.commands,
+        waiting=account.waiting if account else view.blockers,
+        commands=account.commands if account else view.commands,
+        has_work=any(batch.result for batch in view.open) or bool(account and any(s.made for s in account.steps)),
     )
 
 
-def _cycle_label(view: CycleView) -> Label:
-    return Label(view.state.name, view.standing, view.name)
+def _cycle_label(view: CycleView, account: Account | None) -> Label:
+    return Label(view.state.name, Standing.WAITING if account and account.waiting else view.standing, view.name)

@@ -11,6 +11,7 @@ from statemachines.kernel import codec
 from statemachines.kernel.errors import Failure, Reason, as_failure
 from statemachines.kernel.storing import values
 from statemachines.kernel.table import state_name
+from statemachines.operations.accounts import Account, Made, Step
 from statemachines.operations.tasks import changes, describing
 from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.operations.tasks.views import CriterionView, DispatchView, TaskView, Telemetry
@@ -35,11 +36,13 @@ _RESULT_BYTES = 2**16
 
 
 class Wanted(NamedTuple):
-    """How much of a task's long lists to read."""
+    """How much of the long lists to read."""
 
     spot: Spot = Spot()
     all_files: bool = False
     runs: int = 12
+    step: int = 0
+    """The batch of a cycle's plan whose diff is shown. By default, the last that has one."""
 
 
 @frozen
@@ -95,6 +98,11 @@ class CycleDetail:
     """For each batch that its recipient has taken, the id of that instance."""
     results: dict[str, Any]
     """What each batch's recipient reported."""
+    account: Account | None
+    shown: Step | None
+    """The one whose diff this is."""
+    diff: DiffPage | None
+    diff_faults: tuple[Reason, ...]
 
 
 @frozen
@@ -118,12 +126,20 @@ def instance_detail(glance: Glance, key: Key, definition: AnyMachine | None, sto
     return InstanceDetail(state_name(state), plain, data.task if key[0] in (DISPATCH.name, JOB.name) else None)
 
 
-def cycle_detail(glance: Glance, id: str) -> CycleDetail:
+def cycle_detail(glance: Glance, id: str, wanted: Wanted) -> CycleDetail:
     view = status(glance, id)
     keys = {sent.batch_id: batch_key(sent.thread_id, sent.batch_id) for sent in view.batches}
     taken = {batch: found.data for batch, key in keys.items() if (found := glance.find(BATCH, key))}
     results = {id: batch.result for id, batch in taken.items() if batch.result is not None}
-    return CycleDetail(cards.cycle_card(glance, view), view, {batch: keys[batch] for batch in taken}, results)
+    account, diff, diff_faults = glance.account_of(view), None, tuple[Reason, ...]()
+    changed = {step.number: step for step in (account.steps if account else ()) if step.made}
+    shown = changed.get(wanted.step) or changed.get(max(changed, default=0))
+    try:
+        diff = diffs.page_of(shown.made, (), wanted.spot, whole=wanted.all_files) if shown and shown.made else None
+    except (Failure, OSError) as error:
+        diff_faults = as_failure(error).reasons
+    card, batch_ids = cards.cycle_card(glance, view, account), {batch: keys[batch] for batch in taken}
+    return CycleDetail(card, view, batch_ids, results, account, shown, diff, diff_faults)
 
 
 def task_detail(
@@ -140,9 +156,8 @@ def task_detail(
         change = changes.change_of(state, opened, None if state in TASK.final else facts.snapshot)
         on_these_lines = (finding for each in judgements if each.current for finding in each.findings)
         is_as_judged = change.after == facts.snapshot
-        diff = diffs.page_of(
-            opened, change, on_these_lines if is_as_judged else (), wanted.spot, whole=wanted.all_files
-        )
+        made = Made(changes.changes_of(opened), change, changes.unignored(opened, change))
+        diff = diffs.page_of(made, on_these_lines if is_as_judged else (), wanted.spot, whole=wanted.all_files)
     except (Failure, OSError) as error:
         diff_faults = as_failure(error).reasons
     return TaskDetail(

@@ -1,21 +1,17 @@
-"""A task's change, a page at a time, with each finding under its line."""
+"""A change, a page at a time, with each finding under its line."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from attrs import frozen
 
-from statemachines.evidence.authorship import Change
 from statemachines.evidence.review import Finding
-from statemachines.operations.tasks import changes
-from statemachines.operations.tasks.opened import OpenedTask
+from statemachines.operations.accounts import Made
 from statemachines.workspace.paths import inside
-from statemachines.workspace.snapshot import Snapshots
 
 PAGE_LINES = 200
 FIRST_FILES = 20
@@ -44,7 +40,7 @@ class Line(NamedTuple):
 class FileDiff:
     path: str
     earlier: bool
-    """These edits were there, uncommitted, before the task began."""
+    """These edits were there, uncommitted, before the work began."""
     text: str
     """Hunks, after any notes on what they cannot show."""
     size: int
@@ -107,16 +103,15 @@ class DiffPage:
         return _pages(self.files) if self.complete else None
 
 
-def page_of(opened: OpenedTask, change: Change, findings: Iterable[Finding], spot: Spot, *, whole: bool) -> DiffPage:
+def page_of(made: Made, findings: Iterable[Finding], spot: Spot, *, whole: bool) -> DiffPage:
     """A spot that the change no longer has leads to the nearest page."""
-    source = opened.workspace.snapshots, change, changes.unignored(opened, change), opened.checkout
-    files = _compared(*source, opened.task.place.base_commit, FIRST_FILES + 1)
+    files = _compared(made, FIRST_FILES + 1)
     complete = len(files) <= FIRST_FILES
     if not complete and (whole or spot.file or spot.page >= _pages(files)):
-        files, complete = _compared(*source, opened.task.place.base_commit, None), True
+        files, complete = _compared(made, None), True
     by_path = defaultdict(list)
     for finding in findings:
-        by_path[inside(opened.checkout, finding.file or "") or ""].append(finding)
+        by_path[inside(made.changes.checkout, finding.file or "") or ""].append(finding)
     # A finding's line is one of the file as it is now, which is as the last of its diffs leaves it.
     last = {file.path: file for file in files}
     sought = last.get(spot.file or "")
@@ -132,23 +127,18 @@ def page_of(opened: OpenedTask, change: Change, findings: Iterable[Finding], spo
         for file, start, lines in _window(files, (page - 1) * PAGE_LINES)
     ]
     has_more = page < _pages(files) or not complete
-    return DiffPage(changes.files_in(opened, change), files, complete, dict(by_path), parts, page, has_more)
+    return DiffPage(made.changes.files(made.change), files, complete, dict(by_path), parts, page, has_more)
 
 
 @lru_cache(maxsize=8)
-def _compared(
-    snapshots: Snapshots,
-    change: Change,
-    withheld: tuple[str, ...],
-    checkout: Path,
-    commit: str | None,
-    most: int | None,
-) -> Sequence[FileDiff]:
+def _compared(made: Made, most: int | None) -> Sequence[FileDiff]:
+    (snapshots, checkout, commit, _), change, withheld = made
+
     def every() -> Iterator[FileDiff]:
         for earlier, old, new in ((True, change.before, change.start), (False, change.start, change.after)):
             paths = dict.fromkeys(snapshots.changed(old, new)) if old != new else {}
             for path in paths.keys() & withheld:
-                yield FileDiff.of(path, earlier, "It was ignored when the task began, so it is not shown.\n")
+                yield FileDiff.of(path, earlier, "It was ignored when the work began, so it is not shown.\n")
             if shown := paths.keys() - withheld:
                 patches = snapshots.patches(old, new, shown, checkout=checkout, commit=commit)
                 yield from (FileDiff.of(path, earlier, text) for path, text in patches)

@@ -4,14 +4,17 @@ import unicodedata
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import islice
 from math import inf
 from time import monotonic
 
 from statemachines.evidence.standing import Standing
+from statemachines.journal.pending import Pending
 from statemachines.kernel.errors import Failure, as_failure
 from statemachines.kernel.table import state_name
 from statemachines.operations import catalogue
+from statemachines.operations.accounts import account_of
 from statemachines.operations.project import Project
 from statemachines.operations.watching import cards
 from statemachines.operations.watching.cards import AnyMachine, Card, Label
@@ -50,11 +53,13 @@ class Follower:
         """The open tasks and cycles, the next to be read first."""
         self._titles: dict[Key, str] = {}
         self._untitled: set[Key] = set()
+        self._stuck: dict[Key, list[Pending]] = {}
+        self._stuck_read_at = _NEVER
 
     @contextmanager
     def glance(self) -> Iterator[Glance]:
         with self._project.journal.reading() as view:
-            yield Glance(view, self._disk)
+            yield Glance(view, self._disk, partial(account_of, self._project))
 
     def follow(self) -> int:
         """Take in what has been committed, and give the seq of the last event."""
@@ -80,7 +85,8 @@ class Follower:
 
     def patrol(self, seconds: float) -> bool:
         """Do the most pressing reading. True if it brought news, so that more is likely to."""
-        now = monotonic()
+        if (now := monotonic()) - self._stuck_read_at > REREAD_SECONDS:
+            self._find_stuck()
         if self._untitled and not self.index.count(Selection(standing=UNREAD)):
             self._read_titles(now + seconds)
             return True
@@ -88,6 +94,7 @@ class Follower:
 
     def look_again(self, glance: Glance) -> None:
         """At the few that were read longest ago. In a small project that is all, so its counts are never behind."""
+        self._find_stuck()
         for key in list(islice(self._read_at, _FEW)):
             self._read_label(glance, key)
 
@@ -99,7 +106,7 @@ class Follower:
         except (Failure, OSError) as error:
             card = Card(*key, cards.unreadable(row), cards.moved_at(glance, key), waiting=as_failure(error).reasons)
         self._file(row, card.label)
-        return card
+        return cards.stuck(card, self._stuck[key]) if key in self._stuck else card
 
     def matching(self, search: str) -> Shelves:
         """The instances that have each word of `search` in their machine's name, id, state, standing or title."""
@@ -120,7 +127,7 @@ class Follower:
         if not _is_shown(machine) or (key in self.index.rows and self.index.rows[key].seq >= seq):
             return
         standing = None if machine not in _FINAL else Standing.ENDED if state in _FINAL[machine] else UNREAD
-        self.index.put(Row(seq, machine, id, state, standing))
+        self.index.put(Row(seq, machine, id, state, Standing.WAITING if key in self._stuck else standing))
         self._read_at.pop(key, None)
         if standing is not None:
             self._untitled.add(key)
@@ -128,6 +135,15 @@ class Follower:
         if standing is UNREAD or may_be_renamed:
             self._read_at[key] = _NEVER
             self._read_at.move_to_end(key, last=False)
+
+    def _find_stuck(self) -> None:
+        """Work gets stuck, and is retried, with no event."""
+        before, self._stuck, self._stuck_read_at = self._stuck, {}, monotonic()
+        for each in self._project.journal.pending(stuck=True) if self._seen else ():
+            self._stuck.setdefault((each.machine, each.id), []).append(each)
+        for key in before.keys() ^ self._stuck.keys():
+            if row := self.index.rows.get(key):
+                self._file(row, Label(row.state))
 
     def _read_labels(self, deadline: float, read_before: float) -> bool:
         """Whether any had changed."""
@@ -153,7 +169,7 @@ class Follower:
 
     def _file(self, row: Row, label: Label) -> None:
         key = row.key
-        self.index.put(Row(row.seq, *key, label.state, label.standing))
+        self.index.put(Row(row.seq, *key, label.state, Standing.WAITING if key in self._stuck else label.standing))
         self._titles[key] = _folded(label.title)
         self._untitled.discard(key)
         self._read_at.pop(key, None)

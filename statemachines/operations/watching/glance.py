@@ -8,10 +8,12 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
+from statemachines.cer.status import CycleView
 from statemachines.evidence.policy import Policy, Settings
 from statemachines.journal.transaction import View
 from statemachines.kernel.ledger import Ledger, Rehearsal
 from statemachines.kernel.lifecycle import Instance, Lifecycle
+from statemachines.operations.accounts import Account
 from statemachines.operations.tasks import following, jobs
 from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.tasks.facts import Evidence
@@ -60,9 +62,9 @@ class Disk:
 class Glance(Rehearsal):
     """The journal and the disk at one moment. What several tasks have in common is read once."""
 
-    def __init__(self, view: View, disk: Disk) -> None:
+    def __init__(self, view: View, disk: Disk, account_of: Callable[[CycleView], Account | None]) -> None:
         super().__init__(view)
-        self.view, self.disk = view, disk
+        self.view, self.disk, self.account_of = view, disk, account_of
         self.unwritten: dict[str, str] = {}
         """The hashes of the files that recording a job's end would write."""
         self.places: dict[Hashable, dict[str, object]] = {}

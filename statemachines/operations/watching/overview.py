@@ -103,9 +103,9 @@ class Overview:
             trail = self._follower.trails.of(glance.view, (TASK.name, id))
             return details.task_detail(glance, id, trail, telemetry, wanted, self._gains)
 
-    def cycle(self, id: str) -> CycleDetail:
+    def cycle(self, id: str, wanted: Wanted) -> CycleDetail:
         with self._follower.glance() as glance:
-            return details.cycle_detail(glance, id)
+            return details.cycle_detail(glance, id, wanted)
 
     def instance(self, key: Key, stored_state: str) -> InstanceDetail:
         with self._follower.glance() as glance:

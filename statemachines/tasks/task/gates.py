@@ -192,7 +192,8 @@ def owner_accepted(task: Task, event: Observed) -> Iterator[Reason]:
     given = task.acceptance
     if given is None or given.subject != task.subject(event.facts):
         if task.contract.needs_owner:
-            yield Reason.mended_by("acceptance-missing", "the Product Owner has not accepted the current work", fix)
+            either = fix, "or, to send it back,", advice.reject(task.id)
+            yield Reason.mended_by("acceptance-missing", "the Product Owner has not accepted the current work", *either)
         return
     accepted = {gate.id: gate.decision == "ACCEPTED" for gate in given.decision.manual_gates}
     others = (
