@@ -42,11 +42,11 @@ from statemachines.operations.cycles import Tidying
 
 # fmt: off
 __all__ = [
-    "MAX_QUESTIONS", "OTHERWISE", "AcceptedAs", "Account", "Anchor", "AuthorityEffect", "BatchState", "Brief", "Charter",
-    "Checkpoint", "Choice", "CloseBundle", "Closure", "CycleState", "CycleView", "Decision", "Decisions",
-    "DeliveryState", "Disposition", "Evidence", "Facts", "Hello", "Input", "Item", "Lane", "Listed", "Listing", "Made", "Mark",
-    "OpenBatch", "OperationState", "Order", "Packet", "Preflight", "ProgressEffect", "Purpose", "Push", "Question",
-    "Readback", "Reply", "Resend", "RoleView", "Sign", "SignKind", "Source", "Stage", "Standing", "Step", "Tidying", "TruthSource",
-    "Verdict", "Verdicts", "Workspace", "Writer", "card", "failed_attempts", "is_reviewer",
+    "MAX_QUESTIONS", "OTHERWISE", "AcceptedAs", "Account", "Anchor", "AuthorityEffect", "BatchState", "Brief",
+    "Charter", "Checkpoint", "Choice", "CloseBundle", "Closure", "CycleState", "CycleView", "Decision", "Decisions",
+    "DeliveryState", "Disposition", "Evidence", "Facts", "Hello", "Input", "Item", "Lane", "Listed", "Listing", "Made",
+    "Mark", "OpenBatch", "OperationState", "Order", "Packet", "Preflight", "ProgressEffect", "Purpose", "Push",
+    "Question", "Readback", "Reply", "Resend", "RoleView", "Sign", "SignKind", "Source", "Stage", "Standing", "Step",
+    "Tidying", "TruthSource", "Verdict", "Verdicts", "Workspace", "Writer", "card", "failed_attempts", "is_reviewer",
     "out_of_repairs", "placeholders",
 ]

@@ -36,8 +36,9 @@ class Step(NamedTuple):
 class Account(NamedTuple):
     waiting: tuple[Reason, ...]
     commands: tuple[Command, ...]
-    steps: tuple[Step, ...] = ()
-    closing: Rows = {}
+    steps: tuple[Step, ...]
+    closing: Rows
+    """What is known of the source once the batches are done."""
 
 
 def account_of(project: Project, view: CycleView) -> Account | None:

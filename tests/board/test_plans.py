@@ -1,5 +1,6 @@
 """A cycle that `codex run` drives, recorded here as its controller would, with no Codex."""
 
+import re
 import shlex
 
 import pytest
@@ -67,7 +68,7 @@ def test_each_batch_shows_its_summary_files_findings_and_diff(team, board):
     Driven(team).two_batches()
     page = page_of(board)
     assert page.part("result").text.endswith("Rename the flag summary Tidied status done")
-    assert "batch 2 1 file +1 −0 src/tidy.py" in page.part("change").text
+    assert re.search("batch 2 1 file .* src/tidy.py .* TIDY = True", page.part("change").text)
     for row in (
         f"ACCEPTED Rename {MARKUP} said Renamed {MARKUP} files src/<i>.py review R1 (codex) passed it: It is right.",
         f"IN HAND Tidy {MARKUP} said Tidied files src/tidy.py found It drops {MARKUP}",
