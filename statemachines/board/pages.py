@@ -31,6 +31,7 @@ _FIRST_COMMANDS = (
 )
 _FILTERS = (
     *(wording.ago, wording.clock, wording.dollars, wording.duration, wording.gist, wording.number, wording.sign),
+    wording.is_overdue,
     *(wording.code_line, wording.not_named_by, wording.way_forward, wording.without_escapes, wording.words_of),
 )
 

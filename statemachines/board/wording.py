@@ -84,6 +84,11 @@ def ago(at: str) -> str:
     return f"{duration(seconds)} ago" if seconds >= 10 else "just now"
 
 
+def is_overdue(at: str) -> bool:
+    """A worker would have taken it up by now."""
+    return _seconds(None) - _seconds(at) > 60
+
+
 def clock(at: str) -> str:
     """In local time, which is the reader's, since the board serves only this machine."""
     moment = datetime.fromisoformat(at).astimezone()

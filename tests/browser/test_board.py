@@ -136,6 +136,11 @@ def test_what_is_typed_in_a_field_reaches_the_command_as_it_was_typed(team, boar
     assert team.project.journal.get(TASK, "TEXT").data.acceptance.decision.statement == words
 
 
+def test_a_path_may_start_at_the_home_folder(board, page):
+    page.goto(board.url)
+    assert copied(page, "~/x", "~/my shop") == "statemachines task start '~/x' --write ~/'my shop'"
+
+
 def test_a_field_outlasts_updates_and_one_for_a_command_takes_several_words(team, board, page):
     team.settings()
     team.init()

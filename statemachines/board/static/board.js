@@ -4,6 +4,7 @@ const POLL_MS = 250;
 const HIDDEN_POLL_MS = 2000;
 const SILENCE_MS = 3000;
 const TIMEOUT_MS = 30000;
+const PATHS = new Set(["FILE", "PATH", "PLAN"]);
 
 const page = document.getElementById("page");
 const search = document.getElementById("search");
@@ -81,7 +82,12 @@ function wordOf(part) {
   const field = part.querySelector("input");
   if (!field) return part.textContent;
   const typed = field.value.trim();
-  return "words" in field.dataset || /^[\w@%+=:,./-]+$/.test(typed) ? typed : `'${typed.replaceAll("'", `'"'"'`)}'`;
+  if ("words" in field.dataset) return typed;
+  return PATHS.has(field.placeholder) && typed.startsWith("~/") ? `~/${quoted(typed.slice(2))}` : quoted(typed);
+}
+
+function quoted(text) {
+  return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'"'"'`)}'`;
 }
 
 // On a narrow window the lifecycle scrolls sideways.
