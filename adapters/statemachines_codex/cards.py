@@ -29,7 +29,7 @@ class CheckReport:
 class BatchReport:
     number: int
     objective: str
-    state: Literal["accepted", "waived", "in hand", "not begun"]
+    state: Literal["accepted", "waived", "undone", "in hand", "not begun"]
     """One that is waived went by on the user's word, with its objective unproven."""
     summary: str = ""
     files: tuple[str, ...] = ()
@@ -43,6 +43,8 @@ class BatchReport:
     waived: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     commit: str | None = None
+    since: tuple[str, ...] = ()
+    """What has happened to its files since it was accepted."""
 
 
 def reports_of(run: PlanRun) -> tuple[BatchReport, ...]:
@@ -74,6 +76,8 @@ def unmet(run: PlanRun) -> Iterator[str]:
     for report in reports_of(run):
         if report.state != "accepted":
             yield f"batch {report.number} ({report.state}): {report.objective}"
+        elif report.review and (edited := _edited(run, report.files)):
+            yield f"no reviewer has seen {listing(edited)} as changed after batch {report.number}"
     if run.accepted and run.accepted[-1].outcome != (outcome := run.answered_plan.anchor.outcome):
         yield f"no batch was accepted for the outcome {outcome!r}"
     yield from run.waived
@@ -93,6 +97,7 @@ def lines_of(report: BatchReport) -> Iterator[str]:
         waived=report.waived,
         note=report.notes,
         commit=[report.commit or ""],
+        since=report.since,
     )
 
 
@@ -108,10 +113,11 @@ def _report(run: PlanRun, number: int, work: Work) -> BatchReport:
     verdict, is_past = work.verdict, number <= run.done
     answers = verdict.answers if verdict else {}
     is_current = is_past or work.exam.snapshot == run.snapshot
+    is_undone = run.is_closing and number in run.closing.undone
     return BatchReport(
         number=number,
         objective=run.plan.batches[number - 1].objective,
-        state=("waived" if work.is_unproven else "accepted") if is_past else "in hand",
+        state=("undone" if is_undone else "waived" if work.is_unproven else "accepted") if is_past else "in hand",
         summary=" Then: ".join(work.summaries),
         files=work.files,
         earlier=work.earlier,
@@ -122,4 +128,18 @@ def _report(run: PlanRun, number: int, work: Work) -> BatchReport:
         waived=work.waived,
         notes=work.notes + ("the user confirmed that it already held",) * work.confirmed,
         commit=work.commit or None,
+        since=tuple(_since(run, number, work)) if is_past else (),
     )
+
+
+def _since(run: PlanRun, number: int, work: Work) -> Iterator[str]:
+    files = set(work.files)
+    for other, later in enumerate(run.accepted[number:], number + 1):
+        if again := [file for file in later.files if file in files]:
+            yield f"batch {other} changed {listing(again)}"
+    if edited := _edited(run, work.files):
+        yield f"{listing(edited)} changed, and not by a batch"
+
+
+def _edited(run: PlanRun, files: tuple[str, ...]) -> list[str]:
+    return sorted(set(files).intersection(run.closing.edited)) if run.is_closing else []

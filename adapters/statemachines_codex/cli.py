@@ -191,8 +191,9 @@ def _show(now: PlanStatus, more: str = "") -> None:
 
 
 def _text(now: PlanStatus) -> str:
-    waived = sum(result.state == "waived" for result in now.results)
-    counts = [f"{now.done - waived} of {now.batches} batches accepted", *[f"{waived} waived"] * bool(waived)]
+    states = [result.state for result in now.results]
+    counts = [f"{states.count('accepted')} of {now.batches} batches accepted"]
+    counts += [f"{states.count(state)} {state}" for state in ("waived", "undone") if state in states]
     counts += [f"{len(now.unmet)} unmet"] * bool(now.unmet) + [f"{now.tokens or 0:,} tokens"] * bool(now.tokens)
     backlog = [f"Backlog: {' '.join(entry.split())}" for entry in now.backlog]
     return "\n".join([now.card, f"{now.state}: {', '.join(counts)}", *backlog])

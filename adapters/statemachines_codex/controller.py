@@ -14,13 +14,13 @@ from filelock import FileLock, Timeout
 
 from statemachines import Failure, InvalidInput, Project, Reason, Refused, Unavailable
 from statemachines.adapter import documents, require
-from statemachines.adapter.cer import Charter
+from statemachines.adapter.cer import Charter, attending
 from statemachines.adapter.checks import Diff
 from statemachines.adapter.workspace import inside
 from statemachines_codex import TESTED_VERSION
 from statemachines_codex import run as runs
 from statemachines_codex.advice import RUN_PLAN, STOP
-from statemachines_codex.deciding import Ruling, decide, retry_checks
+from statemachines_codex.deciding import Ruling, aimed, decide, retry_checks
 from statemachines_codex.moves import briefing, driving, roles
 from statemachines_codex.moves.confinement import Confinement
 from statemachines_codex.moves.context import Blocked, CycleContext, Progress, own_file, run_id
@@ -92,13 +92,21 @@ class Controller:
         tests: Sequence[str] = (),
         waive: bool = False,
         allow_create: bool = False,
+        confirm: Callable[[Reason, Ruling], None] | None = None,
     ) -> PlanStatus:
-        """Choose one of a question's options, or answer what the plan leaves open. The last two stand for choices."""
+        """Choose one of a question's options, or answer what the plan leaves open.
+
+        `waive` and `allow_create` stand for choices. `confirm` sees a choice before it is recorded, and may refuse it.
+        """
         chosen = {*filter(None, [choice]), *[Option.WAIVE] * waive, *[Option.ALLOW_CREATE] * allow_create}
         if len(chosen) > 1:
             raise InvalidInput.of(f"choice: give one, not {' and '.join(sorted(chosen))}")
         given = {"question": question, "choice": next(iter(chosen), None), "answers": answers, "tests": tuple(tests)}
-        decide(self.project, documents.load(Ruling, given, "decision"))
+        ruling = documents.load(Ruling, given, "decision")
+        if confirm and ruling.choice:
+            question, ruling = aimed(self.project, ruling)
+            confirm(question, ruling)
+        decide(self.project, ruling)
         return self.status()
 
     def _note(self, event: runs.RunEvent) -> None:
@@ -108,14 +116,23 @@ class Controller:
         return run_id(self.project) in self.project.journal.ids(RUN, STOPPING)
 
     def _adopt(self, plan: Plan, file: str | None) -> None:
+        finished = self._is_finished(plan)
         with self.project.journal.transaction() as ledger:
             id, new = run_id(self.project), PlanRun(plan=plan, plan_file=file)
             state, run = ledger.find(RUN, id) or ledger.create(RUN, id, new)
             if file and run.writing is not None and plan != run.plan and not changed_unwatched(self.project, file):
                 raise Refused(_not_the_users(file))
-            finished = runs.continues(run, plan) and run.done == len(plan.batches) and self.status().state == "CLOSED"
             if (state is OPEN and (plan, file) != (run.plan, run.plan_file)) or (state is ENDED and not finished):
                 ledger.send(RUN, id, runs.Adopt(plan, file))
+
+    def _is_finished(self, plan: Plan) -> bool:
+        """A close vouches for one source. On any other, a new cycle runs the closing checks again."""
+        workspace, held = self.project.workspace, self.project.journal.find(RUN, run_id(self.project))
+        if not (held and runs.continues(run := held.data, plan) and run.done == len(plan.batches)):
+            return False
+        if self.status().state != "CLOSED":
+            return False
+        return workspace.snapshots.take(workspace.root, run.byproducts) == run.snapshot
 
     @asynccontextmanager
     async def _alone(self, patience: float = 0) -> AsyncIterator[None]:
@@ -176,6 +193,10 @@ class Controller:
             await server.require_account()
         cycle = await self._cycle(server, run)
         context = CycleContext(self.project, server, cycle, confinement, self.codex.silence, self.on_progress)
+        with attending(self.project.workspace, cycle):
+            await self._drive(context, may_begin=may_begin, may_close=may_close)
+
+    async def _drive(self, context: CycleContext, *, may_begin: bool, may_close: bool) -> None:
         work = asyncio.create_task(driving.drive(context, may_begin=may_begin, may_close=may_close))
         try:
             while not work.done() and not self._asked_to_stop():

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import TypeVar
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from statemachines import InvalidInput, Project, Reason, Refused
 from statemachines.adapter.cer import CycleView, Decision, Question
@@ -19,7 +19,7 @@ from statemachines_codex.rules.model import FOR_ONE_STEP, UNCHECKED, PlanRun
 from statemachines_codex.rules.question import Asked, Option
 from statemachines_codex.rules.rulings import Rule
 from statemachines_codex.run import RUN, Answer
-from statemachines_codex.status import asked, gaps, held_run, status
+from statemachines_codex.status import PlanStatus, asked, gaps, held_run, status
 
 Q = TypeVar("Q", Asked, Question)
 
@@ -36,15 +36,13 @@ def decide(project: Project, ruling: Ruling) -> None:
     """Record the user's decision. It is refused unless the cycle is waiting for one."""
     if not (ruling.choice or ruling.answers):
         raise InvalidInput.of("decision: give an answer, or one of the question's options")
-    if any(words.strip("<>[]{} ") == TEXT for words in ruling.answers):
+    if any(words.strip("<>[]{}$'\"` ") == TEXT for words in ruling.answers):
         raise InvalidInput.of(f"answer: {TEXT} is a placeholder; put what you mean in its place")
     if ruling.tests and ruling.choice is not Option.TOLERATE:
         raise InvalidInput.of("test: is only for --tolerate")
     with project.journal.transaction():
-        now, run = status(project), held_run(project).data
-        if now.state != "BLOCKED":
-            message = f"{now.name} is {now.state}, and nothing is asked"
-            raise Refused(Reason.mended_by("wrong-state", message, STATUS))
+        _blocked(project)
+        run = held_run(project).data
         if unanswered := gaps(project, run):
             _fill(project, _aimed(list(unanswered), ruling), ruling)
         elif ruling.choice is Option.ALLOW_CREATE:
@@ -52,6 +50,22 @@ def decide(project: Project, ruling: Ruling) -> None:
         else:
             view = project.cycles.status(str(run.cycle))
             _choose(project, run, view, _aimed(asked(run, view), ruling)[0], ruling)
+
+
+def aimed(project: Project, ruling: Ruling) -> tuple[Reason, Ruling]:
+    """The question that a choice is for, and the ruling tied to it, so that it reaches none that is asked later."""
+    now, run = _blocked(project), held_run(project).data
+    if ruling.choice is Option.ALLOW_CREATE:
+        return now.reasons[0], ruling
+    question = _aimed(asked(run, project.cycles.status(run.cycle)) if run.cycle else [], ruling)[0]
+    _require_an_option(question, ruling)
+    return question.reason, evolve(ruling, question=question.id)
+
+
+def _blocked(project: Project) -> PlanStatus:
+    if (now := status(project)).state != "BLOCKED":
+        raise Refused(Reason.mended_by("wrong-state", f"{now.name} is {now.state}, and nothing is asked", STATUS))
+    return now
 
 
 def retry_checks(project: Project) -> None:
@@ -92,7 +106,7 @@ def _scope(root: Path, typed: str) -> tuple[str, ...]:
     return scope_in(root, filter(None, paths), "answer:")
 
 
-def _choose(project: Project, run: PlanRun, view: CycleView, question: Asked, ruling: Ruling) -> None:
+def _require_an_option(question: Asked, ruling: Ruling) -> Option:
     option, words, ways = ruling.choice, " ".join(ruling.answers), question.reason
     if option is None or option not in dict(question.options):
         problem = f"--{option}: is not an option here" if option else "answer: words alone decide nothing"
@@ -100,6 +114,11 @@ def _choose(project: Project, run: PlanRun, view: CycleView, question: Asked, ru
     if question.takes_words(option) and not words:
         problem = f"answer: --{option} needs one here, to say what should be done differently"
         raise InvalidInput(Reason("invalid-input", problem, ways.fix, commands=ways.commands))
+    return option
+
+
+def _choose(project: Project, run: PlanRun, view: CycleView, question: Asked, ruling: Ruling) -> None:
+    option, words = _require_an_option(question, ruling), " ".join(ruling.answers)
     examiner = Examiner(project, view.id, run.byproducts)
     failing, gone = _named_by(examiner, run, question, ruling) if option is not Option.GO_ON else ({}, ())
     if option is Option.TOLERATE:
@@ -112,7 +131,7 @@ def _record(project: Project, view: CycleView, rule: Rule, said: str) -> None:
     sends = rule.option is Option.WIDEN or (rule.option is Option.GO_ON and rule.question.resends)
     repairs = rule.option is Option.REPAIR or (sends and bool(view.defects or len(view.open) > 1))
     extra = max(0, view.repairs_spent + 1 - view.repair_budget) if repairs else 0
-    project.cycles.decide(view.id, Decision((str(said),), extra_repairs=extra, question=rule.question.id))
+    project.cycles.resolve(view.id, Decision((str(said),), extra_repairs=extra, question=rule.question.id))
     project.journal.send(RUN, run_id(project), rule)
 
 

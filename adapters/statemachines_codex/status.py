@@ -72,9 +72,9 @@ def status(project: Project) -> PlanStatus:
     view = project.cycles.status(run.cycle) if run.cycle else None
     unanswered = tuple(gap(question) for question in (() if state is ENDED else gaps(project, run)))
     phase = "BLOCKED" if unanswered else view.state.value if view else "STOPPED" if state is ENDED else "STARTING"
-    results, is_closing = cards.reports_of(run), not run.work and run.closing.snapshot == run.snapshot
-    checks = tuple(map(cards.check_report, run.closing.checks)) if is_closing else ()
-    others = run.others if is_closing else ()
+    results = cards.reports_of(run)
+    checks = tuple(map(cards.check_report, run.closing.checks)) if run.is_closing else ()
+    others = run.others if run.is_closing else ()
     unmet = tuple(cards.unmet(run)) if phase in ("CLOSED", "STOPPED") else ()
     backlog = (*run.backlog, *(view.backlog if view else ()), *run.waived)
     backlog += tuple(f"{path} was changed by a batch that was never accepted" for path in run.abandoned)
@@ -164,7 +164,7 @@ def _lines(
             unmet=unmet,
         )
     )
-    yield from ["the source as it stands:", *closing] if closing else ()
+    yield from ["the source as it was last seen:", *closing] if closing else ()
 
 
 def _for_codex(blocker: Reason, run: PlanRun, view: CycleView) -> Reason:

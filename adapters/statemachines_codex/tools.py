@@ -6,10 +6,10 @@ from typing import Any
 
 from attrs import field, frozen
 
-from statemachines import Project
+from statemachines import Project, Reason, Refused
 from statemachines.adapter.cer import Facts
 from statemachines.adapter.documents import Text, described
-from statemachines.adapter.fronts import Tool
+from statemachines.adapter.fronts import CHOOSE, Tool
 from statemachines_codex.controller import Controller
 from statemachines_codex.deciding import Ruling
 from statemachines_codex.plan import Plan
@@ -66,7 +66,12 @@ def tools() -> Iterator[Tool[Any]]:
         lambda project, part: Controller(project).diff(part.batch, part.files, part.page, PAGE_CHARACTERS),
         read_only=True,
     )
-    yield Tool("cer_decide", "Record the option that the user chose. Then call cer_start again.", Answers, _decide)
+    yield Tool(
+        "cer_decide",
+        "Record the option that the user chose, once they confirm it in Codex's own form. Then call cer_start again.",
+        Answers,
+        _decide,
+    )
     yield Tool(
         "cer_stop",
         "/CER-stop: stop the writer and end the cycle where it is.",
@@ -95,4 +100,15 @@ def _decide(project: Project, given: Answers) -> object:
         tests=given.tests,
         waive=given.waive,
         allow_create=given.allow_create,
+        confirm=_by_the_user,
     )
+
+
+def _by_the_user(question: Reason, ruling: Ruling) -> None:
+    """An agent may put a decision to the user, and can never make it."""
+    more = [f"Only for: {', '.join(ruling.tests)}"] * bool(ruling.tests) + [f"Your words: {w}" for w in ruling.answers]
+    lines = [question.message, f"The agent says that you chose --{ruling.choice}.", *more]
+    if CHOOSE.get()("\n".join(" ".join(line.split()) for line in lines), ["no", str(ruling.choice)]) != ruling.choice:
+        message = f"the user has not confirmed --{ruling.choice}, so nothing is decided"
+        fix = f"ask them again; if Codex shows them no form, they run one of these in a terminal: {question.fix}"
+        raise Refused(Reason("operator-only", message, fix, commands=question.commands))

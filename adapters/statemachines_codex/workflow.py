@@ -142,8 +142,9 @@ def has_defects(now: Situation) -> bool:
 
 
 def awaits_review(now: Situation) -> bool:
-    """A flag calls for a review even where the plan asks for none."""
-    return now.review is None and bool(now.run.step.reviewed or now.run.exam.flags or now.work.to_retest)
+    """A flag, or an edit to reviewed work, calls for a review even where the plan asks for none."""
+    run = now.run
+    return now.review is None and bool(run.step.reviewed or run.exam.flags or now.work.to_retest or run.revisited)
 
 
 def lacks_a_reviewer(now: Situation) -> bool:
@@ -214,6 +215,7 @@ QUESTIONS: dict[Move, list[tuple[Callable[[Situation], object] | None, Move]]] =
         (is_not_examined,                Move.EXAMINE),
         (doubts.check_cannot_judge,      Move.ASK),
         (doubts.accepted_work_is_broken, Move.ASK),
+        (doubts.accepted_work_is_gone,   Move.ASK),
         (doubts.failed_before,           Move.ASK),
         (doubts.is_off_course,           Move.ASK),
         (has_no_executor,                Move.CREATE_EXECUTOR),

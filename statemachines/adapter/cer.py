@@ -36,6 +36,7 @@ from statemachines.cer.machines.delivery import Resend
 from statemachines.cer.machines.operation import Choice, OperationState
 from statemachines.cer.status import CycleView, OpenBatch, RoleView, card
 from statemachines.kernel.decisions import OTHERWISE, Decisions
+from statemachines.operations.attendance import attending
 from statemachines.operations.cycles import Tidying
 
 # fmt: off
@@ -45,6 +46,6 @@ __all__ = [
     "DeliveryState", "Disposition", "Evidence", "Facts", "Hello", "Input", "Item", "Lane", "Listed", "Listing", "Mark",
     "OpenBatch", "OperationState", "Order", "Packet", "Preflight", "ProgressEffect", "Purpose", "Push", "Question",
     "Readback", "Reply", "Resend", "RoleView", "Sign", "SignKind", "Source", "Stage", "Tidying", "TruthSource",
-    "Verdict", "Verdicts", "Workspace", "Writer", "card", "failed_attempts", "is_reviewer",
+    "Verdict", "Verdicts", "Workspace", "Writer", "attending", "card", "failed_attempts", "is_reviewer",
     "out_of_repairs", "placeholders",
 ]

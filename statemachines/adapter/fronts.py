@@ -11,13 +11,13 @@ from statemachines.cli.main import root
 from statemachines.cli.output import DOCUMENT, Command, Group, format_reasons, say, show, show_unmet, wants_json
 from statemachines.kernel.documents import MAX_BYTES
 from statemachines.kernel.formats import parse_file
-from statemachines.mcp.tool import Tool, Unlisted
+from statemachines.mcp.tool import CHOOSE, Tool, Unlisted
 from statemachines.operations.declaration import Caller, Declared, Form
 
 # fmt: off
 __all__ = [
-    "DOCUMENT", "AboutVerb", "Group", "Tool", "Unlisted", "caller_of", "format_reasons", "is_command", "is_group",
-    "options_with_values", "read_document", "say", "show", "show_unmet", "verb_of", "wants_json",
+    "CHOOSE", "DOCUMENT", "AboutVerb", "Group", "Tool", "Unlisted", "caller_of", "format_reasons", "is_command",
+    "is_group", "options_with_values", "read_document", "say", "show", "show_unmet", "verb_of", "wants_json",
 ]
 # fmt: on
 

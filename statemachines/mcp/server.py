@@ -19,8 +19,9 @@ from mcp.server.stdio import stdio_server
 from statemachines import __version__
 from statemachines.kernel import codec, documents
 from statemachines.kernel.errors import Failure, InvalidInput, as_failure
+from statemachines.mcp.forms import FormFirst, choose
 from statemachines.mcp.schema import schema_of
-from statemachines.mcp.tool import PROGRESS, Tool, Unlisted
+from statemachines.mcp.tool import CHOOSE, PROGRESS, Tool, Unlisted
 from statemachines.mcp.wire import MAX_CALLS_AT_ONCE, Incoming, Outgoing
 from statemachines.operations.cancellation import CANCELLED, Cancelled
 from statemachines.operations.declaration import Progress
@@ -60,13 +61,18 @@ async def _run(tools: Mapping[str, Tool[Any]], unlisted: Mapping[str, Unlisted])
     async def list_tools(_context: object, _params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=listing)
 
-    async def call_tool(context: ServerRequestContext[Any], call: types.CallToolRequestParams) -> types.CallToolResult:
+    async def call_tool(
+        context: ServerRequestContext[Any], call: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
         if (tool := tools.get(call.name)) is None:
             raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {call.name}. The tools are {', '.join(tools)}.")
         with incoming.cancellable(context.request_id) as cancelled:
             use = partial(_use, tool, call.arguments or {}, cancelled, _progress(context))
+            CHOOSE.set(partial(choose, context, call, asyncio.get_running_loop()))
             try:
                 return _result(await anyio.to_thread.run_sync(use, abandon_on_cancel=True, limiter=apart))
+            except FormFirst as form:
+                return form.result
             except (Failure, OSError) as error:
                 failure = as_failure(error)
                 return _result(_as_json({**failure.details, "reasons": failure.reasons}), failed=True)

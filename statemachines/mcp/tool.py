@@ -1,6 +1,6 @@
 """What the server serves. An adapter's entry point in `statemachines.tools` is a function that gives some of these."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, Generic, TypeVar
 
@@ -13,6 +13,11 @@ A = TypeVar("A")
 
 PROGRESS: ContextVar[Progress | None] = ContextVar("progress", default=None)
 """While a tool runs, this tells its client of a running check."""
+
+CHOOSE: ContextVar[Callable[[str, Sequence[str]], str | None]] = ContextVar("choose", default=lambda *_: None)
+"""While a tool runs, this puts a question and its options to the user in the client's own form, which no model can
+fill in. It gives their choice, or None if they made none or the client shows no form. The tool may be run again from
+its start to get that, so it asks before it changes anything."""
 
 
 @frozen

@@ -277,6 +277,11 @@ class Cycles(Service[M]):
         """Ask the user a question that has its own code, and its own commands for the answers."""
         return self._change(starting.tell, id, Ask((question.message,), question))
 
+    @method
+    def resolve(self, id: Id, decision: Decision) -> CycleView:
+        """Record the option that the user chose, for a question that was `put`."""
+        return self._change(starting.resolve, id, decision)
+
     @step
     def decide(
         self,

@@ -234,6 +234,13 @@ class Snapshots:
         except RecordGone:
             return ANYTHING
 
+    def ignored_losses(self, taken: str, checkout: Path, exclude: Iterable[str] = ()) -> tuple[str, ...]:
+        """The ignored files that have been deleted since that inventory, other than tools' byproducts."""
+        with suppress(Unavailable):
+            paths = map(path_of, inventory.dropped(self._manifests, taken, self.take_ignored(checkout, exclude)))
+            return tuple(path for path in paths if not os.path.lexists(checkout / path))
+        return ()
+
     def were_ignored(self, taken: str, paths: Iterable[str]) -> tuple[str, ...]:
         """Those of `paths` that were there, and ignored, when that inventory was taken."""
         with suppress(Unavailable):

@@ -13,6 +13,8 @@ import tomlkit
 from attrs import evolve
 
 from statemachines import Project, Refused, Unavailable
+from statemachines.operations.watching.cards import cycle_view
+from statemachines.operations.watching.glance import Disk, Glance
 from tests.codex.model import TOKENS, Think, shell
 from tests.codex.rig import IMPATIENT, MANUAL, PARSER, REVIEWED, WORK, codes, does, fault, plan
 from tests.docs.blocks import blocks
@@ -222,9 +224,15 @@ def test_stop_reaches_a_running_controller_and_a_second_one_is_refused(rig):
 
 
 def test_stop_proves_the_writer_stopped_after_the_controller_was_killed(rig):
+    def on_the_board():
+        with rig.project.journal.reading() as view:
+            return cycle_view(Glance(view, Disk(rig.project.workspace)), "01").standing
+
     process = start_writing(rig)
+    before = on_the_board()
     process.kill()
     process.communicate()
+    assert (before, on_the_board()) == ("running", "idle")
     assert command(rig, "stop")[1]["state"] == "STOPPED"
     rig.assert_safe()
 

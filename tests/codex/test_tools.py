@@ -2,18 +2,21 @@
 
 import asyncio
 import json
+import os
 import subprocess
 import sys
 
 import pytest
 from mcp import Client, StdioServerParameters
 
+from statemachines import Project
 from statemachines_codex.rpc import connect
 from statemachines_codex.server import Server
 from statemachines_codex.tools import COMMANDS
 from statemachines_codex.turns import Turn, Turns
+from tests.cer.controller import EVIDENCE, ON_COURSE, PAYLOAD, Controller
 from tests.codex.model import call, shell
-from tests.codex.rig import CODEX, PARSER, plan
+from tests.codex.rig import CODEX, PARSER, codes, plan
 
 NAMES = {f"cer_{verb}" for verb in ("auto", "start", "status", "diff", "decide", "stop", "close", "help")}
 ALLOWED = ["required=true", 'default_tools_approval_mode="approve"']  # in place of a user who approves each call
@@ -89,3 +92,64 @@ def test_an_agents_shell_runs_cycle_and_batch_commands_but_no_operators(rig):
     chat(rig, writable=True)
     for output, words in steps:
         assert words in rig.model.heard[output["call_id"]]
+
+
+@pytest.mark.clients
+def test_only_the_user_can_confirm_a_choice_that_an_agent_passes_on(rig):
+    subprocess.run([sys.executable, "-m", "statemachines", "codex", "install"], env=rig.env, check=True)
+    assert codes(rig.run(plan(PARSER | {"pause": True}))) == ["paused"]
+    calls = [call("cer_decide", choice="go-on") | {"namespace": "mcp__statemachines"} for _ in range(4)]
+    rig.model.on("chat", lambda message: calls[:1], lambda message: calls[1:])
+    replies = [{"action": "accept", "content": {"choice": choice}} for choice in ("no", "go-on")]
+    replies.insert(0, {"action": "decline"})
+    forms = []
+
+    async def converse():
+        command = [str(CODEX), "app-server", *(f"-cmcp_servers.statemachines.{setting}" for setting in ALLOWED)]
+        async with connect(command, rig.root, 120, rig.env) as connection:
+            await Server(connection, rig.root).greet()
+            connection.listener = (inbox := asyncio.Queue()).put_nowait
+            for policy in ("never", "on-request"):
+                thread = (await connection.request("thread/start", approvalPolicy=policy))["thread"]["id"]
+                await connection.request("turn/start", threadId=thread, input=[{"type": "text", "text": policy}])
+                while (heard := await asyncio.wait_for(inbox.get(), 120)).method != "turn/completed":
+                    if heard.method == "mcpServer/elicitation/request":
+                        forms.append(heard.params["message"])
+                        connection.answer(heard, replies.pop(0))
+
+    asyncio.run(converse())
+    assert ["operator-only" in rig.model.heard[each["call_id"]] for each in calls] == [True, True, True, False]
+    assert (len(forms), "the plan pauses here" in forms[0], rig.controller().status().reasons) == (3, True, ())
+
+
+@pytest.mark.clients
+@pytest.mark.parametrize("left", ["a contradiction", "owed persistence", "one defect under three names"])
+def test_an_agent_that_controls_by_hand_cannot_pass_over_what_is_open(rig, left):
+    rig.env["STATEMACHINES_STORE"] = os.environ["STATEMACHINES_STORE"] = str(rig.folder / "tmp/journal.db")
+    payload = PAYLOAD | {"input": {"source": "clean_baseline"}, "pre_dispatch_evidence": EVIDENCE}
+    with Project.open(rig.root) as project:
+        (controller := Controller(project)).start(targetRoot=None, repairBudget=9)
+        controller.staff("E1")
+        if left == "one defect under three names":
+            controller.batch(**(defect := {"acceptance_blockers": ["the help is stale"]}))
+            for name in ("help", "wording"):
+                controller.result(purpose="repair", failureClass=name)
+                controller.dispose(**defect)
+                controller.checkpoint(ON_COURSE)
+            payload |= {"purpose": "repair", "failureClass": "manual"}
+            refusals = {"send --packet packet.json": "same-failure-class"}
+        else:
+            is_owed = left == "owed persistence"
+            controller.batch(**{"persistence_required": True} if is_owed else {"contradictions": ["README differs"]})
+            refusals = {
+                "send --packet packet.json": "dispatch-blocked",
+                "route --facts facts.json": "route-change-unsafe",
+            }
+    declared = ("authorityClear", "acceptanceClear", "reversible", "writerStopped", "resultsPersisted")
+    rig.write("facts.json", json.dumps(dict.fromkeys(declared, True) | {"current": "CER Workflow"}))
+    rig.write("packet.json", json.dumps({"payload": payload}))
+    steps = [(shell(f"statemachines cycle {words} --json"), code) for words, code in refusals.items()]
+    rig.model.on("chat", lambda message: [output for output, _ in steps])
+    chat(rig, writable=True)
+    for output, code in steps:
+        assert code in rig.model.heard[output["call_id"]]

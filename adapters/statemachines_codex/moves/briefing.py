@@ -164,6 +164,8 @@ def _acceptance(now: Situation) -> tuple[str, ...]:
     but = ", but for tests that failed before and are not this batch's to mend"
     checks = (f"{check} passes" + but * (str(check) in failing) for check in now.checks)
     judged = ["a reviewer finds the objective met"] if step.reviewed else []
+    reviewed = (now.run.plan.batches[number - 1].objective for number in now.run.revisited)
+    judged += (f"this earlier objective still holds, unless the present one replaces it: {each}" for each in reviewed)
     return (*checks, *step.acceptance, *judged) or ("the objective is met",)
 
 

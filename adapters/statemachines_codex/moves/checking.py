@@ -93,8 +93,12 @@ async def examine(context: CycleContext, now: Situation) -> None:
         # The project's checks wait for the close, where no reviewer is, so an edit that would sway them counts now.
         waiting = (check for check in now.project_checks if str(check) not in map(str, now.checks))
         pairs += ((Checked(c, Run(snapshot=work.change.after)), run.outset.get(str(c), Baseline())) for c in waiting)
-        context.note(runs.Examine(evolve(exam, flags=context.examiner.flags(work.change, ignored, unignored, pairs))))
+        flags = context.examiner.flags(work.change, ignored, unignored, pairs)
+        secrets = context.snapshots.secrets_in(work.change.after, context.root, set(work.files).difference(run.scope))
+        context.note(runs.Examine(evolve(exam, flags=flags, hidden=tuple(sorted({*work.exam.hidden, *secrets})))))
     else:
+        edited = _not_as_left(context, context.run.snapshot or "")
+        exam = evolve(exam, edited=edited, undone=tuple(_undone(context, edited)))
         context.note(runs.Examine(exam, _by_no_batch(context)))
 
 
@@ -274,9 +278,23 @@ def _by_no_batch(context: CycleContext) -> tuple[str, ...]:
         return ()  # nobody knows what the others changed
     base = snapshots.as_committed(now, context.root, head, exclude=run.byproducts) if head else now
     base = base if head or not changes else changes[0].start
-    for work in run.accepted:
-        base = snapshots.graft(base, work.change.after, work.files) if work.change else base
-    return snapshots.changed(base, now)
+    uncommitted = set(snapshots.changed(base, now))
+    return tuple(path for path in _not_as_left(context, base) if path in uncommitted)
+
+
+def _not_as_left(context: CycleContext, base: str) -> tuple[str, ...]:
+    """Where the source differs from `base` with the accepted steps' files laid over it."""
+    for work in context.run.accepted:
+        base = context.snapshots.graft(base, work.change.after, work.files) if work.change else base
+    return context.snapshots.changed(base, context.run.snapshot or "")
+
+
+def _undone(context: CycleContext, edited: tuple[str, ...]) -> Iterator[int]:
+    for number, work in enumerate(context.run.accepted, 1):
+        if work.change and (files := set(work.later)).intersection(edited):
+            sides = work.change.before, work.change.start
+            if not files.intersection(*(context.snapshots.changed(side, context.run.snapshot or "") for side in sides)):
+                yield number
 
 
 def _with_patience(check: Check, patience: int) -> Check:

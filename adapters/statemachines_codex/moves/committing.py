@@ -67,7 +67,7 @@ def _finished(context: CycleContext, run: PlanRun, work: Work) -> proofs.Finishe
         base_commit=work.base_commit,
         not_source=run.byproducts,
         write_paths=owned,
-        withheld=(*unignored, *overlooked),
+        withheld=(*work.exam.hidden, *unignored, *overlooked),
         sandbox=context.confinement.sandbox(is_online),
     )
 

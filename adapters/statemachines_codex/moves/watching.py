@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Collection, Iterable
 from contextlib import asynccontextmanager, suppress
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from statemachines import Project
@@ -123,8 +124,12 @@ def note_writes(context: CycleContext, *, was_watched: bool = True) -> None:
     rescue = _put_back(context, start, now, strays, "the executor")
     now = look(context, left) if left or rescue.restored else now
     now = snapshots.graft(now, was, doubtful)  # so that the user is asked about them
-    rescue = rescue._replace(notes=rescue.notes + _keep(context, was, [p for p in doubtful if p != run.plan_file]))
     written = tuple(_without(changed, theirs, doubtful, left, rescue.restored))
+    unwatched = _keep(context, was, [p for p in doubtful if p != run.plan_file], "changed while no controller ran")
+    overwritten = [path for path in run.work.earlier if path in written]
+    edited = _keep(context, start, overwritten, "had your uncommitted edits, and the executor has changed that")
+    lost = snapshots.ignored_losses(run.work.ignored, context.root, run.byproducts) if run.work.ignored else ()
+    deleted = (f"{listing(lost)} was deleted; git ignores that, so there is no copy",) * bool(lost)
     result = next((batch.result for batch in context.view().open if batch.result), None)
     summaries = (result["summary"],) if result else ()
     with context.together():
@@ -134,7 +139,7 @@ def note_writes(context: CycleContext, *, was_watched: bool = True) -> None:
             written,
             byproducts=left,
             irreparable=rescue.irreparable,
-            notes=rescue.notes,
+            notes=rescue.notes + deleted + unwatched + edited,
             summaries=summaries,
         )
         context.examiner.sign(Contribution(work_name(context), was, now, run.scope))
@@ -187,8 +192,9 @@ def _put_back(context: CycleContext, base: str, now: str, strays: list[str], by:
         exposed = {path for path in strays if path in uncommitted or path == context.run.plan_file}
     folder = context.examiner.folder / "strays" / now[:12]
     context.project.workspace.ignore_evidence()
-    copied = snapshots.write(now, strays, folder)
-    restored = snapshots.write(base, exposed.intersection(copied), root)
+    present = snapshots.among(now, strays)
+    copied = (*snapshots.write(now, present, folder), *_without(strays, present))
+    restored = _restore(context, base, exposed.intersection(copied), set(copied).intersection(present))
     where = folder.relative_to(root).as_posix()
     notes = [f"{by} changed {path}, which is put back as it was; its version is {where}/{path}" for path in restored]
     if rest := _without(copied, restored):
@@ -198,14 +204,26 @@ def _put_back(context: CycleContext, base: str, now: str, strays: list[str], by:
     return _Rescue(restored, tuple(sorted(exposed.difference(restored))), tuple(notes))
 
 
-def _keep(context: CycleContext, was: str, doubtful: list[str]) -> tuple[str, ...]:
-    """Nobody knows who changed these, so they stay as they are, with their earlier versions within reach."""
-    if not (replaced := context.snapshots.among(was, doubtful) if doubtful else ()):
+def _restore(context: CycleContext, base: str, paths: set[str], copied: set[str]) -> tuple[str, ...]:
+    """A file may have taken a folder's place, or a folder a file's. What has been copied makes way."""
+    folders = {folder.as_posix() for path in paths for folder in PurePosixPath(path).parents}
+    within = {path for path in copied if paths.intersection(map(str, PurePosixPath(path).parents))}
+    cleared = context.snapshots.write(base, within | (copied & folders), context.root)
+    for path in paths if within else ():
+        for folder, _, _ in () if (context.root / path).is_symlink() else os.walk(context.root / path, topdown=False):
+            with suppress(OSError):  # it holds something of which there is no copy
+                os.rmdir(folder)
+    return (*context.snapshots.write(base, paths.difference(cleared), context.root), *cleared)
+
+
+def _keep(context: CycleContext, was: str, paths: list[str], why: str) -> tuple[str, ...]:
+    """These stay as they are, with their earlier versions within reach."""
+    if not (replaced := context.snapshots.among(was, paths) if paths else ()):
         return ()
     context.project.workspace.ignore_evidence()
     kept = context.snapshots.write(was, replaced, folder := context.examiner.folder / "earlier" / was[:12])
     where = folder.relative_to(context.root).as_posix()
-    return (f"{listing(kept)} changed while no controller ran; the earlier version is in {where}",) * bool(kept)
+    return (f"{listing(kept)} {why}; the earlier version is in {where}",) * bool(kept)
 
 
 def _object(context: CycleContext, changed: tuple[str, ...], when: str) -> None:

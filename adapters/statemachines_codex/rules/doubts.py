@@ -11,7 +11,7 @@ from statemachines_codex.rules.rulings import UNUSABLE
 from statemachines_codex.rules.situation import Situation, cannot_judge, outcome_of
 
 GO_ON, REPAIR, TOLERATE, WAIVE, CONFIRM, WIDEN, MORE_TIME, _ = Option
-RUN_AGAIN = (UNUSABLE, "check-not-run", "check-regressed")
+RUN_AGAIN = (UNUSABLE, "check-not-run", "check-regressed", "work-undone")
 """The questions that running the plan again also answers, by running their checks again."""
 
 _ANOTHER_TRY = GO_ON, "to send it again, with what it should know"
@@ -176,6 +176,16 @@ def accepted_work_is_broken(now: Situation) -> Asked | None:
     options = (GO_ON, "once you have mended that, or added a batch that does"), (WAIVE, "to close with it as it is")
     text = f"On the closing source: {'; '.join(faults)}"
     return Asked("check-regressed", text, options, faults=tuple(faults), checks=tuple(defects | lost))
+
+
+def accepted_work_is_gone(now: Situation) -> Asked | None:
+    """The closing source still has something of each accepted batch."""
+    gone = (f"all that batch {number} changed has been undone" for number in now.run.closing.undone)
+    if not (faults := tuple(fault for fault in gone if fault not in now.run.waived)):
+        return None
+    text = f"On the closing source: {'; '.join(faults)}. `statemachines codex diff` still shows it."
+    options = (GO_ON, "once you have put it back, or added a batch that does"), (WAIVE, "to close without it")
+    return Asked("work-undone", text, options, faults=faults)
 
 
 def is_off_course(now: Situation) -> Asked | None:

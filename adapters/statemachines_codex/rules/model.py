@@ -21,6 +21,12 @@ class Exam:
     baselines: dict[str, Baseline] = Factory(dict)
     checks: tuple[Checked, ...] = ()
     flags: tuple[Flag, ...] = ()
+    hidden: tuple[str, ...] = ()
+    """The credentials in a step's change, which no reviewer is shown. They stay out of its commit."""
+    edited: tuple[str, ...] = ()
+    """At the close: the accepted steps' files that are not as the last of them left them."""
+    undone: tuple[int, ...] = ()
+    """At the close: the numbers of the steps of which those edits have left nothing."""
 
 
 @frozen(kw_only=True)
@@ -82,8 +88,9 @@ class Work:
 
     @property
     def is_unproven(self) -> bool:
-        """It goes by on a waiver: of a check, of a review, or of having changed nothing."""
-        return self.falls_short or (self.change is not None and not (self.later or self.confirmed))
+        """It goes by on a waiver: of a check, of a review, or of having changed nothing in its scope."""
+        has_delivered = self.confirmed or bool(set(self.later).difference(self.kept))
+        return self.falls_short or (self.change is not None and not has_delivered)
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -154,6 +161,11 @@ class PlanRun:
         return self.work.exam if self.work else self.closing
 
     @property
+    def is_closing(self) -> bool:
+        """Whether `closing` is of the source as it was last seen."""
+        return not self.work and self.closing.snapshot == self.snapshot
+
+    @property
     def scope(self) -> tuple[str, ...]:
         return (*self.step.allowed_scope, *self.work.widened) if self.work else ()
 
@@ -165,6 +177,12 @@ class PlanRun:
     @property
     def strays(self) -> tuple[str, ...]:
         return tuple(path for path in self.outside(self.work.later) if path not in self.work.kept) if self.work else ()
+
+    @property
+    def revisited(self) -> tuple[int, ...]:
+        """The numbers of the reviewed steps whose files the step in hand changes again."""
+        files = set(self.work.files if self.work else ())
+        return tuple(n for n, work in enumerate(self.accepted, 1) if work.verdict and files.intersection(work.files))
 
     def excused_in(self, check: str) -> set[str]:
         """A test is the same in whichever check runs it."""

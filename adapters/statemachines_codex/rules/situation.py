@@ -7,7 +7,7 @@ from attrs import frozen
 
 from statemachines.adapter import documents
 from statemachines.adapter.cer import CycleView, OpenBatch, RoleView, Stage, is_reviewer
-from statemachines.adapter.checks import EXIT, Check, Checked, Names, listing
+from statemachines.adapter.checks import EXIT, Check, Checked, Names, is_output, listing
 from statemachines_codex.reports import Result, Review
 from statemachines_codex.rules.model import PlanRun, Work
 
@@ -52,7 +52,8 @@ class Situation:
     def has_changed_nothing(self) -> bool:
         work = self.work
         is_undone = work.change is not None and work.change.after in (work.change.before, work.rejected)
-        return is_undone or not set(work.written).intersection(work.later)
+        made = set(work.written).intersection(work.later)
+        return is_undone or all(is_output(path) and path not in self.run.scope for path in made)
 
     @property
     def stray_defects(self) -> tuple[str, ...]:

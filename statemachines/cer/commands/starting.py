@@ -88,6 +88,13 @@ def _fresh_controller(reader: Reader, thread_id: str) -> Iterator[Reason]:
 
 
 def decide(ledger: Ledger, id: str, decision: Decision) -> None:
+    """Words do not settle a question that has options of its own. It is refused with those."""
+    aimed = [each for each in open_cycle(ledger, id).data.questions if decision.question in (None, each.id)]
+    require(question.reason for question in aimed[: len(decision.answers)] if question.reason)
+    resolve(ledger, id, decision)
+
+
+def resolve(ledger: Ledger, id: str, decision: Decision) -> None:
     cycle = open_cycle(ledger, id).data
     if len(decision.answers) > (asked := 1 if decision.question else len(cycle.questions)):
         raise InvalidInput.of(f"answers: there are {len(decision.answers)}, for {asked} open questions")

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple, TypeAlias
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from statemachines.cer.cycle.model import Stage
 from statemachines.cer.cycle.table import CYCLE
@@ -11,6 +11,7 @@ from statemachines.evidence.standing import Standing
 from statemachines.kernel.errors import Command, Reason
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.table import state_name
+from statemachines.operations.attendance import is_attended
 from statemachines.operations.tasks import describing
 from statemachines.operations.tasks.gathering import facts_of
 from statemachines.operations.tasks.opened import OpenedTask
@@ -73,7 +74,7 @@ def label(glance: Glance, row: Row, definition: AnyMachine | None) -> Label:
         standing = standing_of(glance, opened.task, step)
         return Label(state, standing, opened.task.contract.intake.objective)
     if row.machine == CYCLE.name:
-        return _cycle_label(status(glance, row.id))
+        return _cycle_label(cycle_view(glance, row.id))
     if definition and definition.upgrades:  # which may have renamed the state that is stored
         return Label(state_name(glance.get(definition, row.id).state))
     return Label(row.state)
@@ -84,7 +85,7 @@ def card(glance: Glance, row: Row, definition: AnyMachine | None) -> Card:
         state, opened = glance.open(row.id)
         return task_card(glance, opened, describing.task_view(glance, state, opened, facts_for(state, opened)))
     if row.machine == CYCLE.name:
-        return cycle_card(glance, status(glance, row.id))
+        return cycle_card(glance, cycle_view(glance, row.id))
     return Card(row.machine, row.id, label(glance, row, definition), moved_at(glance, row.key))
 
 
@@ -130,8 +131,19 @@ def task_card(glance: Glance, opened: OpenedTask, view: TaskView) -> Card:
     )
 
 
+def cycle_view(glance: Glance, id: str) -> CycleView:
+    """A controller that is a program runs checks while no batch is out, and may be killed while one is."""
+    view = status(glance, id)
+    if (
+        view.standing in (Standing.WAITING, Standing.ENDED)
+        or (is_there := is_attended(glance.disk.workspace, id)) is None
+    ):
+        return view
+    return evolve(view, standing=Standing.RUNNING if is_there else Standing.IDLE)
+
+
 def cycle_card(glance: Glance, view: CycleView) -> Card:
-    out = {batch.batch_id for batch in view.open if batch.stage is Stage.OUT}
+    out = {batch.batch_id for batch in view.open if batch.stage is Stage.OUT and view.standing is not Standing.IDLE}
     return Card(
         CYCLE.name,
         view.id,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from attrs import frozen
 
 from statemachines.cer.machines.batch import BATCH, batch_key
-from statemachines.cer.status import CycleView, status
+from statemachines.cer.status import CycleView
 from statemachines.evidence.tally import Names
 from statemachines.kernel import codec
 from statemachines.kernel.errors import Failure, Reason, as_failure
@@ -119,7 +119,7 @@ def instance_detail(glance: Glance, key: Key, definition: AnyMachine | None, sto
 
 
 def cycle_detail(glance: Glance, id: str) -> CycleDetail:
-    view = status(glance, id)
+    view = cards.cycle_view(glance, id)
     keys = {sent.batch_id: batch_key(sent.thread_id, sent.batch_id) for sent in view.batches}
     taken = {batch: found.data for batch, key in keys.items() if (found := glance.find(BATCH, key))}
     results = {id: batch.result for id, batch in taken.items() if batch.result is not None}

@@ -52,6 +52,11 @@ def made_or_changed(manifests: Manifests, before: str, after: str) -> list[bytes
     ]
 
 
+def dropped(manifests: Manifests, before: str, after: str) -> list[bytes]:
+    """Those that are no longer there or no longer ignored, other than byproducts."""
+    return [name.rstrip(b"/") for name, old, new in manifests.changes(before, after) if not new and old != _BYPRODUCT]
+
+
 def listed(manifests: Manifests, inventory: str, names: Iterable[bytes]) -> list[bytes]:
     """Those of `names` that the inventory has, or whose folder it has as a whole."""
     known = files_of(manifests, inventory)
