@@ -104,8 +104,8 @@ class Controller:
         given = {"question": question, "choice": next(iter(chosen), None), "answers": answers, "tests": tuple(tests)}
         ruling = documents.load(Ruling, given, "decision")
         if confirm and ruling.choice:
-            question, ruling = aimed(self.project, ruling)
-            confirm(question, ruling)
+            asked, ruling = aimed(self.project, ruling)
+            confirm(asked, ruling)
         decide(self.project, ruling)
         return self.status()
 

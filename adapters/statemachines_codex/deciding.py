@@ -63,6 +63,7 @@ def aimed(project: Project, ruling: Ruling) -> tuple[Reason, Ruling]:
 
 
 def _blocked(project: Project) -> PlanStatus:
+    """The cycle is waiting for the user's decision."""
     if (now := status(project)).state != "BLOCKED":
         raise Refused(Reason.mended_by("wrong-state", f"{now.name} is {now.state}, and nothing is asked", STATUS))
     return now

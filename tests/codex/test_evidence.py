@@ -118,7 +118,7 @@ def test_the_users_uncommitted_work_is_put_back_whoever_rewrites_it(rig):
     assert rig.finish(plan(PARSER | {"checks": [formatter]})) == []
     assert (rig.read("notes.txt"), rig.read("draft.txt")) == ("mine, and not committed\n", "untracked\n")
     [result] = (status := rig.controller().status()).results
-    copies = [rig.read(note.rpartition(" is ")[2]) for note in result.notes[:2]]
+    copies = [rig.read(note.rpartition(" is ")[2]) for note in result.notes if "put back" in note][:2]
     assert copies == ["MINE, and not committed\n", "UNTRACKED\n"]
     assert (len(rig.sent("work")), result.earlier, status.other_changes) == (
         1,

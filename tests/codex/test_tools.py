@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from mcp import Client, StdioServerParameters
+from mcp import Client, StdioServerParameters, types
 
 from statemachines import Project
 from statemachines_codex.rpc import connect
@@ -120,6 +120,21 @@ def test_only_the_user_can_confirm_a_choice_that_an_agent_passes_on(rig):
     asyncio.run(converse())
     assert ["operator-only" in rig.model.heard[each["call_id"]] for each in calls] == [True, True, True, False]
     assert (len(forms), "the plan pauses here" in forms[0], rig.controller().status().reasons) == (3, True, ())
+
+
+@pytest.mark.clients
+def test_a_client_of_the_older_protocol_shows_the_form_too(rig):
+    async def confirm(context, form):
+        return types.ElicitResult(action="accept", content={"choice": "go-on"})
+
+    async def is_refused(**user):
+        words = ["-m", "statemachines", "mcp", "--tools", "codex"]
+        server = StdioServerParameters(command=sys.executable, args=words, cwd=rig.root, env=rig.env)
+        async with Client(server, mode="legacy", **user) as client:
+            return (await client.call_tool("cer_decide", {"choice": "go-on"})).is_error
+
+    rig.run(plan(PARSER | {"pause": True}))
+    assert (asyncio.run(is_refused()), asyncio.run(is_refused(elicitation_callback=confirm))) == (True, False)
 
 
 @pytest.mark.clients
