@@ -38,6 +38,7 @@ from statemachines.cer.status import CycleView, OpenBatch, RoleView, card
 from statemachines.evidence.standing import Standing
 from statemachines.kernel.decisions import OTHERWISE, Decisions
 from statemachines.operations.accounts import Account, Made, Step
+from statemachines.operations.attendance import attending
 from statemachines.operations.cycles import Tidying
 
 # fmt: off
@@ -47,6 +48,6 @@ __all__ = [
     "DeliveryState", "Disposition", "Evidence", "Facts", "Hello", "Input", "Item", "Lane", "Listed", "Listing", "Made",
     "Mark", "OpenBatch", "OperationState", "Order", "Packet", "Preflight", "ProgressEffect", "Purpose", "Push",
     "Question", "Readback", "Reply", "Resend", "RoleView", "Sign", "SignKind", "Source", "Stage", "Standing", "Step",
-    "Tidying", "TruthSource", "Verdict", "Verdicts", "Workspace", "Writer", "card", "failed_attempts", "is_reviewer",
-    "out_of_repairs", "placeholders",
+    "Tidying", "TruthSource", "Verdict", "Verdicts", "Workspace", "Writer", "attending", "card", "failed_attempts",
+    "is_reviewer", "out_of_repairs", "placeholders",
 ]

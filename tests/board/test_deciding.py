@@ -210,3 +210,13 @@ def test_work_is_rejected_with_the_command_beside_accept(team, board, cli):
     assert "REJECTED Too slow — Product Owner" in board.task().part("acceptance").text
     assert team.tasks.advance("t").state != "DONE"
     assert 'rejected it: "Too slow"' in team.tasks.dispatch_prompt("t", team.tasks.reserve("t").id)
+
+
+def test_each_link_to_a_file_or_a_finding_opens_it(team, board):
+    team.init()
+    worker = team.run(team.reserve(), {"src/app.py": GOOD, 'src/"><b>\n.py': "x\n", "src/image": b"\0\xff"}).id
+    team.tasks.verify("t", "tests")
+    team.tasks.record("t", "implementation", dispatch=worker)
+    team.judge(findings=[HIGH | {"severity": "LOW", "file": "src/app.py", "line": line} for line in (1, 99)])
+    links = [link for link in board.task().links("/show") if "file=" in link]
+    assert [board.request(link).body.count('id="sought"') for link in links] == [1] * 5

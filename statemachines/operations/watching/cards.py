@@ -14,6 +14,7 @@ from statemachines.kernel.errors import Command, Reason
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.table import state_name
 from statemachines.operations.accounts import Account
+from statemachines.operations.attendance import is_attended
 from statemachines.operations.tasks import describing
 from statemachines.operations.tasks.gathering import facts_of
 from statemachines.operations.tasks.opened import OpenedTask
@@ -76,7 +77,7 @@ def label(glance: Glance, row: Row, definition: AnyMachine | None) -> Label:
         standing = standing_of(glance, opened.task, step)
         return Label(state, standing, opened.task.contract.intake.objective)
     if row.machine == CYCLE.name:
-        return _cycle_label(view := status(glance, row.id), glance.account_of(view))
+        return _cycle_label(view := cycle_view(glance, row.id), glance.account_of(view))
     if definition and definition.upgrades:  # which may have renamed the state that is stored
         return Label(state_name(glance.get(definition, row.id).state))
     return Label(row.state)
@@ -87,7 +88,7 @@ def card(glance: Glance, row: Row, definition: AnyMachine | None) -> Card:
         state, opened = glance.open(row.id)
         return task_card(glance, opened, describing.task_view(glance, state, opened, facts_for(state, opened)))
     if row.machine == CYCLE.name:
-        return cycle_card(glance, view := status(glance, row.id), glance.account_of(view))
+        return cycle_card(glance, view := cycle_view(glance, row.id), glance.account_of(view))
     return Card(row.machine, row.id, label(glance, row, definition), moved_at(glance, row.key))
 
 
@@ -145,8 +146,19 @@ def task_card(glance: Glance, opened: OpenedTask, view: TaskView) -> Card:
     )
 
 
+def cycle_view(glance: Glance, id: str) -> CycleView:
+    """A controller that is a program runs checks while no batch is out, and may be killed while one is."""
+    view = status(glance, id)
+    if (
+        view.standing in (Standing.WAITING, Standing.ENDED)
+        or (is_there := is_attended(glance.disk.workspace, id)) is None
+    ):
+        return view
+    return evolve(view, standing=Standing.RUNNING if is_there else Standing.IDLE)
+
+
 def cycle_card(glance: Glance, view: CycleView, account: Account | None) -> Card:
-    out = {batch.batch_id for batch in view.open if batch.stage is Stage.OUT}
+    out = {batch.batch_id for batch in view.open if batch.stage is Stage.OUT and view.standing is not Standing.IDLE}
     return Card(
         CYCLE.name,
         view.id,
