@@ -226,7 +226,7 @@ def test_stop_reaches_a_running_controller_and_a_second_one_is_refused(rig):
 def test_stop_proves_the_writer_stopped_after_the_controller_was_killed(rig):
     def on_the_board():
         with rig.project.journal.reading() as view:
-            return cycle_view(Glance(view, Disk(rig.project.workspace)), "01").standing
+            return cycle_view(Glance(view, Disk(rig.project.workspace), lambda cycle: None), "01").standing
 
     process = start_writing(rig)
     before = on_the_board()
