@@ -10,6 +10,8 @@ from statemachines_codex.rules.model import PlanRun, Work
 from statemachines_codex.run import RUN, RunState
 from statemachines_codex.status import gaps, status_of
 
+_GOING_ON = {Standing.RUNNING: (advice.STOP,), Standing.IDLE: (advice.RUN_PLAN, advice.STOP)}
+
 
 def account(project: Project, view: CycleView) -> Account | None:
     """A root remembers only its last plan, so an earlier cycle has none."""
@@ -28,7 +30,7 @@ def _account(project: Project, view: CycleView, root: str, held: Instance[RunSta
         for each in now.results
     )
     waiting = now.reasons if is_here else tuple(_elsewhere(root, reason) for reason in now.reasons)
-    going_on = {Standing.RUNNING: (advice.STOP,), Standing.IDLE: (advice.RUN_PLAN, advice.STOP)}.get(view.standing, ())
+    going_on = _GOING_ON.get(view.standing, ()) if is_here else ()  # here, they would act on this root's own plan
     commands = tuple(command for reason in waiting for command in reason.commands) or going_on
     if waiting and advice.RUN_PLAN not in commands:  # a decision starts nothing
         commands += (advice.RUN_PLAN,)

@@ -107,6 +107,7 @@ def test_a_question_has_the_commands_of_codex_status_and_they_work(team, board, 
 def test_a_lost_batch_is_mended_by_running_the_plan_in_its_own_root(team, board):
     cycle = Driven(team, "/elsewhere")
     cycle.order()
+    assert page_of(board).commands == []
     cycle.lose("It crashed")
     assert page_of(board).commands == ["statemachines codex run PLAN"]
     assert "in /elsewhere," in board.get().part("waiting").text
