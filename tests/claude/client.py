@@ -1,17 +1,27 @@
 """Our own copy of Claude Code, with a cleared environment and a throw-away home, talking to a scripted model."""
 
+import atexit
 import os
+import shutil
 import subprocess
 import sys
 import uuid
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import mkdtemp
 
 from tests.claude.model import Model
 
 BIN = Path(__file__).parents[2] / ".ci/clients/node_modules/.bin"
 PATIENCE = 240
 LENIENT = ("--permission-mode", "acceptEdits", "--allowedTools", "Bash,Skill,mcp__statemachines")
+
+
+def short_folder():
+    """Claude Code's sandbox keeps sockets in TMPDIR, and a test's own folder is too long a path for one."""
+    folder = mkdtemp()
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
 
 
 class Session:
@@ -23,6 +33,7 @@ class Session:
         self.naming = "--session-id"
         self.out = self.err = ""
         home.mkdir(exist_ok=True)
+        self.temporary = short_folder()
 
     def run(self, main, worker=None, flags=(), permissions=LENIENT):
         with self.running(main, worker, flags, permissions):
@@ -56,7 +67,7 @@ class Session:
         return {
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.defpath]),
             "HOME": str(self.home),
-            "TMPDIR": str(self.home),
+            "TMPDIR": str(self.temporary),
             "CLAUDE_CONFIG_DIR": str(self.home / ".claude"),
             "ANTHROPIC_API_KEY": "sk-ant-not-a-real-key",
             "ANTHROPIC_BASE_URL": self.model.url,

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.claude import model as claude
-from tests.claude.client import BIN
+from tests.claude.client import BIN, short_folder
 from tests.codex import model as codex
 from tests.codex.rig import CONFIG
 
@@ -101,8 +101,8 @@ class CodexModel(codex.Model):
 class Clients:
     def __init__(self, folder):
         self.play, self.requests, self.heard = None, [], []
-        self.home, self.bin, temporary = (folder / name for name in ("home", "bin", "tmp"))
-        for made in (self.home / ".codex", self.bin, temporary):
+        self.home, self.bin = folder / "home", folder / "bin"
+        for made in (self.home / ".codex", self.bin):
             made.mkdir(parents=True)
         programs = {name: shutil.which(name) for name in ("node", "git", "bwrap", "socat")}
         for name, program in {**programs, "claude": BIN / "claude", "codex": BIN / "codex"}.items():
@@ -115,7 +115,7 @@ class Clients:
         self.environment = {
             "PATH": os.pathsep.join([str(self.bin), str(Path(sys.executable).parent), os.defpath]),
             "HOME": str(self.home),
-            "TMPDIR": str(temporary),
+            "TMPDIR": str(short_folder()),
             "LANG": "C.UTF-8",
             "ANTHROPIC_API_KEY": "sk-ant-not-a-real-key",
             "ANTHROPIC_BASE_URL": self.models[0].url,

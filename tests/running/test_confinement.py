@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 import pytest
-from attrs import evolve
 
 from statemachines import Project
 from statemachines.adapter.agents import Assignment, Rights, Roster, ask, assessment_in, verdict_schema
@@ -139,7 +138,7 @@ def test_a_check_on_a_commits_own_tree_is_confined_too(workspace, repo, name):
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
     script = f"touch {repo}/escaped; touch inside && git rev-parse HEAD^{{tree}}"
     check, sandbox = Check("tests", CheckSettings(("sh", "-c", script))), Roster(workspace).sandbox(name)
-    (run,) = rerun(repo, repo, commit, [check], None, lambda spec: evolve(spec, sandbox=sandbox))
+    (run,) = rerun(repo, repo, commit, [check], None, sandbox)
     assert (run.fault, (repo / "escaped").exists()) == ("", False)
 
 
