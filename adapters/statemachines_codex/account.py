@@ -10,8 +10,6 @@ from statemachines_codex.rules.model import PlanRun, Work
 from statemachines_codex.run import RUN, RunState
 from statemachines_codex.status import gaps, status_of
 
-_GOING_ON = {Standing.RUNNING: (advice.STOP,), Standing.IDLE: (advice.RUN_PLAN, advice.STOP)}
-
 
 def account(project: Project, view: CycleView) -> Account | None:
     """A root remembers only its last plan, so an earlier cycle has none."""
@@ -29,13 +27,20 @@ def _account(project: Project, view: CycleView, root: str, held: Instance[RunSta
         Step(each.number, each.objective, each.state, cards.rows_of(each), _made(project, works.get(each.number)))
         for each in now.results
     )
-    waiting = now.reasons if is_here else tuple(_elsewhere(root, reason) for reason in now.reasons)
-    going_on = _GOING_ON.get(view.standing, ()) if is_here else ()  # here, they would act on this root's own plan
+    reasons = now.reasons or ((_unattended(),) if view.standing is Standing.IDLE else ())
+    waiting = reasons if is_here else tuple(_elsewhere(root, reason) for reason in reasons)
+    going_on = (advice.STOP,) if is_here and view.standing is Standing.RUNNING else ()
     commands = tuple(command for reason in waiting for command in reason.commands) or going_on
     if waiting and advice.RUN_PLAN not in commands:  # a decision starts nothing
         commands += (advice.RUN_PLAN,)
     closing = {"check": [check.outcome for check in now.checks], "others": now.other_changes, "unmet": now.unmet}
     return Account(waiting, commands, steps, closing | {"note": run.notes})
+
+
+def _unattended() -> Reason:
+    """An open cycle has its controller running."""
+    ways = "go on:", advice.RUN_PLAN, "or end it:", advice.STOP
+    return Reason.mended_by("controller-gone", "no controller is running this plan", *ways)
 
 
 def _made(project: Project, work: Work | None) -> Made | None:

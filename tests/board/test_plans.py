@@ -101,7 +101,7 @@ def test_a_question_has_the_commands_of_codex_status_and_they_work(team, board, 
         assert page.part("waiting").commands == [*map(str, reason.commands), "statemachines codex run PLAN"]
     assert page.standing == "waiting"
     assert cli(*shlex.split(page.commands[0].replace("TEXT", "src/app.py"))[1:]).exit_code == 0
-    assert page_of(board).standing == "idle"
+    assert page_of(board).standing == "waiting"
 
 
 def test_a_lost_batch_is_mended_by_running_the_plan_in_its_own_root(team, board):

@@ -61,7 +61,7 @@ def test_no_tests_is_told_from_settings_that_do_not_load(project, script, versio
     install(project, script, version)
     assert project.check("npm", "test").results == Results(found_none=True)
     project.write({**ONE, "jest.config.js": "throw 1", "vitest.config.mjs": "throw new Error()"})
-    assert project.check("npm", "test").results == Results((Case(".", Outcome.UNLOADED, ".", "."),))
+    assert project.check("npm", "test").results == Results((Case(".", Outcome.UNLOADED, ".", "."),), stopped=True)
 
 
 @pytest.mark.parametrize("script", ["jest -i", VITEST, "node --test"])
