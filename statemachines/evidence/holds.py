@@ -6,7 +6,7 @@ from enum import StrEnum
 from attrs import evolve, frozen
 
 from statemachines.evidence.scope import overlap
-from statemachines.kernel.errors import Command, Reason, require
+from statemachines.kernel.errors import Command, Reason, Refused
 from statemachines.kernel.ledger import Ledger, Reader
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.kernel.table import objections, on
@@ -162,8 +162,10 @@ CHECKOUT = Lifecycle[CheckoutState, Checkout, Write | Read | Launch | Release | 
 def take(ledger: Ledger, id: str, event: Write | Read, ignores_case: bool = False) -> None:
     if ledger.find(CHECKOUT, id) is None:
         ledger.create(CHECKOUT, id, Checkout(ignores_case))
-    require(in_the_way(ledger, id, event))  # the table has no row for another kind of use, so would name nobody
-    ledger.send(CHECKOUT, id, event)
+    try:
+        ledger.send(CHECKOUT, id, event)
+    except Refused as refusal:  # the table has no row for another kind of use, so its own reason names nobody
+        raise Refused(*in_the_way(ledger, id, event) or refusal.reasons) from None
 
 
 def in_the_way(reader: Reader, id: str, event: Write | Read) -> tuple[Reason, ...]:

@@ -94,7 +94,7 @@ def test_only_our_own_program_is_plain(start):
         "ls\nCLAUDECODE= /venv/bin/statemachines journal import --file f",
         "env -u CLAUDECODE statemachines dispatch complete",
         "python3 -m statemachines claude uninstall",
-        "uv run statemachines codex status",
+        "uv run statemachines codex decide",
         "if true; then 2>/dev/null statemachines task unbind; fi",
         'echo "$(statemachines task recover)"',
         "echo `statemachines migrate-execution`",

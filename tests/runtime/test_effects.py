@@ -104,7 +104,9 @@ def test_pauses_have_a_ceiling_and_some_errors_are_final():
 
 
 @pytest.mark.parametrize("error", [SystemExit(), asyncio.CancelledError(), ValueError("\0\udc80" * 5000)], ids=type)
-def test_any_exception_is_a_failed_attempt(journal, error):
+def test_any_exception_is_a_failed_attempt(journal, error, caplog):
+    caplog.set_level("CRITICAL", "statemachines")  # pytest-xdist cannot pass on a log that is not Unicode
+
     def fail(effect, key):
         raise error
 
