@@ -8,15 +8,16 @@ from typing import NamedTuple, TypeAlias
 
 from statemachines.journal.rows import AgendaRow, InstanceRow, Status
 from statemachines.journal.store import Connection
-from statemachines.journal.writes import INSERT, Statement, Writes, delete, marks, update
+from statemachines.journal.writes import INSERT, Writes, delete, marks, update
 
 Name: TypeAlias = tuple[str, str]
 """A machine's name and an id."""
 
 _SOON, _NEVER = 10**6, 2**63
 _FIXED, _PLACE = AgendaRow._fields.index("status"), AgendaRow._fields.index("kind")
-_DELETE = delete("journal_agenda", AgendaRow._fields[:_PLACE])
-_PROGRESS, _REPLACE = (update("journal_agenda", AgendaRow._fields[first:], _DELETE.key) for first in (_FIXED, _PLACE))
+_KEY = AgendaRow._fields[:_PLACE]
+_DELETE = delete("journal_agenda", _KEY)
+_PROGRESS, _REPLACE = (update("journal_agenda", AgendaRow._fields[first:], _KEY) for first in (_FIXED, _PLACE))
 
 
 class Docket(NamedTuple):
@@ -79,7 +80,7 @@ class Agenda:
 
     def writes(self, now: int) -> tuple[Writes, bool]:
         """The statements that store the changes, and whether those bring work that is due before a worker polls."""
-        by_statement: dict[Statement, list[tuple[object, ...]]] = {}
+        by_statement: dict[str, list[tuple[object, ...]]] = {}
         wakes = False
         for old, new in self._differences():
             if new is None:

@@ -7,22 +7,25 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import lru_cache, partial
-from itertools import count
-from typing import Any, get_args
+from functools import partial
+from typing import Any, TypeVar, get_args
 
 from statemachines.journal import faults, forks
 from statemachines.journal.rows import FORMAT, EventRow, InstanceRow
 from statemachines.journal.store import AGENDA_SCHEMA, SCHEMA, SELECT_INSTANCE, Connection, Mode, Store, close_idle
-from statemachines.journal.writes import Rows, Statement, Writes
+from statemachines.journal.writes import Rows, Writes
 from statemachines.kernel import codec
 from statemachines.kernel.errors import InvalidInput, Unavailable, missing_extra
 
 try:
     import psycopg
     from psycopg.conninfo import conninfo_to_dict
+
+    from statemachines.journal.pipeline import Pipeline
 except ImportError:
     raise missing_extra("postgres") from None
+
+C = TypeVar("C", bound=Connection)
 
 CONNECTIONS = 16
 """At most, for each mode of use."""
@@ -37,19 +40,15 @@ CREATE SEQUENCE journal_seq OWNED BY journal_events.seq;
 CREATE UNLOGGED TABLE journal_claims (name TEXT COLLATE "C" PRIMARY KEY);
 CREATE TABLE journal_format AS SELECT {FORMAT} AS format
 """
-_BEGIN = {
-    "query": b"",
-    "read": b"BEGIN ISOLATION LEVEL REPEATABLE READ",
-    "write": b"BEGIN ISOLATION LEVEL READ COMMITTED",
-}
+_BEGIN = {"read": "BEGIN ISOLATION LEVEL REPEATABLE READ", "write": "BEGIN ISOLATION LEVEL READ COMMITTED"}
 _LOCK_INSTANCE = {has_agenda: f"{sql} FOR UPDATE" for has_agenda, sql in SELECT_INSTANCE.items()}
 _CHANNEL = "statemachines"
-_NOTIFY = Statement(f"SELECT pg_notify('{_CHANNEL}', '')")
-_FEW_ROWS, _ROWS_AT_ONCE = 4, 500
-_RELEASE = Statement("DELETE FROM journal_claims WHERE name IN (SELECT unnest(string_to_array(?, ' ')))")
+_TRUSTED_SECONDS = 1
+# Every statement is meant for an index. A plan that was kept from when a table was small would go on reading all of it.
 _SETTINGS = """
 SELECT set_config(name, value, ?) FROM (VALUES
     ('lock_timeout', ?), ('tcp_keepalives_idle', '30'), ('tcp_keepalives_interval', '5'),
+    ('enable_seqscan', 'off'), ('jit', 'off'),
     ('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'))) AS settings (name, value)
 """
 _EXISTS = "SELECT FROM pg_class WHERE relname = 'journal_format' AND pg_table_is_visible(oid)"
@@ -76,17 +75,17 @@ class PostgresConnection(Connection):
     def __init__(self, options: dict[str, Any], store: Store) -> None:
         self._store = store
         self._locking = False
-        self._claims: list[str] = []
+        self._claims: set[str] = set()
+        self._trusted_until = 0.0
         try:
-            self._db = psycopg.connect(**options, autocommit=True)
+            self._db = psycopg.connect(**options, autocommit=True, prepare_threshold=None)
         except psycopg.Error as error:
             raise self._fault(error) from None
-        self._cursor = psycopg.RawCursor(self._db)
+        self._pipeline = Pipeline(self._db)
         forks.disown_in_children(self)
         # A pooler makes a process id up. Behind it, the next transaction may find another client's session.
         self._pooled = self.run("SELECT pg_backend_pid()")[0][0] != self._db.info.backend_pid
-        if self._pooled:
-            self._db.prepare_threshold = None
+        self._pipeline.prepares = not self._pooled
 
     def prepare(self) -> None:
         if not self._pooled:
@@ -103,14 +102,14 @@ class PostgresConnection(Connection):
         self.format = found
 
     def hold_format(self) -> None:
-        self.run("LOCK TABLE journal_format IN EXCLUSIVE MODE")
+        self._send("LOCK TABLE journal_format IN EXCLUSIVE MODE")
         self.check_format()
 
     def migrate(self) -> None:
-        self.run(f"{AGENDA_SCHEMA.format(**_DIALECT)}; UPDATE journal_format SET format = {FORMAT}")
+        self.run_script(f"{AGENDA_SCHEMA.format(**_DIALECT)}; UPDATE journal_format SET format = {FORMAT}")
 
     def announce(self) -> Writes:
-        return [(_NOTIFY, [])]
+        return [(f"NOTIFY {_CHANNEL}", [()])]
 
     def listen(self, wake: Callable[[], object], until: Callable[[], bool]) -> None:
         if self._pooled:  # the next client of this session would get them
@@ -123,32 +122,25 @@ class PostgresConnection(Connection):
                     wake()
 
     def begin(self, mode: Mode) -> None:
-        self._locking, self._claims = mode == "write", []
-        self._control(_BEGIN[mode])  # even an empty statement shows whether the server is still there
-        if self._pooled and mode != "query":
-            self._configure()
+        self._check_server()
+        self._locking, self._claims = mode == "write", set()
+        if mode != "query":
+            self._send(_BEGIN[mode])
+            if self._pooled:
+                self._configure()
 
     def commit(self, writes: Writes = ()) -> None:
-        if self._claims:
-            writes = [*writes, (_RELEASE, [(" ".join(self._claims),)])]
-        shared: list[tuple[str, tuple[Any, ...]]] = []  # these take one round trip
-        last = "SELECT"
         for statement, rows in writes:
-            if statement is _NOTIFY:
-                last = statement.sql
-            elif len(rows) > _FEW_ROWS:
-                self._write_many(statement, rows)
-            else:
-                shared += ((statement.sql, row) for row in rows)
-        if shared or last != "SELECT":
-            steps = ", ".join(f"step{number} AS ({sql})" for number, (sql, _) in enumerate(shared))
-            self.run(f"WITH {steps} {last}" if steps else last, *(value for _, row in shared for value in row))
-        with self._explained():
-            self._db.commit()
+            for row in rows:
+                self._send(statement, *row)
+        for claim in self._claims:
+            self._send("DELETE FROM journal_claims WHERE name = ?", claim)
+        self.run("COMMIT")
 
     def reset(self) -> None:
+        self._pipeline.clear()
         if self._db.pgconn.transaction_status != psycopg.pq.TransactionStatus.IDLE:
-            self._control(b"ROLLBACK")
+            self.run("ROLLBACK")
 
     def close(self) -> None:
         self._db.close()
@@ -162,25 +154,33 @@ class PostgresConnection(Connection):
 
     def run(self, sql: str, *parameters: object) -> Rows:
         try:
-            self._cursor.execute(_numbered(sql), parameters or None)
-            return [] if self._cursor.rownumber is None else self._cursor.fetchall()
+            self._pipeline.add(sql, parameters)
+            rows = self._pipeline.flush()
         except psycopg.Error as error:
             raise self._fault(error) from None
+        self._trusted_until = time.monotonic() + _TRUSTED_SECONDS
+        return rows
+
+    def run_script(self, script: str) -> None:
+        for statement in script.split(";"):
+            self.run(statement)
 
     def stream(self, sql: str) -> Iterator[tuple[Any, ...]]:
         self.run(f"DECLARE scan NO SCROLL CURSOR FOR {sql}")
         while True:
             with self._explained():
-                page = self._cursor.execute("FETCH 500 FROM scan", prepare=False).fetchall()
+                page = self._db.execute("FETCH 500 FROM scan").fetchall()
             if not page:
                 break
             yield from page
         self.run("CLOSE scan")
 
     def load(self, table: str, rows: Iterable[tuple[Any, ...]]) -> None:
-        with self._explained(), self._cursor.copy(f"COPY {table} FROM STDIN") as copy:
-            for row in rows:
-                copy.write_row(row)
+        with self._explained():
+            self._pipeline.flush()
+            with self._db.cursor().copy(f"COPY {table} FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
         self.run("SELECT setval('journal_seq', max(seq)) FROM journal_events")
 
     def is_empty(self) -> bool:
@@ -203,46 +203,45 @@ class PostgresConnection(Connection):
     def instance(self, machine: str, id: str) -> InstanceRow | None:
         if not self._locking:
             return super().instance(machine, id)
-        if not (found := self.run(lock := _LOCK_INSTANCE[self.has_agenda], machine, id)):
-            self._claim(machine, id)
+        found = self.run(lock := _LOCK_INSTANCE[self.has_agenda], machine, id)
+        if not found and codec.digest((machine, id)) not in self._claims:
+            self.claim(machine, id)
             found = self.run(lock, machine, id)
         return InstanceRow._make(found[0]) if found else None
 
     def keyed(self, key: str) -> EventRow | None:
-        self._claim(key)
+        self.claim(key)
         return super().keyed(key)
 
-    def _write_many(self, statement: Statement, rows: Rows) -> None:
-        """As one piece of JSON. Its plan is never kept, because the table may have grown by the next time."""
-        columns = *statement.sets, *statement.key
-        for first in range(0, len(rows), _ROWS_AT_ONCE):
-            records = [
-                {
-                    name: f"\\x{value.hex()}" if type(value) is bytes else value
-                    for name, value in zip(columns, row, strict=True)
-                }
-                for row in rows[first : first + _ROWS_AT_ONCE]
-            ]
-            with self._explained():
-                self._cursor.execute(_for_many(statement), [codec.dumps(records).decode()], prepare=False)
-
-    def _configure(self) -> None:
-        """For the session, or behind a pooler for this transaction."""
-        self.run(_SETTINGS, self._pooled, f"{max(1, round(self._store.timeout * 1000))}ms")  # 0 would mean for ever
-
-    def _claim(self, *names: str) -> None:
-        """Lock something that has no row: whoever inserts the same claim waits until this transaction ends.
+    def claim(self, *names: str) -> None:
+        """Whoever inserts the same claim waits until this transaction ends.
 
         Advisory locks would do, but the server has room for only a few thousand.
         """
-        self._claims.append(claim := codec.digest(names))
-        self.run("INSERT INTO journal_claims VALUES (?) ON CONFLICT DO NOTHING", claim)
+        self._claims.add(claim := codec.digest(names))
+        self._send("INSERT INTO journal_claims VALUES (?) ON CONFLICT DO NOTHING", claim)
 
-    def _control(self, statement: bytes) -> None:
-        """Sent past psycopg, which would take thrice as long, and forget its prepared statements at a ROLLBACK."""
-        with self._explained():
-            if self._db.pgconn.exec_(statement).status == psycopg.pq.ExecStatus.FATAL_ERROR:
-                raise psycopg.OperationalError("the connection was lost")
+    def _send(self, sql: str, *parameters: object) -> None:
+        """It travels with the next statement that is `run`."""
+        try:
+            self._pipeline.add(sql, parameters)
+        except psycopg.Error as error:
+            raise self._fault(error) from None
+
+    def _configure(self) -> None:
+        """For the session, or behind a pooler for this transaction."""
+        self._send(_SETTINGS, self._pooled, f"{max(1, round(self._store.timeout * 1000))}ms")  # 0 would mean for ever
+
+    def _check_server(self) -> None:
+        """One that has hung up shows that without a round trip. One that went in silence has to be asked."""
+        if time.monotonic() > self._trusted_until:
+            self.run("")
+            return
+        try:
+            self._db.pgconn.consume_input()  # which may find only its farewell
+            self._db.pgconn.consume_input()
+        except psycopg.Error as error:
+            raise self._fault(error) from None
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -315,13 +314,13 @@ class PostgresStore(Store):
             connection.run("SELECT pg_advisory_xact_lock(hashtext('statemachines'))")
             if connection.run(_EXISTS):
                 return False
-            connection.run(_SCHEMA)
+            connection.run_script(_SCHEMA)
             if fill:
                 fill(connection)
             connection.commit()
             return True
 
-    def _once_there_is_room(self, connect: Callable[[], Connection]) -> Connection:
+    def _once_there_is_room(self, connect: Callable[[], C]) -> C:
         deadline, pause = time.monotonic() + self.timeout, 0.01
         while True:
             try:
@@ -330,26 +329,6 @@ class PostgresStore(Store):
                 if "journal-crowded" not in fault.codes or time.monotonic() > deadline:
                     raise
             time.sleep(pause := min(2 * pause, 0.5))
-
-
-@lru_cache(maxsize=512)
-def _numbered(sql: str) -> str:
-    """In the server's own spelling, which psycopg need not parse again."""
-    numbers = count(1)
-    return re.sub(r"\?", lambda _: f"${next(numbers)}", sql)
-
-
-def _for_many(statement: Statement) -> str:
-    _, table, sets, key = statement
-    given = f"json_populate_recordset(NULL::{table}, $1::json) given"
-    if not key:
-        return f"INSERT INTO {table} SELECT * FROM {given}"
-    same = " AND ".join(f"t.{column} = given.{column}" for column in key)
-    if not sets:
-        return f"DELETE FROM {table} t USING {given} WHERE {same}"
-    return (
-        f"UPDATE {table} t SET {', '.join(f'{column} = given.{column}' for column in sets)} FROM {given} WHERE {same}"
-    )
 
 
 def _parse(url: str) -> dict[str, Any]:

@@ -94,9 +94,9 @@ class SqliteConnection(Connection):
                     self._tether.check_lengths()
                 for statement, rows in writes:
                     if len(rows) == 1:  # which is quicker
-                        self._cursor.execute(statement.sql, rows[0])
+                        self._cursor.execute(statement, rows[0])
                     else:
-                        self._cursor.executemany(statement.sql, rows)
+                        self._cursor.executemany(statement, rows)
                 self._cursor.execute("COMMIT")
             except Unavailable as fault:
                 self._broken = fault
@@ -171,7 +171,7 @@ class SqliteConnection(Connection):
         try:
             if self._suspended:
                 self._lock_for_writing()
-            self._db.executemany(INSERT[table].sql, rows)
+            self._db.executemany(INSERT[table], rows)
         except (sqlite3.Error, OSError) as error:
             raise self._fault(error) from None
 

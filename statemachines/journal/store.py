@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 
 from statemachines.journal import faults, forks
 from statemachines.journal.rows import FORMAT, TABLES, EventRow, InstanceRow, RegisterRow
-from statemachines.journal.writes import INSERT, Rows, Statement, Writes, update
+from statemachines.journal.writes import INSERT, Rows, Writes, update
 from statemachines.kernel.errors import Unavailable
 
 Mode = Literal["query", "read", "write"]
@@ -53,7 +53,7 @@ _UPDATE, _UPDATE_WITH_PLAN = (
 )
 _CHAIN = """
 WITH RECURSIVE chain AS (
-    SELECT e.*, 1 AS depth FROM journal_instances i JOIN journal_events e ON e.seq = i.seq
+    SELECT e.*, CAST(1 AS BIGINT) AS depth FROM journal_instances i JOIN journal_events e ON e.seq = i.seq
     WHERE i.machine = ? AND i.id = ?
     UNION ALL
     SELECT e.*, depth + 1 FROM chain c JOIN journal_events e ON e.seq = c.previous WHERE e.seq < c.seq AND depth < ?)
@@ -122,6 +122,9 @@ class Connection(ABC):
     @abstractmethod
     def next_seqs(self, count: int) -> Sequence[int]: ...
 
+    def claim(self, *names: str) -> None:  # noqa: B027
+        """Lock something that may have no row, where a transaction does not lock everything anyway."""
+
     def check_structure(self) -> None:  # noqa: B027
         """Raise if the database's own pages or indexes are damaged, where the store can tell."""
 
@@ -185,7 +188,7 @@ class Connection(ABC):
         also: Writes = (),
     ) -> None:
         """Commit new events, with the instances that they moved or created, and those whose plan has changed."""
-        writes: list[tuple[Statement, Rows]] = [(INSERT["journal_events"], events)] if events else []
+        writes: list[tuple[str, Rows]] = [(INSERT["journal_events"], events)] if events else []
         if moved:
             writes.append((_UPDATE, [row[2:-1] + row[:2] for row in moved]))
         if replanned:

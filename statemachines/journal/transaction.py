@@ -156,9 +156,10 @@ class Transaction(View):
             return first
         body, read_back = values.encode(machine.data_type, data)
         text, started = (body, read_back) if started is data else values.encode(machine.data_type, started)
-        if self.row(machine.name, id) is not None:
-            raise already_exists(machine.name, id)
-        name = checked_name("machine", machine.name)
+        if (name := checked_name("machine", machine.name), checked_name("id", id)) not in self._rows:
+            self._connection.claim(name, id)  # at once, since it is likely to have no row to lock
+        if self.row(name, id) is not None:
+            raise already_exists(name, id)
         row = InstanceRow(name, id, machine.version, state_name(state), 0, b"", with_outline(machine.data_type, text))
         change, created = _Change(None, row, CREATED, body, key, self.ticks()), Instance(state, started)
         if not machine.indexed:

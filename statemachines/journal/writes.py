@@ -1,22 +1,13 @@
-"""The statements of a commit. Each has its parts at hand, for a store that takes many rows in another form."""
+"""The statements of a commit."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from statemachines.journal.rows import TABLES
 
-
-class Statement(NamedTuple):
-    """Its parameters are the values of the columns that it `sets`, and then those of the row's `key`."""
-
-    sql: str
-    table: str = ""
-    sets: Sequence[str] = ()
-    key: Sequence[str] = ()
-
-
 Rows = Sequence[tuple[Any, ...]]
-Writes = Sequence[tuple[Statement, Rows]]
+Writes = Sequence[tuple[str, Rows]]
+"""Statements, each with the parameters of every time that it is run."""
 
 
 def marks(values: Sequence[object]) -> str:
@@ -24,19 +15,17 @@ def marks(values: Sequence[object]) -> str:
     return ", ".join("?" * len(values))
 
 
-def update(table: str, sets: Sequence[str], key: Sequence[str]) -> Statement:
-    return Statement(f"UPDATE {table} SET {_each(sets, ', ')} WHERE {_each(key, ' AND ')}", table, sets, key)
+def update(table: str, sets: Sequence[str], key: Sequence[str]) -> str:
+    """Its parameters are the values of the columns that it `sets`, and then those of the row's `key`."""
+    return f"UPDATE {table} SET {_each(sets, ', ')} WHERE {_each(key, ' AND ')}"
 
 
-def delete(table: str, key: Sequence[str]) -> Statement:
-    return Statement(f"DELETE FROM {table} WHERE {_each(key, ' AND ')}", table, (), key)
+def delete(table: str, key: Sequence[str]) -> str:
+    return f"DELETE FROM {table} WHERE {_each(key, ' AND ')}"
 
 
 def _each(columns: Sequence[str], between: str) -> str:
     return between.join(f"{column} = ?" for column in columns)
 
 
-INSERT = {
-    table: Statement(f"INSERT INTO {table} VALUES ({marks(row._fields)})", table, row._fields)
-    for table, row in TABLES.items()
-}
+INSERT = {table: f"INSERT INTO {table} VALUES ({marks(row._fields)})" for table, row in TABLES.items()}
