@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tests.benchmarks.harness import Row, interleave
 from tests.benchmarks.peers import memory
-from tests.benchmarks.ticket import EVENTS, TICKET, Ticket, ticket_machine
+from tests.benchmarks.ticket import EVENTS, TICKET, Ticket, count_move, ticket_machine
 
 
 def ours(machine):
@@ -19,6 +19,18 @@ def ours(machine):
         return last.state.name
 
     return lambda: machine.start(Ticket()), drive
+
+
+def count_move_by_hand(ticket, event):
+    return Ticket(ticket.title, ticket.owner, ticket.allowed, ticket.moves + 1)
+
+
+def reducer_rate(count):
+    """The floor of a step with a reducer: `attrs.evolve`, and no machine."""
+    ticket, started = Ticket(), time.process_time()
+    for _ in range(count):
+        count_move(count_move(count_move(ticket, None), None), None)
+    return 3 * count / (time.process_time() - started)
 
 
 def rate(count, new, drive):
@@ -53,6 +65,8 @@ def measure(quick):
         "Automat": rate(count, *memory.automat()),
         "XState's actor": lambda: xstate_rate(count),
         "step with a reducer": rate(count, *ours(TICKET)),
+        "step with a constructor": rate(count, *ours(ticket_machine(count_move_by_hand))),
+        "the reducer alone": lambda: reducer_rate(count),
         "transitions with a callback": rate(count, *memory.transitions(counting=True)),
     }
     rates = interleave(contenders, 1 if quick else 9)
@@ -66,6 +80,8 @@ def measure(quick):
         row("`step`, one guard", "step", "transitions", 8),
         row("`step`, one guard", "step", "Automat", 2.5),
         row("`step`, one guard", "step", "XState's actor", 1),
-        row("`step` with a reducer", "step with a reducer", "transitions with a callback"),
+        row("`step` with a reducer that calls `evolve`", "step with a reducer", "transitions with a callback", 8),
+        row("That reducer alone", "the reducer alone", "transitions with a callback"),
+        row("`step` with a reducer that calls the class", "step with a constructor", "transitions with a callback"),
         Row("100,000 live instances, each", size, "without their data", at_most=200, unit=" bytes"),
     ]
