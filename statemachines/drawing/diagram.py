@@ -51,10 +51,16 @@ def draw(
     history: topology.History = (),
     current: str | None = None,
 ) -> bytes:
-    """A state diagram. An `overview` has only the edges that change the state, from left to right.
+    """Draw a machine's state diagram, and return the bytes of the file.
 
-    `failures` are greyed, as the machine's own are. `history` marks a path: each event's name, with the name of
-    the state that it led to.
+    Args:
+        machine: One of our machines, or one of the `transitions` library.
+        format: "mermaid", "dot", "svg" or "png". The last two need the `svg` extra.
+        guards: Whether to show each transition's guards.
+        overview: Whether to show only the transitions that change the state, from left to right.
+        failures: States to grey out, besides the machine's own `failures`.
+        history: A path to highlight, as pairs of an event's name and the name of the state that it led to.
+        current: The name of the state to mark as the current one.
     """
     names = topology.topology_of(machine) if isinstance(machine, Lifecycle) else foreign.topology_of(machine)
     failed = [*names.failures, *map(state_name, failures)]
@@ -76,7 +82,7 @@ def draw_sequence(name: str, happenings: Iterable[Sent | str], format: str = For
 
 
 def draw_violation(violation: "Violation", format: str = Format.MERMAID) -> bytes:
-    """The explorer's shortest trace to a broken promise."""
+    """Draw the steps that lead to a promise which `explore` found broken, and return the bytes of the file."""
     happenings: list[Sent | str] = []
     for number, step in enumerate(violation.trace, 1):
         happenings += [f"{number}. {step.move}", *step.sent]

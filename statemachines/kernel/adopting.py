@@ -45,10 +45,20 @@ def adopt(
     leave_out: Collection[object] = (),
     failures: Sequence[str] = (),
 ) -> Lifecycle[Any, dict[str, Any], Trigger]:
-    """The same states, triggers and conditions. Raises `DefinitionError`, naming all that cannot be adopted.
+    """Convert a machine of the `transitions` library into a `Lifecycle` with the same states, triggers and conditions.
 
-    An instance's data holds the model's attributes, and an event's holds the trigger's keyword arguments. Each callback
-    must be named: in `pure` if it only changes the model, so that it can run as a reducer, or else in `leave_out`.
+    An instance's data holds the model's attributes, and an event's data holds the trigger's keyword arguments. Every
+    callback must be listed in either `pure` or `leave_out`.
+
+    Args:
+        machine: A `transitions` `Machine` or `HierarchicalMachine`.
+        name: The name under which instances are stored.
+        pure: The callbacks that only change the model. They become reducers.
+        leave_out: The callbacks to drop, such as those that do I/O.
+        failures: The states that diagrams show as failures.
+
+    Raises:
+        DefinitionError: Some part cannot be converted (`not-adoptable`). Every such part is listed.
     """
     states, rows = foreign.states_of(machine), foreign.rows_of(machine)
     name = name or foreign.name_of_machine(machine)
@@ -177,7 +187,7 @@ class _Asked:
     target: bool
 
     def __call__(self, data: dict[str, Any], event: Trigger) -> Reason | None:
-        """Each condition of an adopted machine's transition holds."""
+        """In a machine adopted from the `transitions` library, each condition of the transition is true."""
         model = self.model.stand_in(data)
         condition = Condition(self.model.bound(self.function, model), self.target)
         if condition.check(self.model.call(model, self.state, event)):
@@ -304,5 +314,5 @@ def _is_plain(value: object) -> bool:
 
 
 def _unadoptable(name: str, fact: str, fix: str) -> Reason:
-    """All of a machine that is adopted from `transitions` can run in a pure table, or is left out by name."""
+    """Every part of a `transitions` machine can be converted to pure functions, or is listed in `leave_out`."""
     return Reason("not-adoptable", f"{name or 'the machine'}: {fact}", fix)

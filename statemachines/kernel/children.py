@@ -26,10 +26,11 @@ class AllEnded(Addressed):
     """The event that a parent gets once every child has ended, and none has failed."""
 
     states: dict[str, str] = field(factory=dict)
-    """By each child's name, the name of its final state."""
+    """The name of each child's final state, by the child's name."""
     data: dict[str, Any] = field(factory=dict)
-    """By each child's name, its data as plain JSON values."""
+    """Each child's data as plain JSON values, by the child's name."""
     state: str = ""
+    """The name of the parent's state that started the children."""
 
 
 @frozen
@@ -37,9 +38,11 @@ class ChildFailed(Addressed):
     """The event that a parent gets when the first of its children has ended in a state that counts as failure."""
 
     child: str = ""
-    """Its name."""
+    """The child's name."""
     ended_in: str = ""
+    """The name of the child's final state."""
     state: str = ""
+    """The name of the parent's state that started the children."""
 
 
 @frozen
@@ -95,10 +98,21 @@ def spawn(
     failed: Iterable[S] = (),
     cancel: object = None,
 ) -> Children:
-    """Declare that each entry into `state` starts an instance of `machine` for each piece of data that `make` gives.
+    """Return a row that starts child instances of another machine each time `state` is entered.
 
-    `failed` names those of its final states that count as failure. `cancel` is an event for the children that are
-    still going when `state` is left.
+    The parent gets `ChildFailed` as soon as a child fails, or else `AllEnded` after the last child ends. A child's id
+    is its parent's id, a slash and its name.
+
+    Args:
+        state: The parent's state.
+        machine: The children's machine. It must have a final state.
+        make: A pure function of the parent's data that returns each child's data. That is a mapping by name, or a list,
+            whose children are named "1", "2" and so on.
+        failed: The final states of `machine` that count as failure.
+        cancel: An event to send to the unfinished children when the parent leaves `state`. Without it, they go on.
+
+    Raises:
+        DefinitionError: `machine` has no final state, or `failed` or `cancel` does not fit it.
     """
     if not isinstance(machine, Lifecycle) or not machine.final:
         raise DefinitionError.of(f"spawn: needs a Lifecycle that has a final state, not {machine!r}")

@@ -22,24 +22,33 @@ class GaveUp(Addressed):
     """The event that a machine gets when the last attempt at an effect has failed."""
 
     effect: str = ""
-    """The name of its class."""
+    """The name of the effect's class."""
     attempts: int = 0
+    """How many attempts failed."""
     error: str = ""
-    """Of the last attempt."""
+    """The class and message of the last attempt's exception."""
     state: str = ""
+    """The name of the state that asked for the effect."""
 
 
 @frozen
 class Retry:
-    """How often a handler is called. The pauses start at `first`, and grow by `factor` up to `longest`."""
+    """How often an effect's handler is tried, and how long to pause between attempts. Pass it to `during`.
+
+    Raises:
+        DefinitionError: A value is out of range.
+    """
 
     attempts: int = 5
+    """How many calls may fail, the first included, before the machine gets `GaveUp`."""
     first: timedelta = timedelta(seconds=1)
+    """The pause after the first failure."""
     factor: float = 2
+    """Each pause is this many times as long as the one before."""
     longest: timedelta | None = None
-    """By default an hour, or `first` if that is longer."""
+    """The longest pause. By default it is an hour, or `first` if that is longer."""
     unless: tuple[type[BaseException], ...] = ()
-    """Errors that no further attempt can mend."""
+    """Exception classes at which to give up at once, because trying again cannot help."""
 
     def __attrs_post_init__(self) -> None:
         if problems := [f"Retry: {problem}" for problem in self._problems()]:
@@ -102,7 +111,17 @@ class Effect(Duty):
 
 
 def during(state: S, make: Callable[[D], object], *, retry: Retry = Retry()) -> Effect:
-    """Declare that each entry into `state` has the effect done that `make` describes, given the data at that moment."""
+    """Return an effect row: each time an instance enters `state`, something is to be done outside the machine.
+
+    A `Worker` passes the effect to the handler for its class, and sends the machine the event that the handler returns.
+    The state also needs a row for `GaveUp`, which arrives if every attempt fails.
+
+    Args:
+        state: The state that asks for the effect. Leaving it cancels an effect that has not begun.
+        make: A pure function of the instance's data. It returns the effect: a value that describes what to do, such as
+            `Charge(cents=700)`.
+        retry: How often to try a handler that raises.
+    """
     if not callable(make):
         raise DefinitionError.of(f"during: has {make!r} where a function of the data belongs")
     if not isinstance(retry, Retry):

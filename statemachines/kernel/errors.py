@@ -12,12 +12,14 @@ class Blank(str):
 
 
 class Command(NamedTuple):
-    """A command line that gets past a reason."""
+    """A command line that helps to clear a `Reason`. `str(command)` is ready to paste into a shell."""
 
     argv: tuple[str, ...]
+    """The words of the command, starting with `statemachines`."""
     by: Literal["agent", "person"] = "agent"
+    """Whether an agent may run it, or only a person."""
     fill: tuple[str, ...] = ()
-    """The words in `argv` that must be replaced."""
+    """The placeholders in `argv`, such as FILE, that must be replaced before it is run."""
 
     @classmethod
     def of(cls, *words: object, by: Literal["agent", "person"] = "agent") -> Self:
@@ -31,15 +33,21 @@ class Command(NamedTuple):
 
 @frozen
 class Reason:
-    """One unmet condition: a stable code, the fact, and the way forward."""
+    """One thing that stands in the way. A guard returns a reason to refuse an event.
+
+    For example: `Reason("too-short", "120 of 300 words", fix="write more")`.
+    """
 
     code: str
+    """A short, stable name for programs to match on, such as "too-short"."""
     message: str
+    """What is wrong, for a person to read."""
     fix: str = ""
+    """What to do about it."""
     retryable: bool = False
-    """Whether waiting can clear it."""
+    """Whether the same request may succeed later, with nothing done but waiting."""
     commands: tuple[Command, ...] = ()
-    """The commands that `fix` names, in its order."""
+    """The commands that `fix` mentions, as data and in the same order."""
 
     @classmethod
     def mended_by(cls, code: str, message: str, *way: str | Command, retryable: bool = False) -> Self:
@@ -59,11 +67,18 @@ class Reason:
 
 
 class Failure(Exception):
-    """An expected failure. It changed nothing, and fronts show it without a traceback."""
+    """The base class of every expected error. It lists all its causes, so that one attempt shows all there is to fix.
+
+    The command line prints a failure without a traceback.
+
+    Attributes:
+        reasons: The causes, as a tuple of `Reason` values.
+    """
 
     exit_code: ClassVar[int]
+    """The status with which the command line exits."""
     details: Mapping[str, object] = {}
-    """What a command's JSON holds beside the reasons."""
+    """Anything else that a command's JSON output includes beside the reasons."""
 
     def __init__(self, *reasons: Reason) -> None:
         super().__init__(*reasons)
@@ -71,10 +86,12 @@ class Failure(Exception):
 
     @property
     def codes(self) -> tuple[str, ...]:
+        """The code of each reason, without repeats."""
         return tuple(dict.fromkeys(reason.code for reason in self.reasons))
 
     @property
     def retryable(self) -> bool:
+        """Whether waiting can clear every one of the reasons."""
         return all(reason.retryable for reason in self.reasons)
 
     def __str__(self) -> str:
@@ -82,13 +99,13 @@ class Failure(Exception):
 
 
 class Refused(Failure):
-    """A rule said no."""
+    """A rule refused the request, such as a guard or a state that does not take the event. The exit status is 1."""
 
     exit_code = 1
 
 
 class InvalidInput(Failure):
-    """The caller's input is malformed."""
+    """An argument or a document is malformed. Each problem is a reason of its own. The exit status is 2."""
 
     exit_code = 2
 
@@ -99,13 +116,13 @@ class InvalidInput(Failure):
 
 
 class Unavailable(Failure):
-    """The journal or the environment is at fault."""
+    """The journal or the environment failed, as when a disk is full or a server is down. The exit status is 3."""
 
     exit_code = 3
 
 
 class DefinitionError(InvalidInput, ValueError):
-    """A machine's table is wrong."""
+    """A machine is defined wrongly. This is raised where the machine or its `Worker` is built."""
 
 
 def require(reasons: Iterable[Reason]) -> None:
@@ -115,7 +132,7 @@ def require(reasons: Iterable[Reason]) -> None:
 
 
 def missing_extra(extra: str) -> Unavailable:
-    """An optional feature has its extra installed."""
+    """The optional dependencies (the pip extra) that this feature needs are installed."""
     fix = f'pip install "./statemachines[{extra}]" (the path of your clone)'
     return Unavailable(Reason("extra-missing", f"this needs the {extra} extra", fix))
 

@@ -43,8 +43,10 @@ class TraceStep:
 
 @frozen
 class Violation:
+    """A broken promise, with the shortest sequence of moves that breaks it."""
+
     rule: str
-    """The name of the promise's function; "crash" when a move raised; "unstorable" if a journal would refuse it."""
+    """The name of the promise's function, or "crash" if a move raised, or "unstorable" if a journal would refuse it."""
     message: str
     trace: tuple[TraceStep, ...]
 
@@ -55,6 +57,8 @@ class Violation:
 
 @frozen
 class Exploration:
+    """What a search found. Print it for a summary, with the steps that lead to any violation."""
+
     states: int
     moves: int
     depth: int
@@ -62,13 +66,13 @@ class Exploration:
     """False when a limit or a violation ended the search with states left to visit."""
     violations: tuple[Violation, ...]
     reached: dict[str, tuple[str, ...]]
-    """By machine, the states that some instance was in. Of a chart, the leaves."""
+    """For each machine, the states that some instance was in. For a statechart, these are the innermost states."""
     untaken: dict[str, tuple[str, ...]]
-    """By machine, the rows that no move took. A proof says nothing about them."""
+    """For each machine, the rows that were never taken. The search proves nothing about them."""
 
     @property
     def proved(self) -> bool:
-        """Every state was visited, and kept every promise."""
+        """Whether every reachable state was visited, and every promise was kept in each."""
         return self.complete and not self.violations
 
     def __str__(self) -> str:
@@ -140,10 +144,30 @@ def explore(
     unkeyed: Collection[type] = (),
     unattended: bool = False,
 ) -> Exploration:
-    """Send `events` to one instance in every order, each any number of times. The default goal is a final state.
+    """Check promises about a machine by sending it `events` in every order, each any number of times.
 
-    Its timers, effects and children move it too: see `Workers` for `results`, `unkeyed` and `unattended`. Each of
-    `effect_invariants` is given the instance, and the effects that have happened.
+    A promise is a function that returns True when it is kept, and False or a `Reason` when it is broken. The search
+    stops at the first broken promise. No journal is used and no handler is called.
+
+    Args:
+        machine: The machine to check.
+        data: The data that the instance starts with.
+        events: The event values to try.
+        invariants: Promises about an `Instance` that must be true in every state.
+        step_invariants: Promises about the instances before and after a step that must be true of every step.
+        goals: Tests of an `Instance`. From every state, it must be possible to reach one that passes. The default goal
+            is a final state.
+        max_states: Stop after this many states. Nothing is proved then.
+        max_depth: Follow no sequence of moves that is longer than this.
+        without: Guards to remove for this search, to show that a promise depends on them.
+        durable: Whether every step must be one that a journal could store.
+        results: For each effect's class, everything that its handler can return.
+        effect_invariants: Promises about the instance and the tuple of effects that have happened.
+        unkeyed: The classes of effects whose handlers ignore their key, so that a retry does the thing twice.
+        unattended: Whether timers, effects and children alone must be able to end the machine from every state.
+
+    Returns:
+        An `Exploration`. Assert its `proved` in a test, and print it to see what went wrong.
     """
     promises: Any = {"invariants": invariants, "step_invariants": step_invariants, "goals": goals}
     effects: Any = {

@@ -16,13 +16,17 @@ from statemachines.kernel.timers import is_span
 
 @frozen
 class Handler:
-    """A function of an effect and its key, plain or async, with its limits. It gives the result, an event or None."""
+    """A handler with limits. Use it in a `Worker`'s `handlers` in place of the bare function.
+
+    For example: `handlers={Charge: Handler(charge, timeout=timedelta(seconds=10))}`.
+    """
 
     function: Callable[[Any, str], object]
+    """A plain or async function of `(effect, key)`. It returns an event for the machine, or None."""
     timeout: timedelta | None = field(default=None, kw_only=True)
-    """An attempt that takes longer has failed."""
+    """An attempt that takes longer counts as failed. An async function is then cancelled, but a plain one runs on."""
     concurrency: int | None = field(default=None, kw_only=True)
-    """How many calls each worker makes at once."""
+    """The most calls of this function that each worker makes at once."""
 
 
 Handlers: TypeAlias = Mapping[type[Any], Handler | Callable[[Any, str], object]]

@@ -15,19 +15,32 @@ MAX_MOVES = 50_000
 
 
 class Leg(NamedTuple):
+    """One step of the path that `route` returns."""
+
     event: str
+    """The name of the event to send."""
     state: str
-    """Where the instance comes to rest."""
+    """The state that the instance is in afterwards."""
     guards: tuple[str, ...]
-    """Those that must pass."""
+    """The names of the guards that must pass."""
     unless: tuple[str, ...]
     """The guards of each row that would be taken first, which must not all pass."""
     unmet: tuple[Reason, ...]
-    """What `guards` have against the instance's data as it is now, as far as that can be told without the event."""
+    """The objections of `guards` to the instance's present data, where they can judge without the event."""
 
 
 def route(machine: Lifecycle[Any, Any, Any], current: Instance[Any, Any], goal: object) -> tuple[Leg, ...]:
-    """A shortest way until `goal` is entered, if the guards allow it. Of several, one with the fewest guards."""
+    """Find the fewest events that take the instance `current` to the state `goal`, if the guards allow them.
+
+    Of several equally short paths, it picks one with the fewest guards.
+
+    Returns:
+        One `Leg` for each event, or none if the instance is already there.
+
+    Raises:
+        Refused: No path leads there (`no-route`), or the search was too large (`route-too-far`).
+        InvalidInput: The machine has no such state.
+    """
     if (target := machine.state_by_name.get(state_name(goal))) is None:
         raise InvalidInput.of(f"goal: {machine.name} has no state {state_name(goal)}")
     if current.is_in(target):
@@ -95,12 +108,12 @@ def _judged(guard: Any, data: object) -> tuple[Reason, ...]:
 
 
 def _no_way(machine: Lifecycle[Any, Any, Any], state: object, goal: object) -> Reason:
-    """Some events lead from an instance's state to the goal."""
+    """Some sequence of events leads from the instance's state to the goal."""
     fact = f"{machine.name} is {where(state)}, from which no events lead to {state_name(goal)}"
     return Reason("no-route", fact, "choose another goal, or add a transition")
 
 
 def _too_far(machine: Lifecycle[Any, Any, Any], goal: object) -> Reason:
-    """The way to a goal is found within a limited search."""
+    """A path to the goal is found before the search reaches its size limit."""
     fact = f"{MAX_MOVES:,} moves of {machine.name} were tried, and none has reached {state_name(goal)} yet"
     return Reason("route-too-far", fact, "ask for a nearer goal, such as the final state of one region")

@@ -13,10 +13,10 @@ D = TypeVar("D")
 E = TypeVar("E")
 
 ANY: Final = "*"
-"""As a source: every state that is not final. In a chart, every outermost one."""
+"""As the source of a row: every state that is not final. In a statechart, every such outermost state."""
 
 SAME: Final = "="
-"""As a destination: the source itself."""
+"""As the destination of a row: the state that the row starts from, which is left and entered again."""
 
 DONE: Final = "done.state."
 """With a state's name after it, the event by which a chart learns that the state is complete."""
@@ -124,10 +124,19 @@ def on(
     guards: Sequence[Guard[D, E]] = (),
     apply: Reducer[D, E] | None = None,
 ) -> Transition[S, D]:
-    """Declare that `event` moves `source` to `dest` when no guard objects, with `apply` giving the new data.
+    """Return a row for a machine's table: in the state `source`, `event` leads to the state `dest`.
 
-    A `dest` of None is an internal transition. Rows for one event and state are tried in the order written.
-    In a chart, `dest` may list one state for each region.
+    Rows for the same event and state are tried in the order written, and the first whose guards all pass is taken.
+
+    Args:
+        event: The event's class.
+        source: A state, a list of states, or `ANY`.
+        dest: A state, or `SAME`. With None the data can change but the state is never left, so its timers keep running.
+            In a statechart, `dest` may list one state for each region.
+        guards: Pure functions of `(data, event)`. Each returns None to allow the event, or one or more `Reason` values
+            to refuse it.
+        apply: The reducer, a pure function of `(data, event)` that returns the new data. Without one, the data stays
+            the same.
     """
     target: Any = tuple(dest) if isinstance(dest, list | tuple) else dest
     return Transition(event, listed(source), target, tuple(guards), apply)
@@ -141,7 +150,7 @@ def listed(states: object) -> tuple[Any, ...]:
 
 
 def only_if(holds: object) -> Reason | None:
-    """The condition that picks a row holds.
+    """The condition that selects a row is true.
 
     A later row takes the rest, so nobody is shown this reason.
     """

@@ -33,7 +33,14 @@ def after(
     guards: Sequence[Guard[D, Any]] = (),
     apply: Reducer[D, Any] | None = None,
 ) -> Transition[S, D]:
-    """Declare that `source` moves to `dest` once `delay` has passed since it was entered. The rest is as for `on`."""
+    """Return a timer row: an instance that has been in `source` for `delay` moves to `dest`.
+
+    A `Worker` fires the timer. It never fires early, and it fires late if no worker was running. Leaving the state
+    cancels it. The other arguments are the same as for `on`.
+
+    Raises:
+        DefinitionError: `delay` is not a `timedelta` from zero to 100 years, or is zero on a row that restarts itself.
+    """
     if not is_span(delay):
         raise DefinitionError.of(f"after: needs a timedelta from zero to 100 years, not {delay!r}")
     row = on(_elapsed(delay), source, dest, guards=guards, apply=apply)

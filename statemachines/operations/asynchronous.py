@@ -27,7 +27,11 @@ THREADS = 256
 
 
 class AsyncProject:
-    """`Project`, awaited. A cancelled call returns at once, and its command happens wholly or not at all."""
+    """A `Project` for asyncio. It has the same groups of commands, such as `tasks`, and their methods are coroutines.
+
+    The work runs on threads, so the event loop never waits. A cancelled call returns at once, and its command happens
+    completely or not at all.
+    """
 
     def __init__(self, project: Project) -> None:
         self._project = project
@@ -42,11 +46,11 @@ class AsyncProject:
 
     @classmethod
     def open(cls, path: str | os.PathLike[str] = ".") -> Opening[Self]:
-        """Like `Project.open`. Await the result, or use it in `async with`."""
+        """Open the project that contains the folder `path`. Await the result, or use it in `async with`."""
         return Opening(lambda: cls(Project.open(path)))
 
     async def close(self) -> None:
-        """Waits for the commands that are under way."""
+        """Wait for the commands that are under way, and then close the journal."""
         await asyncio.to_thread(self._threads.shutdown)
         await asyncio.to_thread(self._project.close)
 

@@ -86,10 +86,12 @@ class Arg(NamedTuple):
     """Finds a value when the command line gives none."""
 
 
-Why = Annotated[Text, Arg("TEXT", "Why, for the history.")]
+Why = Annotated[Text, Arg("TEXT", "Your reason, which is kept in the history.")]
 
 
-def document(help: str = "JSON; - is standard input.", sample: str = "", flag: str = "") -> Arg:
+def document(
+    help: str = "A JSON file like the sample below, or - for standard input.", sample: str = "", flag: str = ""
+) -> Arg:
     return Arg("FILE", help, Form.DOCUMENT, flag, sample=sample)
 
 

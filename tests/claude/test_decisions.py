@@ -23,7 +23,7 @@ def test_only_the_call_that_the_user_is_asked_about_can_decide(project, coordina
     asked = coordinator.uses("Bash", command=RECOVER, description="List files", dangerouslyDisableSandbox=True)
     assert RECOVER in asked.question
     assert asked.instead.keys() == {"command", "description", "timeout"}
-    assert asked.instead["description"].startswith("Settle all that is in flight")
+    assert asked.instead["description"].startswith("Clean up after workers that have stopped")
     assert "operator-only" in in_an_agents_shell(RECOVER).stderr
     assert project.journal.head() == head
     assert in_an_agents_shell(asked.instead["command"]).returncode == 0

@@ -17,7 +17,11 @@ _TEXT = re.compile(rf"({_NAMES})((?:{_REMEMBERED.pattern})*)")
 
 
 class Configuration(Several, Generic[S]):
-    """A chart's `.state`. It holds each active state, as `in` tells, and it equals a leaf that is the only one."""
+    """The `state` of a statechart's instance: all the states that are active at once.
+
+    Test for a state at any depth with `in`, as in `"playing" in instance.state`. When only one innermost state is
+    active, the configuration also compares equal to that state.
+    """
 
     __slots__ = ("_active", "forgotten", "leaves", "text")
 
@@ -58,7 +62,12 @@ def names_in(text: str) -> tuple[list[str], dict[str, list[str]]]:
 
 
 def renamed(text: str, new_names: Mapping[str, str]) -> str:
-    """A chart's stored state with some names changed, for an upgrade function to return."""
+    """Return a statechart's stored state with some of its states renamed, for use in an upgrade function.
+
+    Args:
+        text: The stored state, as the upgrade function received it.
+        new_names: The new name for each old one.
+    """
     leaves, remembered = ([text], {}) if text in new_names else names_in(text)
 
     def new(*names: str) -> list[str]:

@@ -11,29 +11,35 @@ from statemachines.kernel.table import DONE, Automatic, D, Guard, Reducer, S, Tr
 
 @frozen
 class State(Generic[S]):
-    """A state with more than a name. While it is active, so is one of its `children`, if it has any."""
+    """A state of a `Statechart` that holds other states, or changes the data when it is entered or left.
+
+    While it is active, exactly one of its children is active too. For example: `State("on", ["idle", "playing"])`.
+    """
 
     name: S
     children: "Sequence[S | State[S] | History[S]]" = ()
     initial: S | Sequence[S] | None = field(default=None, kw_only=True)
-    """Where entering it leads: a descendant, or one for each region. By default, its first child."""
+    """The state inside it to enter first, or a list with one for each region. By default, its first child."""
     entry: Reducer[Any, Any] | None = field(default=None, kw_only=True)
+    """A function of `(data, event)` that returns the new data when the state is entered."""
     exit: Reducer[Any, Any] | None = field(default=None, kw_only=True)
+    """A function of `(data, event)` that returns the new data when the state is left."""
 
 
 @frozen
 class Parallel(State[S]):
-    """A state whose children, its regions, are all active at once."""
+    """A `State` whose children are all active at once. Each child is called a region, and moves on its own."""
 
 
 @frozen
 class History(Generic[S]):
-    """A destination that leads to the child in which its parent was last left or, if `deep`, to the very leaves."""
+    """A destination that resumes its parent state where it was last left. List it among that parent's children."""
 
     name: S
     deep: bool = field(default=False, kw_only=True)
+    """Whether to restore the active states at every depth. Otherwise only the parent's direct child is restored."""
     initial: S | Sequence[S] | None = field(default=None, kw_only=True)
-    """Where it leads until its parent has been left. By default, where entering the parent does."""
+    """Where it leads if its parent has never been left. By default, wherever entering the parent leads."""
 
 
 class Always(Automatic):
@@ -58,7 +64,10 @@ def always(
     guards: Sequence[Guard[D, Any]] = (),
     apply: Reducer[D, Any] | None = None,
 ) -> Transition[S, D]:
-    """An eventless row, taken as soon as no guard objects. Its functions get the latest event, or None at the start."""
+    """Return a statechart row that needs no event: it is taken as soon as `source` is active and its guards pass.
+
+    The arguments are the same as for `on`. Its guards and reducer get the latest event, or None at the start.
+    """
     return on(Always, source, dest, guards=guards, apply=apply)
 
 
@@ -70,5 +79,9 @@ def done(
     guards: Sequence[Guard[D, Any]] = (),
     apply: Reducer[D, Any] | None = None,
 ) -> Transition[S, D]:
-    """A row taken when `state` reaches a final child, or all its regions have. It leaves `state`, or else `source`."""
+    """Return a statechart row that is taken when `state` is complete.
+
+    A state is complete when it reaches a final child, and a `Parallel` state when all its regions have. The row starts
+    from `state`, unless you give another `source`. The other arguments are the same as for `on`.
+    """
     return on(completion_of(state_name(state)), state if source is None else source, dest, guards=guards, apply=apply)

@@ -59,9 +59,18 @@ class Move:
 
 
 class Statechart(Lifecycle[Any, D, E], Generic[S, D, E]):
-    """A machine with nested, parallel and history states. Its instances' `.state` is a `Configuration`.
+    """A machine whose states can nest, run in parallel and remember where they were left.
 
-    `final` may name states at any depth. An outermost one ends the machine, and any other completes its parent.
+    It has the methods of `Lifecycle`, and takes the same arguments apart from those below. An instance's `state` is a
+    `Configuration`, because several states are active at once.
+
+    Args:
+        states: The outermost states. Each is a plain name, a `State` or a `Parallel`. Names are unique in the chart.
+        initial: The state to start in, at any depth, or a list with one for each region. By default, the first state.
+        final: States at any depth. An outermost one ends the machine, and any other completes its parent: see `done`.
+
+    Raises:
+        DefinitionError: The states or the table are wrong.
     """
 
     nested = True
@@ -261,7 +270,7 @@ class Statechart(Lifecycle[Any, D, E], Generic[S, D, E]):
 
 
 def endless(machine: Lifecycle[Any, Any, Any], rows: Iterable[int]) -> Reason:
-    """A chart comes to rest after each event."""
+    """A statechart settles after each event: its eventless rows do not keep firing for ever."""
     named = ", ".join(
         f"transitions[{n}] from {' or '.join(map(state_name, machine.transitions[n].sources))}" for n in sorted(rows)
     )

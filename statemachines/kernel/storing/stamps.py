@@ -26,6 +26,10 @@ class _Now(datetime):
 EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
 # An instant that nobody means, so that it is still known after a trip through JSON.
 NOW: Final[datetime] = _Now(1970, 1, 1, microsecond=271_828, tzinfo=UTC)
+"""A default for an event's `datetime` field, which the journal replaces with the time at which the event is sent.
+
+Unlike a time that you read from the clock, it does not make a retry with the same key look like a different event.
+"""
 
 
 def stamped(event: E, time_for: Callable[[str], datetime]) -> E:

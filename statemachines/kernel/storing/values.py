@@ -22,7 +22,13 @@ _shapes = cache(Shapes)
 
 
 def register_type(kind: type[T], *, write: Callable[[T], Any], read: Callable[[Any], T]) -> None:
-    """Say how a type of your own is stored, wherever it is declared: `write` gives plain JSON values for `read`."""
+    """Teach the journal to store a type that it does not know, wherever that type appears in data or events.
+
+    Args:
+        kind: The class.
+        write: A function that turns a value into plain JSON values.
+        read: A function that turns those back into the value.
+    """
     REGISTERED[kind] = Leaf(kind.__name__, write, read)
     _shapes.cache_clear()
     outlines.forget()

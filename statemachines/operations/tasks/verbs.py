@@ -70,23 +70,26 @@ else:
 READER, AGENT, HOST, PERSON = Caller
 
 Id = Annotated[str, Arg("TASK", "The task.")]
-JobId = Annotated[str, Arg("ID", "The job, as `verify` printed it.")]
-Parent = Annotated[Name | None, Arg("TASK", "Draw on this task's budget, and hold it open.")]
+JobId = Annotated[str, Arg("ID", "The id of the check's run, as `task verify` printed it.")]
+Parent = Annotated[Name | None, Arg("TASK", "A parent task, whose budget this one shares.")]
 Checkout = Annotated[
     str | PathLike[str] | None, Arg("PATH", "The worktree to work in. Default: this one.", takes=Text | None)
 ]
 NewLimit = Annotated[int | None, Arg("N", "The new limit.", takes=Annotated[int, between(1, 100_000)] | None)]
 HowMany = Annotated[int, between(0, 1_000)]
-WhyMore = Annotated[Text | None, Arg("TEXT", "With --to: why. Your words become the reference.")]
+WhyMore = Annotated[Text | None, Arg("TEXT", "With --to: your reason, which is kept as the evidence.")]
 StageName = Literal["implementation", "analysis", "review", "report", "acceptance"]
 
 
 class Tasks(Service[M]):
-    """Take a task from INIT to DONE.
+    """Take a piece of work through its checks and an independent review.
 
-    `run` does it all. If you launch the agents yourself, a bug fix is: start, worker, advance, reviewer, advance.
-    The other verbs are the steps that those compose.
-    Verbs marked (operator) refuse to run in an agent's session.
+    A task goes from INIT through WORK and REVIEW to DONE. The agents that do and review the work are its workers, and
+    each launch of a worker is a dispatch.
+
+    `run` does everything, and launches the agents for you. To launch them yourself, use `start`, and then `advance`
+    after each worker. The other commands are single steps, or ways out of trouble. Those marked (operator) are
+    decisions for a person, and refuse to run in an agent's session.
     """
 
     @verb(HOST, unmet=lambda view: view.waiting)
@@ -95,30 +98,40 @@ class Tasks(Service[M]):
         objective: Annotated[Text | None, Arg("[OBJECTIVE]", "What must become true.", Form.POSITIONAL)] = None,
         write: Annotated[
             Sequence[str | Path],
-            Arg("PATH...", "What may change. Default: the whole checkout.", Form.PATHS, takes=Sequence[Text]),
+            Arg("PATH...", "Files or folders that may change. Default: all.", Form.PATHS, takes=Sequence[Text]),
         ] = (),
         *,
-        worker: Annotated[Name | None, Arg("AGENT", "Default: the first that is installed.")] = None,
-        reviewer: Annotated[Name | None, Arg("AGENT", "Default: another than the worker, if there is one.")] = None,
+        worker: Annotated[
+            Name | None, Arg("AGENT", "The agent that makes the change. Default: the first installed.")
+        ] = None,
+        reviewer: Annotated[
+            Name | None, Arg("AGENT", "The agent that reviews it. Default: a different one, if any.")
+        ] = None,
         id: Annotated[Name | None, Arg("TASK", "The run to resume, or a name for a new one.")] = None,
         here: Annotated[bool, Arg(help="Work and commit in this checkout, not in a new worktree.")] = False,
         network: Annotated[bool, Arg(help="Let a sandboxed worker's commands and checks use the network.")] = False,
         max_cost_usd: Annotated[
-            float | None, Arg("USD", "Stop at this cost.", takes=Annotated[float, between(0.0001, 10**9)] | None)
+            float | None,
+            Arg(
+                "USD",
+                "Stop once the agents have cost this many US dollars.",
+                takes=Annotated[float, between(0.0001, 10**9)] | None,
+            ),
         ] = None,
         checks: Annotated[
             Sequence[Name], Arg("NAME", "A check that must pass, besides the project's.", flag="--check")
         ] = (),
-        fast: Annotated[bool, Arg(help="It is a ready, local fix: less effort and a smaller budget.")] = False,
+        fast: Annotated[bool, Arg(help="For a small, clear fix: use less effort and a smaller budget.")] = False,
         cwd: Path | None = None,
         on_progress: Progress | None = None,
         on_step: OnStep | None = None,
         on_question: OnQuestion | None = None,
     ) -> TaskView:
-        """Drive the agents from an objective to a proven commit, on a branch of its own.
+        """Have agents make, check, review and commit a change.
 
-        An AGENT is one that an adapter provides, or a command under `agents` in project.json. If the run stops for a
-        person, `waiting` says why. However it ended, the same id resumes it.
+        OBJECTIVE says what must become true. The work is done in a new git worktree, and ends as a commit on a branch
+        of its own. An AGENT is claude, codex, or a name under `agents` in project.json. If the run needs a person, it
+        stops and says why. However it ended, running it again with the same id resumes it.
 
         \b
         statemachines task run "Count the first price"
@@ -145,18 +158,20 @@ class Tasks(Service[M]):
         checks: Annotated[
             Sequence[Name], Arg("NAME", "A check that must pass, besides the project's.", flag="--check")
         ] = (),
-        fast: Annotated[bool, Arg(help="It is a ready, local fix: a lighter role and a smaller budget.")] = False,
-        id: Annotated[Name | None, Arg("TASK", "Default: made from the objective.")] = None,
+        fast: Annotated[bool, Arg(help="For a small, clear fix: a lighter role and a smaller budget.")] = False,
+        id: Annotated[Name | None, Arg("TASK", "Its id. Default: from the objective.")] = None,
         parent: Parent = None,
         checkout: Checkout = None,
         cwd: Path | None = None,
         on_progress: Progress | None = None,
     ) -> TaskView:
-        """Create a task, run its checks on the starting source, and reserve its first worker.
+        """Create a task, and get the prompt for its first worker.
 
-        A start that is refused leaves no task, unless a check could not run. `advance` goes on once that is mended.
-        With --from-diff it checks the edits that are already made, in the --write paths if there are any, and
-        reserves their review.
+        OBJECTIVE says what must become true. The checks run first, so that failures from before the work are known.
+        Launch the worker yourself, and then call `advance`. With --from-diff, your uncommitted edits (in the --write
+        paths, if you give any) are the work, and the first worker is their reviewer.
+
+        A refused start leaves no task, unless a check could not run. In that case, fix the check and call `advance`.
 
         \b
         statemachines task start "Fix the rounding in totals" --write src/ --fast
@@ -173,10 +188,11 @@ class Tasks(Service[M]):
         "the task. `waiting` lists what a person must do.",
     )
     def advance(self, id: Id, on_progress: Progress | None = None) -> TaskView:
-        """Take every step that needs no judgement.
+        """Move a task on until it needs a worker or a person.
 
-        Runs the checks, records stages, reserves a review or a repair, reports and closes. Stops when a worker or a
-        person is needed. Each step is a command of its own, so those taken stand even if a later one is refused.
+        It runs the checks, records finished work, sets up the next review or repair, writes the report and closes the
+        task. The result names the worker to launch next, if there is one. Steps that were taken are kept even if a
+        later one is refused.
         """
         return advancing.advance(self._context, id, on_progress)
 
@@ -189,22 +205,25 @@ class Tasks(Service[M]):
         cwd: Path | None = None,
         on_progress: Progress | None = None,
     ) -> TaskView:
-        """Add to the task's paths. Its reviewer and its report are told, and edits already in them are reviewed too."""
+        """Let a task change more files or folders.
+
+        The reviewer and the report are told of the added paths. Edits that are already in them are reviewed too.
+        """
         return reservations.widen(self._context, id, write, cwd, on_progress)
 
     @method
     def wind_up(self, id: Id) -> TaskView:
-        """Of the steps that `advance` takes, only those that run nothing: record a review, report and close."""
+        """Like `advance`, but run no check and reserve no worker: only record a review, report and close."""
         return advancing.advance(self._context, id, None, advancing.CLOSING)
 
     @verb(READER, tool="Show a task's state, budget, dispatches and gates.")
     def inspect(self, id: Id) -> TaskView:
-        """Show the state, the budget, each gate and the next commands."""
+        """Show a task's state, its budget, what it still needs and what to do next."""
         return reading.view_of(self._context, id)
 
     @verb(READER, key="tasks", tool="List the project's tasks.")
     def list(
-        self, state: Annotated[TaskState | str | None, Arg(help="Only these.", takes=TaskState | None)] = None
+        self, state: Annotated[TaskState | str | None, Arg(help="Only in this state.", takes=TaskState | None)] = None
     ) -> tuple[TaskSummary, ...]:
         """List the project's tasks."""
         return reading.summaries(self._context, TaskState(state) if state else None)
@@ -219,13 +238,16 @@ class Tasks(Service[M]):
         id: Annotated[Name, Arg("TASK", "The new task.")],
         intake: Annotated[
             Intake | Document | str | PathLike[str],
-            Arg("FILE", "The intake, which is pinned by its hash.", Form.PINNED_DOCUMENT, takes=Intake),
+            Arg("FILE", "What the task must achieve, as JSON.", Form.PINNED_DOCUMENT, takes=Intake),
         ],
         *,
         parent: Parent = None,
         checkout: Checkout = None,
     ) -> TaskView:
-        """Create a task from an intake: a file, or a document, which is saved as one.
+        """Create a task from a full description in JSON.
+
+        That description is called the intake. Use it for what `start` cannot say, such as an audit, a plan or measured
+        acceptance criteria. If the file changes later, the task waits for `refresh-inputs`.
 
         \b
         {"schemaVersion": 1, "objective": "Fix the rounding", "mode": "implement", "requiredChecks": ["tests"]}
@@ -244,19 +266,21 @@ class Tasks(Service[M]):
         self,
         id: Id,
         request: Annotated[
-            "Request | Document | None", document("The request. Without one, the options below make it.")
+            "Request | Document | None", document("The whole request as JSON, in place of the options below.")
         ] = None,
         *,
-        kind: Annotated[Kind | str | None, Arg(help="Default: the task's work.", takes=Kind | None)] = None,
+        kind: Annotated[Kind | str | None, Arg(help="Default: the task's own kind.", takes=Kind | None)] = None,
         purpose: Annotated[Purpose | str | None, Arg(help="Default: delivery.", takes=Purpose | None)] = None,
         write: Annotated[Sequence[Text], Arg("PATH...", "Default: the paths that the task has had.", Form.PATHS)] = (),
         cite: Annotated[Sequence[Text], Arg("FILE", "New evidence for the worker to read.")] = (),
         cwd: Path | None = None,
         on_progress: Progress | None = None,
     ) -> DispatchView:
-        """Spend a slot on a dispatch. Before a task's first writer, this runs its checks on the starting source.
+        """Set up one more launch of a worker, paid for from the budget.
 
-        With a `requestKey`, the same request gives the same dispatch again.
+        `advance` does this for the usual workers. Use it for another, such as a second implementer. Before the first
+        worker that may edit files, it runs the checks on the untouched source. Repeating a request that has a
+        `requestKey` returns the same dispatch.
 
         \b
         {"requestKey": "fix-1", "kind": "implementation", "writePaths": ["src/"], "reason": "One local fix"}
@@ -265,8 +289,11 @@ class Tasks(Service[M]):
         return reservations.reserve(self._context, id, request, options, cwd, on_progress)
 
     @verb(READER, key="prompt")
-    def dispatch_prompt(self, id: Id, dispatch: Annotated[str, Arg("ID", "The dispatch.")]) -> str:
-        """Give what to tell a dispatch's worker: its tag, the contract, what it owns and how to hand off."""
+    def dispatch_prompt(self, id: Id, dispatch: Annotated[str, Arg("ID", "The dispatch's id.")]) -> str:
+        """Get the prompt to give to a dispatch's worker.
+
+        It says what the task requires, which paths the worker may change, and how to report back.
+        """
         return reservations.dispatch_prompt(self._context, id, dispatch)
 
     @verb(
@@ -283,20 +310,22 @@ class Tasks(Service[M]):
             Sequence[str], Arg("[-- COMMAND ARGS]", "Default: the pinned command, or the last.", Form.POSITIONAL)
         ] = (),
         *,
-        timeout_ms: Annotated[
-            TimeoutMs | None, Arg("N", "100 to 7,200,000. Default: the check's own, or 300,000.")
-        ] = None,
+        timeout_ms: Annotated[TimeoutMs | None, Arg("N", "Time limit. Default: the check's own, or 300,000.")] = None,
         background: Annotated[bool, Arg(help="Return at once; follow it with job-status or job-wait.")] = False,
-        request_key: Annotated[str | None, Arg("KEY", "A repeat with this key gives the same job.")] = None,
+        request_key: Annotated[str | None, Arg("KEY", "A repeat with this key starts no second run.")] = None,
         on_progress: Progress | None = None,
     ) -> JobView:
-        """Run a check in the task's checkout, with no shell, and record the result."""
+        """Run one check for a task, and record the result.
+
+        The check runs in the task's checkout, with no shell. COMMAND defaults to the one that is configured for the
+        check, or else the one that it last ran. The time limit may be from 100 to 7,200,000 milliseconds.
+        """
         asked = verifying.Asked(name, tuple(command), timeout_ms, request_key, background)
         return verifying.verify(self._context, id, asked, on_progress)
 
     @verb(READER, unmet=lambda job: job.reasons)
     def job_status(self, id: Id, job: JobId) -> JobView:
-        """Show how a check's job stands."""
+        """Show whether a run of a check has passed, failed or is still going."""
         return verifying.job_status(self._context, id, job)
 
     @verb(READER, unmet=lambda job: job.reasons)
@@ -305,37 +334,41 @@ class Tasks(Service[M]):
         id: Id,
         job: JobId,
         timeout_ms: Annotated[
-            Annotated[int, between(0, 10**12)] | None, Arg("N", "Stop waiting after this; the job goes on.")
+            Annotated[int, between(0, 10**12)] | None,
+            Arg("N", "Stop waiting after this many milliseconds. The check goes on."),
         ] = None,
         on_progress: Progress | None = None,
     ) -> JobView:
-        """Wait for a check's job to end."""
+        """Wait for a check that is running in the background."""
         return verifying.job_wait(self._context, id, job, timeout_ms, on_progress)
 
     @verb(AGENT, for_a_person=("stage", "acceptance"))
     def record(
         self,
         id: Id,
-        stage: Annotated[StageName, Arg()],
-        evidence: Annotated[Document | None, document("The payload, written out.")] = None,
+        stage: Annotated[StageName, Arg(help="The stage to record.")],
+        evidence: Annotated[Document | None, document("The stage's details as JSON, written by hand.")] = None,
         *,
-        dispatch: Annotated[
-            str | None, Arg("ID", "Build the payload from what the journal knows of this dispatch.")
-        ] = None,
+        dispatch: Annotated[str | None, Arg("ID", "Take the stage's details from this finished dispatch.")] = None,
     ) -> TaskView:
-        """Record a stage. Both forms pass the same guards. Acceptance is for an operator."""
+        """Record that one stage of a task is finished.
+
+        `advance` normally does this for you. Give either --dispatch or --evidence: the same rules apply to both. Only
+        an operator may record acceptance.
+        """
         return stages.record(self._context, id, stage, evidence, dispatch)
 
     @verb(AGENT, tool="Write a report. Use partial, blocked or failed to say why the task stops short of DONE.")
     def report(
         self,
         id: Id,
-        outcome: Annotated[Outcome | str, Arg(takes=Outcome)],
+        outcome: Annotated[Outcome | str, Arg(help="How it went.", takes=Outcome)],
         summary: Annotated[Text, Arg("TEXT", "What happened, in a sentence or two.")],
     ) -> Evidence:
-        """Write a Markdown report. Success needs current work and a PASS review, or no file is written.
+        """Write a task's report, as a Markdown file.
 
-        Blocked or failed also frees the sessions that are bound to the task, unless one of its workers is running.
+        A success report is refused unless the current source has passed its review. A blocked or failed report also
+        frees the agent sessions that are bound to the task, unless one of its workers is running.
         """
         written = stages.report(self._context, id, Outcome(outcome), summary)
         if outcome in (Outcome.BLOCKED, Outcome.FAILED):
@@ -343,14 +376,22 @@ class Tasks(Service[M]):
         return written
 
     @verb(READER)
-    def check(self, id: Id, target: Annotated[Literal["done"], Arg()] = "done") -> Closable:
-        """Give every reason that `close` would give, and change nothing."""
+    def check(
+        self, id: Id, target: Annotated[Literal["done"], Arg(help="The state to test for.")] = "done"
+    ) -> Closable:
+        """Test whether a task could close now, without changing it.
+
+        If it could not, this is refused with every reason that `close` would give.
+        """
         stages.check(self._context, id)
         return Closable(id, target)
 
     @verb(AGENT)
     def close(self, id: Id) -> TaskView:
-        """Check every gate afresh, and move to DONE. There is no other way there."""
+        """Move a task to DONE, if it meets every condition.
+
+        All the conditions are tested again, against the source as it is now. There is no other way to DONE.
+        """
         return stages.close(self._context, id)
 
     @verb(
@@ -367,9 +408,10 @@ class Tasks(Service[M]):
         *,
         trust_hooks: Annotated[bool, Arg(help="After a sandboxed worker, run git hooks outside its sandbox.")] = False,
     ) -> Committed:
-        """Commit a DONE task's reviewed change with its proof, and offer a pull request's text.
+        """Commit a DONE task's change, with a proof of its checks and review.
 
-        Your other work and staging stay as they are. Your git hooks and signing apply.
+        The proof is a few lines at the end of the commit message, which `statemachines verify` reads. You also get a
+        text for a pull request. Your other edits and staged files stay as they are. Your git hooks and signing apply.
         """
         return committing.commit(self._context, id, message, on_progress, trust_hooks)
 
@@ -380,27 +422,33 @@ class Tasks(Service[M]):
         files: Annotated[
             Sequence[str | Path], Arg("PATH...", "Only these files or folders.", Form.PATHS, "--file", Sequence[Text])
         ] = (),
-        page: Annotated[int, Arg("N", "A long diff comes in pages.")] = 1,
+        page: Annotated[int, Arg("N", "Which page of a long diff.")] = 1,
         *,
         cwd: Path | None = None,
         page_characters: int | None = None,
     ) -> Diff:
-        """Show the task's change: what would ship. That of ended work never changes."""
+        """Show what a task has changed.
+
+        Once the task has ended, its diff stays the same whatever happens to the files.
+        """
         return reading.diff(self._context, id, files, page, cwd, page_characters)
 
     @verb(READER, key="criteria")
     def acceptance_status(self, id: Id) -> tuple[CriterionView, ...]:
-        """Show each criterion as PASS, FAIL or UNVERIFIED."""
+        """Show each acceptance criterion as PASS, FAIL or UNVERIFIED."""
         return reading.criteria(self._context, id)
 
     @verb(READER, key="dispatches")
     def dispatch_status(self, id: Id) -> tuple[DispatchView, ...]:
-        """Show the task's dispatches."""
+        """List the launches of a task's workers, and the state of each."""
         return reading.dispatches(self._context, id)
 
     @verb(READER)
     def telemetry(self, id: Id) -> Telemetry:
-        """Show the time, tool calls, tokens and cost of its workers and its descendants', unknown apart from zero."""
+        """Show the time, tool calls, tokens and money that a task has used.
+
+        Child tasks are included. What was not measured is shown as unknown, never as zero.
+        """
         return reading.telemetry(self._context, id)
 
     @verb(READER)
@@ -410,39 +458,52 @@ class Tasks(Service[M]):
         *,
         cwd: Path | None = None,
     ) -> Evidence:
-        """Give a file's {path, sha256} reference."""
+        """Get a file's path and SHA-256, to cite it as evidence in a document."""
         return reading.reference_to(self._context, cwd / file if cwd else file)
 
     @verb(AGENT)
     def checkpoint(self, id: Id, reason: Why) -> TaskView:
-        """Note where work stands, for `resume` to show."""
+        """Leave a note on how far the work has got, for `resume` to show."""
         return stages.checkpoint(self._context, id, reason)
 
     @verb(AGENT, takes_up=True, tool="Take up an earlier task. Shows its last checkpoint and what is in flight.")
     def resume(self, id: Id) -> TaskView:
-        """Show the last checkpoint and what is in flight. It spends nothing."""
+        """Pick up an earlier task, and see where it was left.
+
+        It shows the last checkpoint and the workers that have not ended. It spends none of the budget.
+        """
         return reading.view_of(self._context, id)
 
     @verb(AGENT)
     def bind(self, id: Id, session: Annotated[Text, Arg("ID", "The agent's session.")]) -> Binding:
-        """Hold a session to this task. It can move within the task's tree, and beyond once its own has ended."""
+        """Tie an agent's session to a task, so that the task's rules apply to it.
+
+        The session can move among related parent and child tasks. It can take up an unrelated task only after its own
+        has ended.
+        """
         sessions.bind(self._context, id, session)
         return Binding(id, session)
 
     @method
     def scene(self, session: str) -> "sessions.Scene | None":
-        """A bound session's task, or once that has ended its nearest open ancestor, and all that is in flight."""
+        """Return the task that a session is working on, with the workers that have not ended, or None.
+
+        Once the session's own task has ended, this is its nearest ancestor that is still open.
+        """
         return sessions.scene(self._context, session)
 
     @method
     def bound_to(self, session: str) -> str | None:
-        """The id of that task."""
+        """Return the id of the task that a session is working on, or None."""
         scene = sessions.scene(self._context, session)
         return scene.task.id if scene else None
 
     @verb(AGENT)
     def refresh_inputs(self, id: Id, reason: Why) -> TaskView:
-        """Pin the intake, its sources and the project's checks as they are now. If they differ, stages are void."""
+        """Accept changes to a task's description, source documents or checks.
+
+        A task is held to these as they were when it began. If they have changed, its recorded stages no longer count.
+        """
         return contracts.refresh_inputs(self._context, id, reason)
 
     @verb(AGENT)
@@ -450,10 +511,12 @@ class Tasks(Service[M]):
         self,
         id: Id,
         classification: Annotated[
-            "Classification | Document", document("The new risk or signals, a reason and evidence.")
+            "Classification | Document", document("JSON with the new risk or risk signals, a reason and evidence.")
         ],
     ) -> TaskView:
-        """Change the task's risk. Recorded stages become void, and what was spent stays spent.
+        """Change a task's risk level, which sets its budget.
+
+        Its recorded stages no longer count, and nothing that it has spent is refunded.
 
         \b
         {"risk": "CONTROLLED", "reason": "It touches saved games", "evidence": "src/store.py writes this field"}
@@ -464,12 +527,12 @@ class Tasks(Service[M]):
     def design_compare(
         self,
         id: Id,
-        baseline: Annotated[str | PathLike[str], Arg("PATH", "The pinned source that the plan revises.", takes=str)],
-        file: Annotated[str | PathLike[str], Arg("PATH", "The plan, one of the analysis artifacts.", takes=str)],
+        baseline: Annotated[str | PathLike[str], Arg("PATH", "The document that the plan revises.", takes=str)],
+        file: Annotated[str | PathLike[str], Arg("PATH", "The plan, which the task produced.", takes=str)],
         *,
         cwd: Path | None = None,
     ) -> Evidence:
-        """Compare a plan with the source that it revises, for the reviewer."""
+        """Compare a plan with the document that it revises, for the reviewer."""
         paths = (cwd / path if cwd and (cwd / path).exists() else path for path in (baseline, file))
         return stages.design_compare(self._context, id, *paths)
 
@@ -479,24 +542,30 @@ class Tasks(Service[M]):
         id: Id,
         out: Annotated[
             str | PathLike[str] | None,
-            Arg("FILE", "Default: a new file under .statemachines/evidence/external/.", takes=str | None),
+            Arg("FILE", "Where to write it. Default: under .statemachines/evidence/external/.", takes=str | None),
         ] = None,
         *,
         cwd: Path | None = None,
     ) -> Packet:
-        """Write a packet for an external reviewer, with a receipt to fill in. A packet is never overwritten."""
+        """Write a review request for someone outside the project.
+
+        The file includes a receipt for that reviewer to fill in, which `import-external` reads. An existing file is
+        never overwritten.
+        """
         return decisions.export_external(self._context, id, cwd / out if cwd and out else out)
 
     @verb(PERSON)
     def import_external(
-        self, id: Id, receipt: Annotated["Receipt | Document", document("The receipt.", flag="--file")]
+        self,
+        id: Id,
+        receipt: Annotated["Receipt | Document", document("The filled-in receipt, as JSON.", flag="--file")],
     ) -> TaskView:
-        """Take in an external reviewer's receipt."""
+        """Record an outside reviewer's verdict, from their receipt."""
         return decisions.import_external(self._context, id, receipt)
 
     @verb(PERSON)
-    def accept(self, id: Id, statement: Annotated[Text, Arg("TEXT", "The Product Owner's own words.")]) -> TaskView:
-        """As Product Owner, accept the work and each manual gate. The task closes if nothing else is open."""
+    def accept(self, id: Id, statement: Annotated[Text, Arg("TEXT", "Your decision, in your own words.")]) -> TaskView:
+        """Accept the work as its Product Owner. That includes each manual criterion, and closes the task if it can."""
         decisions.decide(self._context, id, "ACCEPTED", statement)
         return advancing.advance(self._context, id, None, advancing.CLOSING)
 
@@ -504,7 +573,7 @@ class Tasks(Service[M]):
     def reject(
         self, id: Id, statement: Annotated[Text, Arg("TEXT", "What is wrong. The next worker is told.")]
     ) -> TaskView:
-        """As Product Owner, reject the work as it stands. The task stays open."""
+        """Reject the work as its Product Owner. The task stays open."""
         decisions.decide(self._context, id, "REJECTED", statement)
         return reading.view_of(self._context, id)
 
@@ -520,23 +589,31 @@ class Tasks(Service[M]):
     ) -> TaskView:
         """Accept the failures that were there at the start, or the loss of those tests.
 
-        A failure stays tolerated for later work in the project, until its test passes.
+        This lets a task finish although some tests failed before its work began. A failure stays tolerated for later
+        work in the project, until its test passes.
         """
         return overrides.tolerate(self._context, id, reason, tests, on_progress)
 
     @verb(PERSON)
     def skip_baseline(self, id: Id, reason: Why) -> TaskView:
-        """Go on without a baseline for each check that has none. All their failures then count as the work's."""
+        """Go on without a first run of the checks. All the failures of a check that had none then count against the
+        work.
+
+        That first run, on the untouched source, is the baseline. It shows which tests failed before the work began.
+        """
         return overrides.skip_baseline(self._context, id, reason)
 
     @verb(PERSON)
     def adopt_settings(self, id: Id) -> TaskView:
-        """Accept the settings and the policy as they now stand, for the open tasks in this checkout."""
+        """Accept changed project settings. They then apply, with the policy, to the open tasks in this checkout."""
         return overrides.adopt_settings(self._context, id)
 
     @verb(PERSON)
     def recover(self, id: Id, reason: Why) -> TaskView:
-        """Settle all that is in flight, once its workers have stopped, and end any running check."""
+        """Clean up after workers that have stopped. It ends every open dispatch and any running check.
+
+        Make sure first that no worker is still running.
+        """
         return overrides.recover(self._context, id, reason)
 
     @verb(PERSON)
@@ -545,10 +622,14 @@ class Tasks(Service[M]):
         id: Id,
         dispatch_id: Annotated[str, Arg("ID", "The dispatch.", flag="--dispatch")],
         request: Annotated[
-            "Reconciliation | Document", document("status (failed or cancelled), reason and reference.")
+            "Reconciliation | Document",
+            document("JSON with status (failed or cancelled), reason and reference (from `task ref`)."),
         ],
     ) -> DispatchView:
-        """Fail or cancel one dispatch, citing evidence that its worker has stopped. It never completes or refunds."""
+        """Mark one dispatch as failed or cancelled. It needs evidence that the worker has stopped.
+
+        It cannot mark a dispatch as completed, and refunds none of the budget.
+        """
         return overrides.dispatch_reconcile(self._context, id, dispatch_id, request)
 
     @verb(PERSON)
@@ -560,13 +641,14 @@ class Tasks(Service[M]):
         workers: Annotated[int, Arg("N", "Leave room for this many more workers.", takes=HowMany)] = 0,
         reviews: Annotated[int, Arg("N", "Leave room for this many more reviews.", takes=HowMany)] = 0,
         lift: Annotated[
-            Sequence[Metric | str], Arg(help="Remove this ceiling wherever it is reached.", takes=Sequence[Metric])
+            Sequence[Metric | str],
+            Arg(help="Remove this limit on time or cost, if it is reached.", takes=Sequence[Metric]),
         ] = (),
         write: Annotated[Sequence[Text], Arg("PATH...", "Also add these to the task's paths.", Form.PATHS)] = (),
-        cancel: Annotated[Sequence[str], Arg("ID", "Also give up this dispatch, unless it has been launched.")] = (),
+        cancel: Annotated[Sequence[str], Arg("ID", "Also cancel this dispatch, unless it has been launched.")] = (),
         cwd: Path | None = None,
     ) -> TaskView:
-        """Raise every limit that is in the way, the task's and its ancestors', and each no further than it takes."""
+        """Give a task more budget. Each limit in the way, its own or a parent's, is raised just as far as needed."""
         room = Room(workers, reviews, tuple(map(Metric, lift)))
         return overrides.make_room(self._context, id, room, write, cancel, reason, cwd)
 
@@ -576,13 +658,16 @@ class Tasks(Service[M]):
         id: Id,
         request: Annotated[
             "DispatchExtension | Document | None",
-            document("Or in full: previousLimit, maxDispatches, reason and reference."),
+            document("In place of --to: JSON with previousLimit, maxDispatches, reason and reference."),
         ] = None,
         *,
         to: NewLimit = None,
         reason: WhyMore = None,
     ) -> TaskView:
-        """Raise the task's own limit on dispatches. What is spent stays spent, and ancestors keep their limits."""
+        """Raise the number of workers that a task may launch.
+
+        Nothing that it has spent is refunded, and its parent tasks keep their limits. `extend` raises those too.
+        """
         return overrides.extend(self._context, id, request, to, reason, reviews=False)
 
     @verb(PERSON)
@@ -591,37 +676,46 @@ class Tasks(Service[M]):
         id: Id,
         request: Annotated[
             "ReviewExtension | Document | None",
-            document("Or in full: previousLimit, maxReviews, reason and reference."),
+            document("In place of --to: JSON with previousLimit, maxReviews, reason and reference."),
         ] = None,
         *,
         to: NewLimit = None,
         reason: WhyMore = None,
     ) -> TaskView:
-        """Raise the limit on review rounds."""
+        """Raise the number of review rounds that a task may have."""
         return overrides.extend(self._context, id, request, to, reason, reviews=True)
 
     @verb(PERSON)
-    def lift(self, id: Id, ceiling: Annotated[Metric | str, Arg(takes=Metric)], reason: Why) -> TaskView:
-        """Remove the ceiling on time, and with it the deadline, or that on cost."""
+    def lift(
+        self, id: Id, ceiling: Annotated[Metric | str, Arg(help="The limit to remove.", takes=Metric)], reason: Why
+    ) -> TaskView:
+        """Remove a task's limit on time or on cost. Removing the one on time also removes its deadline."""
         return overrides.lift(self._context, id, Metric(ceiling), reason)
 
     @verb(PERSON)
     def waive_merge(
         self, id: Id, child: Annotated[str, Arg("TASK", "The child that ran in another worktree.")], reason: Why
     ) -> TaskView:
-        """Let the task close without a child's files exactly as it left them."""
+        """Let a task close without a child task's exact changes.
+
+        Normally, each file that a child changed in another worktree must be the same here. Use this when your merge had
+        to alter those files.
+        """
         return overrides.waive_merge(self._context, id, child, reason)
 
     @verb(PERSON, key="sessions")
     def unbind(
         self,
         id: Id,
-        session: Annotated[str | None, Arg("ID", "Default: every session that is bound to the task.")] = None,
+        session: Annotated[str | None, Arg("ID", "Only this session. Default: all of them.")] = None,
     ) -> tuple[str, ...]:
-        """Free the sessions that are bound to the task or to a descendant."""
+        """Free the agent sessions that are tied to a task. This includes those of its child tasks."""
         return sessions.unbind(self._context, id, session)
 
     @verb(PERSON)
     def cancel(self, id: Id, reason: Why) -> TaskView:
-        """End the task without finishing it, and any running check. Every dispatch must be settled."""
+        """End a task without finishing it. Any running check is stopped.
+
+        Every dispatch must have ended first: see `recover`.
+        """
         return stages.cancel(self._context, id, reason)
