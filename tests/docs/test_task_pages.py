@@ -7,6 +7,7 @@ from statemachines import Project
 from statemachines.evidence.flags import Flag, Kind, unanswered
 from statemachines.tasks.documents.handoff import read_review
 from tests.docs.blocks import ROOT, blocks, run_shell
+from tests.docs.shown import shown, steady
 from tests.running.shop import Shop
 from tests.tasks.team import Team
 
@@ -18,7 +19,7 @@ def test_the_bug_fix_reaches_done(tmp_path):
     script = "".join(body for _, body in re.findall(r"^(`{3,})sh\n(.*?)^\1$", page, re.MULTILINE | re.DOTALL))
     printed = run_shell(script, tmp_path)
     assert "Task total is DONE" in printed
-    assert "\nnccgs-adversarial-reviewer\n" in printed
+    assert [block for block in shown("docs/tasks.md") if block not in steady(printed)] == []
 
 
 def test_the_checks_page_runs(repo):
