@@ -149,7 +149,7 @@ def test_a_new_failure_is_run_once_more_and_a_pass_is_then_a_flag(shop):
 
 def test_a_failure_that_repeats_earns_a_repair_that_is_told_of_it(shop):
     view = shop.step(shop.start(), {"shop.py": "def total(prices):\n    return 3\n"})
-    assert view.steps == ("ran tests: FAIL", "ran tests: FAIL", "reserved a repair")
+    assert view.steps == ("ran tests: FAIL", "ran tests: FAIL (run again, to be sure)", "reserved a repair")
     assert 'newly failing: "test_shop.py::test_empty"' in view.launch.prompt
     assert flagged(shop.step(view, {"shop.py": FIXED})) == []
 

@@ -49,7 +49,7 @@ def advance(
         if step.action in STOPS:
             return stopped_at(context, id, facts, step, done)
         try:
-            done.append(_take(context, step, state, opened, facts, on_progress))
+            done.append(_take(context, step, state, opened, facts, on_progress) + _why_again(step, taken))
         except Refused as refusal:
             if context.journal.get(TASK, id) == (state, opened.task) or step.action is Action.BASELINE:
                 raise Refused(*refusal.reasons, *(() if step.action is Action.BASELINE else step.reasons)) from None
@@ -100,6 +100,11 @@ def _take(
     return _reserve_next(context, step, opened, facts, on_progress)
 
 
+def _why_again(step: NextStep, taken: list[NextStep]) -> str:
+    repeats = step.action is Action.VERIFY and any(step[:2] == earlier[:2] for earlier in taken[-1:])
+    return " (run again, to be sure)" if repeats else ""
+
+
 def _reserve_next(
     context: Context, step: NextStep, opened: OpenedTask, facts: Facts, on_progress: Progress | None
 ) -> str:
@@ -110,7 +115,7 @@ def _reserve_next(
     # Two callers who advance at once ask with one key, and get one dispatch.
     keyed = evolve(request, request_key=f"advance-{len(opened.task.attempts) + 1}")
     reservations.reserve_opened(context, opened, keyed, facts, on_progress)
-    return f"reserved a {kind or request.purpose}"
+    return f"reserved a {kind or ('worker' if request.purpose is Purpose.DELIVERY else request.purpose)}"
 
 
 def stopped_at(context: Context, id: str, facts: Facts, step: NextStep, done: list[str]) -> TaskView:
