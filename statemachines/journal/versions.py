@@ -1,9 +1,10 @@
 """Reads a stored instance under today's definition of its machine."""
 
 from collections.abc import Hashable
+from contextlib import suppress
 from typing import Any, TypeVar
 
-from statemachines.journal import faults
+from statemachines.journal import faults, recent
 from statemachines.kernel import codec
 from statemachines.kernel.errors import InvalidInput, Reason, Unavailable
 from statemachines.kernel.lifecycle import Instance, Lifecycle
@@ -20,6 +21,10 @@ def with_outline(kind: Any, text: str) -> str:
 
 def next_data(kind: Any, data: D, before: str) -> tuple[str, D]:
     """What to store in place of `before`, and the data as that reads back."""
+    if len(before) > recent.LARGE and (known := recent.find(kind, before.partition("\n")[0])):
+        with suppress(InvalidInput):  # which is said better of the whole
+            text, data = known.encode(data)
+            return with_outline(kind, text), data
     try:
         text, data = values.encode(kind, data)
     except InvalidInput:
@@ -50,7 +55,10 @@ def revive(machine: Lifecycle[S, D, Any], id: str, version: int, state: str, dat
     """Upgrades happen in memory. The stored instance keeps its version until its next event."""
     try:
         text, _, outline = data.partition("\n")
-        plain, outdated = codec.loads(text), range(version, machine.version)
+        outdated, kind = range(version, machine.version), machine.data_type
+        is_large = len(text) > recent.LARGE and not outdated and outline == outlines.outline_of(kind)
+        known = recent.find(kind, text) if is_large else None
+        plain = None if known else codec.loads(text)
     except (ValueError, TypeError, AttributeError):
         raise faults.damaged("the journal", f"{machine.name} {id} cannot be read") from None
     if version > machine.version:
@@ -63,11 +71,16 @@ def revive(machine: Lifecycle[S, D, Any], id: str, version: int, state: str, dat
         for old in outdated:
             state, plain = machine.upgrades[old](state, plain)
         current = machine.read_state(state, upgraded=bool(outdated))
+        if known:
+            return Instance(current, known.decode())
         if outline and outdated:
-            outlines.check_upgraded(codec.loads(text), plain, outline, machine.data_type)
+            outlines.check_upgraded(codec.loads(text), plain, outline, kind)
         elif outline:
-            outlines.check(plain, outline, machine.data_type)
-        return Instance(current, values.decode(machine.data_type, plain, loose=not outline))
+            outlines.check(plain, outline, kind)
+        value = values.decode(kind, plain, loose=not outline)
+        if is_large:
+            recent.remember(kind, text, plain, value)
+        return Instance(current, value)
     except Exception as error:
         fix = "restore the definition, or raise its version and give it an upgrade function that makes it fit"
         raise _misfit(machine, id, values.describe(error), fix) from error

@@ -10,6 +10,11 @@ def dumps(value: object) -> bytes:
     return orjson.dumps(value)
 
 
+def array_of(items: list[bytes]) -> object:
+    """A value that `dumps` writes as the array of these, each of which it has written already."""
+    return orjson.Fragment(b"[%b]" % b",".join(items))
+
+
 def loads(text: bytes | str) -> Any:
     return orjson.loads(text)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from enum import StrEnum
+from operator import attrgetter
 
 from attrs import Factory, frozen
 
@@ -219,8 +220,8 @@ class Task:
 
     @property
     def last_work(self) -> Attempt | None:
-        started = (a for a in self.attempts if a.started and self.is_work(a.kind, a.purpose))
-        return max(started, key=lambda attempt: attempt.settled_at, default=None)
+        latest_first = sorted(self.attempts, key=attrgetter("settled_at"), reverse=True)
+        return next((a for a in latest_first if a.started and self.is_work(a.kind, a.purpose)), None)
 
     @property
     def needs(self) -> Needs | None:

@@ -34,6 +34,9 @@ class Stage(StrEnum):
     WITHDRAWN = auto()
 
 
+_SETTLED = (Stage.JUDGED, Stage.WITHDRAWN)
+
+
 @frozen(kw_only=True)
 class Sent:
     """A batch, as the controller knows it. Its packet is kept with its delivery."""
@@ -66,7 +69,7 @@ class Sent:
 
     @property
     def is_open(self) -> bool:
-        return self.stage not in (Stage.JUDGED, Stage.WITHDRAWN)
+        return self.stage not in _SETTLED
 
     @property
     def notice_id(self) -> str:
@@ -124,7 +127,7 @@ class Cycle:
     @property
     def open(self) -> tuple[Sent, ...]:
         """At most an executor's batch and a review of it."""
-        return tuple(sent for sent in self.batches if sent.is_open)
+        return tuple([sent for sent in self.batches if sent.stage not in _SETTLED])
 
     @property
     def questions(self) -> tuple[Question, ...]:

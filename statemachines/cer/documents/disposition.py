@@ -10,6 +10,7 @@ from statemachines.cer.documents.packet import Packet
 from statemachines.cer.documents.signs import DeliveryState
 from statemachines.cer.documents.spelling import snake_keys
 from statemachines.kernel.documents import Text, spelt
+from statemachines.kernel.storing.frozen import FrozenDict
 
 
 class AcceptedAs(StrEnum):
@@ -105,7 +106,7 @@ class Disposition:
     """With the next two, what a person is shown of the result."""
     files: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
-    premises: dict[str, str] = field(factory=dict, hash=False)
+    premises: dict[str, str] = field(factory=dict, hash=False, converter=FrozenDict)
     """What its evidence rests on, such as a commit. A batch that builds on it must find them the same."""
     bundle: CloseBundle | None = None
     batch_id: Text | None = field(default=None, metadata=spelt("batchId"))
