@@ -18,7 +18,10 @@ DRY_RUN = click.option("--dry-run", is_flag=True, help="List the files that woul
 
 @click.group(cls=Group)
 def claude() -> None:
-    """Enforce the task protocol on Claude Code."""
+    """Make Claude Code follow the rules of tasks.
+
+    Once it is installed, hooks check each tool call, and deny those that would break a rule.
+    """
 
 
 @claude.command()
@@ -30,7 +33,7 @@ def claude() -> None:
 @click.option("--shared", is_flag=True, help="Write files to commit. They block teammates who lack statemachines.")
 @DRY_RUN
 def install(transport: str | None, shared: bool, dry_run: bool) -> None:
-    """Add the hooks, server, roles and skill to this project."""
+    """Add our hooks, MCP server, agent roles and skill to this project."""
     from statemachines_claude.setup import entries, installer
 
     workspace = Workspace.find()
@@ -50,7 +53,7 @@ def uninstall(dry_run: bool) -> None:
 
 @claude.command(caller=Caller.READER)
 def doctor() -> None:
-    """Run the installed hook, and name whatever would keep it from acting."""
+    """Test the installation, and report whatever would stop it from working."""
     from statemachines_claude.setup import client, doctor
 
     workspace = Workspace.find()
@@ -64,7 +67,10 @@ def doctor() -> None:
 
 @claude.command()
 def hook() -> None:
-    """Answer one hook event on standard input. Exit 2 denies, with the reasons on standard error."""
+    """Answer one hook event. Claude Code runs this itself.
+
+    The event comes on standard input. Exit 2 denies the action, with the reasons on standard error.
+    """
     raise click.exceptions.Exit(answer())
 
 

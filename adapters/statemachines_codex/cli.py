@@ -36,9 +36,16 @@ _OPTIONS = {
 
 def _with_codex(command: F) -> F:
     for option in (
-        click.option("--silence", type=float, metavar="SECONDS", help="Give up on a silent turn after this (900)."),
-        click.option("--timeout", type=float, metavar="SECONDS", help="Wait this long for Codex to answer (30)."),
-        click.option("--codex", "program", metavar="PROGRAM", help="Run this, and not the codex on PATH."),
+        click.option(
+            "--silence",
+            type=float,
+            metavar="SECONDS",
+            help="Give up on an agent that is silent for this long. Default: 900.",
+        ),
+        click.option(
+            "--timeout", type=float, metavar="SECONDS", help="How long to wait for Codex to answer. Default: 30."
+        ),
+        click.option("--codex", "program", metavar="PROGRAM", help="The Codex program to run. Default: codex on PATH."),
     ):
         command = option(command)
     return command
@@ -46,7 +53,11 @@ def _with_codex(command: F) -> F:
 
 @click.group(cls=Group)
 def codex() -> None:
-    """Drive a CER cycle on Codex threads."""
+    """Have Codex carry out a plan, one checked batch at a time.
+
+    A plan lists batches of work, each with its paths and checks. This is a ready-made controller for the CER protocol:
+    it sends each batch to Codex, runs the checks, gets reviews, and asks you when it must.
+    """
 
 
 @codex.command(caller=Caller.READER)
@@ -62,7 +73,11 @@ def template() -> None:
 @click.option("--dry-run", is_flag=True, help="Only show what would be done, and what stands in the way.")
 @_with_codex
 def run(plan: str, keep_open: bool, dry_run: bool, **options: Any) -> None:
-    """Take PLAN, a TOML or JSON file, to CLOSED, or resume it. Ctrl-C stops the writer."""
+    """Carry out a plan, or resume it.
+
+    PLAN is a TOML or JSON file: see `template`. If you must decide something, it exits 1 with the question, which you
+    answer with `decide`. Ctrl-C stops the agent that is writing.
+    """
     document: Any = read_document(plan)
     if dry_run:
         with Project.open() as project:
@@ -77,7 +92,7 @@ def run(plan: str, keep_open: bool, dry_run: bool, **options: Any) -> None:
 
 @codex.command(caller=Caller.READER)
 def status() -> None:
-    """Show where the plan stands, from the journal alone."""
+    """Show how far the plan has got, without contacting Codex."""
     with Project.open() as project:
         _show(Controller(project).status())
 
@@ -85,7 +100,9 @@ def status() -> None:
 @codex.command(caller=Caller.READER)
 @click.option("--batch", type=int, metavar="N", help="Only this batch of the plan, counted from 1.")
 @click.option("--file", "files", metavar="PATH", multiple=True, help="Only this file or folder.")
-@click.option("--page", type=int, default=1, metavar="N", help="For a diff of more than 100,000 characters.")
+@click.option(
+    "--page", type=int, default=1, metavar="N", help="Which page, for a diff of more than 100,000 characters."
+)
 def diff(batch: int | None, files: tuple[str, ...], page: int) -> None:
     """Show what the plan's batches have changed."""
     with Project.open() as project:
@@ -111,9 +128,10 @@ def _with_options(command: F) -> F:
 def decide(
     words: tuple[str, ...], question: str | None, answers: tuple[str, ...], tests: tuple[str, ...], **options: bool
 ) -> None:
-    """Choose one of the options that a question offers. Then run the plan again.
+    """Answer the question that stopped a run.
 
-    Only a gap in the plan is settled by an answer alone.
+    Pass one of the options that the question offers, and then run the plan again. An ANSWER in words is enough only
+    where the question is about a gap in the plan.
     """
     if len(chosen := [Option[name] for name, is_given in options.items() if is_given]) > 1:
         raise InvalidInput.of(f"{', '.join(f'--{option}' for option in chosen)}: give one of them")
@@ -127,21 +145,24 @@ def decide(
 @codex.command()
 @_with_codex
 def stop(**options: Any) -> None:
-    """Stop the writer and end the cycle, from any terminal."""
+    """Stop the agent at once, and end the plan unfinished.
+
+    This works from any terminal.
+    """
     _conduct(lambda controller: controller.stop(), options, stopping=True)
 
 
 @codex.command()
 @_with_codex
 def close(**options: Any) -> None:
-    """Finish the batch in hand, begin no other, and close the cycle."""
+    """Finish the current batch, skip the rest, and close the plan's cycle."""
     _conduct(lambda controller: controller.close(), options)
 
 
 @codex.command()
 @click.option("--dry-run", is_flag=True, help="Only say what would change.")
 def install(dry_run: bool) -> None:
-    """Register the MCP server and the CER skill with Codex."""
+    """Register our MCP server and the CER skill with Codex."""
     done = installer.install(dry_run=dry_run)
     lines = [f"{'Would write' if dry_run else 'Wrote'} {path}" for path in done.changed] or ["Already installed."]
     show(done, "\n".join(lines if dry_run else [*lines, "Start Codex, and write: $statemachines-cer /CER-help"]))
@@ -176,7 +197,7 @@ def _conduct(
 
 
 def _was_stopped(now: PlanStatus) -> Reason:
-    """The reason to give when a plan's cycle was stopped before it closed."""
+    """The plan's cycle reaches its close, and is not ended early by `stop`."""
     again = "run the plan again, and a new cycle takes the batches that are left:"
     return Reason.mended_by("cycle-stopped", f"{now.name} was stopped before it closed", again, RUN_PLAN)
 

@@ -30,12 +30,20 @@ E = TypeVar("E")
 
 
 class TemporalMachines:
-    """`create`, `send` and `get` are those of `AsyncJournal`, except that a key belongs to one instance."""
+    """A client for machines that run on Temporal, in place of a journal. Each instance is one Temporal workflow.
+
+    `create`, `send` and `get` work like those of `AsyncJournal`, except that a key belongs to one instance.
+
+    Args:
+        client: A connected `temporalio` client.
+        task_queue: The queue that a `temporal_worker` serves.
+    """
 
     def __init__(self, client: Client, task_queue: str) -> None:
         self._client, self._task_queue = client, task_queue
 
     async def create(self, machine: Lifecycle[S, D, E], id: str, data: D, key: str | None = None) -> Instance[S, D]:
+        """Start a new instance's workflow, and return the instance. A taken id is refused (`already-exists`)."""
         machine.start(data)
         sent = Sent("", encode(machine.data_type, data)[0], _checked(key))
         first = first_plan(machine, sent).value
@@ -55,6 +63,7 @@ class TemporalMachines:
         return first.read(machine)
 
     async def send(self, machine: Lifecycle[S, D, E], id: str, event: E, key: str | None = None) -> Instance[S, D]:
+        """Send an event, and return the instance as it is afterwards. Raises `Refused` as `Journal.send` does."""
         sent = Sent.of(stamped(event, lambda _: datetime.now(UTC)), _checked(key))
         try:
             with _explained(machine, id):
@@ -68,16 +77,17 @@ class TemporalMachines:
         return _result(machine, answer, sent, type(event), event)
 
     async def get(self, machine: Lifecycle[S, D, E], id: str) -> Instance[S, D]:
+        """Return an instance as it is now. An unknown id is refused (`not-found`)."""
         return (await self._look(machine, id, None)).value.read(machine)
 
     async def stuck(self, machine: Machine, id: str) -> dict[str, str]:
-        """By state, why the machine could not take a result."""
+        """Return the error of each piece of stuck work, by the name of its state."""
         with _explained(machine, id):
             errors: dict[str, str] = await self._handle(machine, id).query("stuck")
         return errors
 
     async def retry(self, machine: Machine, id: str) -> None:
-        """Do the stuck work again. An effect keeps its key."""
+        """Try an instance's stuck work again. An effect keeps its key."""
         with _explained(machine, id):
             await self._handle(machine, id).signal("retry")
 
@@ -110,7 +120,7 @@ def _checked(key: str | None) -> str | None:
 
 @contextmanager
 def _explained(machine: Machine, id: str) -> Iterator[None]:
-    """Temporal answers, and a worker serves the task queue."""
+    """The Temporal server answers, and a worker serves the task queue."""
     try:
         yield
     except RPCError as error:
@@ -121,6 +131,6 @@ def _explained(machine: Machine, id: str) -> Iterator[None]:
 
 
 def _closed(machine: Machine, id: str) -> Unavailable:
-    """An instance's workflow runs until the instance has ended."""
+    """An instance's Temporal workflow keeps running until the instance has ended."""
     message = f"the workflow of {machine.name} {id} was closed before it reached a final state"
     return Unavailable(Reason("workflow-closed", message, "reset the workflow in Temporal"))

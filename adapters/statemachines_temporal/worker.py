@@ -31,7 +31,10 @@ def temporal_worker(
     lease: timedelta = timedelta(seconds=30),
     **options: Any,
 ) -> Worker:
-    """Temporal's own `Worker`, which takes the other `options`. `lease` is the activities' heartbeat timeout."""
+    """Return a Temporal `Worker` that runs `machines` as workflows, and their `handlers` as activities.
+
+    `lease` is the activities' heartbeat timeout. Any other `options` are passed to Temporal's `Worker`.
+    """
     served = family(machines)
     named = by_name(handlers or {}, served.values())
     activities = [_activity(served, kind, handler, lease) for kind, handler in named.values()]

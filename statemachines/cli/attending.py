@@ -41,7 +41,7 @@ def _filled(command: Command) -> list[str]:
 
 
 def _interrupted() -> Reason:
-    """The command is left to run to its end."""
+    """The command runs to its end, and is not stopped by Ctrl-C or a signal."""
     return Reason("interrupted", "it was stopped, and so was its agent", "resume it with its --id")
 
 

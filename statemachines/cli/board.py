@@ -20,10 +20,17 @@ if TYPE_CHECKING:
 
 
 @click.command(cls=Command)
-@click.option("--port", type=click.IntRange(0, 65535), help="By default, the same port each time for this project.")
-@click.option("--machine", "machines", multiple=True, metavar="MACHINE", help="Draw a machine of your own in full.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), help="The port to listen on. Default: the same each time for this project."
+)
+@click.option(
+    "--machine", "machines", multiple=True, metavar="MACHINE", help="A machine of your own, to draw its whole diagram."
+)
 def board(port: int | None, machines: tuple[str, ...]) -> None:
-    """Serve a live, read-only page of every task and cycle, on loopback, until Ctrl-C."""
+    """Serve a live web page of every task and cycle, until Ctrl-C.
+
+    The page is read-only, and can be reached only from this computer.
+    """
     with Project.open() as project:
         project.journal.head()  # a missing or damaged journal is reported here, as by any command
     key_file = Path(click.get_app_dir("statemachines"), "board.key")

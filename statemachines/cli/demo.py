@@ -130,11 +130,12 @@ def lay_out(root: Path) -> None:
 
 
 @click.command(cls=Command)
-@click.option("--board", is_flag=True, help="Follow it on the live board, at a pace that can be watched.")
+@click.option("--board", is_flag=True, help="Slow it down, and follow it on a live web page.")
 def demo(board: bool) -> None:
-    """Watch a small real task go to DONE, with refusals on the way.
+    """Watch a small example task go through its checks and review.
 
-    It runs in a temporary git repository, with scripted workers and no network.
+    It also shows some shortcuts being refused. It runs in a temporary git repository, with scripted agents and no
+    network.
     """
     for name in ("STATEMACHINES_STORE", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"):
         os.environ.pop(name, None)  # the demo must not reach the user's own journal or repository

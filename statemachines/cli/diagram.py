@@ -24,7 +24,7 @@ OUT = click.Path(dir_okay=False, path_type=Path)
 @click.option(
     "--format",
     type=click.Choice(Format, case_sensitive=False),
-    help="By default what the suffix of --out says, or else mermaid.",
+    help="The picture's format. Default: from the suffix of --out, or else mermaid.",
 )
 @click.option(
     "--id",

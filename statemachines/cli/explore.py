@@ -50,11 +50,13 @@ _PROTOCOLS, _MACHINE_STATES = ("tasks", "cer"), 50_000
 )
 @click.option("--out", type=OUT, help="Draw the first violation's trace in this .mmd, .dot, .svg or .png file.")
 def explore(reference: str, bound: int, max_states: int | None, out: Path | None, **asked: Any) -> None:
-    """Check the promises of a protocol, or of a machine of your own, in every reachable state.
+    """Search every reachable state for a broken promise.
 
-    For a protocol it runs the real commands in every order, with lost, repeated and reordered messages, crashes and
-    edits. To a MACHINE it sends every event in every order, with data on both sides of each assertion.
-    A broken promise exits 1 with the shortest trace that breaks it.
+    With `tasks` or `cer`, it checks that built-in protocol. It runs the real commands in every order, among crashes,
+    edits, and lost, repeated and reordered messages. With a MACHINE of your own, it sends every event in every order,
+    with data that passes and fails each assertion.
+
+    If a promise is broken, it exits 1 and shows the shortest sequence of steps that breaks it.
     """
     format = Format.of(out)
     scenarios: list[Scenario[Any]]
@@ -126,7 +128,7 @@ def _promises(scenarios: list[Scenario[Any]]) -> str:
 
 
 def _unfinished(reference: str, max_states: int, asked: dict[str, Any]) -> Reason:
-    """The explorer visits every state that a machine of your own can reach."""
+    """The explorer visits every reachable state of your machine before it reaches its limit."""
     given = {"--never": asked["never"], "--reachable": asked["reachable"], "--event": asked["events"]}
     given["--data"] = () if asked["data"] is None else [json.dumps(asked["data"], default=float)]
     words = [word for option, values in given.items() for value in values for word in (option, value)]

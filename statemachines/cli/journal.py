@@ -22,7 +22,10 @@ _GIST_WIDTH = 70
 
 @click.group(cls=Group)
 def journal() -> None:
-    """Read, audit, export and import the history."""
+    """Read, audit, back up and restore the stored history.
+
+    The journal is the database that holds the state of every task and machine, and every event that led there.
+    """
 
 
 @contextmanager
@@ -36,7 +39,10 @@ def _history() -> Iterator[History]:
 @click.option("--id", metavar="ID", help="Only the events of instances with this id.")
 @click.option("--last", type=click.IntRange(1, 10**6), default=50, metavar="N", help="How many; 50 by default.")
 def log(machine: str | None, id: str | None, last: int) -> None:
-    """Show the latest events, oldest first. With --json, each has its whole body."""
+    """Show the latest events, oldest first.
+
+    With --json, each event comes with all its data.
+    """
     with _history() as history:
         entries = history.log(last + 1, machine, id)
     shown, more = entries[-last:], len(entries) > last
@@ -47,10 +53,10 @@ def log(machine: str | None, id: str | None, last: int) -> None:
 @journal.command(caller=Caller.READER)
 @click.option("--machine", metavar="MACHINE", help="Only this machine's.")
 @click.option("--id", metavar="ID", help="Only those of instances with this id.")
-@click.option("--stuck", is_flag=True, help="Only those that went wrong.")
+@click.option("--stuck", is_flag=True, help="Only those that are stuck.")
 @click.option("--limit", type=click.IntRange(1, 10**6), default=100, metavar="N", help="How many; 100 by default.")
 def pending(machine: str | None, id: str | None, stuck: bool, limit: int) -> None:
-    """Show the timers, effects and children that a worker has yet to finish."""
+    """List the timers, effects and child machines that are not finished."""
     with _history() as history:
         found = history.pending(machine, id, stuck, limit + 1)
     shown, more = found[:limit], len(found) > limit
@@ -59,10 +65,14 @@ def pending(machine: str | None, id: str | None, stuck: bool, limit: int) -> Non
 
 
 @journal.command()
-@click.option("--machine", required=True, metavar="MACHINE", help="Its machine.")
+@click.option("--machine", required=True, metavar="MACHINE", help="The name of the instance's machine.")
 @click.option("--id", required=True, metavar="ID", help="The instance.")
 def retry(machine: str, id: str) -> None:
-    """Have a worker try an instance's stuck work again."""
+    """Try an instance's stuck timers, effects and children again.
+
+    Work is stuck when retrying at once would not help, as when a reducer raises an exception. Fix the cause and run
+    this, and a running worker picks the work up.
+    """
     with _history() as history:
         found = history.retry(machine, id)
     show({"pending": found}, lambda: f"These are due now:\n{_agenda(found)}")
@@ -71,9 +81,9 @@ def retry(machine: str, id: str) -> None:
 @journal.command(caller=Caller.READER)
 @click.option("--machine", "machines", multiple=True, metavar="MACHINE", help="Also replay this machine of your own.")
 def verify(machines: tuple[str, ...]) -> None:
-    """Audit the history and the current state.
+    """Check that the stored history has not been damaged or edited.
 
-    Names any event that was altered, removed or reordered, and any state that differs from its history.
+    It reports any event that was altered, removed or reordered, and any state that differs from its history.
     """
     with _history() as history, prints_aside():
         audit = history.verify(machines)
@@ -87,7 +97,7 @@ def verify(machines: tuple[str, ...]) -> None:
 @journal.command(caller=Caller.READER)
 @click.option("--out", required=True, metavar="FILE", help="Where to write it; - for standard output.")
 def export(out: str) -> None:
-    """Write it all to a file, as a backup or for another store."""
+    """Write the whole journal to a file, as a backup or to move it."""
     if out == "-":
         if wants_json():
             raise click.UsageError("--out - and --json both want standard output")
@@ -103,7 +113,10 @@ def export(out: str) -> None:
 @journal.command("import", caller=Caller.PERSON)
 @click.option("--file", required=True, type=click.File("rb"), metavar="FILE", help="An export; - for standard input.")
 def import_(file: IO[bytes]) -> None:
-    """Restore a missing or empty journal from an export, all or nothing."""
+    """Restore the journal from an export.
+
+    The journal must be missing or empty. If anything goes wrong, nothing is imported.
+    """
     with _history() as history:
         moved = history.restore(file)
     show(moved, f"Imported {_count(moved.events, 'event')} of {_count(moved.instances, 'instance')}.")

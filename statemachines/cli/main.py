@@ -16,23 +16,23 @@ else:
 
 # Each is defined under its own name in the module given. Summaries stand here so that `--help` imports none of them.
 COMMANDS = {
-    "demo": ("demo", "Watch a small real task go to DONE, with refusals on the way."),
+    "demo": ("demo", "Watch a small example task go through its checks and review."),
     "init": ("setup", "Set up this project, or give a fresh clone its journal."),
-    "task": ("task", "Take a task from INIT to DONE."),
-    "verify": ("verify", "Judge commits by their proofs, with no journal."),
-    "checks": ("checks", "List, change and run the project's checks."),
-    "dispatch": ("dispatch", "Report on workers that you launch yourself."),
-    "batch": ("batch", "Receive CER batches so that none runs twice."),
-    "cycle": ("cycle", "Control a CER cycle on any platform."),
-    "machine": ("machine", "Run and check machines of your own."),
-    "worker": ("worker", "Fire timers and run effects until stopped."),
+    "task": ("task", "Take a piece of work through its checks and an independent review."),
+    "verify": ("verify", "Confirm that commits were checked and reviewed as they claim."),
+    "checks": ("checks", "List, change and run the tests and linters that work must pass."),
+    "dispatch": ("dispatch", "Report on agents that your own program launches."),
+    "batch": ("batch", "Receive work from a controlling agent, and never run it twice."),
+    "cycle": ("cycle", "Hand out a long job to agents in batches, and judge each result."),
+    "machine": ("machine", "Run and check state machines of your own."),
+    "worker": ("worker", "Run your machines' timers and effects until stopped."),
     "diagram": ("diagram", "Draw a machine or an instance's history."),
-    "explore": ("explore", "Check a protocol's or a machine's promises in every state."),
-    "journal": ("journal", "Read, audit, export and import the history."),
-    "prune": ("setup", "Free the space that ended work no longer needs."),
-    "migrate-execution": ("setup", "Change the policy, with a dry run and a rollback."),
-    "board": ("board", "Serve a live page of every task and cycle."),
-    "mcp": ("mcp", "Serve the agents' tools over MCP on stdio."),
+    "explore": ("explore", "Search every reachable state for a broken promise."),
+    "journal": ("journal", "Read, audit, back up and restore the stored history."),
+    "prune": ("setup", "Free the disk space that finished work no longer needs."),
+    "migrate-execution": ("setup", "Switch the project to another policy for its tasks."),
+    "board": ("board", "Serve a live web page of every task and cycle."),
+    "mcp": ("mcp", "Offer the task commands to an agent as MCP tools."),
 }
 
 

@@ -18,7 +18,10 @@ from statemachines.kernel.errors import missing_extra
     help="The tools to offer the model: tasks (the default), or an adapter's name. Can be repeated.",
 )
 def mcp(sets: tuple[str, ...]) -> None:
-    """Serve the agents' tools over MCP on stdio. The client starts and stops this command."""
+    """Offer the task commands to an agent as MCP tools.
+
+    This is a Model Context Protocol server on standard input and output. The agent's client starts and stops it.
+    """
     if not find_spec("mcp"):
         raise missing_extra("mcp")
     from statemachines.mcp.server import serve

@@ -32,6 +32,10 @@ class Command(click.Command):
             self.help = f"(operator) {self.help}"
         self.params.append(click.Option(["--json"], is_flag=True, expose_value=False, help="Print one JSON object."))
 
+    def get_short_help_str(self, limit: int = 45) -> str:
+        """The whole first sentence, which a list of commands then wraps. Click would cut it to fit one line."""
+        return super().get_short_help_str(len(self.help or ""))
+
     def caller_with(self, words: Sequence[str]) -> Caller:
         """Who may call it with these words, however they are spelt."""
         if self._for_a_person:

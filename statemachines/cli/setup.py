@@ -16,11 +16,12 @@ from statemachines.workspace.root import Workspace
 
 
 @click.command(cls=Command, caller=Caller.PERSON)
-@click.option("--here", is_flag=True, help="Make this folder the root, not the top of its repository.")
+@click.option("--here", is_flag=True, help="Make this folder the project's root, not the top of its repository.")
 def init(here: bool) -> None:
     """Set up this project, or give a fresh clone its journal.
 
-    Makes only what is missing, so it is safe to repeat.
+    It creates the settings in .statemachines/ and the journal, which is the database of states and history. It makes
+    only what is missing, so it is safe to repeat.
     """
     with Project(Workspace(Path.cwd())) if here else Project.open() as project:
         view = project.setup.init()
@@ -35,9 +36,10 @@ def init(here: bool) -> None:
 @click.option("--rollback", metavar="ID", help="Restore the settings from before that migration.")
 @click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
 def migrate_execution(to: str | None, model_profile: str | None, rollback: str | None, dry_run: bool) -> None:
-    """Change the policy, keeping a backup of the settings.
+    """Switch the project to another policy for its tasks.
 
-    Open tasks keep the policy that they began with, and do not advance while it differs.
+    The policy is the set of rules in .statemachines/execution.json. The old settings are backed up, for --rollback. An
+    open task keeps the policy that it began with, and cannot advance while the project's differs.
     """
     with Project.open() as project:
         if to and rollback is None:
@@ -54,10 +56,10 @@ def migrate_execution(to: str | None, model_profile: str | None, rollback: str |
 
 @click.command(cls=Command, caller=Caller.PERSON)
 def prune() -> None:
-    """Free the file contents and test results that ended work no longer needs.
+    """Free the disk space that finished work no longer needs.
 
-    Open tasks keep everything, and the diff of an ended task stays as it is. An ended run's worktree and branch
-    are removed once all that they hold is merged.
+    It deletes saved file contents and test results. Open tasks keep everything, and you can still see the diff of a
+    task that has ended. The worktree and branch of an ended `task run` are removed once all their work is merged.
     """
     with Project.open() as project:
         pruned = pruning.prune(project)

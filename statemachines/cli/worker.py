@@ -24,11 +24,12 @@ _SIGNALS = signal.SIGINT, signal.SIGTERM
 @click.option("--drain", is_flag=True, help="Do all that is due, and then exit.")
 @click.option("--verbose", is_flag=True, help="Log each timer and effect, not only trouble.")
 def worker(references: tuple[str, ...], drain: bool, verbose: bool) -> None:
-    """Run a Worker, or the one that a function gives, until Ctrl-C or SIGTERM.
+    """Run your machines' timers and effects until stopped.
 
-    It then lets the handlers under way finish. A second signal ends it at once.
+    Name a `Worker`, or a function that returns one, as module:attribute. You can instead name machines that need no
+    handlers, such as TOML files. Those run on this project's journal.
 
-    In place of a Worker you may name machines that need no handler, such as files. They run on this project's journal.
+    On Ctrl-C or SIGTERM it lets the running handlers finish. A second signal ends it at once.
     """
     with prints_aside(), ExitStack() as stack:
         found = _worker(references, stack)

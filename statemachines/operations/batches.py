@@ -57,22 +57,31 @@ class Unanswerable(Refused):
 
 
 READER, _, HOST, _ = Caller
-Thread = Annotated[Text, Arg("THREAD", "The recipient's thread id.")]
+Thread = Annotated[Text, Arg("THREAD", "The id of the receiving agent's thread (its conversation).")]
 BatchId = Annotated[Text, Arg("ID", "The packet's batchId.")]
 
 
 class Batches(Service[M]):
-    """Receive CER batches so that none runs twice.
+    """Receive work from a controlling agent, and never run it twice.
 
-    The sender seals a packet. Its recipient receives it, starts it before the first write, and fixes a
-    result with `ready`. A packet that arrives again is answered from the batch's state.
+    This is the receiving side of the CER protocol (controller, executor, reviewer). A batch is one piece of work, and a
+    packet is the message that carries it. Messages between agents can be lost or repeated, so a packet that arrives
+    again is answered from its batch's state.
+
+    The sender runs `seal`. The recipient runs `receive`, then `start` before it edits anything, and then `ready` with
+    its result.
     """
 
     @verb(READER)
     def seal(
-        self, draft: Annotated[Draft | Document, document("The draft, or - for standard input.", flag="--packet")]
+        self,
+        draft: Annotated[
+            Draft | Document, document("The draft packet as JSON, or - for standard input.", flag="--packet")
+        ],
     ) -> Packet:
-        """Check a draft, and give it with its digest and message id. It stores nothing.
+        """Validate a draft packet, and add its checksum and message id.
+
+        Nothing is stored. A draft looks like this:
 
         \b
         {"cycle": 1, "role": "E1", "threadId": "t-1", "returnTarget": "c-1",
@@ -91,7 +100,10 @@ class Batches(Service[M]):
         thread: Thread,
         packet: Annotated[Packet | Document, document("The sealed packet, or - for standard input.")],
     ) -> BatchView:
-        """Take a packet, or answer one that came before. `reply` says which."""
+        """Record that a packet has arrived, and get the reply to send.
+
+        If the packet came before, `reply` says how far its batch has got, and nothing starts again.
+        """
         loaded = documents.load(Packet, packet, "packet")
         try:
             receiving.inspect(thread, loaded)
@@ -102,23 +114,32 @@ class Batches(Service[M]):
 
     @verb(HOST)
     def start(self, thread: Thread, batch: BatchId, *, watched: bool = False) -> BatchView:
-        """Begin the work. Run this before the first write; it succeeds once."""
+        """Record that work on a batch is beginning.
+
+        Run this before the first edit. It succeeds only once, which is what stops a batch from running twice.
+        """
         # A controller that has `watched` the source itself also records who changed it.
         source = None if watched else witness(self._context, thread, batch, starts=True)
         return _view(self._move(thread, batch, batches.Start(), source))
 
     @verb(HOST)
     def ready(
-        self, thread: Thread, batch: BatchId, result: Annotated[Document, document("Any JSON object.")]
+        self,
+        thread: Thread,
+        batch: BatchId,
+        result: Annotated[Document, document("The result, which may be any JSON object.")],
     ) -> BatchView:
-        """Fix the result. Before `start`, it counts as a blocker."""
+        """Record a batch's result.
+
+        A result for a batch that was never started means that the work could not begin, and is marked as a blocker.
+        """
         event = batches.Ready(documents.load(dict[str, Any], documents.dump(result), "result"))
         source = witness(self._context, thread, batch, starts=False)
         return _view(self._move(thread, batch, event, source), Reply.RESULT_READY)
 
     @verb(HOST)
     def accept(self, thread: Thread, batch: BatchId) -> BatchView:
-        """Note that the controller has judged the result, favourably or not."""
+        """Record that the controller has judged the result, well or badly."""
         return _view(self._move(thread, batch, batches.Accept()))
 
     @verb(HOST)
@@ -129,28 +150,39 @@ class Batches(Service[M]):
         by: Annotated[Text, Arg("ID", "The batch that replaces it.")],
         seq: Annotated[Ordinal, Arg("N", "The batchSeq of the batch that replaces it.")],
     ) -> BatchView:
-        """Withdraw a batch, even one that has not arrived yet."""
+        """Withdraw a batch in favour of a later one.
+
+        This works even before the batch has arrived, so that a late copy is refused.
+        """
         event = batches.Supersede(by, seq)
         held = _run(self._context.ensure(), thread, lambda ledger: receiving.supersede(ledger, thread, batch, event))
         return _view(held, Reply.BATCH_SUPERSEDED)
 
     @verb(HOST)
     def lose(self, thread: Thread, batch: BatchId, reason: Why) -> BatchView:
-        """Say that nobody can prove how far the batch got."""
+        """Record that nobody knows how far a batch got.
+
+        Use it after a crash, for example. The batch then waits for `recover`.
+        """
         return _view(self._move(thread, batch, batches.Lose(reason)))
 
     @verb(HOST)
     def recover(
-        self, thread: Thread, batch: BatchId, request: Annotated[Readback | Document, document("The readback.")]
+        self,
+        thread: Thread,
+        batch: BatchId,
+        request: Annotated[Readback | Document, document("What you found, as JSON like the above.")],
     ) -> BatchView:
-        """Settle a lost or superseded batch by a readback.
+        """Settle a lost or withdrawn batch, by reporting what you found.
+
+        Look at the agent that was doing the work (the writer) and at the files (the workspace), and report both:
 
         \b
         {"writer": "stopped", "workspace": "unchanged",
          "evidence": "no turn or command is running; git status is clean"}
 
-        The writer is stopped, running or unknown; the workspace is unchanged or changed. A lost batch whose writer
-        has stopped is RESULT_READY if you add the "result" that you found, and RECEIVED_ZERO_WRITE if nothing
+        The writer is stopped, running or unknown, and the workspace is unchanged or changed. If the writer has stopped,
+        a lost batch becomes RESULT_READY when you add the "result" that you found, or RECEIVED_ZERO_WRITE when nothing
         changed. Otherwise it is IN_PROGRESS. An unknown writer proves nothing, and is refused.
         """
         return _view(self._move(thread, batch, batches.Recover(documents.load(Readback, request, "request"))))

@@ -65,14 +65,18 @@ Named = Annotated[Name, Arg("NAME", form=Form.POSITIONAL)]
 
 
 class Checks(Service[M]):
-    """List, change and run the project's checks.
+    """List, change and run the tests and linters that work must pass.
 
-    `tests` and each `tests.NAME` are the test suites, which every implementation task must pass.
+    A check is a named command in the project's settings. Those named `tests` or `tests.NAME` are test suites, which
+    every task that changes code must pass.
     """
 
     @verb(Caller.READER, key="checks")
     def list(self) -> tuple[CheckView, ...]:
-        """Show each check, and the failing tests that are tolerated. Before first use, what set-up would pin."""
+        """List the checks, and the failing tests that are tolerated.
+
+        In a project that is not set up yet, it shows the checks that would be detected.
+        """
         return self._views()
 
     def _views(self) -> tuple[CheckView, ...]:
@@ -100,22 +104,29 @@ class Checks(Service[M]):
         name: Named,
         command: Annotated[Sequence[str], Arg("[-- COMMAND ARGS]", form=Form.POSITIONAL)] = (),
         *,
-        timeout_ms: Annotated[int | None, Arg("N", "100 to 7,200,000. Default: 300,000.")] = None,
+        timeout_ms: Annotated[int | None, Arg("N", "Its time limit, from 100 to 7,200,000. Default: 300,000.")] = None,
         also: Annotated[Sequence[str], Arg("NAME", "Another check that gets the same --timeout-ms.")] = (),
-        folder: Annotated[str | None, Arg("FOLDER", "Where it runs, from the project's root.", flag="--cwd")] = None,
+        folder: Annotated[
+            str | None, Arg("FOLDER", "Where it runs, relative to the project's root.", flag="--cwd")
+        ] = None,
         env: Annotated[
-            Mapping[str, str] | None, Arg("NAME=VALUE", "A variable to set for it.", Form.PAIRS, takes=dict[str, str])
+            Mapping[str, str] | None,
+            Arg("NAME=VALUE", "An environment variable to set for it.", Form.PAIRS, takes=dict[str, str]),
         ] = None,
         paths: Annotated[
-            Sequence[str], Arg("PATH", "Run it only for changes here, from the project's root.", flag="--path")
+            Sequence[str], Arg("PATH", "Run it only for changes under this path, relative to the root.", flag="--path")
         ] = (),
-        junit: Annotated[str | None, Arg("FILE", "The JUnit XML that it writes, from where it runs.")] = None,
+        junit: Annotated[
+            str | None, Arg("FILE", "The JUnit XML file that it writes, relative to where it runs.")
+        ] = None,
         required: Annotated[
             bool | None,
             Arg(help="Whether every task must pass it. A new one is required.", flag="--required/--optional"),
         ] = None,
     ) -> tuple[CheckView, ...]:
-        """Add a check, or change what is given of one. Open tasks in this checkout take it up.
+        """Add a check, or change an existing one. Open tasks in this checkout are held to it too.
+
+        When you change a check, the settings that you leave out stay as they are.
 
         \b
         statemachines checks add lint -- ruff check
@@ -159,7 +170,7 @@ class Checks(Service[M]):
 
     @verb(Caller.PERSON, key="checks")
     def detect(self) -> tuple[CheckView, ...]:
-        """Pin the test suites that set-up finds now, in place of those of the same names."""
+        """Find the project's test suites again. They are saved as checks, replacing those with the same names."""
         found, document = evident_suites(self._context.workspace.root), self._document()
         for name, check in found.items():
             pinned = document.setdefault("checks", {}).get(name, {})
@@ -168,7 +179,7 @@ class Checks(Service[M]):
 
     @verb(Caller.PERSON, key="checks")
     def remove(self, name: Named) -> tuple[CheckView, ...]:
-        """Remove a check. An open task still needs it if its intake names it."""
+        """Remove a check. An open task that asked for it by name still needs it."""
         self._named([name])
         document = self._document()
         document.get("checks", {}).pop(name, None)
@@ -181,7 +192,10 @@ class Checks(Service[M]):
         names: Annotated[Sequence[str], Arg("[NAME]...", form=Form.POSITIONAL)] = (),
         on_progress: Progress | None = None,
     ) -> tuple[CheckRun, ...]:
-        """Run the required checks, or those named, on the source as it is. A task that starts on it reuses them."""
+        """Run the required checks, or those that you name.
+
+        A task that then starts on the same source reuses the results.
+        """
         chosen = self._named(names)
         if unpinned := [check.name for check in chosen if not check.command]:
             fix = Command.of("checks", "add", unpinned[0], "--", Blank("COMMAND"), by="person")
@@ -191,7 +205,7 @@ class Checks(Service[M]):
         return tuple(self._run_one(check.name, pinned[check.name], on_progress) for check in chosen)
 
     def _run_one(self, name: str, check: CheckSettings, on_progress: Progress | None) -> CheckRun:
-        """A check that is run on its own passes, but for the failures that are tolerated."""
+        """A check that `checks run` runs passes, apart from the failures that are tolerated."""
         workspace, exclude = self._context.workspace, (NCCGS_EVIDENCE,)
         trials, snapshot = Trials(workspace, workspace.root), workspace.snapshots.take(workspace.root, exclude)
         known, limit = self._tolerance().tests_of(name), check.timeout_ms or DEFAULT_TIMEOUT_MS
@@ -232,7 +246,7 @@ class Checks(Service[M]):
         return Path(mkdtemp(prefix="run-", dir=runs))
 
     def _named(self, names: Sequence[str]) -> Sequence[CheckView]:
-        """A check that is named exists."""
+        """The project has a check with that name."""
         known = {check.name: check for check in self._views()}
         if unknown := [name for name in names if name not in known]:
             fix = (

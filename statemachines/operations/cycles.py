@@ -69,16 +69,21 @@ def _the_cycle(context: Context) -> str:
 
 
 HOST = Caller.HOST
-Id = Annotated[str, Arg("CYCLE", "By default, this project's open or last cycle.", otherwise=_the_cycle)]
-Role = Annotated[str, Arg("ROLE", "E1, E2, R1, R2 and so on.")]
+Id = Annotated[str, Arg("CYCLE", "The cycle. Default: this project's open or last one.", otherwise=_the_cycle)]
+Role = Annotated[str, Arg("ROLE", "An executor (E1, E2 and so on) or a reviewer (R1, R2 and so on).")]
 step = verb(HOST, unmet=lambda view: view.blockers)
 
 
 class Cycles(Service[M]):
-    """Control a CER cycle on any platform.
+    """Hand out a long job to agents in batches, and judge each result.
 
-    You talk to the threads, and report here what you saw and what you judge. Each command prints the cycle and
-    what can be done next. One that leaves it BLOCKED exits 1, with the way forward.
+    These commands are for the controller in the CER protocol. The controller sends batches of work to one executor, and
+    has reviewers look at the results. Each of these roles is a thread: a conversation with an agent, on any platform. A
+    cycle is one such job, from start to close. For a ready-made controller, see `statemachines codex`.
+
+    You talk to the threads yourself, and report here what you saw and decided. A step that would break the protocol is
+    refused. Each command prints the cycle and what can be done next. One that leaves the cycle BLOCKED exits 1, and
+    says how to go on.
 
     \b
     The usual order: start; create, created, ready (the executor);
@@ -87,19 +92,24 @@ class Cycles(Service[M]):
 
     @verb(HOST)
     def route(self, facts: Annotated[Facts | Document, document(sample=samples.FACTS)]) -> Routing:
-        """Choose ordinary execution, Goal, CER Workflow or blocked. What is open in the journal always counts.
+        """Decide whether a job needs a cycle at all.
 
-        To change route, add "current", "writerStopped" and "resultsPersisted". A step down from a cycle that has
-        results also gives the checkpoint that carries them over.
+        From the facts that you declare, it answers with one of the protocol's routes: ordinary execution, Goal, CER
+        Workflow or blocked. Whatever is still open in the journal counts too.
+
+        To change route in the middle of a job, add "current", "writerStopped" and "resultsPersisted". When you leave a
+        cycle that has results, the answer includes a checkpoint that carries them over.
         """
         with self._context.journal.reading() as reader:
             return starting.route(reader, self._root(None), load(Facts, facts, "facts"))
 
     @step
     def start(self, charter: Annotated[Charter | Document, document(sample=samples.CHARTER)]) -> CycleView:
-        """Begin a cycle. If the preflight has gaps it is BLOCKED, with questions for `decide`.
+        """Begin a cycle.
 
-        The root is this project's unless "targetRoot" names another.
+        The charter gives the outcome to reach (the anchor) and five things to settle before any work (the preflight).
+        If the preflight has gaps, the cycle is BLOCKED until `decide` answers its questions. The cycle works on this
+        project's folder, unless "targetRoot" names another.
         """
         loaded = load(Charter, charter, "charter")
         root = self._root(loaded.target_root)
@@ -107,85 +117,106 @@ class Cycles(Service[M]):
 
     @verb(Caller.READER)
     def status(self, id: Id) -> CycleView:
-        """Show the cycle, from the journal alone."""
+        """Show a cycle's recorded state, and what can be done next."""
         with self._context.journal.reading() as reader:
             return _view(reader, id)
 
     @method
     def current(self, root: str | Path | None = None) -> CycleView | None:
-        """The open cycle of a root (by default this project's), or else its last one."""
+        """Return the open cycle of the folder `root` (by default this project's), or else its last one, or None."""
         with self._context.journal.reading() as reader:
             found = reader.find(ROOT, self._root(root))
             return _view(reader, found.data.last_cycle_id) if found and found.data.last_cycle_id else None
 
     @method
     def ids(self) -> tuple[str, ...]:
-        """Those of every cycle in the journal."""
+        """Return the id of every cycle in the journal."""
         return tuple(self._context.journal.ids(CYCLE))
 
     @evolve(step, name="create")
     def create_role(
         self, id: Id, role: Role, listing: Annotated[Listing | Document, document(sample=samples.LISTING)]
     ) -> CycleView:
-        """Record a role's create, and get its title, tag and prompt."""
+        """Record that you are about to create a thread for a role.
+
+        The listing is the platform's present list of threads. You get the title, tag and prompt to give the new one.
+        """
         return self._change(staffing.create_role, id, load(RoleName, role, "role"), load(Listing, listing, "listing"))
 
     @step
     def created(
         self,
         id: Id,
-        thread: Annotated[Text | None, Arg("ID", "The thread id in the platform's receipt.")] = None,
+        thread: Annotated[Text | None, Arg("ID", "The id that the platform gave the new thread.")] = None,
         *,
-        error: Annotated[Text | None, Arg("TEXT", "What the platform said instead.")] = None,
+        error: Annotated[Text | None, Arg("TEXT", "The platform's error, if it gave no id.")] = None,
     ) -> CycleView:
-        """Report how the create went. After an error, never retry: reconcile."""
+        """Report whether the platform created the thread.
+
+        After an error, do not try again, because the thread may exist all the same. Use `reconcile`.
+        """
         if (thread is None) == (error is None):
             raise InvalidInput.of("--thread, --error: give one of them")
         return self._change(staffing.created if thread else staffing.create_failed, id, thread or error or "")
 
     @method
     def create_failed(self, id: Id, reason: Why) -> CycleView:
-        """The create gave an error or timed out, so its outcome is unknown."""
+        """Report that creating a thread failed or timed out, so that nobody knows whether it exists."""
         return self._change(staffing.create_failed, id, reason)
 
     @step
     def reconcile(self, id: Id, listing: Annotated[Listing | Document, document(sample=samples.LISTING)]) -> CycleView:
-        """Look in a new listing for what an unknown create made."""
+        """Find out whether a failed attempt created a thread after all.
+
+        Give it a fresh list of the platform's threads.
+        """
         return self._change(staffing.reconcile, id, load(Listing, listing, "listing"))
 
     @step
     def choose(self, id: Id, choice: Annotated[Choice | Document, document(sample=samples.CHOICE)]) -> CycleView:
-        """Keep one of several duplicate threads."""
+        """Keep one thread, when several were created for the same role.
+
+        Stop the others first, and report what you saw of each.
+        """
         return self._change(staffing.choose, id, load(Choice, choice, "choice"))
 
     @step
     def ready(self, id: Id, message: Annotated[Hello | Document, document(sample=samples.HELLO)]) -> CycleView:
-        """Report a role's pushed `ready`, with its title as read back."""
+        """Report that a new thread has said that it is ready.
+
+        Give its message, with the title that the platform shows for the thread.
+        """
         return self._change(staffing.ready, id, load(Hello, message, "message"))
 
     @step
     def retire(
         self, id: Id, role: Role, readback: Annotated[Readback | Document, document(sample=samples.READBACK)]
     ) -> CycleView:
-        """End a role that is proven stopped, so that another can take over."""
+        """End a role, so that another thread can take over.
+
+        The readback is what you saw when you looked at the thread and the files. It must show that the thread has
+        stopped.
+        """
         return self._change(staffing.retire, id, role, load(Readback, readback, "readback"))
 
     @step
     def send(self, id: Id, packet: Annotated[Order | Document, document(sample=samples.ORDER)]) -> CycleView:
-        """Seal a batch, a review or a repair, for you to deliver. It is the last of the view's `open`.
+        """Prepare a batch of work, a review or a repair for you to deliver.
 
-        The purpose is work, repair (add "failureClass" and "method") or persistence. A reviewer's payload adds
-        "candidateIdentity", "candidateManifest" and "deliveryEvidence"; a new executor's first adds "takeover".
-        A cycle of one low-risk batch may say "simple": true beside the payload, and leave out the evidence.
+        The sealed packet is the last entry of `open` in the result.
+
+        The payload's purpose is work, repair (add "failureClass" and "method") or persistence. A reviewer's payload
+        adds "candidateIdentity", "candidateManifest" and "deliveryEvidence". A new executor's first payload adds
+        "takeover". A cycle of one low-risk batch may say "simple": true beside the payload, and leave out the evidence.
         """
         return self._change(sending.send, id, load(Order, unsealed(packet), "packet"))
 
     @step
     def delivery(self, id: Id, sign: Annotated[Sign | Document, document(sample=samples.SIGN)]) -> CycleView:
-        """Report what you saw of a message that has had no answer.
+        """Report whether an unanswered message reached its thread.
 
-        An acknowledgement or a receipt confirms it. A platform_failure, misrouted or mismatch shows that it was not
-        delivered. A readback that did not find it is absent.
+        The kinds acknowledgement and receipt confirm that it arrived. The kinds platform_failure, misrouted and
+        mismatch show that it did not. Use absent if you read the thread and did not find the message.
         """
         return self._change(sending.note_delivery, id, load(Sign, sign, "sign"))
 
@@ -198,17 +229,20 @@ class Cycles(Service[M]):
         unique_recipient: Annotated[bool, Arg(help="Exactly one thread has the role.")] = False,
         deduplicates: Annotated[bool, Arg(help="The recipient answers a repeat without acting again.")] = False,
     ) -> CycleView:
-        """Get leave for the one identical resend of a message found absent."""
+        """Get permission to send a lost message again, unchanged.
+
+        This is allowed once, and only after `delivery` has reported the message absent.
+        """
         return self._change(
             sending.resend, id, load(Resend, recipient or Resend(unique_recipient, deduplicates), "resend")
         )
 
     @step
     def push(self, id: Id, message: Annotated[Push | Document, document(sample=samples.PUSH)]) -> CycleView:
-        """Report a role's message about a batch.
+        """Report a message that a thread sent you about its batch.
 
         Its type is BATCH_RECEIVED, BATCH_IN_PROGRESS, RESULT_READY (with a "result" or a "blocker") or
-        BATCH_SUPERSEDED. A repeat changes nothing, and a "messageId" is held to its first content.
+        BATCH_SUPERSEDED. Reporting it twice changes nothing. A "messageId" must always come with the same content.
         """
         loaded = load(Push, message, "message")
         may_move = loaded.type in (Reply.BATCH_IN_PROGRESS, Reply.RESULT_READY)
@@ -221,35 +255,47 @@ class Cycles(Service[M]):
         self,
         id: Id,
         *,
-        asked_by_user: Annotated[bool, Arg(help="The user asked for this look.", flag="--user-asked")] = False,
+        asked_by_user: Annotated[bool, Arg(help="The user asked you to read it.", flag="--user-asked")] = False,
     ) -> CycleView:
-        """Get leave to read a role's thread: once after each result."""
+        """Get permission to read a role's thread.
+
+        The controller waits for messages, and does not poll. It may read once after each result, or when the user asks.
+        """
         return self._change(starting.tell, id, Read(asked_by_user))
 
     @step
     def lose(self, id: Id, reason: Why) -> CycleView:
-        """Say that nobody can prove how far the open batch got."""
+        """Record that nobody knows how far the open batch got.
+
+        Use it when a thread falls silent. The cycle then waits for `recover`.
+        """
         return self._change(sending.lose, id, reason, partial(survey, self._context.workspace))
 
     @step
     def supersede(self, id: Id, reason: Why) -> CycleView:
-        """Withdraw the open batch. Then deliver a BATCH_SUPERSEDE as `open[-1].message_id`."""
+        """Withdraw the open batch.
+
+        Then send its thread a BATCH_SUPERSEDE message, whose id is `open[-1].message_id` in the result.
+        """
         return self._change(sending.supersede, id, reason)
 
     @step
     def recover(self, id: Id, readback: Annotated[Readback | Document, document(sample=samples.READBACK)]) -> CycleView:
-        """Settle a lost or superseded batch."""
+        """Settle a lost or withdrawn batch, by reporting what you found.
+
+        The readback says whether the thread has stopped, and whether the files have changed.
+        """
         return self._change(sending.recover, id, load(Readback, readback, "readback"))
 
     @step
     def judge(
         self, id: Id, disposition: Annotated[Disposition | Document, document(sample=samples.DISPOSITION)]
     ) -> CycleView:
-        """Dispose of the last result.
+        """Record your judgement of the last result.
 
-        A review is judged before its batch, and adds "verdicts": content_verdict, implementation_verdict,
-        outcome_verdict and authority_promotion_verdict, each pass, fail, not_reviewed or out_of_scope.
-        A simple batch needs no bundle.
+        The protocol calls this a disposition. Judge a review before the batch that it looked at. A review's disposition
+        adds "verdicts": content_verdict, implementation_verdict, outcome_verdict and authority_promotion_verdict. Each
+        is pass, fail, not_reviewed or out_of_scope. A simple batch needs no "bundle".
         """
         return self._change(sending.judge, id, load(Disposition, disposition, "disposition"))
 
@@ -257,29 +303,36 @@ class Cycles(Service[M]):
     def checkpoint(
         self, id: Id, checkpoint: Annotated[Checkpoint | Document, document(sample=samples.CHECKPOINT)]
     ) -> CycleView:
-        """Answer the three drift questions."""
+        """Say whether the work is still heading for the agreed outcome.
+
+        This drift checkpoint asks three things: whether the next step serves the outcome, what difference it will make,
+        and whether side work has replaced the main job.
+        """
         return self._change(starting.tell, id, load(Checkpoint, checkpoint, "checkpoint"))
 
     @step
     def resume(self, id: Id) -> CycleView:
-        """The controller is back after a break, so a drift checkpoint is due."""
+        """Record that the controller is back after a break.
+
+        A `checkpoint` is then due before more work is sent.
+        """
         return self._change(starting.tell, id, Resume())
 
     @step
     def ask(self, id: Id, *questions: Annotated[Text, Arg("QUESTIONS...", form=Form.POSITIONAL)]) -> CycleView:
-        """Block the cycle until the user answers."""
+        """Put questions to the user, and block the cycle until they are answered."""
         return self._change(
             starting.tell, id, Ask(load(Annotated[tuple[Text, ...], NOT_EMPTY], questions, "questions"))
         )
 
     @method
     def put(self, id: Id, question: Reason) -> CycleView:
-        """Ask the user a question that has its own code, and its own commands for the answers."""
+        """Ask the user a question, given as a `Reason` with its own code and its own commands for the answers."""
         return self._change(starting.tell, id, Ask((question.message,), question))
 
     @method
     def resolve(self, id: Id, decision: Decision) -> CycleView:
-        """Record the option that the user chose, for a question that was `put`."""
+        """Record the option that the user chose, for a question that was asked with `put`."""
         return self._change(starting.resolve, id, decision)
 
     @step
@@ -288,15 +341,17 @@ class Cycles(Service[M]):
         id: Id,
         decision: Decision | Document | None = None,
         *,
-        answers: Annotated[Sequence[Text], Arg("TEXT", "One for each open question, in order.", flag="--answer")] = (),
+        answers: Annotated[
+            Sequence[Text], Arg("TEXT", "An answer. Give one for each open question, in order.", flag="--answer")
+        ] = (),
         question: Annotated[Text | None, Arg("ID", "The one question that this is for.")] = None,
-        extra_repairs: Annotated[int, Arg("N", "Add to the repair budget.")] = 0,
+        extra_repairs: Annotated[int, Arg("N", "Allow this many more repairs.")] = 0,
         waive: Annotated[bool, Arg(help="Move open defects and unmet conditions to the backlog.")] = False,
-        only: Annotated[Sequence[Text], Arg("FAULT", "Waive this one, and not all that are open.")] = (),
-        allow_create: Annotated[bool, Arg(help="Allow a create that left no trace to be repeated.")] = False,
+        only: Annotated[Sequence[Text], Arg("FAULT", "With --waive: only this fault.")] = (),
+        allow_create: Annotated[bool, Arg(help="Allow another try at a thread that never appeared.")] = False,
         anchor: Annotated[Document | None, document(sample=samples.ANCHOR)] = None,
     ) -> CycleView:
-        """Record what the user decided."""
+        """Record the user's answers and decisions, to unblock the cycle."""
         parts = {
             "answers": answers,
             "extraRepairs": extra_repairs,
@@ -314,12 +369,16 @@ class Cycles(Service[M]):
         self,
         id: Id,
         sources: Annotated[
-            Sequence[Text], Arg("PATH", "An existing source that the closeout may update.", flag="--write")
+            Sequence[Text], Arg("PATH", "An existing file that the closing batch may update.", flag="--write")
         ] = (),
         *,
         readback: Annotated[Closure | Document | None, document(sample=samples.CLOSURE)] = None,
     ) -> CycleView:
-        """Seal the closeout batch; after its push, end with a readback."""
+        """Close a cycle, in two steps.
+
+        The first call prepares a closing batch for you to deliver to the executor. Report its result with `push`. Then
+        call this again with a readback, which shows that the executor has stopped.
+        """
         if readback is None:
             return self._change(ending.close, id, tuple(sources))
         if sources:
@@ -328,14 +387,17 @@ class Cycles(Service[M]):
 
     @method
     def finish(self, id: Id, closure: Closure | Document) -> CycleView:
-        """End the close, with `writer closed` and the writer's stop read back."""
+        """Take the second step of `close`: report that the executor said "writer closed", and was seen to stop."""
         return self._change(ending.finish, id, load(Closure, closure, "closure"))
 
     @step
     def tidy(
         self, id: Id, tidying: Annotated[Tidying | Document, document(sample=samples.TIDYING, flag="--seen")]
     ) -> CycleView:
-        """Check a closed cycle's ticked titles and archived reviewers. Failures are warnings, and leave it closed."""
+        """Check that a closed cycle's threads were tidied up.
+
+        Their titles should have a tick, and the reviewers should be archived. Anything amiss is only a warning.
+        """
         seen, view = load(Tidying, tidying, "tidying"), Cycles[Blocking](self._context).status(id)
         require(_is_closed(view))
         titles = {view.controller: view.title} | {role.thread_id: role.title for role in view.roles if role.thread_id}
@@ -350,7 +412,10 @@ class Cycles(Service[M]):
     def stop(
         self, id: Id, readback: Annotated[Readback | Document | None, document(sample=samples.READBACK)] = None
     ) -> CycleView:
-        """Leave CER. Once the executor has had a batch, this needs its stop read back."""
+        """End a cycle early, without a closing batch.
+
+        Once the executor has had a batch, this needs a readback which shows that it has stopped.
+        """
         return self._change(ending.stop, id, None if readback is None else load(Readback, readback, "readback"))
 
     def _change(
@@ -369,7 +434,7 @@ class Cycles(Service[M]):
 
 
 def _is_closed(view: CycleView) -> Iterator[Reason]:
-    """A cycle is closed before its titles are ticked and its reviewers archived."""
+    """The cycle is closed before its threads are tidied up."""
     if view.state is not CLOSED:
         yield Reason("writer-not-closed", f"cycle {view.id} is {view.state.value}", "close it first")
 

@@ -54,7 +54,7 @@ class InstanceView:
 
 
 Named = Annotated[AnyMachine | str, Arg("MACHINE", form=Form.POSITIONAL, takes=Any)]
-Id = Annotated[str, Arg("ID", "The instance.")]
+Id = Annotated[str, Arg("ID", "The instance's id.")]
 Data = Annotated[
     object, Arg("JSON", "Its data: a JSON object, a file that holds one, or - for standard input.", Form.JSON)
 ]
@@ -83,7 +83,7 @@ class Soundness(NamedTuple):
 
 
 class Machines(Service[M]):
-    """Run and check machines of your own.
+    """Run and check state machines of your own.
 
     MACHINE is a TOML or JSON file, module:attribute, or a built-in name. A TOML file looks like this:
 
@@ -100,7 +100,7 @@ class Machines(Service[M]):
 
     @verb(Caller.HOST)
     def new(self, machine: Named, id: Id, data: Data = None, key: Key = None) -> InstanceView:
-        """Create an instance, in the initial state."""
+        """Create an instance of a machine, in its initial state."""
         own = _own(_found(machine))
         typed = typed_as(own.data_type, data)
         documents.load(documents.Text, id, "id")
@@ -118,7 +118,11 @@ class Machines(Service[M]):
         key: Key = None,
         dry_run: Annotated[bool, Arg(help="Show what would happen, and change nothing.")] = False,
     ) -> InstanceView:
-        """Send an event to an instance."""
+        """Send an event to an instance.
+
+        EVENT is a trigger's name or, for a machine written in Python, the name of the event's class. A refused event
+        changes nothing.
+        """
         own, journal = _own(_found(machine)), self._context.journal
         if (kind := own.event_by_name.get(event)) is None:
             raise Refused(*own.why_not(journal.get(own, id), trigger_type(event.replace("\0", ""))()))
@@ -141,9 +145,11 @@ class Machines(Service[M]):
         self,
         machine: Named,
         state: Annotated[str | None, Arg("STATE", "Only those in this state, at any depth.")] = None,
-        older_than: Annotated[str | None, Arg("TIME", "Only those in their state for longer, such as 24h.")] = None,
+        older_than: Annotated[
+            str | None, Arg("TIME", "Only those in their state for longer than this, such as 24h.")
+        ] = None,
         after: Annotated[str | None, Arg("ID", "Start after this id, the last of the page before.")] = None,
-        limit: Annotated[int | None, Arg("N", "At most so many.")] = None,
+        limit: Annotated[int | None, Arg("N", "List at most this many.")] = None,
     ) -> Sequence[Listed]:
         """List a machine's instances, in the order of their ids."""
         if (age := duration(older_than or "0s")) is None or older_than == "":
@@ -154,8 +160,11 @@ class Machines(Service[M]):
         return [Listed(id, where(each.state), (*map(state_name, each.active),)) for id, each in found.items()]
 
     @verb(Caller.READER)
-    def route(self, machine: Named, id: Id, to: Annotated[str, Arg("STATE", "The goal.")]) -> Route:
-        """Find the fewest events that take an instance to a state, and the guards on the way."""
+    def route(self, machine: Named, id: Id, to: Annotated[str, Arg("STATE", "The state to reach.")]) -> Route:
+        """Find the fewest events that take an instance to a state.
+
+        It also lists the guards that must pass on the way. It sends nothing.
+        """
         found = stored(_found(machine))
         current = self._context.journal.get(found, id)
         return Route(found.name, id, where(current.state), to, routes.route(found, current, to))
@@ -166,12 +175,19 @@ class Machines(Service[M]):
         old: Annotated[AnyMachine | str, Arg("OLD", form=Form.POSITIONAL, takes=Any)],
         new: Annotated[AnyMachine | str, Arg("NEW", form=Form.POSITIONAL, takes=Any)],
     ) -> "deploying.Comparison":
-        """List the changes between two definitions, and fail if NEW would strand or misread a live instance."""
+        """Check that a new version of a machine is safe to deploy.
+
+        It lists the differences between the definitions OLD and NEW. It fails if NEW cannot read an unfinished instance
+        in the journal, or would leave one with no way to finish.
+        """
         return deploying.compare(self._context.journal, stored(_found(old)), stored(_found(new)))
 
     @verb(Caller.READER, unmet=lambda found: found.reasons)
     def check(self, machine: Named) -> Soundness:
-        """Find unreachable states, dead ends, shadowed transitions and endless loops."""
+        """Look for mistakes in a machine's definition.
+
+        It finds unreachable states, dead ends, endless loops, and transitions that an earlier one always overrides.
+        """
         found = stored(_found(machine))
         faults = analysis.check(found, catalogue.RESTING.get(found.name, ()))
         return Soundness(found.name, len(found.states), len(found.transitions), tuple(faults))

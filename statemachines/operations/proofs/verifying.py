@@ -48,7 +48,7 @@ class Verified(NamedTuple):
 
 
 class Proofs(Service[M]):
-    """Judge commits by their proofs."""
+    """Confirm that commits were checked and reviewed as they claim."""
 
     @verb(Caller.AGENT, for_a_person=("trust_commands", "true"), unmet=lambda verified: verified.reasons)
     def verify(
@@ -61,9 +61,13 @@ class Proofs(Service[M]):
         ] = False,
         on_progress: Progress | None = None,
     ) -> Verified:
-        """Exit 0 if each commit is what its proof says was checked and reviewed. It needs no journal.
+        """Confirm that commits were checked and reviewed as they claim.
 
-        --rerun runs the commits' code with your rights.
+        `task commit` and `task run` end a commit's message with a proof of its checks and review. This compares each
+        commit with its proof, and exits 1 if any differs or has none. The default revision is HEAD. It needs no
+        journal, so it works in CI.
+
+        --rerun runs the code in those commits with your permissions.
 
         \b
         statemachines verify origin/main..HEAD --rerun
@@ -85,7 +89,7 @@ class Proofs(Service[M]):
 
 
 def _not_empty(revision: str, commits: list[Commit]) -> Iterator[Reason]:
-    """A range holds a commit, so that a mistyped one does not pass."""
+    """The range contains at least one commit, so that a mistyped range cannot pass."""
     if not commits:
         yield Reason("range-empty", f"{revision} holds no commit", "write the older end first: origin/main..HEAD")
 
@@ -108,7 +112,7 @@ def _judge(top: Path, commit: Commit, is_cut_off: bool) -> Judged:
 
 
 def _too_shallow() -> Reason:
-    """The clone has the history that is needed to judge each commit."""
+    """The clone is deep enough to have the history behind each commit that is verified."""
     return Reason("history-missing", "this clone is too shallow to show what comes before it", "git fetch --unshallow")
 
 
@@ -166,7 +170,7 @@ class _Rerunner(NamedTuple):
         return [os.path.relpath(self.top / path_of(name), root) for name in names]
 
     def _unpinned(self, commit: Commit, check: Checked) -> CheckSettings:
-        """A command runs only if the project's settings have it, or a person says that the proof may be trusted."""
+        """A command from a proof is rerun only if the project's settings have it, or a person says to trust it."""
         if self.trusting and check.command and not any(check.settings.problems()):
             return check.settings
         message = f"the project has no check {check.name}, and the proof would run: {join(check.command)}"

@@ -47,25 +47,33 @@ else:
 
 PERSON = Caller.PERSON
 attestation = verb(PERSON, is_a_decision=False)
-Id = Annotated[str, Arg("ID", "The dispatch.", flag="--dispatch")]
-Used = Annotated[Usage | Document | None, document("Any of durationMs, toolCalls, tokens, costUsd, model and effort.")]
+Id = Annotated[str, Arg("ID", "The dispatch's id.", flag="--dispatch")]
+Used = Annotated[
+    Usage | Document | None, document("JSON with any of durationMs, toolCalls, tokens, costUsd, model and effort.")
+]
 
 
 class Dispatches(Service[M]):
-    """Report on workers that you launch yourself: claim, run the worker, complete.
+    """Report on agents that your own program launches.
 
-    Each verb is safe to repeat, exits 0 once the outcome is recorded (even FAILED), and refuses to run in an
-    agent's session.
+    A dispatch is one launch of one worker, and `task start` or `task advance` reserves it. Claim the dispatch, run the
+    worker, and then complete the dispatch.
+
+    Each command is safe to repeat. It exits 0 once the outcome is recorded, even if that outcome is FAILED. None runs
+    in an agent's session, so that no agent can vouch for itself.
     """
 
     @method
     def show(self, id: str) -> DispatchView:
-        """The dispatch as it stands."""
+        """Return the dispatch as it is now."""
         return self._view(id)
 
     @method
     def prompt(self, id: str, *, may_reply: bool = False) -> str:
-        """What to tell its worker. With `may_reply`, give the worker's last message to `complete` as `reply`."""
+        """Return the prompt to give to the dispatch's worker.
+
+        With `may_reply`, the worker may report in its last message. Pass that message to `complete` as `reply`.
+        """
         opened = open_task(self._context, self._context.journal.get(DISPATCH, id).data.task)[1]
         return prompts.launch_of(self._context, opened, id, may_reply=may_reply).prompt
 
@@ -73,12 +81,15 @@ class Dispatches(Service[M]):
     def claim(
         self,
         id: Id,
-        session: Annotated[Text, Arg("S", "Your session.")],
-        tool_use: Annotated[Text, Arg("T", "This invocation, within that session.")],
+        session: Annotated[Text, Arg("S", "An id for your program's session.")],
+        tool_use: Annotated[Text, Arg("T", "An id for this launch, unique within that session.")],
         *,
         role: str | None = None,
     ) -> DispatchView:
-        """Claim a dispatch just before launching its worker. A review whose work is no longer ready fails instead."""
+        """Record that you are about to launch a worker.
+
+        If this is a review, and the work has changed since the review was reserved, the dispatch fails instead.
+        """
         event = dispatch.Claim(session, tool_use, role)
         opened, reserved = self._opened(id)
         facts = (
@@ -96,7 +107,7 @@ class Dispatches(Service[M]):
 
     @method
     def identify(self, id: str, agent_id: str, effort: str | None = None) -> DispatchView:
-        """Tie a claimed dispatch to its worker."""
+        """Record which agent is running a claimed dispatch and, if you know it, at what reasoning effort."""
         event = dispatch.Identify(documents.load(Text, agent_id, "agentId"), effort)
         task = self._context.journal.get(DISPATCH, id).data.task
         commit(self._context, lambda ledger: dispatching.identify(ledger, task, id, event))
@@ -106,14 +117,20 @@ class Dispatches(Service[M]):
     def complete(
         self,
         id: Id,
-        agent_id: Annotated[Text, Arg("A", "Who did the work. A reviewer must be someone else.")],
+        agent_id: Annotated[
+            Text, Arg("A", "An id for the agent that ran. A reviewer's must differ from an implementer's.")
+        ],
         usage: Used = None,
         *,
         cut_off: str | None = None,
         response_sha256: str | None = None,
         reply: str = "",
     ) -> DispatchView:
-        """The worker has ended. Its handoff decides between COMPLETED and FAILED, unless it was cut off."""
+        """Record that a worker has ended.
+
+        The worker's report, its handoff file, decides whether the dispatch is COMPLETED or FAILED. A worker that was
+        cut off has always failed.
+        """
         opened, current = self._opened(id)
         observed = _usage(usage, current)
         if self._context.journal.get(DISPATCH, id).state is not dispatch.CLAIMED:
@@ -141,7 +158,10 @@ class Dispatches(Service[M]):
 
     @attestation
     def fail(self, id: Id, reason: Why, usage: Used = None) -> DispatchView:
-        """The launch or the worker failed. Its slot stays spent."""
+        """Record that a worker crashed or could not start.
+
+        The dispatch still counts against the task's budget.
+        """
         state, current = self._context.journal.get(DISPATCH, id)
         observed = _usage(usage, current)
         return self._settle(
@@ -150,22 +170,29 @@ class Dispatches(Service[M]):
 
     @method
     def reject(self, id: Id, reason: Why) -> DispatchView:
-        """A launch was refused. This fails the dispatch only if nothing has claimed it."""
+        """Record that a launch was refused. This fails the dispatch only if nothing has claimed it."""
         return self._settle(id, dispatch.Reject(reason))
 
     @verb(PERSON)
     def cancel(
-        self, id: Id, reason: Why, *, also: Annotated[Sequence[str], Arg("ID", "Another one to give up with it.")] = ()
+        self,
+        id: Id,
+        reason: Why,
+        *,
+        also: Annotated[Sequence[str], Arg("ID", "Another dispatch to cancel with it.")] = (),
     ) -> DispatchView:
-        """Give up a dispatch that was never claimed. Its slot stays spent."""
+        """Cancel a dispatch that was never claimed. It still counts against the task's budget."""
         commit(self._context, lambda ledger: dispatching.cancel(ledger, (id, *also), reason))
         return self._view(id)
 
     @attestation
     def measure(
-        self, id: Id, usage: Annotated[Usage | Document, document("durationMs or costUsd, or both.")]
+        self, id: Id, usage: Annotated[Usage | Document, document("JSON with durationMs, costUsd or both.")]
     ) -> DispatchView:
-        """Supply the time or cost of a settled attempt, where it is unknown."""
+        """Supply a finished worker's unknown time or cost.
+
+        A task with a limit on time or cost cannot launch another worker until these are known.
+        """
         opened, current = self._opened(id)
         given = documents.dump(_usage(usage, current))
         measured = {metric.value: given[metric] for metric in Metric if given[metric] is not None}
