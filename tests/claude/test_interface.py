@@ -31,6 +31,7 @@ def test_the_manual_names_all_that_a_module_offers(module):
 def test_the_manuals_adapter_takes_a_task_to_done(project, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     example = {}
-    exec(blocks("docs/adapters.md", "python")[-1], example)
+    (loop,) = (block for block in blocks("docs/adapters.md", "python") if "def drive" in block)
+    exec(loop, example)
     project.tasks.start("Fix the total", ["src"], id="fix")
     assert example["drive"](project, "fix", [sys.executable, "-c", WORKER]) == "DONE"
