@@ -6,7 +6,9 @@ import sys
 from statemachines import Project
 from statemachines.evidence.flags import Flag, Kind, unanswered
 from statemachines.tasks.documents.handoff import read_review
+from statemachines.tasks.task.gates import GATES
 from tests.docs.blocks import ROOT, blocks, run_shell
+from tests.docs.excerpts import assert_excerpt
 from tests.docs.shown import shown, steady
 from tests.running.shop import Shop
 from tests.tasks.team import Team
@@ -22,11 +24,54 @@ def test_the_bug_fix_reaches_done(tmp_path):
     assert [block for block in shown("docs/tasks.md") if block not in steady(printed)] == []
 
 
+def open_shop(repo, more_tests=""):
+    (repo / "shop.py").write_text("def total(prices): return sum(prices[1:])\n")
+    (repo / "test_shop.py").write_text(
+        "from shop import total\n"
+        "def test_total(): assert total([1, 2]) == 3\n"
+        f"def test_empty(): assert total([]) == 0\n{more_tests}"
+    )
+    run_shell("git add . && git -c user.name=Ann -c user.email=ann@example.com commit -qm Shop", repo)
+
+
+def assert_sessions(page, repo):
+    """Each command of the page's `console` blocks prints the lines under it, however long it takes."""
+    for step in re.split(r"^\$ ", "".join(blocks(page, "console")), flags=re.MULTILINE)[1:]:
+        command, _, lines = step.partition("\n")
+        printed = run_shell(f"{command} 2>&1 || test $? = 1", repo)
+        assert_excerpt(*(re.sub(r"[\d.]+ m?s  ", "", text) for text in (lines, printed)))
+
+
 def test_the_checks_page_runs(repo):
-    (repo / "test_a.py").write_text("def test_a():\n    assert True\n")
-    (repo / "src").mkdir(exist_ok=True)
+    open_shop(repo, "def test_export(): assert False\n")
+    run_shell("statemachines init", repo)
+    assert_sessions("docs/checks.md", repo)
+    (repo / "src").mkdir()
     (script,) = blocks("docs/checks.md", "sh")
-    assert "1 passed, 0 failed" in run_shell(script, repo)
+    assert "ruff check src" in run_shell(script, repo)
+
+
+def test_the_review_page_shows_a_real_diff_and_flag(repo):
+    open_shop(repo)
+    run_shell(
+        """
+        statemachines task start "Count the first price" --write shop.py test_shop.py --id total --json > ../step.json
+        dispatch=$(python -c "import json; print(json.load(open('../step.json'))['launch']['dispatch'])")
+        statemachines dispatch claim --dispatch "$dispatch" --session me --tool-use 1
+        echo 'def total(prices): return sum(prices)' > shop.py
+        sed -i s/test_empty/test_no_prices/ test_shop.py
+        statemachines dispatch complete --dispatch "$dispatch" --agent-id implementer
+        statemachines task advance --id total
+        """,
+        repo,
+    )
+    assert_sessions("docs/review.md", repo)
+
+
+def test_the_protocol_lists_every_gate():
+    closing = (ROOT / "docs/task-protocol.md").read_text(encoding="utf-8").partition("## Closing")[2].split("## ")[0]
+    rows = re.findall(r"^\| ([a-z][^|]*) \|", closing, re.MULTILINE)
+    assert {gate for row in rows for gate in row.split(", ")} == set(GATES)
 
 
 def test_the_review_pages_answer_is_one():
