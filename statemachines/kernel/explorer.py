@@ -13,7 +13,7 @@ from statemachines.kernel.coverage import Rows, Storability
 from statemachines.kernel.errors import Failure, InvalidInput
 from statemachines.kernel.lifecycle import Instance, Lifecycle
 from statemachines.kernel.numbering import Numbering
-from statemachines.kernel.playing import Results, Workers
+from statemachines.kernel.playing import Results, Workers, as_written
 from statemachines.kernel.promises import Promise, breach, name_of, sentence
 from statemachines.kernel.schedule import family
 from statemachines.kernel.table import Guard, state_name
@@ -214,9 +214,11 @@ def scenario_of(
                 yield f"{label} to {id}" if id else label, partial(World.send, machine=kin[name], id=id, event=event)
 
     events, kin = list(events), family([machine])
-    taken = {name: [(repr(e), e) for e in events if type(e) in m.event_by_name.values()] for name, m in kin.items()}
+    taken = {
+        name: [(as_written(e), e) for e in events if type(e) in m.event_by_name.values()] for name, m in kin.items()
+    }
     if foreign := [e for e in events if not any(type(e) in m.event_by_name.values() for m in kin.values())]:
-        raise TypeError(f"{foreign[0]!r} is not an event of {machine.name}")
+        raise TypeError(f"{as_written(foreign[0])} is not an event of {machine.name}")
     start = World(None)
     start.create(machine, "", data)
     start.writes[0] = start.writes[0]._replace(id=machine.name)  # traces leave the id out, but a journal needs one

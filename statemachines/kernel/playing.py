@@ -19,6 +19,11 @@ Move = tuple[str, Callable[[World[Any]], object]]
 Results = Mapping[type[Any], Iterable[object] | Callable[[Any], Iterable[object]]]
 
 
+def as_written(value: object) -> str:
+    """How a trace shows an event or an effect. A bare class's own repr would give only an address."""
+    return f"{type(value).__name__}()" if type(value).__repr__ is object.__repr__ else repr(value)
+
+
 def _lasting(results: Results) -> Results:
     return {kind: given if callable(given) else tuple(given) for kind, given in results.items()}
 
@@ -46,7 +51,7 @@ class Workers:
             else:
                 yield from _children(world, each, job)
         for place, each in enumerate(world.backlog.late):
-            label = f"{each.content!r} runs {'again' if each.runs else 'late'}, and its result is dropped"
+            label = f"{as_written(each.content)} runs {'again' if each.runs else 'late'}, and its result is dropped"
             yield label, partial(self._run_late, place)
 
     def tidied(self, backlog: Backlog) -> Backlog:
@@ -58,7 +63,7 @@ class Workers:
 
     def _effect(self, each: Waiting, job: Effect) -> Iterator[Move]:
         effect = each.content
-        name = type(effect).__name__
+        name, shown = type(effect).__name__, as_written(effect)
         if type(effect) not in self.results and (self.results or self.counted):
             raise TypeError(f"results: must say what the handler of {name} can give, even if that is only None")
         given = self.results.get(type(effect), ())
@@ -67,11 +72,11 @@ class Workers:
             if isinstance(result, BaseException):
                 errors.append(result)
             else:
-                yield f"{effect!r} gives {result!r}", partial(self._give, each, result)
+                yield f"{shown} gives {as_written(result)}", partial(self._give, each, result)
         if self.counted and each.runs < 2:
-            yield f"{effect!r} runs{' again' * each.runs}, and its result is held up", partial(self._run, each)
+            yield f"{shown} runs{' again' * each.runs}, and its result is held up", partial(self._run, each)
         for attempts, error in _last_failures(job.retry, errors):
-            label = f"{effect!r} is given up{f' at {error} in attempt {attempts}' if error else ''}"
+            label = f"{shown} is given up{f' at {error} in attempt {attempts}' if error else ''}"
             yield label, partial(_deliver, each, GaveUp(name, attempts, error, each.state))
 
     def _run(self, each: Waiting, world: World[Any]) -> Waiting:

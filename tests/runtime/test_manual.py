@@ -1,6 +1,5 @@
 import re
 import runpy
-import subprocess
 import sys
 from datetime import timedelta
 
@@ -9,7 +8,8 @@ from fastapi.testclient import TestClient
 
 from statemachines import FakeClock, Journal, Lifecycle, Worker, after, explore
 from statemachines.drawing.diagram import draw
-from tests.docs.blocks import ROOT, blocks
+from tests.docs.blocks import ROOT
+from tests.docs.following import follow
 from tests.runtime.shop import eventually
 
 EXAMPLE = ROOT / "docs/examples/orders.py"
@@ -68,7 +68,6 @@ def test_its_picture_shows_every_row(service):
     assert {"after 24h", "do / Charge", "do / spawn parcel"} <= {*fresh}
 
 
-def test_the_pages_examples_run(tmp_path):
-    source = "\n".join(blocks("docs/workflows.md", "python"))
-    done = subprocess.run([sys.executable, "-c", source], cwd=tmp_path, capture_output=True, text=True)
-    assert (done.stderr, done.stdout) == ("", *blocks("docs/workflows.md", "text"))
+def test_the_guide_prints_what_it_shows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    follow("docs/workflows.md")

@@ -29,7 +29,7 @@ from statemachines import (
     on,
 )
 from statemachines_temporal import TemporalMachines, temporal_worker
-from tests.docs.blocks import blocks
+from tests.docs.blocks import blocks, run_shell
 from tests.runtime.shop import (
     PARCEL,
     SHIPMENT,
@@ -289,8 +289,9 @@ async def test_a_terminated_workflow_and_a_rule_that_raises_are_named(temporal, 
 
 
 @pytest.mark.temporal
-def test_the_manuals_example(temporal, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    source = blocks("docs/workflows.md", "python")[0] + blocks("docs/temporal.md", "python")[0]
-    exec(source.replace("localhost:7233", temporal), example := {"__name__": "example"})
-    assert example["state"] == "paid"
+def test_the_manuals_example(temporal, tmp_path):
+    (shop,) = (source for source in blocks("docs/workflows.md", "python") if "def charge(" in source)
+    (example,) = blocks("docs/temporal.md", "python")
+    (tmp_path / "shop.py").write_text(shop)
+    (tmp_path / "example.py").write_text(example.replace("localhost:7233", temporal))
+    assert run_shell("python example.py", tmp_path) == "Charging 700 cents\npaid\n"
