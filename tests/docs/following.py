@@ -1,4 +1,4 @@
-"""Follows a page of the manual as a reader does: saves and edits its files, types its commands, and reads the output."""
+"""Follows a page as a reader does: saves and edits its files, types its commands, and compares the output."""
 
 import re
 from pathlib import Path
