@@ -80,7 +80,7 @@ def _stamps(workspace: Workspace) -> list[tuple[int, ...]]:
 
 
 def _undecided(error: Exception) -> tuple[str, tuple[Reason, ...]]:
-    """The heading and the reasons to give when the guard cannot read the event, the settings or the journal."""
+    """The guard can read the hook's event, the project's settings and the journal."""
     causes = as_failure(error).reasons if isinstance(error, Failure | OSError) else ()
     fact = "the guard denies what it cannot judge" if causes else f"the guard failed with {error!r}"
     doctor, uninstall = Command.of("claude", "doctor"), Command.of("claude", "uninstall", by="person")

@@ -163,7 +163,7 @@ class Workers:
         )
 
     def _tagged(self) -> InFlight:
-        """The dispatch whose tag an Agent call starts with. It is refused unless that is in flight in this tree."""
+        """A subagent's prompt starts with the tag of an open dispatch, of the session's task or a related one."""
         task, tag = self.scene.task.id, self._event.tag
         if flight := next((f for f in self.scene.in_flight if f.dispatch.id == tag), None):
             return flight
@@ -173,6 +173,6 @@ class Workers:
 
 
 def _launched_before(flight: InFlight) -> Reason:
-    """The refusal to launch a dispatch a second time."""
+    """A dispatch is launched only once."""
     fact = f"{flight.dispatch.id} is no longer reserved, and a dispatch is launched once"
     return Reason.mended_by("dispatch-required", fact, *advice.wait_or_recover(flight.dispatch.task))

@@ -38,7 +38,7 @@ def _account(project: Project, view: CycleView, root: str, held: Instance[RunSta
 
 
 def _unattended() -> Reason:
-    """An open cycle has its controller running."""
+    """While a plan's cycle is open, a `codex run` is working on it."""
     ways = "go on:", advice.RUN_PLAN, "or end it:", advice.STOP
     return Reason.mended_by("controller-gone", "no controller is running this plan", *ways)
 

@@ -41,7 +41,7 @@ def _obstacle() -> Reason | None:
 
 
 def _unusable(error: Exception) -> Reason:
-    """Codex starts, and takes a thread."""
+    """Codex can start, and can open a thread."""
     return Reason("agent-unusable", f"Codex cannot be used: {error}", "see that `codex` works in a terminal")
 
 

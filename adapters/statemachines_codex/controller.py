@@ -136,7 +136,10 @@ class Controller:
 
     @asynccontextmanager
     async def _alone(self, patience: float = 0) -> AsyncIterator[None]:
-        """Hold this root's lock. It is refused while another controller is running there."""
+        """No other `codex run` is working in this folder.
+
+        This holds the folder's lock.
+        """
         lock = FileLock(own_file(self.project, ".lock"), blocking=False)
         deadline = time.monotonic() + patience
         while not lock.is_locked:
@@ -154,9 +157,10 @@ class Controller:
             lock.release()
 
     async def _conduct(self, *, may_begin: bool, may_close: bool) -> PlanStatus:
-        """Drive the cycle, and give up once three servers in a row have exited or failed to answer.
+        """Codex's server does not exit or stop answering three times in a row.
 
-        Each is ended and replaced. That settles every request in doubt: none can arrive late.
+        This drives the cycle. Each server that fails is ended and replaced. That settles every request in doubt: none
+        can arrive late.
         """
         if held_run(self.project).state is OPEN:
             retry_checks(self.project)
@@ -239,7 +243,7 @@ class Controller:
 
 
 def _not_the_users(file: str) -> Reason:
-    """A plan is the user's own statement."""
+    """The plan comes from the user, and was not written or changed by the agents that carry it out."""
     message = f"{file} changed while the executor was writing, so the change may be the executor's"
     return Reason.mended_by("plan-changed", message, "read it, save it again to make it yours, and then:", RUN_PLAN)
 

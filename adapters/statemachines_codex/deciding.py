@@ -79,7 +79,7 @@ def retry_checks(project: Project) -> None:
 
 
 def _aimed(questions: list[Q], ruling: Ruling) -> list[Q]:
-    """A decision is for a question that is open, and names it if there could be any doubt."""
+    """A decision answers an open question, and says which one if there could be any doubt."""
     if not (meant := [each for each in questions if ruling.question in (None, each.id)]):
         message = f"{ruling.question} is not an open question" if ruling.question else "no question is open"
         raise Refused(Reason.mended_by("not-found", message, STATUS))

@@ -52,7 +52,7 @@ def rehearse(project: Project, plan: Plan) -> Rehearsal:
 
 
 def obstacles(project: Project, plan: Plan, done: int = 0) -> Iterator[Reason]:
-    """No scope is one that git ignores, each reviewer can start, and what is to be committed lies in a repository."""
+    """Git ignores no batch's paths, each reviewer can start, and a plan that commits is in a git repository."""
     workspace, steps = project.workspace, plan.batches[done:]
     scopes = dict.fromkeys(path for step in steps for path in step.allowed_scope if path != ".")
     for path in workspace.snapshots.ignored_paths(workspace.root, scopes) if scopes else ():

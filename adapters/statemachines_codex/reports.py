@@ -124,7 +124,7 @@ def within(said: F, root: Path) -> F:
 
 
 def require_answers(review: Review, flags: Iterable[Flag], findings: Collection[str]) -> None:
-    """A pass answers each flag in the reviewer's own words, and a fail names its fault."""
+    """A passing review answers each flag in the reviewer's own words, and a failing one says what is wrong."""
     if unknown := [id for id in review.still_open if id not in findings]:
         raise InvalidInput.of(f"stillOpen: {unknown[0]} is not among findingsToRetest")
     if Verdict.FAIL in documents.dump(review.verdicts).values() and not review.has_faults:

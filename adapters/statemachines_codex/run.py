@@ -153,7 +153,7 @@ def leaves_the_past_alone(run: PlanRun, event: Adopt) -> Reason | None:
 
 
 def _plan_changed(run: PlanRun) -> Reason:
-    """The refusal to change an open cycle's name, repair budget, risk, accepted batches or objective in hand."""
+    """An open plan keeps its name, repair budget, risk, accepted batches and the current batch's objective."""
     message = (
         f"cycle {run.cycle} is open for {run.plan.name!r}: its name, repairBudget and highRisk, "
         f"its {run.done} accepted batches and the objective in hand cannot change"

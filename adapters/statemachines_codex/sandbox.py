@@ -33,7 +33,7 @@ def override(rights: Rights, name: str = PROFILE) -> str:
 
 
 def fault() -> Reason | None:
-    """Codex's sandbox can start on this machine. If not, each check would seem to have failed."""
+    """Codex's sandbox can start on this computer, since otherwise every check would seem to fail."""
     if isinstance(enter := find(), Reason):
         return enter
     tried = subprocess.run([*enter(Rights()), "true"], input=b"", capture_output=True, cwd="/")

@@ -48,7 +48,10 @@ class Codex:
                 raise InvalidInput.of(f"{name} must be from 0.1 to 86400 seconds, not {seconds}")
 
     def locate(self) -> str:
-        """The program's path. It fails if Codex is not installed."""
+        """Codex is installed.
+
+        Gives the program's path.
+        """
         if found := shutil.which(self.program, path=None if self.env is None else self.env.get("PATH", "")):
             return str(Path(found).absolute())
         fix = f"{_INSTALL}, or name the program with --codex"
@@ -136,7 +139,10 @@ class Server:
         return None
 
     async def halt(self, id: str) -> None:
-        """Stop a thread. It is refused unless the thread is then seen with no active turn or background command."""
+        """A thread that was told to stop is then seen with no active turn or background command.
+
+        This tells it to stop, and looks.
+        """
         deadline = time.monotonic() + self.connection.timeout
         while True:
             thread = await self.read(id)
@@ -157,13 +163,16 @@ class Server:
             await asyncio.sleep(SETTLE_SECONDS)
 
     async def require_account(self) -> None:
-        """Fail if Codex's model needs an account, and Codex is not signed in."""
+        """Codex is signed in, if its model needs an account."""
         account = await self._request("account/read")
         if account["requiresOpenaiAuth"] and not account["account"]:
             raise Unavailable(Reason("codex-signed-out", "Codex is not signed in", "codex login"))
 
     async def greet(self) -> None:
-        """Open the connection. It fails if Codex is too old, or cannot read its configuration."""
+        """Codex is recent enough, and can read its configuration.
+
+        This opens the connection.
+        """
         client = {"name": SERVER_NAME, "version": __version__}
         about = await self._request("initialize", clientInfo=client, capabilities={"experimentalApi": True})
         version = re.search(r"/(\d+)\.(\d+)\S*", about["userAgent"])
@@ -178,7 +187,7 @@ class Server:
 
 
 def _held(id: str, error: Rejected) -> Reason:
-    """No other Codex has a role's thread open."""
+    """No other Codex program has the executor's or a reviewer's thread open."""
     fix = "close that thread in every other Codex, then repeat the command"
     return Reason("thread-held", f"Codex cannot resume {id}: {error}", fix, retryable=True)
 

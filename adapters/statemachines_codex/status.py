@@ -45,7 +45,10 @@ class PlanStatus:
 
 
 def held_run(project: Project) -> Instance[RunState, PlanRun]:
-    """This root's run. It is refused if no plan has been run here."""
+    """A plan has been run in this folder.
+
+    Gives that run.
+    """
     if held := project.journal.find(RUN, run_id(project)):
         return held
     raise Refused(Reason.mended_by("not-found", f"no plan has been run in {run_id(project)}", advice.RUN_PLAN))
@@ -57,7 +60,10 @@ def gaps(project: Project, run: PlanRun) -> tuple[Question, ...]:
 
 
 def asked(run: PlanRun, view: CycleView) -> list[Asked]:
-    """The cycle's open questions. One that is not this controller's came from `cycle ask`, or an earlier release."""
+    """No question is waiting for the user's answer.
+
+    Gives the open ones. One that is not this controller's came from `cycle ask`, or an earlier release.
+    """
     known = {out_of_repairs(view.defects).text: (Option.REPAIR, "for one more repair")}
     return [
         run.question
@@ -142,7 +148,7 @@ def kept(project: Project) -> Kept:
 
 
 def gap(question: Question) -> Reason:
-    """The reason to give for a plan with no outcome or sources, or a batch with no scope or no way to fail."""
+    """The plan has an outcome and sources, and each batch has paths and some way to fail, such as a check."""
     key = {"endpoint": "anchor.outcome", "permissions": "allowedScope", "acceptance": "checks or review"}
     first = f"give {key.get(question.topic, question.topic)} in the plan, or"
     answer = advice.decide(question.id, "--answer", advice.TEXT)

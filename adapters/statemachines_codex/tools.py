@@ -105,7 +105,7 @@ def _decide(project: Project, given: Answers) -> object:
 
 
 def _by_the_user(question: Reason, ruling: Ruling) -> None:
-    """An agent may put a decision to the user, and can never make it."""
+    """The user makes each decision, and an agent only passes the question on."""
     more = [f"Only for: {', '.join(ruling.tests)}"] * bool(ruling.tests) + [f"Your words: {w}" for w in ruling.answers]
     lines = [question.message, f"The agent says that you chose --{ruling.choice}.", *more]
     if CHOOSE.get()("\n".join(" ".join(line.split()) for line in lines), ["no", str(ruling.choice)]) != ruling.choice:

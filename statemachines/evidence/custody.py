@@ -67,14 +67,14 @@ class Adopt:
 
 
 def settings_as_trusted(custody: Custody, event: Leave) -> Reason | None:
-    """A worker leaves the settings as they were trusted."""
+    """The project's settings do not change while a worker is running."""
     if keys := differing(custody.trusted, event.settings):
         return Reason("settings-changed", f"{', '.join(keys)} changed while {event.worker.id} ran")
     return None
 
 
 def last_to_leave(custody: Custody, event: Leave) -> Reason | None:
-    """The settings go back to the user only when the last worker has left."""
+    """Changes to the settings count as the user's again only after the last worker has ended."""
     return Reason("wrong-state", "another worker is running") if len(custody.workers) > 1 else None
 
 

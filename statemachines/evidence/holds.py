@@ -99,7 +99,7 @@ class Vacate:
 
 
 def same_kind_of_use(checkout: Checkout, event: Write | Read) -> Iterator[Reason]:
-    """Review and analysis never overlap in time with a writer in the same checkout."""
+    """No review or analysis runs while another worker may edit the same checkout."""
     for hold in checkout.holds:
         if bool(hold.paths) != isinstance(event, Write):
             message = f"this checkout is held for {'writing' if hold.paths else 'reading'} by {hold}"
@@ -107,7 +107,7 @@ def same_kind_of_use(checkout: Checkout, event: Write | Read) -> Iterator[Reason
 
 
 def room_for_a_writer(checkout: Checkout, event: Write) -> Reason | None:
-    """No more writers are in flight in a checkout than any of their policies allows."""
+    """No more workers are editing a checkout at once than the policy of any of their tasks allows."""
     most = min(hold.max_writers for hold in (*checkout.holds, event.hold))
     if len(checkout.holds) >= most:
         message = f"{', '.join(hold.dispatch for hold in checkout.holds)} in flight, and the limit is {most}"
@@ -118,7 +118,7 @@ def room_for_a_writer(checkout: Checkout, event: Write) -> Reason | None:
 
 
 def paths_are_free(checkout: Checkout, event: Write) -> Iterator[Reason]:
-    """No two writers in flight share a path."""
+    """No two workers may edit the same path at the same time."""
     for hold in checkout.holds:
         for path in event.hold.paths:
             for held in hold.paths:

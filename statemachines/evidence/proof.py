@@ -146,7 +146,10 @@ def claims_a_proof(message: str) -> bool:
 
 
 def proof_in(message: str) -> Proof:
-    """A commit has one proof, and its message is as it was sealed. Other trailers may have been added after it."""
+    """A commit's message contains exactly one proof.
+
+    The message must also be as it was sealed, though other trailers may have been added after it.
+    """
     if not claims_a_proof(message):
         fix = "have the change checked and reviewed as a task, and commit it with `task commit`"
         raise Refused(Reason("proof-missing", "it has no proof", fix))
@@ -164,7 +167,7 @@ def proof_in(message: str) -> Proof:
 
 
 def _altered(message: str) -> Refused:
-    """A commit's message and proof are as `task commit` wrote them."""
+    """A commit's message and proof are still as `task commit` wrote them."""
     fix = "restore the commit, or undo it with `git reset --soft` and commit the work again"
     return Refused(Reason("proof-altered", message, fix))
 

@@ -52,14 +52,14 @@ def is_as_reviewed(commit: Commit, proof: Proof, change: Fingerprint) -> bool:
 
 
 def review_holds(commit: Commit, proof: Proof, change: Fingerprint) -> Iterator[Reason]:
-    """A commit makes the change that its proof is of, and no other."""
+    """A commit makes exactly the change that was reviewed, according to its proof."""
     if not is_as_reviewed(commit, proof, change):
         message = "it is not the change that its proof is of: it was amended, or the proof was copied"
         yield Reason("change-differs", message, "restore the commit, or have the change reviewed as a new task")
 
 
 def checks_are_stale(commit: Commit, proof: Proof | None) -> Reason:
-    """The checks ran on the commit's own tree."""
+    """The checks ran on exactly the files that the commit contains."""
     if proof is None:
         message = "it is a clean merge, and no check ran on its tree"
     else:

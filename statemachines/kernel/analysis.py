@@ -104,7 +104,7 @@ def _unreachable_states(graph: Graph) -> Iterator[Reason]:
 
 
 def _dead_ends(graph: Graph, ends: list[Any]) -> Iterator[Reason]:
-    """Every state leads to a final one or, in a machine that never ends, takes some event."""
+    """Every state can reach a final state or, in a machine that has none, takes some event."""
     kind = "does not end the machine" if graph.machine.nested else "is not final"
     for state in graph.dead_ends(ends):
         fact = f"{state_name(state)} {kind}, and leads to {'no final state' if ends else 'nothing'}"
@@ -131,7 +131,7 @@ def _live_edges(machine: Lifecycle[Any, Any, Any], closed: frozenset[int]) -> tu
 
 
 def _shadowed(edge: Edge[Any, Any], rival: Edge[Any, Any]) -> Reason:
-    """Every transition can be taken: no earlier one for its event and state passes whenever it would."""
+    """Every transition can be taken, and is not always overridden by an earlier one for the same event and state."""
     fact = f"transitions[{edge.row}] is never taken from {state_name(edge.source)}: "
     fact += f"transitions[{rival.row}] takes {edge.event.__name__} first"
     return Reason("shadowed-transition", fact, "put it first, or guard the earlier one")

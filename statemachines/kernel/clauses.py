@@ -100,7 +100,7 @@ class Change:
                 yield "value", "must be a number for add"
 
     def _impossible(self, fact: str) -> Refused:
-        """Each change that a definition file makes to an instance's data finds the values that it needs."""
+        """Each change in a transition's `apply` finds the values that it needs in the data."""
         return Refused(Reason("change-failed", f"cannot {self.__name__}: {fact}", "send it with other --data"))
 
 

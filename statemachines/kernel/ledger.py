@@ -101,5 +101,5 @@ def already_exists(kind: str, id: str) -> Refused:
 
 
 def key_conflict(key: str) -> Refused:
-    """A key is repeated only with the content that it first came with."""
+    """A key that is used again comes with the same machine, id and content as the first time."""
     return Refused(Reason("key-conflict", f"the key {key} was used for something else", "use a new key"))

@@ -95,7 +95,7 @@ def passage(machine: Machine, current: Instance[Any, Any], event: object) -> Pas
 
 
 def strays(machine: Machine, current: Instance[Any, Any], asker: str, result: object) -> Iterator[Reason]:
-    """An effect's result moves no other region that is waiting for an effect of its own."""
+    """In a statechart, an effect's result does not also move another region that is waiting for its own effect."""
     if not machine.nested or isinstance(result, Addressed):
         return
     taken, around, now = machine.trace(current, result).rows, machine.active_names, active(machine, current.state)

@@ -73,13 +73,13 @@ def _readings(
 
 
 def _unreadable(fact: str) -> Reason:
-    """A new definition can read every live instance."""
+    """A machine's new definition can read every unfinished instance."""
     fix = "keep the machine's name, and raise its version with a rename or an upgrade; or first move the instance on"
     return Reason("unreadable-instance", fact, fix)
 
 
 def _stranded(machine: Machine, id: str, now: Instance[Any, Any], stuck: list[str]) -> Reason:
-    """A new definition leaves every live instance a way on."""
+    """A machine's new definition leaves no unfinished instance in a dead end."""
     fact = f"{machine.name} {id} would be in {' and '.join(stuck)}, which would lead to "
     fact += "no final state" if machine.final else "nothing"
     fix = "keep a transition out of that state, or first move the instance on"

@@ -52,7 +52,7 @@ class CheckRun:
 
 
 def tests_stand(job: Job, tally: Tally) -> Iterator[Reason]:
-    """The tests ran, and each that failed at the start now runs and passes, unless a person tolerates it."""
+    """The tests ran, and each one that failed before the work now runs and passes, unless an operator tolerates it."""
     choice = advice.tolerate(job.task), "or try once more:", advice.repair(job.task)
     if tally.not_run:
         message = f"{job.check}: {tally.not_run}"

@@ -52,7 +52,7 @@ class Backups:
 
 
 def _unsafe(*faults: str) -> Refused:
-    """The backup is whole, and the settings are still as its migration left them."""
+    """To roll a migration back, its backup is intact and the settings have not changed since."""
     return Refused(*(Reason("rollback-unsafe", fault, _BY_HAND) for fault in faults))
 
 

@@ -145,7 +145,7 @@ def prepare(folder: Path, spec: JobSpec, workspace: Workspace) -> Iterator[Prepa
 
 
 def require_posix() -> None:
-    """Checks run on a POSIX system."""
+    """Checks run on a POSIX system, such as Linux or macOS, and not on Windows itself."""
     if sys.platform == "win32":
         raise Unavailable(Reason("platform-unsupported", "checks cannot run on Windows itself", "use WSL"))
 

@@ -16,7 +16,7 @@ from statemachines_claude.guard.uses import Actor, Use
 
 
 def commands_are_for_agents(_: Actor, use: Use) -> Iterator[Reason]:
-    """An agent runs only the commands that are declared for agents or only read, and those that the user approves."""
+    """An agent runs only the commands that are meant for agents or change nothing, unless the user approves."""
     for call in use.calls:
         if call.caller not in (Caller.READER, Caller.AGENT) and not decision_in(use):
             message = f"`statemachines {call.name}` is not among the commands that an agent may run"
@@ -27,7 +27,7 @@ def commands_are_for_agents(_: Actor, use: Use) -> Iterator[Reason]:
 
 
 def only_the_user_can_answer(actor: Actor, use: Use) -> Reason | None:
-    """A decision is asked in the client's prompt only if no program could answer that prompt."""
+    """Claude Code asks the user for a decision only where no program could answer in the user's place."""
     if (call := decision_in(use)) and (stand_in := next(settings.stand_ins(actor.project.workspace.root), None)):
         command = Command.of(*call.arguments, by="person")
         fact = f"the user cannot be asked here, because {stand_in} could answer in their place"
@@ -36,7 +36,7 @@ def only_the_user_can_answer(actor: Actor, use: Use) -> Reason | None:
 
 
 def paths_are_not_protected(actor: Actor, use: Use) -> Iterator[Reason]:
-    """No agent edits the journal, the settings, captured evidence, another's handoff or the guard's configuration."""
+    """No agent edits the journal, the settings, stored evidence, another worker's handoff or the guard's own files."""
     for target in use.writes:
         if target.protected_as and not _is_own_evidence(actor, use, target):
             fix = f"leave it to the user; the coordinator's own files go in {FOLDER}/evidence/intake/ and requests/"
@@ -46,7 +46,7 @@ def paths_are_not_protected(actor: Actor, use: Use) -> Iterator[Reason]:
 
 
 def task_starts_where_the_session_is(actor: Actor, use: Use) -> Reason | None:
-    """A task is created in the worktree that the session is in. The MCP server stays where it was started."""
+    """A session that has moved to another worktree creates tasks from its shell, since the MCP server stays behind."""
     event, served = use.event, actor.project.workspace
     if event.tool_name != "Bash" and any(call.creates for call in use.calls) and not event.argument("checkout"):
         here = Workspace.find(event.cwd) if os.path.isdir(event.cwd) else served
@@ -57,7 +57,7 @@ def task_starts_where_the_session_is(actor: Actor, use: Use) -> Reason | None:
 
 
 def checks_stay_in_the_sandbox(actor: Actor, use: Use) -> Reason | None:
-    """While the client sandboxes its shell, tasks are moved only from that shell, so that their checks are held too."""
+    """If Claude Code sandboxes its shell, task commands run from that shell, so that their checks are sandboxed too."""
     event, calls = use.event, [call for call in use.calls if call.may_run_checks]
     if event.tool_name.startswith(TOOL_PREFIX):
         fact = "this tool runs outside the sandbox"

@@ -19,7 +19,7 @@ _OTHER_ROUTES = {"EnterWorktree", "RemoteTrigger", "SendMessage", "Skill", "Team
 
 
 def worker_is_known(actor: Actor, use: Use) -> Reason | None:
-    """A subagent does more than read only while the client's records tie it to a claimed dispatch."""
+    """A subagent does more than read only if Claude Code's records show that it is the worker of a claimed dispatch."""
     if use.event.agent_id and actor.worker is None and not (only_reads(use.event) or _is_allowed(actor, use)):
         message = f"agent {use.event.agent_id} is not the worker of any dispatch in flight for {actor.task.id}"
         first = "stop; the coordinator goes on with:"
@@ -28,7 +28,7 @@ def worker_is_known(actor: Actor, use: Use) -> Reason | None:
 
 
 def starts_no_other_worker(actor: Actor, use: Use) -> Reason | None:
-    """Only the coordinator starts a worker, only through a dispatch, and nobody revives one or moves it elsewhere."""
+    """Only the main session launches workers, each for a dispatch, and nobody resumes one or moves it elsewhere."""
     event = use.event
     is_our_skill = event.tool_name == "Skill" and event.argument("skill") == layout.SKILL_NAME
     if (event.tool_name in _OTHER_ROUTES and not is_our_skill) or (event.is_launch and event.agent_id):
@@ -39,7 +39,7 @@ def starts_no_other_worker(actor: Actor, use: Use) -> Reason | None:
 
 
 def paths_are_owned(actor: Actor, use: Use) -> Iterator[Reason]:
-    """A worker writes only its paths, its handoff and its declared artifacts. The coordinator edits no source."""
+    """A worker edits only its write paths, handoff and declared outputs, and the main session edits no source."""
     for target in use.writes:
         if target.protected_as:
             continue
@@ -54,7 +54,7 @@ def paths_are_owned(actor: Actor, use: Use) -> Iterator[Reason]:
 
 
 def tool_suits_the_role(actor: Actor, use: Use) -> Reason | None:
-    """Only an implementation worker has a free shell, and tools that neither the guard nor the project knows."""
+    """Only an implementer may run any shell command, or use a tool that neither the guard nor the project knows."""
     tool = use.event.tool_name
     is_judged_elsewhere = use.event.is_launch or tool in EDIT_TOOLS or tool in _OTHER_ROUTES
     if actor.implements or is_judged_elsewhere or not (doubt := doubt_about(use.event)) or _is_allowed(actor, use):
@@ -69,7 +69,7 @@ def tool_suits_the_role(actor: Actor, use: Use) -> Reason | None:
 
 
 def commands_suit_the_role(actor: Actor, use: Use) -> Iterator[Reason]:
-    """Workers move no task. Checks are run only by implementers and coordinators, on implementation tasks."""
+    """Workers do not move tasks on, and only implementers and the main session run an implementation's checks."""
     for call in use.calls:
         if call.caller is not Caller.AGENT:
             continue
@@ -84,7 +84,7 @@ def commands_suit_the_role(actor: Actor, use: Use) -> Iterator[Reason]:
 
 
 def session_stays_in_its_tree(actor: Actor, use: Use) -> Iterator[Reason]:
-    """A session leaves its tree of tasks only once its own has ended."""
+    """A session takes up an unrelated task only after its own task has ended."""
     for call in use.calls:
         ids = call.values("--parent" if call.creates else "--id")
         trees = {task.lineage[-1] for id in ids if (task := find_task(actor.project, id))}

@@ -156,7 +156,7 @@ def _signed_out(said: str) -> Reason:
 
 
 def _unusable(said: str) -> Reason:
-    """Claude Code starts a session."""
+    """Claude Code can start a session."""
     return Reason("agent-unusable", said, "see that `claude -p hello` works in a terminal; `claude update` may help")
 
 

@@ -18,7 +18,7 @@ _OWN_FILES = (".claude", ".mcp.json")
 
 
 def find() -> Enter | Reason:
-    """This machine has a sandbox for the checks of a confined worker's code."""
+    """This computer has a sandbox in which to run the checks on code that a sandboxed worker wrote."""
     if sys.platform == "darwin":
         return _seatbelt
     if (program := shutil.which("bwrap")) and _works(program):

@@ -31,7 +31,7 @@ def version() -> str | None:
 
 
 def is_recent(found: str | None) -> Reason | None:
-    """Claude Code is recent enough to know every entry that we install."""
+    """Claude Code is recent enough to support every setting that `claude install` writes."""
     if found and [*map(int, found.split("."))] < [*map(int, OLDEST.split("."))]:
         fact = f"Claude Code {found} is older than {OLDEST}, and an entry that it does not know disables all hooks"
         return Reason("client-too-old", fact, "claude update")
@@ -49,7 +49,7 @@ def setting(root: Path, *keys: str) -> tuple[Path | None, object]:
 
 
 def settings_allow_hooks(root: Path) -> Iterator[Reason]:
-    """No setting turns our hooks off, on purpose or by being invalid."""
+    """No Claude Code setting turns the hooks off, and no settings file is invalid."""
     path, disabled = setting(root, "disableAllHooks")
     if disabled:
         yield Reason("hooks-disabled", f"{path} sets disableAllHooks", "remove that setting")
@@ -60,7 +60,7 @@ def settings_allow_hooks(root: Path) -> Iterator[Reason]:
 
 
 def accepts_settings(root: Path) -> Iterator[Reason]:
-    """Claude Code itself finds nothing invalid in a file that holds our hooks."""
+    """Claude Code itself accepts each settings file that holds the hooks."""
     said = ""
     if program := shutil.which("claude"):
         quiet = {**os.environ, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}

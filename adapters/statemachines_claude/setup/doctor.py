@@ -60,7 +60,7 @@ def is_complete(here: Installation) -> Iterator[Reason]:
 
 
 def programs_exist(here: Installation) -> Iterator[Reason]:
-    """The interpreter that the entries name is still there."""
+    """The Python interpreter that the installed hooks run is still at the same path."""
     named = {text_at(entry, "command") for entry in (here.server, *(handler for _, handler in here.hooks))}
     for program in sorted(named - {""}):
         if not shutil.which(program):
@@ -77,7 +77,7 @@ def server_is_enabled(here: Installation) -> Iterator[Reason]:
 
 
 def workers_stay_in_front(here: Installation) -> Iterator[Reason]:
-    """Workers run in the foreground, where the client reports how they ended."""
+    """Workers run in the foreground, where Claude Code reports how they ended."""
     path, value = client.setting(here.root, "env", FOREGROUND)
     if str(value).lower() not in ("1", "true"):
         fix = f"set it to 1 in {path}" if path else here.reinstall
@@ -88,7 +88,7 @@ def workers_stay_in_front(here: Installation) -> Iterator[Reason]:
 
 
 def hook_answers(here: Installation) -> Iterator[Reason]:
-    """The installed hook denies an edit of our settings, and passes an ordinary one."""
+    """When it is tested, the installed hook denies an edit of the project's settings and allows an ordinary edit."""
     edits = [_edit(here.root, path) for path in (f"{FOLDER}/project.json", "any-source-file")]
     try:
         protected, ordinary = (

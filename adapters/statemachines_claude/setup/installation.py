@@ -48,7 +48,7 @@ def worktrees(root: Path) -> list[Path]:
 
 
 def worktree_is_guarded(folder: Path, transport: Transport) -> Reason | None:
-    """Every worktree has the guard, which untracked files do not bring along."""
+    """The guard is installed in every worktree, since git does not copy untracked files to a new one."""
     if any(Installation(place).guard for place in (folder, *folder.parents) if (place / layout.SKILL).exists()):
         return None  # one that lies inside another finds that one's files, as any subfolder does
     fact = f"the worktree {folder} has no guard of its own"

@@ -303,7 +303,7 @@ def _with_patience(check: Check, patience: int) -> Check:
 
 
 def _restless(now: Situation) -> Asked:
-    """The source holds still once the checks have tidied it."""
+    """Checks that rewrite files, such as formatters, stop changing the source when they run again."""
     text = f"The checks changed the source in each of {_PASSES} passes, so no result is of the source as it stands"
     first = "have git ignore what they write, or change them in the plan; then"
     return Asked("check-not-run", text, ((Option.GO_ON, first),))

@@ -103,12 +103,15 @@ def _writes(packet: Packet) -> bool:
 
 
 def _over(batch_id: str, current: Packet) -> Reason:
-    """The answer to a thread that reports on a batch which it no longer holds."""
+    """A thread reports only on the batch that it is working on now."""
     return Reason("wrong-recipient", f"{batch_id} is over: DUPLICATE_IGNORED", f"report on {current.batch_id}")
 
 
 def _lose(context: CycleContext, packet: Packet, ending: TurnEnding) -> NoReturn:
-    """Block the cycle, because a turn has ended with no report on its batch."""
+    """The agent reports on its batch before its turn ends.
+
+    If it did not, this blocks the cycle.
+    """
     last_words = f". Its last words: {ending.said[:1000]}" if ending.said else ""
     message = f"the turn of {packet.role} on {packet.batch_id} brought no report: {ending.how}{last_words}"
     with context.together():

@@ -63,7 +63,7 @@ async def stop(context: CycleContext) -> None:
 
 
 def _interrupted(batch_id: str) -> Reason:
-    """The reason to give for a batch that was started and did not run to its end."""
+    """A batch that was started runs to its end."""
     return Reason.mended_by("recovery-required", f"{batch_id} was interrupted, and its thread has stopped", *RESUME)
 
 

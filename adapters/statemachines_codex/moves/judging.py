@@ -62,7 +62,10 @@ def accept(context: CycleContext, now: Situation) -> None:
 
 
 def judge_closeout(context: CycleContext, now: Situation) -> None:
-    """Finish the cycle if the closeout says that the writer is closed, and otherwise ask the user."""
+    """The executor's answer to the closing batch says that it has stopped writing.
+
+    If so, this finishes the cycle, and otherwise it asks the user.
+    """
     batch = now.cycle.open[-1]
     result = documents.load(Result, batch.result, "result")
     if result.writer_closed and not batch.blocker:
@@ -112,7 +115,7 @@ def _verdict(now: Situation) -> Verdict | None:
 
 
 def _paused(now: Situation) -> Asked:
-    """The plan asks for the user's look at a batch before any more is done."""
+    """Where the plan asks for a pause after a batch, the user has looked at that batch."""
     number = now.run.done + 1
     text = (
         f"Batch {number} is accepted, and the plan pauses here. See it with `statemachines codex diff --batch {number}`"

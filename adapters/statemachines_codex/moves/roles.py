@@ -63,7 +63,7 @@ def _is_a_thread(id: str) -> bool:
 
 
 def _kept_elsewhere(context: CycleContext, role: RoleView) -> Reason:
-    """The refusal to take a thread for gone on the word of another Codex than the one that kept it."""
+    """A missing thread counts as stopped only if the Codex installation that created it says so."""
     message = f"{role.name} is kept by the Codex at {context.run.home}, and this one is at {context.server.home}"
     readback = '{"writer": "stopped", "workspace": "changed", "evidence": "that Codex is gone"}'
     first = f"use that CODEX_HOME; or, if you know that it can no longer run, put {readback} in a file, and then:"
@@ -162,6 +162,6 @@ async def qualify(context: CycleContext, now: Situation) -> None:
 
 
 def _not_ready(role: RoleView, title: str, how: str) -> Asked:
-    """A new thread pushes a `ready` that fits."""
+    """A new thread answers with a `ready` message that matches its role."""
     text = f"{role.name} was asked twice for its ready, and gave none that fits ({how})"
     return Asked("role-not-ready", text, ((Option.GO_ON, f"read the thread {title} in Codex; to ask it again"),))

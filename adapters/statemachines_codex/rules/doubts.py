@@ -32,7 +32,7 @@ def baseline_is_unusable(now: Situation) -> Asked | None:
 
 
 def is_blocked(now: Situation) -> Asked | None:
-    """Nothing is tried again unchanged once the executor has said why it cannot succeed."""
+    """The executor has not reported that it is blocked, or that it needs paths outside its batch."""
     result, batch = now.result, now.candidate
     if not batch.blocker:
         return None
@@ -45,7 +45,7 @@ def is_blocked(now: Situation) -> Asked | None:
 
 
 def changed_nothing(now: Situation) -> Asked | None:
-    """Work that changed nothing is not an implementation."""
+    """A batch changes the source."""
     batch = now.candidate
     fault = f"{batch.batch_id} changed nothing"
     if not now.has_changed_nothing or fault in now.work.waived or _claims_it_held(now):
@@ -56,7 +56,7 @@ def changed_nothing(now: Situation) -> Asked | None:
 
 
 def claims_it_already_held(now: Situation) -> Asked | None:
-    """Passing checks never prove that an objective was met before any work, so the user weighs the evidence."""
+    """If the executor says that the objective was already met, the user confirms it, since checks cannot."""
     if not (now.has_changed_nothing and _claims_it_held(now)):
         return None
     result, batch = now.result, now.candidate
@@ -70,7 +70,7 @@ def claims_it_already_held(now: Situation) -> Asked | None:
 
 
 def stray_cannot_be_undone(now: Situation) -> Asked | None:
-    """No executor is told to undo what it cannot rebuild."""
+    """Any change outside a batch's paths is one that the executor can undo."""
     if not (paths := tuple(path for path in now.run.strays if path in now.work.irreparable)):
         return None
     fault = f"{listing(paths)} changed outside the scope, and the earlier content was never kept"
@@ -79,7 +79,7 @@ def stray_cannot_be_undone(now: Situation) -> Asked | None:
 
 
 def check_cannot_judge(now: Situation) -> Asked | None:
-    """A check that cannot run is no verdict on the work, and spends no repair."""
+    """Each check is able to run; one that cannot says nothing about the work, and uses up no repair."""
     stuck = {str(c.check): why for c in now.run.exam.checks if (why := cannot_judge(c))}
     if not (stuck := {check: why for check, why in stuck.items() if check not in now.check_defects}):
         return None
@@ -154,7 +154,7 @@ def failed_before(now: Situation) -> Asked | None:
 
 
 def review_gave_no_pass(now: Situation) -> Asked | None:
-    """A review that did not look at the outcome is no pass."""
+    """A review passes a batch only if the reviewer looked at its outcome."""
     if (review := now.review) is None or review.verdicts.passed or review.has_faults:
         return None
     batch = now.cycle.open[-1]
@@ -165,7 +165,7 @@ def review_gave_no_pass(now: Situation) -> Asked | None:
 
 
 def accepted_work_is_broken(now: Situation) -> Asked | None:
-    """Every accepted check, and each of the project's, holds on the closing source. No test has gone unnoticed."""
+    """At the close, the project's checks and those of each accepted batch still pass, and no test has vanished."""
     defects = now.check_defects
     lost = {str(c.check): c.tally.lost for c in now.run.exam.checks if c.tally.lost and not c.tally.dropped}
     faults = list(dict.fromkeys(defect for each in defects.values() for defect in each))
@@ -179,7 +179,7 @@ def accepted_work_is_broken(now: Situation) -> Asked | None:
 
 
 def accepted_work_is_gone(now: Situation) -> Asked | None:
-    """The closing source still has something of each accepted batch."""
+    """At the close, no accepted batch has been completely undone."""
     gone = (f"all that batch {number} changed has been undone" for number in now.run.closing.undone)
     if not (faults := tuple(fault for fault in gone if fault not in now.run.waived)):
         return None

@@ -29,7 +29,7 @@ def checkpoint(now: Situation) -> Checkpoint:
 
 
 def doubt(now: Situation) -> Asked | None:
-    """The facts show that the next batch serves the anchor, and that nothing else has taken its place."""
+    """The next batch still serves the plan's outcome, and side work has not taken its place."""
     found = _before_a_batch(now) if now.run.work else _before_the_close(now)
     text = f"The work may be off course: {found.basis}. Does it still serve {now.cycle.anchor.outcome!r}?"
     return None if found.on_course else Asked("off-course", text, ((Option.GO_ON, "if it does"),))

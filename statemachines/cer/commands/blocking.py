@@ -56,7 +56,7 @@ def _has_not_ended(held: HeldCycle) -> Iterator[Reason]:
 
 
 def _is_not_parked(held: HeldCycle) -> Iterator[Reason]:
-    """The controller does not act while a batch is with its recipient."""
+    """The controller waits while a thread is working on a batch."""
     if held.state in (PARKED, CLOSING):
         sent, way = held.data.open[-1], ("wait for its push, then:", held.data.command("push", "--message", FILE))
         yield Reason.mended_by("parked", f"{sent.batch_id} is with {sent.role}", *way, retryable=True)
@@ -78,7 +78,7 @@ def _questions(cycle: Cycle) -> Iterator[Reason]:
 
 
 def _unsettled_create(reader: Reader, cycle: Cycle, role: Role) -> Iterator[Reason]:
-    """It is known what a create made, and that it made one thread."""
+    """Each attempt to create a thread has a known result, and left exactly one thread."""
     state, operation = reader.get(OPERATION, role.tag)
     reconcile = cycle.command("reconcile", "--listing", FILE)
     if state is operations.DUPLICATE:
@@ -94,7 +94,7 @@ def _unsettled_create(reader: Reader, cycle: Cycle, role: Role) -> Iterator[Reas
 
 
 def _unsettled_batch(reader: Reader, cycle: Cycle, sent: Sent) -> Iterator[Reason]:
-    """An open batch's state is known, its message may still arrive, and a superseded one is recovered."""
+    """The open batch is not lost, undeliverable, a blocked closing batch, or withdrawn and not yet recovered."""
     batch = reader.find(BATCH, batch_key(sent.thread_id, sent.batch_id))
     state, delivery = reader.get(DELIVERY, sent.last_message_id)
     recover, supersede = cycle.command("recover", "--readback", FILE), cycle.command("supersede", "--reason", TEXT)

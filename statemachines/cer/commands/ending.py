@@ -94,5 +94,5 @@ def _closeout(cycle: Cycle, sources: tuple[str, ...]) -> Brief:
 
 
 def _no_closeout(cycle: Cycle) -> Reason:
-    """The closeout is sent before the writer is read back as closed."""
+    """The closing batch is sent before the executor is reported as closed."""
     return Reason.mended_by("writer-not-closed", "no closeout has been sent", cycle.command("close"))

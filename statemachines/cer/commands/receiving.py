@@ -118,7 +118,7 @@ def same_content(known: HeldBatch, payload_digest: str) -> Iterator[Reason]:
 
 
 def can_be_answered(known: HeldBatch) -> Iterator[Reason]:
-    """The batch is not superseded, and its state is known."""
+    """The batch has not been withdrawn, and it is known how far it got."""
     batch = known.data
     if known.state is BatchState.SUPERSEDED:
         message = f"{batch.batch_id} was superseded by {batch.superseded_by}"
@@ -130,6 +130,6 @@ def can_be_answered(known: HeldBatch) -> Iterator[Reason]:
 
 
 def has_served(binding: Binding) -> Reason:
-    """A thread serves in one role of one cycle, and not after it is retired."""
+    """A thread has one role in one cycle, and is not used after it is retired."""
     message = f"thread {binding.thread_id} has already served, as {binding.role} of cycle {binding.cycle}"
     return Reason("role-reused", message, "use a new thread")

@@ -280,7 +280,7 @@ def _takes_batches(cycle: Cycle, name: str | None, role: Role | None) -> Iterato
 
 
 def _addressed_right(order: Order, draft: Draft, last_seq: int) -> Iterator[Reason]:
-    """The coordinates that a draft gives are those of its role's `ready`, and its sequence number rises."""
+    """A draft's address matches its role's `ready` message, and its sequence number is higher than the last."""
     given = evolve(order, target_root=order.target_root and root_key(order.target_root))
     for key in ("cycle", "thread_id", "return_target", "target_root"):
         if getattr(given, key) not in (None, getattr(draft, key)):
@@ -302,7 +302,7 @@ def _has_an_open_batch(cycle: Cycle) -> Iterator[Reason]:
 
 
 def _sent_by(cycle: Cycle, message_id: str) -> Iterator[Reason]:
-    """Evidence names the exact message."""
+    """Evidence of delivery gives the id of the exact message that was sent."""
     notices = (sent.notice_id for sent in cycle.batches if sent.stage in (Stage.WITHDRAWING, Stage.WITHDRAWN))
     if message_id not in (*notices, *(sent.message_id for sent in cycle.batches)):
         message = f"this cycle did not send {message_id}"
@@ -310,7 +310,7 @@ def _sent_by(cycle: Cycle, message_id: str) -> Iterator[Reason]:
 
 
 def _comes_from_recipient(sent: Sent | None, message: Push) -> Iterator[Reason]:
-    """A push comes from the thread that was sent the batch, and has the batch's digest."""
+    """A report on a batch comes from the thread that was sent it, and has that batch's digest."""
     if sent is None or sent.thread_id != message.thread_id:
         fix = "report on the batch that this thread was sent"
         yield Reason("wrong-recipient", f"{message.thread_id} was not sent {message.batch_id}", fix)
@@ -335,7 +335,7 @@ def _same_message(known: Delivery, digest: str) -> Iterator[Reason]:
 
 
 def _same_result(batch: HeldBatch, result: dict[str, Any]) -> Iterator[Reason]:
-    """A result that comes again is the same."""
+    """A result that is reported twice is the same both times."""
     if batch.data.result != result:
         message = f"{batch.data.batch_id} already has another result"
         yield Reason("digest-mismatch", message, "a fixed result cannot change; more work needs a new batch")

@@ -34,7 +34,7 @@ def create_role(ledger: Ledger, id: str, name: str, listing: Listing) -> None:
 
 
 def listed_first(ledger: Ledger, cycle: Cycle, name: str, listing: Listing) -> Iterator[Reason]:
-    """A create starts from a complete listing, and not while an earlier one is unsettled."""
+    """A thread is created only with a complete list of the existing ones, and with no earlier attempt unsettled."""
     if listing.gap:
         yield Reason("reconcile-first", listing.gap, "list every participating host, through every page")
     role = cycle.newcomer
@@ -111,13 +111,13 @@ def newcomer(cycle: Cycle) -> Role:
 
 
 def _no_newcomer(cycle: Cycle) -> Reason:
-    """A create is recorded before anything is reported of it."""
+    """`cycle create` is run before anything is reported about the new thread."""
     create = cycle.command("create", "--role", Blank("ROLE"), "--listing", FILE)
     return Reason.mended_by("reconcile-first", "no role is being created", create)
 
 
 def _unidentified(cycle: Cycle, role: Role, candidates: tuple[str, ...]) -> Reason:
-    """A role's thread is known before it is retired."""
+    """It is known which thread has a role before that role is retired."""
     step = ("created", "--thread", *candidates) if len(candidates) == 1 else ("reconcile", "--listing", FILE)
     return Reason.mended_by("reconcile-first", f"it is not known which thread is {role.name}", cycle.command(*step))
 

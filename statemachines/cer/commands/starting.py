@@ -68,7 +68,7 @@ def start(ledger: Ledger, charter: Charter, root: str) -> str:
 
 
 def sole_controller(reader: Reader, charter: Charter, root: str) -> Iterator[Reason]:
-    """A complete listing of every host shows no other controller, and a remote one has been accepted."""
+    """A complete list of threads shows no other controller for this folder, and a remote controller was accepted."""
     if gap := charter.listing.gap:
         yield Reason("controller-not-unique", gap, "list every participating host, through every page")
     for thread in charter.listing.at(root):

@@ -23,7 +23,7 @@ from statemachines.kernel.errors import Command, Reason
 
 
 def role_is_fresh(cycle: Cycle, event: Enlist) -> Iterator[Reason]:
-    """A role that has served is not created again."""
+    """A role's name, such as E1, is used only once in a cycle."""
     if (earlier := cycle.role(event.role.name)) and earlier.ready:
         yield Reason("role-reused", f"{earlier.name} has already served in this cycle", "use the next number")
 
@@ -36,14 +36,14 @@ def executor_comes_first(cycle: Cycle, event: Enlist) -> Iterator[Reason]:
 
 
 def no_live_executor(cycle: Cycle, event: Enlist) -> Iterator[Reason]:
-    """A new executor is created only once the last is proven stopped, with the workspace read back."""
+    """A new executor is created only after the last one was seen to have stopped, and the files were inspected."""
     if (executor := cycle.executor) and not is_reviewer(event.role.name):
         fix = cycle.command("retire", "--role", executor.name, "--readback", FILE)
         yield Reason.mended_by("second-writer", f"{executor.name} is not proven stopped", fix)
 
 
 def ready_matches(cycle: Cycle, event: Hello) -> Iterator[Reason]:
-    """A role's `ready` is zero-write, and has its thread, role, root, return target and title right."""
+    """A `ready` message has the right thread, role, root, return target and title, and reports no writes."""
     role = cycle.newcomer
     if role is None or role.thread_id is None:
         yield Reason.mended_by("role-not-ready", "no new thread is waiting to qualify", cycle.command("status"))
@@ -63,14 +63,14 @@ def ready_matches(cycle: Cycle, event: Hello) -> Iterator[Reason]:
 
 
 def proven_stopped(cycle: Cycle, event: Discharge) -> Iterator[Reason]:
-    """A role is retired only when it is proven stopped."""
+    """A role is retired only after its thread was seen to have stopped."""
     if not event.readback.stopped:
         message = f"the readback has {event.role} as {event.readback.writer}"
         yield Reason("stop-unproven", message, "stop the thread and its commands, then read back again")
 
 
 def reviewer_is_fresh(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
-    """A reviewer serves again only to retest its own scope in the same round."""
+    """A reviewer is used again only to retest the same scope in the same round."""
     new = event.sent
     if is_reviewer(new.role) and any(
         sent.role == new.role and (sent.round, set(sent.scope)) != (new.round, set(new.scope)) for sent in cycle.batches
@@ -79,7 +79,7 @@ def reviewer_is_fresh(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
 
 
 def takeover_is_stated(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
-    """A new executor's first batch is a takeover, which says how the workspace was left."""
+    """A new executor's first batch has a `takeover`, which says how the last one left the files."""
     last = _last_written(cycle)
     if last and last.role != event.sent.role and not is_reviewer(event.sent.role) and not event.takeover:
         fix = "say in payload.takeover what state the workspace is in"
@@ -87,7 +87,7 @@ def takeover_is_stated(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
 
 
 def earlier_batches_settled(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
-    """The last batch is judged, unless this reviews it, and what it had to persist is read back."""
+    """The last batch is judged, unless this is its review, and anything that it had to save is confirmed as saved."""
     new = event.sent
     for sent in cycle.open:
         if sent.batch_id != new.candidate:
@@ -102,7 +102,7 @@ def earlier_batches_settled(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
 
 
 def nothing_contradicts(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
-    """While a contradiction is open, only what can settle it is sent."""
+    """While a recorded contradiction is unresolved, only a batch that can resolve it is sent."""
     if event.sent.purpose is Purpose.WORK and event.sent.lane is not Lane.DIAGNOSTIC:
         for contradiction in cycle.contradictions:
             first = "correct it in a persistence batch, and list it in resolved_contradictions; or the user waives it:"
@@ -122,14 +122,14 @@ def unjudged(cycle: Cycle, sent: Sent) -> Reason:
 
 
 def simple_only_if_one_step(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
-    """A cycle with several batches or high risk sends no simple packet."""
+    """A packet is marked `simple` only in a low-risk cycle of one batch."""
     if event.sent.simple and (event.sent.round > 1 or cycle.multi_batch or cycle.high_risk):
         fix = "leave out simple, and give pre_dispatch_evidence"
         yield Reason("dispatch-blocked", "this cycle has several batches or high risk", fix)
 
 
 def input_is_named(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
-    """A later batch names what it builds on; an authority was promoted, and evidence still has its premises."""
+    """A later batch says which result it builds on, and that result was accepted for such use and still applies."""
     judged = [sent for sent in cycle.batches if sent.stage is Stage.JUDGED and not is_reviewer(sent.role)]
     if event.input is None:
         if judged and event.sent.purpose is not Purpose.REVIEW:
@@ -155,7 +155,7 @@ def input_is_named(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
 
 
 def gains_something(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
-    """New work improves an unfinished condition of the anchor, or unblocks one."""
+    """New work advances an unfinished condition of the anchor, or unblocks one."""
     new = event.sent
     if new.purpose is not Purpose.WORK or new.lane is Lane.DIAGNOSTIC or new.simple or event.unblocks:
         return
@@ -169,7 +169,7 @@ def gains_something(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
 
 
 def repair_is_earned(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
-    """Defects are mended by repairs, and only defects earn one, within the budget."""
+    """Open defects are repaired before new work, and a repair needs both a defect and room in the budget."""
     new = event.sent
     if new.purpose is Purpose.WORK and new.lane is not Lane.DIAGNOSTIC and cycle.defects:
         fix = "send a batch whose purpose is repair, or let the user waive them"
@@ -184,7 +184,7 @@ def repair_is_earned(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
 
 
 def method_is_not_worn_out(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
-    """After two unresolved attempts in one failure class, the next uses another method."""
+    """After two failed attempts at the same kind of failure, the next attempt uses a different method."""
     failed = failed_attempts(cycle.batches, cycle.defects, event.sent.failure_class)
     if (
         event.sent.purpose is Purpose.REPAIR
@@ -196,7 +196,7 @@ def method_is_not_worn_out(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
 
 
 def drift_is_checked(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
-    """A drift checkpoint that is due comes before implementation, and before close."""
+    """When a `cycle checkpoint` is due, it comes before more implementation and before the close."""
     due = cycle.drift_due
     if isinstance(event, Close) and not cycle.checked_since_last_batch:
         due = due or "the cycle is about to close"
@@ -205,7 +205,7 @@ def drift_is_checked(cycle: Cycle, event: Dispatch) -> Iterator[Reason]:
 
 
 def nothing_outstanding(cycle: Cycle, event: Close) -> Iterator[Reason]:
-    """Closing leaves no blocker, regression, unmet condition, persistence gap or contradiction."""
+    """At the close, no blocker, regression, unmet condition, unsaved result or contradiction is open."""
     for fault in cycle.faults:
         way = "see to it in another batch, or let the user waive it:", _waive(cycle, fault)
         yield Reason.mended_by("bundle-inconsistent", f"still open: {fault}", *way)
@@ -215,7 +215,7 @@ def nothing_outstanding(cycle: Cycle, event: Close) -> Iterator[Reason]:
 
 
 def last_result_reviewed(cycle: Cycle, event: Close) -> Iterator[Reason]:
-    """A cycle of high risk closes only once a review has passed the last result that it counted as progress."""
+    """A high-risk cycle closes only after a review has passed the last result that counted as progress."""
     counted = [sent for sent in cycle.batches if sent.disposition and sent.disposition.is_progress]
     if cycle.high_risk and counted:
         later = (sent.disposition for sent in cycle.batches[cycle.batches.index(counted[-1]) :] if sent.candidate)
@@ -225,7 +225,7 @@ def last_result_reviewed(cycle: Cycle, event: Close) -> Iterator[Reason]:
 
 
 def notice_acknowledged(cycle: Cycle, event: Withdrawn) -> Iterator[Reason]:
-    """A superseded batch is recovered after its recipient has answered BATCH_SUPERSEDED."""
+    """A withdrawn batch is recovered only after its recipient has answered BATCH_SUPERSEDED."""
     if not event.acknowledged:
         message = f"the recipient of {event.batch_id} may not know that it is superseded"
         way = "retire the role, or report its answer:", cycle.command("push", "--message", FILE)
@@ -233,19 +233,19 @@ def notice_acknowledged(cycle: Cycle, event: Withdrawn) -> Iterator[Reason]:
 
 
 def read_is_earned(cycle: Cycle, event: Read) -> Iterator[Reason]:
-    """The controller reads a thread once after a push, or when the user asks."""
+    """The controller reads a thread only once after each of its reports, or when the user asks."""
     if not (cycle.may_read or event.asked_by_user):
         yield Reason("parked", "nothing was pushed since the last read", "wait for a push", retryable=True)
 
 
 def anchor_has_authority(cycle: Cycle, event: Decision) -> Iterator[Reason]:
-    """A new anchor names its authority, and its difference from the last."""
+    """A new anchor says who authorized it, and how it differs from the last."""
     if event.anchor and not (event.anchor.authority.strip() and event.anchor.difference.strip()):
         yield Reason("no-outcome-gain", "the anchor cannot be edited", "give the new one an authority and a difference")
 
 
 def aims_at_what_is_open(cycle: Cycle, event: Decision) -> Iterator[Reason]:
-    """A decision names a question that is open, and a waiver names faults that are."""
+    """A decision answers a question that is open, and waives only faults that are open."""
     ids = [question.id for question in cycle.questions]
     absent = [*({event.question} - {None, *ids}), *(fault for fault in event.only if fault not in cycle.faults)]
     for name in absent:
@@ -253,14 +253,14 @@ def aims_at_what_is_open(cycle: Cycle, event: Decision) -> Iterator[Reason]:
 
 
 def closeout_read_back(cycle: Cycle, event: Finish) -> Iterator[Reason]:
-    """The closeout was delivered, and its result is read back and says `writer closed`."""
+    """The closing batch was delivered, and its result was read and says `writer closed`."""
     if not (cycle.batches[-1].stage is Stage.REPORTED and event.delivered and event.closure.writer_closed):
         fix = "report the closeout's delivery and result, and read back `writer closed`"
         yield Reason("writer-not-closed", "the closeout has not shown that the writer is closed", fix)
 
 
 def writer_is_stopped(cycle: Cycle, event: Finish | Stop) -> Iterator[Reason]:
-    """A cycle ends only when any thread that may have written is proven stopped."""
+    """A cycle ends only after every thread that may have written was seen to have stopped."""
     readback: Readback | None = event.closure.readback if isinstance(event, Finish) else event.readback
     executor = cycle.executor
     given_work = executor and any(sent.thread_id == executor.thread_id for sent in cycle.batches)

@@ -15,14 +15,14 @@ from statemachines.kernel.errors import Reason
 
 
 def delivery_confirmed(cycle: Cycle, event: Judge) -> Iterator[Reason]:
-    """Nothing is accepted until its batch is confirmed delivered."""
+    """A result is accepted only after the delivery of its batch is confirmed."""
     if not event.delivered:
         way = "report the result's push, or a receipt:", cycle.command("delivery", "--sign", FILE)
         yield Reason.mended_by("bundle-inconsistent", f"the delivery of {event.batch_id} is not confirmed", *way)
 
 
 def bundle_agrees(cycle: Cycle, event: Judge) -> Iterator[Reason]:
-    """A batch that is not simple ends with a bundle whose dispatch, result and acknowledgement agree."""
+    """Unless a batch is simple, its judgement has a `bundle` whose three parts give that batch's id and digest."""
     sent, bundle = cycle.open[-1], event.disposition.bundle
     if bundle is None:
         if not sent.simple:
@@ -38,7 +38,7 @@ def bundle_agrees(cycle: Cycle, event: Judge) -> Iterator[Reason]:
 
 
 def progress_is_mainline(cycle: Cycle, event: Judge) -> Iterator[Reason]:
-    """Only an accepted difference in mainline work is progress."""
+    """Only accepted work on the anchor's own conditions counts as progress."""
     sent, made = cycle.open[-1], event.disposition
     if made.is_progress and (sent.lane is not Lane.MAINLINE_OUTCOME or sent.blocker or made.defects):
         why = f"is {sent.lane} work" if sent.lane is not Lane.MAINLINE_OUTCOME else "has a blocker or a regression"
@@ -50,7 +50,7 @@ def progress_is_mainline(cycle: Cycle, event: Judge) -> Iterator[Reason]:
 
 
 def made_for_this_anchor(cycle: Cycle, event: Judge) -> Iterator[Reason]:
-    """A result that was made for a replaced anchor is only working material for the new one."""
+    """A result that was made before the anchor was replaced does not count as progress on the new one."""
     sent = cycle.open[-1]
     if event.disposition.claims and sent.anchor_revision != cycle.anchor_revision:
         fix = "accept it as a working_candidate with no effects, and send a batch for the new anchor"
@@ -58,7 +58,7 @@ def made_for_this_anchor(cycle: Cycle, event: Judge) -> Iterator[Reason]:
 
 
 def claims_are_proven(cycle: Cycle, event: Judge) -> Iterator[Reason]:
-    """A result is working material until it has evidence, an owner's anchor, a readback and the verdict for it."""
+    """A result is treated as authoritative only with evidence, the owner's backing, a readback and a verdict for it."""
     sent, made = cycle.open[-1], event.disposition
     lacks = []
     if made.promotes:

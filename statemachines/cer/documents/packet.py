@@ -165,14 +165,14 @@ def unsendable(draft: Draft, brief: Brief) -> Iterator[Reason]:
 
 
 def matches_its_digest(packet: Packet) -> Iterator[Reason]:
-    """A packet is as it was sealed."""
+    """A packet has not changed since it was sealed."""
     if codec.digest(unsealed(packet)) != packet.payload_digest:
         message = f"packet {packet.batch_id} does not match its payloadDigest"
         yield Reason("digest-mismatch", message, "ask the controller for the packet as it was sealed")
 
 
 def self_contained(draft: Draft, brief: Brief) -> Iterator[Reason]:
-    """A packet has an objective, scope, acceptance, stop conditions and real coordinates, and no placeholder."""
+    """A packet has an objective, a scope, acceptance and stop conditions and a real address, with no placeholder."""
     needed = {
         "objective": brief.objective,
         "allowedScope": brief.allowed_scope,
@@ -193,7 +193,7 @@ def self_contained(draft: Draft, brief: Brief) -> Iterator[Reason]:
 
 
 def carries_evidence(draft: Draft, brief: Brief) -> Iterator[Reason]:
-    """A packet that is not simple carries its whole pre-dispatch evidence."""
+    """Unless a packet is marked `simple`, its payload has every part of `pre_dispatch_evidence`."""
     if draft.simple:
         return
     given = attrs.asdict(brief.evidence or Evidence())

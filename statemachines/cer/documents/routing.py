@@ -86,7 +86,7 @@ def route(facts: Facts) -> Routing:
 
 
 def change_is_safe(facts: Facts, to: Route) -> Iterator[Reason]:
-    """The earlier writer has stopped; leaving CER also needs no open batch or conflict, and results persisted."""
+    """The earlier writer has stopped and, to leave CER, results are saved and no batch or contradiction is open."""
     down = facts.current is Route.CER and to in (Route.ORDINARY, Route.GOAL)
     up = facts.current in (Route.ORDINARY, Route.GOAL) and to is Route.CER
     if (down or up) and not facts.writer_stopped:

@@ -108,21 +108,21 @@ class Supersede:
 
 
 def result_found(batch: Batch, event: Recover) -> Reason | None:
-    """The writer has stopped and left a result."""
+    """To recover a batch as finished, its writer has stopped and left a result."""
     if event.readback.stopped and event.readback.result is not None:
         return None
     return Reason("recovery-required", "no finished result is proven", "stop the writer, and give any result it left")
 
 
 def zero_write(batch: Batch, event: Recover) -> Reason | None:
-    """The writer has stopped and the workspace is unchanged."""
+    """To start a lost batch again, its writer has stopped and no file has changed."""
     if event.readback.stopped and event.readback.workspace is Workspace.UNCHANGED:
         return None
     return Reason("recovery-required", "zero-write is not proven", "stop the writer, and read the workspace back")
 
 
 def writer_seen(batch: Batch, event: Recover) -> Reason | None:
-    """The writer was seen, running or stopped."""
+    """The readback says whether the writer is running or stopped."""
     if event.readback.writer is not Writer.UNKNOWN:
         return None
     message = f"the readback does not know whether {batch.thread_id} is running"
@@ -130,7 +130,7 @@ def writer_seen(batch: Batch, event: Recover) -> Reason | None:
 
 
 def writer_stopped(batch: Batch, event: Recover) -> Reason | None:
-    """The writer of a superseded batch is proven stopped."""
+    """The writer of a withdrawn batch was seen to have stopped."""
     if event.readback.stopped:
         return None
     message = f"the readback has {batch.thread_id} as {event.readback.writer}"
@@ -138,7 +138,7 @@ def writer_stopped(batch: Batch, event: Recover) -> Reason | None:
 
 
 def successor_is_later(batch: Batch, event: Supersede) -> Reason | None:
-    """A batch is superseded by another, with a higher sequence number."""
+    """A batch is replaced only by a different one with a higher sequence number."""
     if event.by != batch.batch_id and event.batch_seq > (batch.batch_seq or 0):
         return None
     message = f"{event.by} (batchSeq {event.batch_seq}) does not come after {batch.batch_id}"

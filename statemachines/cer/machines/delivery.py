@@ -59,14 +59,14 @@ def proves_arrival(delivery: Delivery, event: Confirm) -> Reason | None:
 
 
 def not_yet_read_back(delivery: Delivery, event: Miss) -> Reason | None:
-    """An unknown message is read back once."""
+    """The controller looks for an unanswered message in its thread only once."""
     if delivery.resent or not delivery.read_back:
         return None
     return Reason("resend-not-allowed", f"{delivery.message_id} has had its readback", "resend it, or supersede it")
 
 
 def resend_is_safe(delivery: Delivery, event: Resend) -> Iterator[Reason]:
-    """A message is resent once, after its readback, to a unique recipient that deduplicates."""
+    """A message is resent once at most, after it was found absent, to a single recipient that ignores repeats."""
     if not delivery.read_back:
         yield Reason("resend-not-allowed", f"{delivery.message_id} has not been read back", "report the readback first")
     faults = {

@@ -80,7 +80,7 @@ class Retry:
 
 
 def is_the_candidate(operation: Operation, event: Identify) -> Reason | None:
-    """A thread that reconciliation did not find needs another reconciliation."""
+    """The new thread is one that `cycle reconcile` found."""
     if operation.candidates in ((), (event.thread_id,)):
         return None
     message = f"reconciliation found {', '.join(operation.candidates)}, not {event.thread_id}"
@@ -98,7 +98,7 @@ def several_found(operation: Operation, event: Reconcile) -> Reason | None:
 
 
 def all_accounted_for(operation: Operation, event: Choice) -> Iterator[Reason]:
-    """Every duplicate is read back and the rest are stopped; if any may have written, all are stopped."""
+    """Each duplicate thread was inspected and all but one are stopped, or all of them if any may have written."""
     if event.thread_id not in operation.candidates:
         message = f"{event.thread_id} is not among {', '.join(operation.candidates)}"
         yield Reason("reconcile-first", message, "choose one of those, or reconcile with a new listing")
@@ -111,7 +111,7 @@ def all_accounted_for(operation: Operation, event: Choice) -> Iterator[Reason]:
 
 
 def absence_proven(operation: Operation, event: Allow) -> Reason | None:
-    """Two complete listings were empty before the user allows a new create."""
+    """The user allows another attempt to create a thread only after two complete lists have shown none."""
     if operation.empty_listings >= 2:
         return None
     message = f"{operation.empty_listings} of 2 complete listings have shown no {operation.title}"
@@ -119,7 +119,7 @@ def absence_proven(operation: Operation, event: Allow) -> Reason | None:
 
 
 def allowed_and_still_absent(operation: Operation, event: Retry) -> Reason | None:
-    """An unknown create is repeated only with the user's leave, and while nothing has turned up."""
+    """An attempt with an unknown result is repeated only if the user allows it, and no thread has appeared."""
     if operation.create_allowed and not event.found:
         return None
     fix = "reconcile; after two complete, empty listings the user may allow a new create"

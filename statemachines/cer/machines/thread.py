@@ -68,7 +68,7 @@ def sequence_rises(thread: Thread, event: Take) -> Reason | None:
 
 
 def previous_batch_closed(thread: Thread, event: Take) -> Reason | None:
-    """The previous batch is accepted, or superseded and (if it may have written) recovered."""
+    """The thread's previous batch was accepted, or was withdrawn and (if it may have written) recovered."""
     if not event.last_still_open:
         return None
     show = Command.of("batch", "show", "--thread", thread.binding.thread_id, "--batch", thread.last_batch)

@@ -151,7 +151,7 @@ def _hook_left_it_intact(top: Path, made: Commit) -> Iterator[Reason]:
 
 
 def _nothing_to_commit(draft: Draft) -> Refused:
-    """The reviewed change has something that HEAD lacks."""
+    """The reviewed change is not already in HEAD."""
     if draft.left_out:
         message, fix = (
             f"all that is left of the change is {draft.left_out[0]}, which does not ship",

@@ -83,7 +83,7 @@ def _with_its_command(task: Task, files: list[str], reason: Reason) -> Reason:
 
 
 def _has_a_reviewed_change(state: TaskState, task: Task) -> Iterator[Reason]:
-    """Only an implementation that is DONE is committed."""
+    """Only a task that is DONE, and that changes code, is committed."""
     if state is not TaskState.DONE:
         fix = "start a new task" if state is TaskState.CANCELLED else advice.advance(task.id)
         yield Reason.mended_by("wrong-state", f"{task.id} is {state}, and only a DONE task is committed", fix)

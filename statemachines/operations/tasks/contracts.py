@@ -146,7 +146,7 @@ def _at_its_outset(opened: OpenedTask) -> OpenedTask:
 
 
 def _refuse_lost_settings(workspace: Workspace) -> None:
-    """A task starts under the project's settings, which a branch from before they were committed lacks."""
+    """The checkout has the project's settings, which a branch from before they were committed lacks."""
     if workspace.settings_files.read(PROJECT) is None:
         message = f"{label(PROJECT)} is missing, as on a branch that never had it, so the project's checks are unknown"
         way = f"bring it here, as with git restore --source BRANCH {FOLDER}, or", Command.of("init", by="person")

@@ -97,7 +97,7 @@ def record_acceptance(context: Context, opened: OpenedTask, given: Document) -> 
 
 
 def _well_formed(id: str, receipt: Receipt | Document) -> Receipt:
-    """An external receipt is well formed."""
+    """An outside reviewer's receipt has the right format."""
     try:
         return documents.load(Receipt, receipt, "receipt")
     except InvalidInput as error:

@@ -170,7 +170,7 @@ def _in_their_words(id: str, reason: str) -> tuple[Evidence, bytes]:
 
 
 def _reference_intact(opened: OpenedTask, reference: Evidence) -> list[Reason]:
-    """A reference gives its file's true hash."""
+    """A file that is cited as evidence exists, and has the hash that is given for it."""
     if opened.sha256(reference.path) == reference.sha256:
         return []
     way = "take a new reference:", Command.of("task", "ref", "--file", reference.path)

@@ -178,7 +178,7 @@ def widening(opened: OpenedTask, write: Sequence[str], cwd: Path | None, reason:
 
 
 def _repair_bounded(opened: OpenedTask, write_paths: tuple[str, ...], files: tuple[str, ...]) -> Iterator[Reason]:
-    """A repair has a work packet that names exact files, and may write nothing else."""
+    """A repair lists exact files in its `workPacket`, and may write no others."""
     named = task_command(opened.task.id, "reserve", "--purpose", "repair", "--write", Blank("PATH"))
     way = "name the files in workPacket.files, or run:", named
     if not files:

@@ -197,7 +197,7 @@ def _record_report(context: Context, state: TaskState, opened: OpenedTask, given
 
 
 def _names_other_source(id: str, facts: Facts, snapshot: str | None) -> Reason:
-    """A success report names the source as it is now."""
+    """A success report is about the source as it is now."""
     message = f"{facts.changes(snapshot)} changed after the snapshot that this report names"
     return Reason.mended_by(
         "stale-snapshot", message, "name the snapshot that this shows:", task_command(id, "inspect")

@@ -124,7 +124,7 @@ def _create_from_edits(
 
 
 def _no_edits(task: Task) -> Reason:
-    """A task that takes the uncommitted edits as its work has some, which no finished task has reviewed."""
+    """With `--from-diff`, there are uncommitted edits that no finished task has already reviewed."""
     if task.place.base_commit is None:
         return Reason("nothing-changed", "there is no commit to compare the source with", "commit its starting state")
     where = f" in {listing(task.write_paths)}" if task.write_paths else ""

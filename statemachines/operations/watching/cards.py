@@ -99,7 +99,7 @@ def stuck(card: Card, pending: Iterable[Pending]) -> Card:
 
 
 def _is_stuck(work: Pending) -> Reason:
-    """What the board says of pending work that is stuck."""
+    """None of an instance's timers, effects or children is stuck."""
     message = f"{work.name} in {work.state} is stuck: {(work.error or '')[:1000]}"
     return Reason.mended_by("work-stuck", message, "mend the cause, and then", *filter(None, [work.retry]))
 

@@ -84,5 +84,5 @@ def _files(opened: OpenedTask, jobs: Iterable[str]) -> Iterator[Evidence]:
 
 
 def _altered(path: str) -> Reason:
-    """Each file that a gate relies on still has the hash that was pinned."""
+    """Each file that was recorded as evidence still exists, and has not changed."""
     return Reason("evidence-altered", f"{path} is missing or has changed since it was recorded", "restore it")

@@ -215,7 +215,7 @@ def _move(
 
 
 def _out_of_turn(state: DispatchState, current: Dispatch) -> Reason:
-    """A dispatch is claimed, then ended, and each only once."""
+    """A dispatch is claimed once, and then ended once."""
     fix = {
         dispatch.RESERVED: ("to claim it first,", advice.claim(current.id)),
         dispatch.CLAIMED: advice.wait_or_recover(current.task),

@@ -45,7 +45,7 @@ def deadline_ms(reader: Reader, task: Task) -> int | None:
 
 
 def before_the_deadline(reader: Reader, task: Task, now_ms: int) -> Iterator[Reason]:
-    """A job starts before the deadline of its task, and of each ancestor."""
+    """A check starts before the deadline of its task, and of each parent task."""
     for id in task.lineage:
         if (deadline := reader.get(BUDGET, id).data.deadline_ms) is not None and deadline <= now_ms:
             extend = limits.way_past(reader, task, now_ms, workers=0)

@@ -46,7 +46,7 @@ def send(ledger: Ledger, id: str, event: events.TaskEvent) -> Task:
 
 
 def _not_there(id: str, state: TaskState, needed: str) -> Reason:
-    """A task has reached the state that a step starts from."""
+    """The task is in the state that this step starts from."""
     return Reason.mended_by("wrong-state", f"{id} is {state}, not {needed}", advice.advance(id))
 
 

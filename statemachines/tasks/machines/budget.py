@@ -123,7 +123,7 @@ class Lift:
 
 
 def slot_available(budget: Budget, event: Charge) -> Iterator[Reason]:
-    """The task and each ancestor has a slot left, and it is not kept for another kind of dispatch."""
+    """The task and each parent task has a dispatch left that is not set aside for another purpose, such as review."""
     if budget.spent >= budget.limit:
         yield Reason("budget-exhausted", f"{budget.task} has spent all {budget.limit} of its dispatches")
     elif budget.free <= 0 and not budget.protected.get(event.slot or ""):
@@ -138,7 +138,7 @@ def slot_available_as_asked(budget: Budget, event: Charge) -> Iterator[Reason]:
 
 
 def review_round_left(budget: Budget, event: Charge) -> Reason | None:
-    """The task has a review round left. A round is spent when its first review is reserved."""
+    """The task has a review round left, counting each round as used once its first review is reserved."""
     if event.begins_a_round and budget.reviews_spent >= budget.review_limit:
         message = f"{budget.task} has spent all {budget.review_limit} of its review rounds"
         return Reason("review-rounds-exhausted", message)
@@ -146,7 +146,7 @@ def review_round_left(budget: Budget, event: Charge) -> Reason | None:
 
 
 def under_ceilings(budget: Budget, event: Charge) -> Iterator[Reason]:
-    """Time and cost are known, and below their ceilings."""
+    """Where the task limits time or cost, the amount used so far is known and is below the limit."""
     for metric, ceiling in budget.ceilings.items():
         if (used := budget.used.get(metric, 0)) >= ceiling:
             yield Reason("budget-exhausted", f"{budget.task} has used {used:,} {metric} of {ceiling:,}")
@@ -157,7 +157,7 @@ def under_ceilings(budget: Budget, event: Charge) -> Iterator[Reason]:
 
 
 def within_the_intake(budget: Budget, event: Charge) -> Iterator[Reason]:
-    """The first reservation may set limits, but raises none that the intake set."""
+    """Limits that come with the first dispatch are no higher than those in the intake."""
     stated = _stated(budget.asked)
     for key, value in _stated(event.limits).items():
         if value > stated.get(key, value):
@@ -165,7 +165,7 @@ def within_the_intake(budget: Budget, event: Charge) -> Iterator[Reason]:
 
 
 def limits_unchanged(budget: Budget, event: Charge) -> Iterator[Reason]:
-    """Limits stay as the first reservation or child pinned them."""
+    """A later request does not change the limits that the first dispatch or child task fixed."""
     pinned = {"maxDispatches": budget.limit} | _stated(budget.asked)
     for key, value in _stated(event.limits).items():
         if value != pinned.get(key):
@@ -174,7 +174,7 @@ def limits_unchanged(budget: Budget, event: Charge) -> Iterator[Reason]:
 
 
 def raises_the_true_limit(budget: Budget, event: Extend) -> Iterator[Reason]:
-    """An extension names the limit as it stands, and a larger one."""
+    """A request to raise a limit states the present limit correctly, and asks for a higher one."""
     limit = budget.limit if isinstance(event, ExtendDispatches) else budget.review_limit
     if event.previous_limit != limit:
         yield Reason(
@@ -187,7 +187,7 @@ def raises_the_true_limit(budget: Budget, event: Extend) -> Iterator[Reason]:
 
 
 def was_unmeasured(budget: Budget, event: Supply) -> Iterator[Reason]:
-    """An operator supplies only a measurement that is unknown."""
+    """An operator supplies a time or cost only where none was recorded."""
     for metric in event.measured:
         if event.dispatch not in budget.unmeasured.get(metric, ()):
             message = f"{event.dispatch} has no unknown {metric}: it is measured, unstarted or in flight"

@@ -162,7 +162,7 @@ class ReconcileCancelled(Reconcile):
 
 
 def role_matches(dispatch: Dispatch, event: Claim) -> Reason | None:
-    """The launch is of the role that was reserved."""
+    """The worker that is launched has the role that its dispatch was reserved for."""
     if event.role is not None and event.role.casefold() != dispatch.agent.casefold():
         message = f"{dispatch.id} is reserved for {dispatch.agent}, not {event.role}"
         return Reason("dispatch-required", message, f"launch {dispatch.agent} with the same prompt")
@@ -170,7 +170,7 @@ def role_matches(dispatch: Dispatch, event: Claim) -> Reason | None:
 
 
 def same_worker(dispatch: Dispatch, event: Identify | Finish) -> Reason | None:
-    """Only the worker that holds a dispatch reports on it."""
+    """Only the worker that claimed a dispatch reports on it."""
     if dispatch.agent_id not in (None, event.agent_id):
         message = f"{dispatch.id} belongs to worker {dispatch.agent_id}, not {event.agent_id}"
         return Reason.mended_by("already-claimed", message, advice.advance(dispatch.task))
@@ -178,7 +178,7 @@ def same_worker(dispatch: Dispatch, event: Identify | Finish) -> Reason | None:
 
 
 def same_invocation(dispatch: Dispatch, event: Claim) -> Reason | None:
-    """One invocation claims a dispatch."""
+    """A dispatch is claimed by only one launch."""
     if (dispatch.session, dispatch.tool_use) != (event.session, event.tool_use):
         message = f"{dispatch.id} was claimed by {dispatch.tool_use} in session {dispatch.session}"
         return Reason.mended_by("already-claimed", message, advice.advance(dispatch.task))
@@ -186,14 +186,14 @@ def same_invocation(dispatch: Dispatch, event: Claim) -> Reason | None:
 
 
 def ran_to_the_end(dispatch: Dispatch, event: Finish) -> Reason | None:
-    """The client did not cut the worker off."""
+    """The worker finished by itself, and was not cut off by the program that ran it."""
     if event.cut_off is not None:
         return Reason.mended_by("incomplete", event.cut_off, advice.advance(dispatch.task))
     return None
 
 
 def handoff_complete(dispatch: Dispatch, event: Finish) -> Iterator[Reason]:
-    """A handoff says `Status: COMPLETE`, and asks for no more paths. Reviews and repairs must leave one."""
+    """The handoff, which reviews and repairs must leave, says `Status: COMPLETE` and asks for no more paths."""
     fix = advice.advance(dispatch.task)
     if event.handoff is None:
         if dispatch.kind is Kind.REVIEW or dispatch.purpose is Purpose.REPAIR:

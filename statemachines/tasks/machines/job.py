@@ -80,7 +80,7 @@ class Job:
 
 
 def succeeded(job: Job, event: End) -> Iterator[Reason]:
-    """The check's command ran to its end, in time, and exited 0 with no test failed."""
+    """The check ran its tests to the end within its time limit, and exited 0 with none failing."""
     log = f"read {event.log.path}" if event.log else "look at the command"
     if event.ending == "timed-out":
         longer: list[str | Command] = [raise_limit(job)] if job.capped else ["run:", _run_for_longer(job)]
@@ -110,7 +110,7 @@ def _run_for_longer(job: Job) -> Command:
 
 
 def left_source_alone(job: Job, event: End) -> Reason | None:
-    """The source is the same after a check as before it."""
+    """A check does not change the source."""
     if event.snapshot != job.snapshot and (event.snapshot or event.ending == "exited"):
         message = f"{listing(event.changed) or 'the source'} changed while {job.check} ran"
         fix = "if the check wrote that, undo it and list the files in .gitignore; then:", advance(job.task)

@@ -34,7 +34,7 @@ class Unbind:
 
 
 def stays_in_its_tree(binding: Binding, event: Bind) -> Reason | None:
-    """A session leaves its tree of tasks only once its own has ended."""
+    """A session takes up an unrelated task only after its own task has ended."""
     if event.still_open and binding.lineage[-1] != event.lineage[-1]:
         fix = "finish it:", advance(event.still_open), "or", operator_command(event.still_open, "unbind")
         return Reason.mended_by("session-bound", f"this session is working on {event.still_open}", *fix)

@@ -24,7 +24,7 @@ _ABOUT_THE_TESTS = ("tests-not-run", "failing-test-dropped", "failed-before")
 
 
 def inputs_unchanged(task: Task, event: Observed) -> Reason | None:
-    """The intake's file and its sources are as they were pinned."""
+    """The intake, and the documents that it lists as sources, have not changed since the task recorded them."""
     if changed := event.facts.changed_inputs:
         refresh = task_command(task.id, "refresh-inputs", "--reason", "the inputs changed")
         return Reason.mended_by(
@@ -47,13 +47,13 @@ def settings_untouched(task: Task, event: Observed) -> Reason | None:
 
 
 def settings_changed(change: SettingsChange) -> Reason:
-    """A change that a worker made to the settings is undone, or adopted by a person."""
+    """If a worker changed the project's settings, the change has been undone or an operator has accepted it."""
     message = f"{listing(change.keys)} changed while {change.dispatch} ran"
     return Reason.mended_by("settings-changed", message, "undo that, or", advice.adopt_settings(change.task))
 
 
 def source_in_order(task: Task, event: Observed) -> Iterator[Reason]:
-    """The task's checkout exists, and an audit or plan has left its source alone."""
+    """The task's checkout exists and, if the task is an audit or a plan, its source has not changed."""
     give_up = advice.cancel(task.id)
     if event.facts.snapshot is None:
         yield Reason.mended_by("checkout-missing", f"{task.place.checkout} is not there", "restore it, or", give_up)
@@ -71,7 +71,7 @@ def dispatches_settled(task: Task, event: object) -> Iterator[Reason]:
 
 
 def checks_pass(task: Task, event: Observed) -> Iterator[Reason]:
-    """Each required check has passed on the current source, and none of its jobs is running."""
+    """Each required check has passed on the source as it is now, and is not still running."""
     for check in task.required(event.facts):
         run = task.deciding_run(check, event.facts.snapshot)
         if run is None:
@@ -95,7 +95,7 @@ def checks_pass(task: Task, event: Observed) -> Iterator[Reason]:
 
 
 def criteria_met(task: Task, event: Observed) -> Iterator[Reason]:
-    """Each measured criterion passes on the current source."""
+    """Each acceptance criterion that a check measures passes on the source as it is now."""
     for criterion, result in task.criteria(event.facts.snapshot):
         if result.status is not CriterionStatus.PASS:
             fix: tuple[str | Command, ...]
@@ -112,7 +112,7 @@ def criteria_met(task: Task, event: Observed) -> Iterator[Reason]:
 
 
 def something_changed(task: Task, event: Observed) -> Reason | None:
-    """An implementation has changed the source."""
+    """A task that is meant to change the source has changed it."""
     if event.facts.nothing_changed:
         fix = "try another worker:", reserve(task.id), "or", advice.cancel(task.id)
         return Reason.mended_by("nothing-changed", "the source is as it was before the first worker", *fix)
@@ -120,7 +120,7 @@ def something_changed(task: Task, event: Observed) -> Reason | None:
 
 
 def work_current(task: Task, event: Observed) -> Iterator[Reason]:
-    """The work stage is recorded, for the source as it is now."""
+    """The work is recorded as finished, for the source as it is now."""
     if task.work is None:
         yield Reason.mended_by("work-not-ready", f"no {task.work_kind} stage is recorded", advance(task.id))
     elif task.work.snapshot != event.facts.snapshot:
@@ -138,7 +138,7 @@ def work_evidence_intact(task: Task, event: Observed) -> Iterator[Reason]:
 
 
 def review_passed(task: Task, event: Observed) -> Iterator[Reason]:
-    """The latest verdict on the current work is a recorded PASS."""
+    """The latest review of the current work says PASS, and has been recorded."""
     latest = task.last_verdict(task.subject(event.facts))
     if latest and latest.verdict is not Verdict.PASS:
         yield Reason.mended_by(
@@ -171,7 +171,7 @@ def answered_in(task: Task, assessment: Assessment | None) -> Iterator[Reason]:
 
 
 def external_review_met(task: Task, event: Observed) -> Iterator[Reason]:
-    """Where external review is required, there is a current PASS, and no current receipt objects."""
+    """Where the policy requires an outside review, the current work has passed one, and none objects."""
     if task.contract.policy.external_review.mode is not ExternalMode.REQUIRED:
         return
     receipts = task.current_receipts(task.subject(event.facts))
@@ -187,7 +187,7 @@ def external_review_met(task: Task, event: Observed) -> Iterator[Reason]:
 
 
 def owner_accepted(task: Task, event: Observed) -> Iterator[Reason]:
-    """Where it is needed or was given, the Product Owner's decision accepts the current work and each manual gate."""
+    """If acceptance is required or a decision was given, the Product Owner accepts this work and each manual gate."""
     fix = advice.accept(task.id)
     given = task.acceptance
     if given is None or given.subject != task.subject(event.facts):
@@ -219,7 +219,7 @@ def artifacts_present(task: Task, event: Observed) -> Iterator[Reason]:
 
 
 def children_done(task: Task, event: Observed) -> Iterator[Reason]:
-    """Each child has ended, and what it changed in another worktree is present in this one."""
+    """Each child task has ended, and any changes that it made in another worktree are merged into this one."""
     for child in task.open_children:
         yield Reason.mended_by("child-open", f"{child} has not ended", advance(child), retryable=True)
     for child, files in task.to_merge.items():
@@ -230,7 +230,7 @@ def children_done(task: Task, event: Observed) -> Iterator[Reason]:
 
 
 def success_reported(task: Task, event: Observed) -> Iterator[Reason]:
-    """The latest report is a success report on the current work."""
+    """The task's latest report says success, and is about the current work."""
     fix = task_command(task.id, "report", "--outcome", "success", "--summary", "Done and reviewed")
     report = task.report
     if report is None or report.outcome is not Outcome.SUCCESS or report.subject != task.subject(event.facts):
@@ -240,7 +240,7 @@ def success_reported(task: Task, event: Observed) -> Iterator[Reason]:
 
 
 def intact(evidence: Iterable[Evidence], facts: Facts, redo: Command | None = None) -> Iterator[Reason]:
-    """Each file that a gate relies on still has the hash that was pinned."""
+    """Each file that was recorded as evidence still exists, and has not changed."""
     for file in evidence:
         if file in facts.altered:
             anew = "restore it, or take a new reference:", Command.of("task", "ref", "--file", file.path)
@@ -249,14 +249,14 @@ def intact(evidence: Iterable[Evidence], facts: Facts, redo: Command | None = No
 
 
 def present(task: Task, artifacts: Iterable[str], facts: Facts) -> Iterator[Reason]:
-    """Each artifact that the contract asks for exists."""
+    """Each file that the task is required to produce exists."""
     for path in artifacts:
         if path not in facts.artifacts:
             yield Reason.mended_by("artifact-missing", f"{path} does not exist", "produce it, then:", advance(task.id))
 
 
 def independent(task: Task, review: Attempt | None) -> Iterator[Reason]:
-    """A reviewer has done no other work on the task, and judges no edit that was made during a review of its own."""
+    """The reviewer has done no other work on the task, and judges no edit made during one of its own reviews."""
     if review is None or review.kind is not Kind.REVIEW or (reviewer := review.agent_id) is None:
         return
     fix = "have someone else review it:", reserve(task.id, "--kind", "review")
@@ -269,7 +269,7 @@ def independent(task: Task, review: Attempt | None) -> Iterator[Reason]:
 
 
 def stale(task: Task, facts: Facts, snapshot: str | None, moment: str) -> Reason:
-    """A stage, receipt or decision is for the source as it is now."""
+    """The source has not changed since the work, review or decision that is being relied on."""
     message = f"{facts.changes(snapshot)} changed after {moment}"
     return Reason.mended_by("stale-snapshot", message, *_after_an_edit(task))
 

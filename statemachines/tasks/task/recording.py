@@ -27,7 +27,7 @@ from statemachines.tasks.vocabulary import Kind, Review
 
 
 def stage_suits_mode(task: Task, event: Record) -> Reason | None:
-    """An implementation task records implementation, and an audit or plan records analysis."""
+    """A task that changes code records an implementation stage, and an audit or a plan records an analysis."""
     if event.stage is not task.work_kind:
         message = f"{task.id} is in {task.mode} mode, so its work stage is {task.work_kind}"
         return Reason.mended_by("mode-forbids", message, advance(task.id))
@@ -35,7 +35,7 @@ def stage_suits_mode(task: Task, event: Record) -> Reason | None:
 
 
 def dispatch_fit(task: Task, event: Record) -> Iterator[Reason]:
-    """A stage rests on a completed dispatch of its kind, under this contract, that nothing later has undermined."""
+    """A stage is recorded from a completed dispatch of the right kind and contract that is not out of date."""
     attempt = task.attempt(event.dispatch.id)
     for fault in unfitness(task, attempt, event.stage) if attempt else [f"belongs to {event.dispatch.task}"]:
         yield Reason.mended_by("dispatch-unfit", f"{event.dispatch.id} {fault}", advance(task.id))
@@ -60,7 +60,7 @@ def unfitness(task: Task, attempt: Attempt, stage: Kind) -> Iterator[str]:
 
 
 def work_was_delivered(task: Task, event: Observed) -> Reason | None:
-    """Edits are recorded on top of a worker's recorded implementation, or in a task that began with them."""
+    """Your own edits are recorded only on top of a worker's recorded work, or in a task that began with them."""
     last = task.last_work
     if task.mode is Mode.IMPLEMENT and (last.consumed and work_stands(task) if last else task.given):
         return None
@@ -74,14 +74,14 @@ def work_stands(task: Task) -> bool:
 
 
 def dispatch_unused(task: Task, event: Record) -> Reason | None:
-    """A dispatch certifies one stage, once."""
+    """A dispatch is used to record only one stage, once."""
     if (attempt := task.attempt(event.dispatch.id)) and attempt.consumed:
         return Reason.mended_by("dispatch-consumed", f"{attempt.id} has already certified a stage", advance(task.id))
     return None
 
 
 def effort_observed(task: Task, event: Record) -> Reason | None:
-    """Where the policy requires it, the worker's effort was observed."""
+    """Where the policy requires it, the worker's reasoning effort was reported."""
     if task.contract.policy.require_observed_effort and event.dispatch.usage.effort is None:
         fix = "report effort with the next worker's usage:", _redo(task, event)
         return Reason.mended_by("effort-unobserved", f"no effort was observed for {event.dispatch.id}", *fix)
@@ -118,7 +118,7 @@ def reviewer_independent(task: Task, event: Record) -> Iterator[Reason]:
 
 
 def repeats_the_reviewer(task: Task, event: Record) -> Iterator[Reason]:
-    """The handoff has one valid review block for this task, contract and snapshot, and the stage repeats it exactly."""
+    """The reviewer's handoff has one valid verdict block for this task and source, and it is recorded unchanged."""
     review = event.dispatch.review or Review(None, (f"{event.dispatch.id} left no review",))
     if not task.contract.policy.review_contract_required and event.assessment:
         return
@@ -136,7 +136,7 @@ def repeats_the_reviewer(task: Task, event: Record) -> Iterator[Reason]:
 
 
 def pass_earned(task: Task, event: Record) -> Iterator[Reason]:
-    """A PASS has its criteria met, no conditions, and no BLOCKER or HIGH finding unresolved."""
+    """A PASS verdict says that the criteria are met, sets no conditions, and leaves no BLOCKER or HIGH finding open."""
     if event.assessment and event.assessment.verdict is Verdict.PASS:
         again = _redo(task, event)
         yield from (Reason.mended_by("pass-not-earned", objection, again) for objection in event.assessment.objections)
@@ -150,7 +150,7 @@ def pass_answers_flags(task: Task, event: Record) -> Iterator[Reason]:
 
 
 def impacts_stated(task: Task, event: Record) -> Iterator[Reason]:
-    """Each finding on a plan that revises a source states its impact on acceptance."""
+    """When a plan revises a document, each finding of its review has an `acceptanceImpact`."""
     if task.contract.needs_comparison and event.assessment:
         for position, finding in enumerate(event.assessment.findings):
             if finding.acceptance_impact in (None, ""):
@@ -176,7 +176,7 @@ def _redo(task: Task, event: Record) -> Command:
 
 
 def pinned_command_runs(task: Task, event: StartCheck) -> Reason | None:
-    """A check with a pinned command runs that one and no other."""
+    """A check that has a configured command is run with that command and no other."""
     pinned = task.contract.settings_of(event.job.check).command
     if pinned and event.job.command != pinned:
         fix = task_command(task.id, "verify", "--name", event.job.check)
@@ -190,7 +190,7 @@ def report_evidence_intact(task: Task, event: FileReport) -> Iterator[Reason]:
 
 
 def same_mode(task: Task, event: Revise) -> Reason | None:
-    """A task keeps its mode."""
+    """A task's mode (implement, audit or plan) never changes."""
     if event.contract.intake.mode is not task.mode:
         fix = "restore the mode in the intake, and start another task for the other kind of work"
         return Reason("mode-forbids", f"{task.id} began in {task.mode} mode", fix)
@@ -198,7 +198,7 @@ def same_mode(task: Task, event: Revise) -> Reason | None:
 
 
 def receipt_valid(task: Task, event: ImportReceipt) -> Iterator[Reason]:
-    """An external receipt is well formed, new, and for this task, contract and snapshot."""
+    """An outside reviewer's receipt is valid, is new, and is for this task, its contract and the current source."""
     receipt, known = event.receipt, [imported.receipt.id for imported in task.receipts]
     changed = event.facts.changes(receipt.snapshot)
     faults = {
@@ -215,7 +215,7 @@ def receipt_valid(task: Task, event: ImportReceipt) -> Iterator[Reason]:
 
 
 def decision_current(task: Task, event: Accept) -> Iterator[Reason]:
-    """A decision is the Product Owner's, on this task, contract and snapshot."""
+    """An acceptance decision is the Product Owner's, and is for this task, its contract and the current source."""
     decision = event.decision
     fix = advice.accept(task.id)
     if decision.actor != "Product Owner":
@@ -232,7 +232,7 @@ def decision_current(task: Task, event: Accept) -> Iterator[Reason]:
 
 
 def merge_is_owed(task: Task, event: WaiveMerge) -> Reason | None:
-    """A merge is waived only for a finished child that left changes in another worktree."""
+    """`waive-merge` names a finished child task that left changes in another worktree."""
     if event.child not in task.to_merge:
         message = f"{event.child} is not a finished child of {task.id} with changes to merge"
         return Reason.mended_by("not-found", message, task_command(task.id, "inspect"))

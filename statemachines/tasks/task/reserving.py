@@ -23,7 +23,7 @@ _PROTECTED = (".git", ".statemachines")
 
 
 def mode_allows(task: Task, event: Reserve) -> Reason | None:
-    """An audit or plan reserves no implementation."""
+    """An audit or a plan launches no implementer."""
     if event.dispatch.kind is Kind.IMPLEMENTATION and task.mode is not Mode.IMPLEMENT:
         fix = advice.reserve(task.id, "--kind", "analysis")
         return Reason.mended_by("mode-forbids", f"{task.id} is in {task.mode} mode, which changes no source", fix)
@@ -31,7 +31,7 @@ def mode_allows(task: Task, event: Reserve) -> Reason | None:
 
 
 def write_paths_sound(task: Task, event: Reserve) -> Iterator[Reason]:
-    """Implementation has write paths, and review and analysis have none."""
+    """An implementer has at least one write path, and a reviewer or analyst has none."""
     paths = event.dispatch.write_paths
     if event.dispatch.kind is not Kind.IMPLEMENTATION:
         if paths:
@@ -54,7 +54,7 @@ def outside_source(paths: tuple[str, ...], checkout: str) -> Iterator[Reason]:
 
 
 def new_paths_sound(task: Task, event: Widen) -> Iterator[Reason]:
-    """Only an implementation has write paths."""
+    """Only a task that changes code is given write paths."""
     if task.mode is not Mode.IMPLEMENT:
         message = f"{task.id} is in {task.mode} mode, which changes no source"
         yield Reason("mode-forbids", message, "start another task for the change")
@@ -68,7 +68,7 @@ def needs_met(task: Task, event: Reserve) -> Reason | None:
 
 
 def unmet_needs(task: Task, lacking: tuple[str, ...]) -> Reason | None:
-    """A task whose worker needs more paths waits until it is widened or cancelled."""
+    """If the last worker asked for more paths, the task has been given them with `task widen`."""
     needs, last = task.needs, task.last_work
     if not (needs and last and (lacking or not needs.paths)):
         return None
@@ -82,14 +82,14 @@ def unmet_needs(task: Task, lacking: tuple[str, ...]) -> Reason | None:
 
 
 def write_paths_ship(task: Task, event: Observed) -> Iterator[Reason]:
-    """A write path is not one that git ignores, where nothing would be reviewed or committed."""
+    """Git does not ignore a write path, since nothing there would be reviewed or committed."""
     for path in event.facts.ignored_paths:
         fix = "name the source that it is made from, or stop ignoring it"
         yield Reason("write-path-ignored", f"git ignores {path}, and tracks nothing in it", fix)
 
 
 def repair_has_feedback(task: Task, event: Reserve) -> Reason | None:
-    """A repair answers a recorded negative review, a failed criterion or a failed required check."""
+    """A repair has something to fix: a recorded negative review, a failed criterion or a failed required check."""
     if event.dispatch.purpose is Purpose.REPAIR and not has_feedback(task, event.facts):
         return Reason.mended_by(
             "repair-needs-feedback", "no review, criterion or required check has failed", advance(task.id)
@@ -98,7 +98,7 @@ def repair_has_feedback(task: Task, event: Reserve) -> Reason | None:
 
 
 def qa_follows_repair(task: Task, event: Reserve) -> Iterator[Reason]:
-    """QA is a read-only analysis that follows a completed repair."""
+    """A QA dispatch is a read-only analysis, and follows a completed repair."""
     if event.dispatch.purpose is Purpose.QA:
         if event.dispatch.kind is not Kind.ANALYSIS:
             yield Reason("qa-needs-repair", f"QA is analysis, not {event.dispatch.kind}", 'set kind to "analysis"')
@@ -112,7 +112,7 @@ def citations_intact(task: Task, event: Reserve) -> Iterator[Reason]:
 
 
 def work_ready(task: Task, event: Observed) -> Iterator[Reason]:
-    """A review is of a recorded work stage that still holds."""
+    """A review starts only when the work is recorded as finished, and has not changed since."""
     unmet = [*gates.work_current(task, event), *(gates.checks_pass(task, event) if task.work else ())]
     yield from (evolve(reason, code="work-not-ready") for reason in unmet)
     for attempt in task.in_flight:
@@ -131,7 +131,7 @@ def no_reviewer_in_flight(task: Task, event: Reserve) -> Iterator[Reason]:
 
 
 def something_new(task: Task, event: Reserve) -> Reason | None:
-    """After a negative verdict, unchanged work is reviewed again only with a later check or new evidence."""
+    """Work that failed its review is reviewed again only after a change, a later check or new evidence."""
     latest = task.last_verdict(task.subject(event.facts))
     if latest is None or latest.verdict is Verdict.PASS or checked_since(task, latest, event.facts):
         return None
@@ -143,7 +143,7 @@ def something_new(task: Task, event: Reserve) -> Reason | None:
 
 
 def design_compared(task: Task, event: Observed) -> Iterator[Reason]:
-    """A plan that revises a source has a current comparison with it."""
+    """A plan that revises a document has been compared with it, by `task design-compare`, since its last change."""
     intake, made = task.contract.intake, task.comparison
     if task.contract.needs_comparison:
         fix = task_command(
@@ -158,7 +158,7 @@ def design_compared(task: Task, event: Observed) -> Iterator[Reason]:
 
 
 def not_ready_to_launch(task: Task, facts: Facts, review: Attempt) -> list[Reason]:
-    """A review's work is as ready at its launch as it was when the review was reserved."""
+    """The work has not changed between reserving a review and launching it."""
     unmet = list(gates.unmet([*gates.CONTRACT_HOLDS, work_ready, design_compared], task, facts))
     if not unmet and (review.subject, review.revision) != (task.subject(facts), task.contract.revision):
         return [
@@ -168,7 +168,7 @@ def not_ready_to_launch(task: Task, facts: Facts, review: Attempt) -> list[Reaso
 
 
 def early_criteria_pass(ancestor: Task) -> Iterator[Reason]:
-    """An ancestor's early criteria pass before a child's implementation is reserved."""
+    """A parent task's criteria that are marked `early` pass before a child task launches an implementer."""
     for criterion in ancestor.contract.measured_criteria:
         result = ancestor.measured(criterion, ancestor.last_run(criterion.check))
         if criterion.checkpoint == "early" and result.status is not CriterionStatus.PASS:

@@ -32,12 +32,12 @@ def no_paths(task: str) -> Stop:
 
 
 def killed_run(task: str) -> Stop:
-    """The process that launched a run's worker is there to see it end."""
+    """The process that launched a worker lives to see that worker end."""
     return (Reason.mended_by("dispatch-unsettled", f"the process that ran {task} was killed", advice.run(task)),)
 
 
 def in_prose(task: str, review: str) -> Stop:
-    """A verdict that was given in prose is written out and recorded."""
+    """A verdict that the reviewer gave only in prose has been written out in the required format, and recorded."""
     record = advice.task_command(task, "record", "--stage", "review", "--evidence", advice.FILE)
     return (Reason.mended_by("review-missing", f"{review} gave its verdict in prose", record),)
 
@@ -55,18 +55,18 @@ def unfinished(now: Situation, diagnosis: str) -> Stop:
 
 
 def blocked_worker(now: Situation, last: Dispatch) -> Stop:
-    """A worker that cannot go on is not followed by another until someone has read why."""
+    """The last worker did not report that it is blocked; if it did, someone reads why before another starts."""
     message = f"{last.id} could not go on, and says why in {last.handoff_path}"
     return (Reason.mended_by("worker-blocked", message, *_again_or_not(now)),)
 
 
 def idle(now: Situation, message: str) -> Stop:
-    """A worker has changed the source."""
+    """The last worker changed the source."""
     return (Reason.mended_by("nothing-changed", message, *_again_or_not(now)),)
 
 
 def idle_repair(now: Situation, repair: str) -> Stop:
-    """A repair of a failed check has changed the source, or else has mended what the check runs in."""
+    """A repair of a failed check has changed the source, or has fixed the environment in which the check runs."""
     failed = next(check for check, standing in now.standings.items() if standing is CheckStanding.FAILED)
     rerun = "or mend the environment, then:", gates.verify_command(now.task, failed)
     return (Reason.mended_by("nothing-changed", f"the repair {repair} changed nothing", *_again_or_not(now), *rerun),)

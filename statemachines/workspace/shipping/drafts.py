@@ -167,7 +167,7 @@ class Drafter:
         return held is not None and b"\r\n" in next(history.objects(self._top, [held.object]))
 
     def _submodule(self, name: bytes, files: list[_File]) -> Entry:
-        """What the work changed in a submodule, and nothing else, is committed there first."""
+        """Changes that the work made in a submodule are first committed there, with nothing else."""
         held, folder = self._held.get(self._prefix + name), self._checkout / os.fsdecode(name)
         wanted = {file.name[len(name) + 1 :]: file.after for file in files if file.before != file.after}
         if held and repository_at(folder) and history.has(folder, held.object):
@@ -209,7 +209,7 @@ def _head_takes_the_change(conflicts: Collection[bytes]) -> Iterator[Reason]:
 
 
 def _content_is_at_hand(lost: Collection[bytes]) -> Iterator[Reason]:
-    """The reviewed content of each file is kept, or the checkout still has it."""
+    """The reviewed content of each file is still stored, or is still in the checkout."""
     if lost:
         message = f"{listing(map(path_of, lost))} changed after the review, and the reviewed content is not kept"
         yield Reason("content-gone", message, "put the file back, or have the work reviewed as it is now")

@@ -111,7 +111,7 @@ def _stage(top: Path, entries: Entries, any_object: str) -> None:
 
 
 def _write(top: Path, *arguments: str, feed: bytes = b"") -> str:
-    """Git can make the commit: it knows the author, can sign if it is set to, and is not locked."""
+    """Git can make the commit: it knows the author, can sign if signing is on, and is not locked."""
     with git.start(top, *arguments) as writing:
         output, complaint = writing.communicate(feed)
     if writing.returncode:

@@ -45,7 +45,7 @@ def committed(
 
 
 def _record_gone(snapshot: str) -> Unavailable:
-    """The list of the snapshot's files is still there."""
+    """The stored list of a snapshot's files still exists."""
     message = f"the list of files of snapshot {snapshot[:12]} is gone"
     return Unavailable(Reason("snapshot-gone", message, "start the work again"))
 

@@ -71,7 +71,7 @@ def write_over(store: Store, files: Files, names: Iterable[bytes], folder: Path)
 
 
 def _content_gone(name: bytes, gap: Gap) -> Unavailable:
-    """The content of each file is kept, or the checkout still has it."""
+    """Each file that must be restored is still stored, or is still in the checkout."""
     message = f"{path_of(name)} has changed, and its earlier content is not kept, because {gap.value}"
     return Unavailable(Reason("content-gone", message, "put the file back, or start the work again"))
 

@@ -195,6 +195,6 @@ def _asks_a_person(stop: Sequence[Reason]) -> bool:
 
 
 def _at_work_elsewhere(id: str) -> Reason:
-    """A run starts no agent beside a worker that something else has launched on its task."""
+    """No worker that something else launched is still working on the run's task."""
     message = f"a worker that this run did not start is at work on {id}"
     return Reason.mended_by("dispatch-in-flight", message, *advice.wait_or_recover(id), retryable=True)

@@ -18,9 +18,10 @@ if sys.platform != "win32":
 
 @contextmanager
 def driving(workspace: Workspace, id: str) -> Iterator[bool]:
-    """One process at a time drives a run. Gives whether the last one was killed.
+    """Only one process works on a run at a time.
 
-    Whatever that left running has been ended by the time this one begins."""
+    Gives whether the last one was killed. Whatever that left running has been ended by the time this one begins.
+    """
     try:
         lock = _locked(run_folder(workspace, id) / LOCK, wait=False)
     except BlockingIOError:

@@ -122,12 +122,12 @@ def _crew(context: Context, brief: Brief, asked: Asked, was: Crew | None) -> Cre
 
 
 def _taken(id: str) -> Reason:
-    """An id belongs to one objective, with the paths and limits that it began with."""
+    """An id that is used again comes with the same objective, paths and limits as the first time."""
     way = "give another --id, or go on with that one:", advice.run(id)
     return Reason.mended_by("already-exists", f"{id} is taken, by work on other terms", *way)
 
 
 def require_this_host(context: Context, run: Run) -> None:
-    """A run goes on where it began, since only there can its worker be seen to have stopped."""
+    """A run is resumed on the computer where it began, since only there can its worker be seen to have stopped."""
     if run.host != host_name() and not context.workspace.holds_its_journal:
         raise Refused(Reason("run-elsewhere", f"{run.id} runs on {run.host}", "resume it there"))

@@ -29,7 +29,7 @@ _LINES_SHOWN = 12
 
 
 def place(workspace: Workspace, run: Run, worktree: Worktree, watcher: Watcher) -> None:
-    """Git can make the worktree."""
+    """Git can create the run's worktree."""
     folder = _afresh(workspace, run, "worktree")
     with folders.in_turn(workspace):
         step = Step(worktrees.command_to_make(workspace.root, worktree), workspace.root)
@@ -44,7 +44,7 @@ def place(workspace: Workspace, run: Run, worktree: Worktree, watcher: Watcher) 
 
 
 def set_up(workspace: Workspace, run: Run, worktree: Worktree, watcher: Watcher) -> None:
-    """The set-up command succeeds, and changes nothing that would be committed."""
+    """The command that prepares a new worktree succeeds, and changes nothing that would be committed."""
     checkout, settings = Path(run.checkout), workspace.settings()
     if settings.setup is None:
         steps = evident_steps(checkout, settings.checks.values())

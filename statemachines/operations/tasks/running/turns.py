@@ -198,6 +198,6 @@ def _outcome(ended: DispatchView) -> str:
 
 
 def keeps_failing(task: str, last: DispatchView) -> Reason:
-    """An agent that has failed twice in a row is not given a third dispatch unasked."""
+    """The agent has not failed twice in a row; after that, the run stops for a person."""
     message = f"two attempts in a row came to nothing; the last: {last.diagnosis}"
     return Reason.mended_by("agent-failed", message, "mend that or name another agent, then", advice.run(task))

@@ -34,7 +34,7 @@ def planned(repository: Repository, base: str, id: str) -> Worktree:
 
 
 def in_the_way(top: Path, worktree: Worktree) -> Iterator[Reason]:
-    """A run's branch and folder are new."""
+    """A new run's branch and folder do not exist yet."""
     if git.commit_id(top, f"refs/heads/{worktree.branch}"):
         yield Reason("already-exists", f"there is already a branch {worktree.branch}", "give another --id")
     if os.path.lexists(worktree.path):
@@ -61,7 +61,7 @@ def command_to_make(root: Path, worktree: Worktree) -> tuple[str, ...]:
 
 
 def _holds_no_work(path: Path, branch: str) -> list[Reason]:
-    """A folder is cleared for a run's worktree only if nothing in it can be a person's."""
+    """The folder for a run's worktree holds no files that could be a person's own."""
     if own := repository_at(path):
         is_half_made = (own.git_dir / "locked").exists() and not (own.git_dir / "index").exists()
         is_bare = is_half_made or (git.ask(path, "symbolic-ref", "HEAD") == branch and not uncommitted(path))
