@@ -28,7 +28,7 @@ A program finds the list under `reasons`, both in `--json` output and on the exc
 | `message` | What is wrong in this case. |
 | `fix` | What to do about it. |
 | `retryable` | Whether waiting can be enough. |
-| `commands` | The commands in `fix`, as data. Each has its words in `argv`, and the placeholders among them in `fill`. \
+| `commands` | The commands in `fix`, as data. Each has its words in `argv`, and their placeholders in `fill`. \
 Its `by` says whether an `agent` may run it, or only a `person`. |
 
 <!-- Generated from the guards' docstrings by `python -m tests.docs.refusals`. -->
