@@ -97,10 +97,13 @@ class AsyncTransaction(AsyncView):
 
 
 class AsyncJournal(AsyncView):
-    """`Journal`, awaited, for the tasks of one event loop.
+    """A `Journal` for asyncio. It has the same methods as coroutines, and serves the tasks of one event loop.
 
-    Called inside a task's own open transaction, its methods join that transaction; no other task's ever do.
-    A cancelled command has happened wholly or not at all, and repeating it with its key settles which.
+    Use `async with` for `transaction` and `reading`, and `async for` for `watch`. Called inside a task's own open
+    transaction, its methods join that transaction. Another task's calls never do.
+
+    A cancelled write has happened completely or not at all. Repeat it with its key to be sure that it has happened
+    once.
     """
 
     _view: Journal
@@ -131,7 +134,7 @@ class AsyncJournal(AsyncView):
         return await asyncio.to_thread(Journal.restore, location, file)
 
     async def close(self) -> None:
-        """Waits for the commands that are under way."""
+        """Wait for the writes that are under way, and then close the journal."""
         if self._group:
             await self._group.drained()
         await asyncio.to_thread(self._shut_down)
@@ -149,7 +152,7 @@ class AsyncJournal(AsyncView):
         return await self.atomically(lambda tx: tx.send(machine, id, event, key))
 
     async def atomically(self, command: Callable[[Transaction], T]) -> T:
-        """Run an ordinary function, all or nothing, and give its result once that is durable."""
+        """Call an ordinary function with a `Transaction`, commit, and return its result once that is on disk."""
         own = self._own_thread()
         if self._group and not own:
             return await self._group.run(command)
@@ -157,7 +160,7 @@ class AsyncJournal(AsyncView):
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[AsyncTransaction]:
-        """Commits when the block ends, unless it raises or is cancelled."""
+        """Group writes into one commit with `async with`. If the block raises or is cancelled, nothing is stored."""
         if own := self._own_thread():
             async with _entered(self._view.transaction(), own) as transaction:
                 yield AsyncTransaction(transaction, own)

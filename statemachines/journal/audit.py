@@ -44,12 +44,14 @@ SELECT DISTINCT machine, id FROM journal_agenda a WHERE NOT EXISTS (
 
 @frozen
 class Audit:
+    """What `Journal.verify` checked, and what it found."""
+
     events: int
     instances: int
     replayed: int
-    """The instances whose definition was at hand. The others were checked against their chain alone."""
+    """How many instances were replayed with their definition. The others were checked by their hashes alone."""
     problems: tuple[Reason, ...]
-    """The first in each instance that has one, up to `MAX_PROBLEMS`."""
+    """The first problem of each instance that has one, for up to 100 instances."""
 
 
 def verify(connection: Connection, machines: Iterable[Machine]) -> Audit:
@@ -126,7 +128,7 @@ class _Trail:
         return bool(self._connection.run("SELECT 1 FROM journal_events WHERE seq = ?", seq))
 
     def _misplaced(self, last: EventRow | None, event: EventRow) -> Reason | None:
-        """An instance's events stand in the order in which they happened."""
+        """An instance's events are stored in the order in which they happened."""
         if event.previous == (last.seq if last else 0):
             return None
         if event.previous and not self._exists(event.previous):

@@ -13,7 +13,7 @@ def missing(where: str) -> Unavailable:
 
 
 def damaged(where: str, detail: object) -> Unavailable:
-    """The journal is whole."""
+    """The journal's file is intact, and really is a journal."""
     return Unavailable(Reason.mended_by("journal-damaged", f"{where} is damaged: {detail}", *START_OVER))
 
 
@@ -30,7 +30,7 @@ def unwritable(where: str, detail: object) -> Unavailable:
 
 
 def busy(where: str) -> Unavailable:
-    """No other transaction holds the journal for longer than a writer will wait."""
+    """No other transaction keeps the journal locked for longer than the `timeout` of a write."""
     fix = "repeat the command; if it fails again, end the program that keeps a transaction open"
     return Unavailable(Reason("journal-busy", f"another transaction is holding {where}", fix, retryable=True))
 
@@ -42,7 +42,7 @@ def crowded(where: str) -> Unavailable:
 
 
 def cut_off(where: str, detail: str) -> Unavailable:
-    """Every program that has the journal open shares one log, the `-wal` and `-shm` files beside it."""
+    """The `-wal` and `-shm` files beside the journal stay in place, and are shared by all that have it open."""
     fix = "leave those files alone and use one path; repeat the command, after ending other programs if it fails again"
     return Unavailable(Reason("journal-cut-off", f"{where} is cut off from its log: {detail}", fix, retryable=True))
 

@@ -41,7 +41,14 @@ _BEGUN_HERE: ContextVar[tuple[Transaction, ...]] = ContextVar("transactions", de
 
 
 class Journal:
-    """Threads can share one. Called inside a thread's own open transaction, its methods join that transaction."""
+    """A database that stores each instance's current state, and every event that led there.
+
+    Make one with `Journal.open`. Each write is a transaction, and returns only once it is on disk. Threads can share a
+    journal, but each process opens its own. Called inside a thread's own open `transaction`, its methods join that
+    transaction.
+
+    Any method raises `Unavailable` if the database cannot be used, as when the disk is full.
+    """
 
     def __init__(self, store: Store, clock: Clock | None = None) -> None:
         self.store = store
@@ -57,9 +64,18 @@ class Journal:
         timeout: float = TIMEOUT,
         clock: Clock | None = None,
     ) -> Self:
-        """Open a SQLite file, a postgresql:// URL, or ":memory:" for a journal that is thrown away on closing.
+        """Open a journal. Use it in a `with` block, or call `close` when you are done.
 
-        `timeout` is how many seconds a writer waits for another's transaction. `clock` stands in for the system's.
+        Args:
+            location: The path of a SQLite file, a `postgresql://` URL, or ":memory:" for a journal that is thrown away
+                when it is closed.
+            create: Whether to create the journal if it does not exist.
+            timeout: How many seconds a write waits for another transaction before it fails (`journal-busy`).
+            clock: A function that returns the time as an aware `datetime`, such as a `FakeClock`. By default, the
+                system's clock is used.
+
+        Raises:
+            Unavailable: The journal is missing, damaged or unreachable, or was written by a newer release.
         """
         journal = cls(store := _store_at(location, timeout), clock)
         if create:
@@ -69,11 +85,15 @@ class Journal:
 
     @staticmethod
     def restore(location: str | os.PathLike[str], file: IO[bytes]) -> "transfer.Transfer":
-        """Make a journal at `location` from what `export` wrote, all or nothing. An empty one may be there."""
+        """Make a journal at `location` from a file that `export` wrote, and return how much was imported.
+
+        There must be no journal there, or an empty one. If anything goes wrong, nothing is imported.
+        """
         with closing(_store_at(location, TIMEOUT)) as store:
             return transfer.restore(store, file, str(getattr(file, "name", "the file")))
 
     def close(self) -> None:
+        """Close the connections to the database. This also ends any `watch`."""
         self.store.close()
 
     def __enter__(self) -> Self:
@@ -86,16 +106,50 @@ class Journal:
         return f"<Journal {self.store.where}>"
 
     def create(self, machine: Lifecycle[S, D, E], id: str, data: D, key: str | None = None) -> Instance[S, D]:
-        """Store a new instance in the initial state."""
+        """Store a new instance of `machine` in its initial state, and return it.
+
+        Args:
+            machine: The machine's definition.
+            id: A name for the instance, unique within this machine.
+            data: Its first data.
+            key: A name for this request, which makes it safe to repeat, as for `send`.
+
+        Raises:
+            Refused: The id is taken (`already-exists`), or the key was used for something else (`key-conflict`).
+        """
         return self.atomically(lambda tx: tx.create(machine, id, data, key))
 
     def send(self, machine: Lifecycle[S, D, E], id: str, event: E, key: str | None = None) -> Instance[S, D]:
-        """The next value, once it is durable. A used `key` gives its first result again, marked `repeated`."""
+        """Send an event to a stored instance, and return the instance as it is afterwards.
+
+        The machine's guards judge the event. If they allow it, the event and the new state are stored together, and
+        this returns once they are on disk. A refused event changes nothing.
+
+        Args:
+            machine: The machine's definition.
+            id: The instance's id, as it was given to `create`.
+            event: An instance of one of the machine's event classes.
+            key: A name for this request, unique in the whole journal, which makes it safe to retry. Sending the same
+                event with the same key again does nothing, and returns the first result with `repeated` set. A refused
+                event does not use up its key.
+
+        Returns:
+            An `Instance` with the new `state` and `data`.
+
+        Raises:
+            Refused: A guard objected, the state does not take this event (`wrong-state`), the id is unknown
+                (`not-found`), or the key was used for something else (`key-conflict`).
+            Unavailable: The database failed. If you cannot tell whether the event was stored, repeat it with its key.
+        """
         return self.atomically(lambda tx: tx.send(machine, id, event, key))
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
-        """Commits when the block ends, unless it raises. Inside another, it undoes only its own changes."""
+        """Group several writes into one commit, as in `with journal.transaction() as tx: tx.send(...)`.
+
+        It commits when the block ends. If the block raises, nothing is stored. A transaction inside another undoes only
+        its own changes. Other writers may have to wait for it, so keep slow work outside.
+        """
         if outer := self._outer():
             with outer.savepoint():
                 yield outer
@@ -108,7 +162,10 @@ class Journal:
             self._end(transaction)
 
     def atomically(self, command: Callable[[Transaction], T]) -> T:
-        """Run `command` in one transaction, and again if PostgreSQL undid that to end a deadlock."""
+        """Call `command` with a `Transaction`, commit, and return what it returned.
+
+        Unlike a `with` block, it is run again if PostgreSQL rolls it back to end a deadlock.
+        """
         if self._threads and (outer := self._outer()):
             with outer.savepoint():
                 return command(outer)
@@ -124,18 +181,27 @@ class Journal:
                 self._end(transaction)
 
     def in_transaction(self) -> bool:
-        """Whether a call made here would join a transaction that is open."""
+        """Return whether this thread has a transaction open, which other calls would join."""
         return self._outer() is not None
 
     def reading(self) -> AbstractContextManager[View]:
-        """The journal as it is at the first read, whatever commits meanwhile. It makes no writer wait."""
+        """Make several reads that agree with each other, as in `with journal.reading() as view: view.get(...)`.
+
+        The view shows the journal as it was at the first read, whatever is committed meanwhile. No writer waits for it.
+        """
         return self._view("read")
 
     def find(self, machine: Lifecycle[S, D, E], id: str) -> Instance[S, D] | None:
+        """Return the instance with this id as it is now, or None if there is none."""
         with self._view("query") as view:
             return view.find(machine, id)
 
     def get(self, machine: Lifecycle[S, D, E], id: str) -> Instance[S, D]:
+        """Return the instance with this id as it is now.
+
+        Raises:
+            Refused: There is no such instance (`not-found`).
+        """
         with self._view("query") as view:
             return view.get(machine, id)
 
@@ -148,10 +214,16 @@ class Journal:
         after: str | None = None,
         limit: int | None = None,
     ) -> dict[str, Instance[S, D]]:
-        """Every instance, or those in `state`, in the order of their ids. Not those that a newer version wrote.
+        """Return a machine's instances as a dict by id, in the order of their ids.
 
-        `entered_before` keeps those that have been in their state since before then. For the next page of at most
-        `limit`, give the last id as `after`.
+        Instances that a newer version of the machine has written are left out.
+
+        Args:
+            machine: The machine's definition.
+            state: Only the instances in this state.
+            entered_before: Only those that have been in their state since before this time.
+            after: Only those after this id. To get the next page, pass the last id of the page before.
+            limit: The most instances to return.
         """
         with self.reading() as view:
             return view.list(machine, state, entered_before=entered_before, after=after, limit=limit)
@@ -165,12 +237,18 @@ class Journal:
         after: str | None = None,
         limit: int | None = None,
     ) -> builtins.list[str]:
-        """The ids alone, without the cost of reading the data. A newer version's go by their stored state's name."""
+        """Like `list`, but return only the ids, which saves reading the data.
+
+        It also includes instances that a newer version has written, going by the name of their stored state.
+        """
         with self.reading() as view:
             return view.ids(machine, state, entered_before=entered_before, after=after, limit=limit)
 
     def history(self, machine: Lifecycle[S, D, E] | str, id: str, last: int | None = None) -> builtins.list[Entry]:
-        """An instance's committed events, oldest first: all, or the `last` few. A machine's name will do."""
+        """Return an instance's committed events as `Entry` values, oldest first: all of them, or only the `last` few.
+
+        `machine` may be the definition or just its name. An unknown id is refused (`not-found`).
+        """
         with self.reading() as view:
             return view.history(machine, id, last)
 
@@ -182,14 +260,23 @@ class Journal:
         stuck: bool = False,
         limit: int | None = None,
     ) -> "builtins.list[Pending]":
-        """The committed timers, effects and children that are not finished: all, or those that are `stuck`."""
+        """Return the timers, effects and children that a `Worker` has not finished yet.
+
+        Give `machine` or `id` to narrow the list. With `stuck`, it has only work that cannot go on until its cause is
+        fixed, such as a result that the machine refuses.
+        """
         with self.store.connection("query") as connection:
             return pending.select(
                 connection, machine.name if isinstance(machine, Lifecycle) else machine, id, stuck, limit
             )
 
     def retry(self, machine: Lifecycle[S, D, E] | str, id: str) -> "builtins.list[Pending]":
-        """Make an instance's stuck work due now. An effect keeps its key, and has all its attempts again."""
+        """Make an instance's stuck work due now, and return it. An effect keeps its key, and gets all its attempts
+        again.
+
+        Raises:
+            Refused: There is no such instance (`not-found`), or nothing of it is stuck (`not-stuck`).
+        """
         name = machine if isinstance(machine, str) else machine.name
 
         def command(tx: Transaction) -> "builtins.list[Pending]":
@@ -200,36 +287,41 @@ class Journal:
         return self.atomically(command)
 
     def now(self) -> datetime:
-        """The time by its clock."""
+        """Return the time by the journal's clock."""
         return moment_of(self.ticks())
 
     def machines(self) -> builtins.list[str]:
-        """The names of the machines that have instances here."""
+        """Return the names of the machines that have instances here."""
         with self.store.connection("read") as connection:
             return connection.machines()
 
     def tips(self, machine: str) -> builtins.list[tuple[str, str, int]]:
-        """Each instance's id, stored state's name and last seq, for a reader that has no definition."""
+        """Return each instance's id, state name and last `seq`, given only the machine's name."""
         with self.store.connection("query") as connection:
             return [*connection.tips(machine)]
 
     def head(self) -> int:
-        """The seq of the last event; 0 if there is none."""
+        """Return the `seq` (sequence number) of the journal's last event, or 0 if there is none."""
         with self.store.connection("query") as connection:
             return connection.head()
 
     def entries(self, after: int = 0, limit: int | None = None) -> builtins.list[Entry]:
-        """The events so far whose seq is above `after`, in order."""
+        """Return the events of all instances whose `seq` is above `after`, in order, and at most `limit` of them."""
         with self.store.connection("query") as connection:
             return [Entry.of(row) for row in connection.events(after, limit)]
 
     def latest(self, count: int, machine: str | None = None, id: str | None = None) -> builtins.list[Entry]:
-        """The last `count` events, oldest first: of all, or of those with this machine's name or this id."""
+        """Return the last `count` events, oldest first. A machine's name or an id narrows them."""
         with self.store.connection("read") as connection:
             return [Entry.of(row) for row in connection.latest(count, machine, id)]
 
     def watch(self, after: int = 0) -> Iterator[Entry]:
-        """Each event above `after`, once and in order, from any process, until this journal is closed."""
+        """Yield each event whose `seq` is above `after`, and then keep waiting for new ones until the journal is
+        closed.
+
+        Every event comes once and in order, whichever process wrote it. To resume later, pass the last `seq` that you
+        handled. To get only new events, pass `head()`.
+        """
         while not self.store.closed:
             if entries := self.entries_while_open(after):
                 yield from entries
@@ -245,14 +337,22 @@ class Journal:
             return []
 
     def verify(self, machines: Iterable[Lifecycle[Any, Any, Any]] = ()) -> "audit.Audit":
-        """Check every chain and every stored state, and replay the instances of `machines`."""
+        """Check that no event or stored state has been altered, removed or reordered.
+
+        The instances of `machines` are also replayed from their events, to see that the definitions give the same
+        result.
+
+        Returns:
+            An `Audit`, whose `problems` is empty if all is well.
+        """
         with self.store.connection("read") as connection:
             return audit.verify(connection, machines)
 
     def export(self, file: IO[bytes] | str | os.PathLike[str]) -> "transfer.Transfer":
-        """Write the whole journal, as it is at one moment, for `restore`.
+        """Write a backup of the whole journal, as it is at one moment, and return how much was written.
 
-        At a path, it replaces only an earlier export that holds nothing which the new one lacks.
+        `file` is a path or a binary file, and `restore` reads it back. An existing path is replaced only if it is an
+        earlier export and the new one has all its events, so a good backup is never lost.
         """
         if isinstance(file, str | os.PathLike):
             return backups.back_up(self.store, file)

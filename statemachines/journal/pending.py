@@ -20,12 +20,12 @@ _OPEN = f"slot >= 0 AND status <> '{Status.DONE}' AND (kind <> '{Kind.REPORT}' O
 
 @frozen(kw_only=True)
 class Pending:
-    """A timer, an effect, a set of children or a child's report, which a worker has yet to finish."""
+    """A timer, an effect, a set of children or a child's report to its parent, which a `Worker` has yet to finish."""
 
     machine: str
     id: str
     state: str
-    """The one that it belongs to."""
+    """The state that started it."""
     kind: str
     """It is "timer", "effect", "children" or "report"."""
     name: str
@@ -35,12 +35,12 @@ class Pending:
     due: datetime | None
     """When a worker next takes it up. For a running effect, that is when its lease ends."""
     attempts: int
-    """How many have failed. For children, how many have ended."""
+    """How many attempts have failed or, for children, how many have ended."""
     error: str | None
 
     @property
     def retry(self) -> Command | None:
-        """What has it tried again, if it is stuck."""
+        """The command that tries it again, if it is stuck."""
         words = "journal", "retry", "--machine", self.machine, "--id", self.id
         return Command.of(*words) if self.status == Status.STUCK else None
 
@@ -74,6 +74,6 @@ def _shown(row: AgendaRow) -> Pending:
 
 
 def _not_stuck(stored: InstanceRow) -> Refused:
-    """Only work that is stuck is retried by hand."""
+    """The instance that is given to `retry` has some stuck work."""
     message = f"nothing of {stored.machine} {stored.id} is stuck"
     return Refused(Reason("not-stuck", message, "a worker takes up the rest when it is due"))

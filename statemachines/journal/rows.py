@@ -138,17 +138,20 @@ def link(previous_hash: bytes, fields: tuple[Any, ...], digest: bytes) -> bytes:
 
 @frozen(kw_only=True)
 class Entry:
-    """One event of the history, in plain values, so that reading it needs no definition."""
+    """One event in the history. It holds plain values, so you can read it without the machine's definition."""
 
     seq: int
+    """Its sequence number, which rises through the whole journal."""
     machine: str
     id: str
     event: str
     """The name of the event's class. An instance's first is "Created", with its first data as the body."""
     body: Any
+    """The event's fields, as JSON values."""
     state: str
     """The state after the event."""
     at: str
+    """When it happened, in UTC and ISO 8601 form."""
     key: str | None
 
     @classmethod

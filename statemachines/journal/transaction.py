@@ -36,7 +36,7 @@ _new = tuple.__new__  # a named tuple's own constructor is Python code, and `sen
 
 
 class View:
-    """The journal at one moment."""
+    """The journal at one moment, as `Journal.reading` gives it. Its methods work like those of `Journal`."""
 
     def __init__(self, connection: Connection) -> None:
         self._open_connection: Connection | None = connection
@@ -138,7 +138,11 @@ class _Change(NamedTuple):
 
 
 class Transaction(View):
-    """A `Ledger` whose changes all commit, or none. They stay in memory until then, so a refusal undoes nothing."""
+    """Changes that are committed together or not at all, as `Journal.transaction` gives them.
+
+    It also has the reading methods of a `View`, which see its own changes. The changes stay in memory until the commit,
+    so you can catch a refusal and go on.
+    """
 
     def __init__(self, connection: Connection, ticks: Ticks) -> None:
         super().__init__(connection)
@@ -151,6 +155,7 @@ class Transaction(View):
         self._agenda: Agenda | None = None
 
     def create(self, machine: Lifecycle[S, D, E], id: str, data: D, key: str | None = None) -> Instance[S, D]:
+        """Like `Journal.create`, but the instance is stored only when the transaction commits."""
         state, started = machine.start(data)
         if key is not None and (first := self._repeat(machine, key, id, None, data)):
             return first
@@ -170,6 +175,7 @@ class Transaction(View):
         return created
 
     def send(self, machine: Lifecycle[S, D, E], id: str, event: E, key: str | None = None) -> Instance[S, D]:
+        """Like `Journal.send`, but the event is stored only when the transaction commits."""
         kind = type(event)
         if key is not None and (first := self._repeat(machine, key, id, kind, event)):
             return first
@@ -191,7 +197,7 @@ class Transaction(View):
 
     @contextmanager
     def savepoint(self) -> Iterator["Transaction"]:
-        """An exception undoes the changes made inside, and only those."""
+        """Start a `with` block in which an exception undoes the block's own changes, and only those."""
         kept, logged = len(self._changes), len(self._agenda.log) if self._agenda else 0
         try:
             yield self

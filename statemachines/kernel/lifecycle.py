@@ -41,23 +41,28 @@ _new = tuple.__new__  # the named tuple's own constructor is Python code, and `s
 
 
 class Instance(NamedTuple, Generic[S, D]):
-    """A machine's value at one moment."""
+    """One thing that moves through a machine, such as one order, at one moment.
+
+    It is immutable. Each step returns a new instance.
+    """
 
     state: S
+    """The current state. In a `Statechart` this is a `Configuration`."""
     data: D
+    """The instance's data, of the machine's `data_type`."""
 
     @property
     def repeated(self) -> bool:
-        """Whether it is the answer to a key that had been used before, so that nothing happened this time."""
+        """Whether this answers a key that was used before, so that nothing happened this time."""
         return isinstance(self, Repeat)
 
     @property
     def active(self) -> tuple[Any, ...]:
-        """The active states that hold no others: one for each region of a chart, or else just `state`."""
+        """The innermost active states: one for each region of a statechart, or else just `state`."""
         return self.state.leaves if isinstance(self.state, Several) else (self.state,)
 
     def is_in(self, state: object) -> bool:
-        """Whether `state` is active. In a chart, so is each state around an active one."""
+        """Return whether `state` is active. In a statechart, every state around an active one is active too."""
         return state in self.state if isinstance(self.state, Several) else state == self.state
 
 
@@ -68,7 +73,7 @@ class Repeat(Instance[S, D]):
 
 
 class Trace(NamedTuple, Generic[S, D]):
-    """What a start or a step did, in order. A state that was left and entered again stands in both."""
+    """What a start or a step did, in order. A state that was left and entered again is listed in both."""
 
     after: Instance[S, D]
     left: tuple[S, ...]
@@ -79,11 +84,30 @@ class Trace(NamedTuple, Generic[S, D]):
 
 
 class Lifecycle(Generic[S, D, E]):
-    """A machine's definition. It holds no running state, so threads can share it.
+    """A state machine's definition: its states, its events and the table of transitions between them.
 
-    States are members of an enum, or strings. `upgrades` maps each older `version` to the function that
-    brings a stored instance to the next one. Pictures mark the states in `failures`. A journal keeps an index by
-    state and age of a machine that is `indexed`, as any is that has timers, effects or children.
+    It holds no running state, so threads can share it. `start` and `step` work on values in memory, and a `Journal`
+    stores them. States are members of an enum, or strings. Events are instances of your own classes.
+
+    The type arguments are optional. With them, as in `Lifecycle[Phase, Article, Edit | Publish](...)`, a type checker
+    rejects an event that the machine does not know.
+
+    Args:
+        name: The name under which a journal stores its instances.
+        data_type: The type of the data that each instance carries.
+        initial: The state in which an instance starts.
+        final: The states that end an instance. No event leaves them.
+        failures: The states that diagrams show as failures.
+        transitions: The table, as rows made by `on`, `after`, `during` and `spawn`.
+        states: All the states. By default they are worked out from the other arguments.
+        version: Raise this when a change means that stored instances need an upgrade.
+        upgrades: For each older version, a function that takes a stored `(state name, data as JSON values)` and returns
+            both for the next version.
+        indexed: Whether a journal indexes the instances by state and age, which speeds up listing at a small cost to
+            each commit. A machine with timers, effects or children is always indexed.
+
+    Raises:
+        DefinitionError: The table is wrong. Every problem is listed.
     """
 
     nested = False
@@ -129,12 +153,23 @@ class Lifecycle(Generic[S, D, E]):
         self._prepare()
 
     def start(self, data: D) -> Instance[S, D]:
-        """A new value in the initial state."""
+        """Return a new instance in the initial state, with this data.
+
+        Raises:
+            TypeError: `data` is not of the machine's `data_type`.
+        """
         self._check_data(data)
         return Instance(self.initial, data)
 
     def step(self, current: Instance[S, D], event: E) -> Instance[S, D]:
-        """The value after `event`, by the first row whose guards all pass. Raises `Refused` with every reason."""
+        """Return the instance that `current` becomes after `event`. Nothing is stored, and `current` is not changed.
+
+        It takes the first row for this event and state whose guards all pass.
+
+        Raises:
+            Refused: The state has no row for the event (`wrong-state`), or each row has a guard that objects. The error
+                lists the reasons of all of them.
+        """
         try:
             ways = self._ways[type(event)][id(current[0])]  # an enum's hash is Python code, and its id is not
         except KeyError:
@@ -155,7 +190,7 @@ class Lifecycle(Generic[S, D, E]):
         return Trace(self.start(data), (), (self.initial,), ())
 
     def trace(self, current: Instance[S, D], event: E) -> Trace[S, D]:
-        """As `step`, with the states that it left and entered. An internal transition does neither."""
+        """Like `step`, but also return the states that were left and entered, and the rows that were taken."""
         state, data = current
         reasons: list[Reason] = []
         for dest, guards, apply, row in self._ways_from(state, event):
@@ -166,7 +201,7 @@ class Lifecycle(Generic[S, D, E]):
         raise Refused(*reasons)
 
     def why_not(self, current: Instance[S, D], event: E) -> tuple[Reason, ...]:
-        """The reasons that `step` would give; none if it would succeed."""
+        """Return the reasons for which `step` would refuse this event, or an empty tuple if it would succeed."""
         try:
             self.step(current, event)
         except Refused as refusal:
@@ -174,7 +209,7 @@ class Lifecycle(Generic[S, D, E]):
         return ()
 
     def accepts(self, state: S) -> tuple[type, ...]:
-        """The events that have a row in `state`, whatever their guards say."""
+        """Return the event classes that have a row in `state`, whatever their guards would say."""
         key = id(self._own.get(state))
         return tuple(event for event, by_state in self._indexed().items() if key in by_state)
 

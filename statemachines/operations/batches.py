@@ -33,6 +33,8 @@ from statemachines.operations.ground import survey, witness
 
 @frozen
 class BatchView:
+    """One batch, as its recipient has recorded it."""
+
     batch_id: str
     thread_id: str
     state: BatchState
@@ -42,7 +44,7 @@ class BatchView:
     payload_digest: str | None
     result: dict[str, Any] | None = field(hash=False)
     blocker: bool
-    """Whether the result was fixed before the batch started."""
+    """Whether the result was recorded before the batch started, which means that the work could not begin."""
     superseded_by: str | None
     next: tuple[str, ...]
 

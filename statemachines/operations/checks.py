@@ -37,9 +37,11 @@ from statemachines.workspace.trials import Trials
 
 
 class CheckView(NamedTuple):
+    """One of the project's checks, as it is configured."""
+
     name: str
     required: bool
-    """Of every implementation task."""
+    """Whether every task that changes code must pass it."""
     command: tuple[str, ...] | None
     timeout_ms: int | None
     cwd: str | None
@@ -50,6 +52,8 @@ class CheckView(NamedTuple):
 
 
 class CheckRun(NamedTuple):
+    """The result of one check in `Checks.run`."""
+
     name: str
     status: JobState
     exit_code: int | None

@@ -39,17 +39,19 @@ AnyMachine = Lifecycle[Any, Any, Any]
 
 @frozen
 class InstanceView:
+    """An instance of one of your machines, in plain values."""
+
     machine: str
     id: str
     state: str
     active: tuple[str, ...]
-    """The active states that hold no others. A flat machine has one."""
+    """The innermost active states. Only a statechart can have more than one."""
     final: bool
     events: tuple[str, ...]
-    """Those that have a transition from this state."""
+    """The events that have a transition from this state."""
     data: Any
     repeated: bool
-    """Its key had been used before, so this is the first result and nothing happened."""
+    """Whether the key was used before, so that this is the first result and nothing happened."""
     dry_run: bool = False
 
 
@@ -62,12 +64,16 @@ Key = Annotated[str | None, Arg("KEY", "A repeat with this key gives the first r
 
 
 class Listed(NamedTuple):
+    """One instance in the result of `Machines.list`."""
+
     id: str
     state: str
     active: tuple[str, ...]
 
 
 class Route(NamedTuple):
+    """The shortest path from an instance's state to a goal."""
+
     machine: str
     id: str
     state: str
@@ -76,6 +82,8 @@ class Route(NamedTuple):
 
 
 class Soundness(NamedTuple):
+    """A machine's size, with a reason for each mistake that `Machines.check` found in it."""
+
     machine: str
     states: int
     transitions: int

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 
 class FakeClock:
-    """Stands still until it is advanced. Give it to `Journal.open`."""
+    """A clock for tests, which stands still until you advance it. Pass it to `Journal.open` as `clock`."""
 
     def __init__(self, start: datetime = datetime(2030, 1, 1, tzinfo=UTC)) -> None:
         self.now = start
@@ -13,5 +13,5 @@ class FakeClock:
         return self.now
 
     def advance(self, span: timedelta = timedelta(), **parts: float) -> None:
-        """By a `timedelta`, or by its parts, as in `advance(hours=24)`."""
+        """Move the time forward by a `timedelta`, or by its parts, as in `advance(hours=24)`."""
         self.now += span + timedelta(**parts)

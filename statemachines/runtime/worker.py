@@ -35,10 +35,24 @@ _FAULT_SECONDS = 1
 
 
 class Worker:
-    """Fires the timers, runs the effects and follows the children of `machines`. Any number can share a journal.
+    """Runs the timers, effects and children of your machines. It is unrelated to the agents that work on a task.
 
-    `lease` is how long a dead worker's effect waits for another. At most `concurrency` handlers run at once, and a
-    worker that is stopped waits up to `grace` for them. Spans name their instance only with `trace_ids`.
+    Call `run` or `drain`, or use `with worker:` to work in the background. With `async with worker:`, async handlers
+    run on your own event loop. Any number of workers can share a journal.
+
+    Args:
+        journal: Where the instances are stored.
+        machines: The machines to serve. The machines of their children are included.
+        handlers: For each effect's class, a plain or async function of `(effect, key)`, or a `Handler`. It does the
+            effect, and returns an event for the machine or None. It may run more than once, always with the same `key`,
+            so pass that to the outside service as an idempotency key.
+        lease: How long after a worker dies another may take over its effect.
+        concurrency: The most handlers that run at once.
+        grace: How long a worker that is stopped waits for its running handlers.
+        trace_ids: Whether OpenTelemetry spans include the instance's id.
+
+    Raises:
+        DefinitionError: An effect has no handler, or a handler is malformed.
     """
 
     def __init__(
@@ -73,13 +87,16 @@ class Worker:
         weakref.finalize(self, self._caller.close)
 
     def drain(self) -> None:
-        """Do all that is due by the journal's clock, and all that falls due by it meanwhile. Then return."""
+        """Do all the work that is due by the journal's clock, including what falls due meanwhile, and then return."""
         with self._alone():
             self._stop_at = None
             self._work(until_idle=True)
 
     def run(self) -> None:
-        """Work until `stop` is called, Ctrl-C is pressed or the journal is closed. A store that fails is waited for."""
+        """Keep working until `stop` is called, Ctrl-C is pressed or the journal is closed.
+
+        If the database fails, this waits for it to come back.
+        """
         with self._alone(), self._listening(), suppress(Closed):
             while True:
                 try:
@@ -95,12 +112,12 @@ class Worker:
                     self._wait(_FAULT_SECONDS)
 
     def stop(self) -> None:
-        """Take no new work, and have `run` return once the handlers under way have. A signal may call it."""
+        """Start no new work, and make `run` return once the running handlers have. A signal handler may call this."""
         self._stop_at = self._stop_at or time.monotonic() + self._grace
         self.wake()
 
     def wake(self) -> None:
-        """Look for work now, as after advancing a fake clock."""
+        """Make a running worker look for work now, as after you advance a `FakeClock`."""
         self._inbox.put(None)
 
     def __enter__(self) -> Self:
@@ -128,7 +145,7 @@ class Worker:
 
     @asynccontextmanager
     async def lifespan(self, _: object) -> AsyncIterator[None]:
-        """For an ASGI application, as in `FastAPI(lifespan=worker.lifespan)`."""
+        """Run the worker for as long as an ASGI application runs, as in `FastAPI(lifespan=worker.lifespan)`."""
         async with self:
             yield
 

@@ -29,16 +29,20 @@ HOLDS, STALE, RERUN, FAILS, NONE = Validity
 
 
 class Judged(NamedTuple):
+    """Whether the review and the checks that one commit's proof claims really apply to that commit."""
+
     commit: str
     title: str
     review: Validity
     checks: Validity
     proof: Proof | None
-    """What it claims, true or not."""
+    """What the commit claims, whether or not it is true."""
     reasons: tuple[Reason, ...] = ()
 
 
 class Verified(NamedTuple):
+    """The verdict on each commit. They all pass if `reasons` yields nothing."""
+
     commits: tuple[Judged, ...]
     """Oldest first."""
 

@@ -4,23 +4,27 @@ from typing import NamedTuple
 
 
 class PullRequest(NamedTuple):
+    """A title and a description to open a pull request with."""
+
     title: str
     body: str
     """Markdown."""
 
 
 class Committed(NamedTuple):
+    """The commit that `Tasks.commit` made."""
+
     commit: str
     branch: str | None
-    """None on a detached HEAD."""
+    """Its branch, or None on a detached HEAD."""
     files: tuple[str, ...]
-    """From the repository's top."""
+    """The files that it changes, as paths from the top of the repository."""
     left_out: tuple[str, ...]
-    """Files of the reviewed change that never ship: credentials, and what the user saved outside the work's paths."""
+    """Reviewed files that are never committed: credentials, and what the user saved outside the task's paths."""
     superseded: dict[str, str]
     """Files of which another, clashing version was staged, each with the path of a copy of that version."""
     rechecked: bool
-    """The commit's tree is not what the checks had seen, so they ran on it in a scratch checkout."""
+    """Whether the checks ran again in a scratch checkout, because the commit's files differ from what they had seen."""
     repeated: bool
-    """The work already had this commit, and nothing was done."""
+    """Whether the work already had this commit, so that nothing was done."""
     pull_request: PullRequest
