@@ -41,6 +41,7 @@ class Recent(NamedTuple):
 
     def encode(self, data: Any) -> tuple[str, Any]:
         """Just what `values.encode` gives for `data`, which a step has made of this."""
+        kinds = _tuple_kinds(self.kind)
         if type(data) is not self.kind or any(type(getattr(data, name)) is not tuple for name in self.tuples):
             return values.encode(self.kind, data)
         rest, read_back = values.encode(self.kind, attrs.evolve(data, **dict.fromkeys(self.tuples, ())))
@@ -48,7 +49,7 @@ class Recent(NamedTuple):
         for name in self.tuples:
             items, known = getattr(data, name), self.written.get(name, {})
             unknown = tuple([item for item in items if id(item) not in known])
-            text, new = values.encode(_tuple_kinds(self.kind)[name], unknown)
+            text, new = values.encode(kinds[name], unknown)
             fresh = map(_Written, new, map(codec.dumps, codec.loads(text)))
             every = [known.get(id(item)) or next(fresh) for item in items]
             plain[name] = codec.array_of([each.json for each in every])

@@ -53,9 +53,10 @@ def plain_data(machine: str, id: str, data: str) -> Any:
 
 def revive(machine: Lifecycle[S, D, Any], id: str, version: int, state: str, data: str) -> Instance[S, D]:
     """Upgrades happen in memory. The stored instance keeps its version until its next event."""
+    kind: Any = machine.data_type
     try:
         text, _, outline = data.partition("\n")
-        outdated, kind = range(version, machine.version), machine.data_type
+        outdated = range(version, machine.version)
         is_large = len(text) > recent.LARGE and not outdated and outline == outlines.outline_of(kind)
         known = recent.find(kind, text) if is_large else None
         plain = None if known else codec.loads(text)

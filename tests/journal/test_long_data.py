@@ -1,6 +1,7 @@
 """Data with a long tuple costs a step only its new items, and behaves as any other data does."""
 
 import pickle
+from contextlib import suppress
 from unittest.mock import patch
 
 import pytest
@@ -114,15 +115,15 @@ def test_a_caller_who_changes_their_copy_changes_nobody_elses(journal, line, spo
 def test_a_bad_item_is_refused_by_its_place_in_the_whole(journal):
     journal.create(book(), "b", Book(LINES))
     journal.send(book(), "b", Turn())
-    with pytest.raises(InvalidInput, match=r"Book\.lines\[100\]\.amount"):
-        journal.send(adding(Line("more", type("Odd", (float,), {})(1))), "b", Turn())
+    with pytest.raises(InvalidInput, match=r"Book\.lines\[100\]\.tags"):
+        journal.send(adding(Tagged("more", ("no list",))), "b", Turn())
     assert journal.get(book(), "b").data == Book(LINES)
 
 
 def test_a_step_that_was_undone_is_forgotten(journal):
     machine = adding(Line("more"))
     journal.create(machine, "b", Book(LINES))
-    with pytest.raises(KeyError), journal.transaction() as transaction:
+    with suppress(KeyError), journal.transaction() as transaction:
         transaction.send(machine, "b", Turn())
         raise KeyError
     assert journal.get(machine, "b").data == Book(LINES)

@@ -39,8 +39,8 @@ def is_frozen(value: Any) -> bool:
 
 
 @cache
-def _frozen_fields(kind: type) -> list[str] | None:
-    if attrs.has(kind) and kind.__setattr__ is _Frozen.__setattr__ and not kind.__dictoffset__:
+def _frozen_fields(kind: Any) -> list[str] | None:
+    if kind.__setattr__ is _Frozen.__setattr__ and not kind.__dictoffset__ and attrs.has(kind):
         return [field.name for field in attrs.fields(kind)]
     return None
 
