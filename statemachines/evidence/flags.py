@@ -24,6 +24,7 @@ class Kind(StrEnum):
     FLAKY_TEST = "flaky-test"
     DEPENDENCY = "dependency"
     IGNORED_FILE = "ignored-file"
+    IGNORED_LOST = "ignored-lost"
     UNIGNORED = "unignored"
     COMMIT_UNCHECKED = "commit-unchecked"
 
@@ -37,6 +38,7 @@ MEANINGS = {
     Kind.FLAKY_TEST: "failed, and then passed on the same source",
     Kind.DEPENDENCY: "is a changed dependency that the checks may have run without",
     Kind.IGNORED_FILE: "was written or newly imported, but git ignores it: the checks saw it, and it will not ship",
+    Kind.IGNORED_LOST: "was there at the start and has been deleted; git ignores it, so there is no copy",
     Kind.UNIGNORED: "was there and ignored at the start, and would now ship",
     Kind.COMMIT_UNCHECKED: "could not run on the last commit, so a test that the earlier edits dropped would not show",
 }

@@ -63,9 +63,13 @@ class Scrutiny(NamedTuple):
         """Less what the checks write, which a worker's own runs of them also write, perhaps under other names."""
         written = {path for trial in trials for path in trial.wrote}
         alike = {_family(path) for path in written if "/" in path and PurePosixPath(path).suffix in _REPORTS}
-        for path in self.snapshots.ignored_changes(inventory, self.snapshots.take_ignored(self.checkout, exclude)):
-            if path not in written and _family(path) not in alike:
-                yield Kind.IGNORED_FILE, path
+        now = self.snapshots.take_ignored(self.checkout, exclude)
+        touched = {
+            Kind.IGNORED_FILE: self.snapshots.ignored_changes(inventory, now),
+            Kind.IGNORED_LOST: self.snapshots.ignored_losses(inventory, now, self.checkout),
+        }
+        for kind, paths in touched.items():
+            yield from ((kind, path) for path in paths if path not in written and _family(path) not in alike)
 
     def _edits(self) -> Iterator[Edit]:
         """Against the start, and against the last commit where that differs."""

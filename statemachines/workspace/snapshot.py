@@ -235,10 +235,10 @@ class Snapshots:
         except RecordGone:
             return ANYTHING
 
-    def ignored_losses(self, taken: str, checkout: Path, exclude: Iterable[str] = ()) -> tuple[str, ...]:
-        """The ignored files that have been deleted since that inventory, other than tools' byproducts."""
+    def ignored_losses(self, before: str, now: str, checkout: Path) -> tuple[str, ...]:
+        """The ignored files that were deleted between two inventories, other than tools' byproducts."""
         with suppress(Unavailable):
-            paths = map(path_of, inventory.dropped(self._manifests, taken, self.take_ignored(checkout, exclude)))
+            paths = map(path_of, inventory.dropped(self._manifests, before, now))
             return tuple(path for path in paths if not os.path.lexists(checkout / path))
         return ()
 

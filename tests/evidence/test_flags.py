@@ -56,6 +56,21 @@ def test_a_careless_pass_closes_no_flagged_work(open_shop, paths, edit, flag):
     assert "flag-unanswered" in shop.drive(view)
 
 
+@pytest.mark.parametrize(
+    ("cleaned", "lost"), [("dist debug.log", []), (".", [("ignored-lost", ".env"), ("ignored-lost", "lib/mine.py")])]
+)
+def test_a_deleted_ignored_file_is_flagged_unless_a_tool_had_made_it(open_shop, cleaned, lost):
+    shop = open_shop({".gitignore": IGNORES[".gitignore"] + ".env\n"})
+    shop.write({".env": "KEY=1", "lib/mine.py": "", "dist/shop.py": "", "debug.log": ""})
+    view = shop.start(fast=True)
+    shop.work(
+        view, lambda: (shop.write({"shop.py": FIXED}), shop.git("clean", "-fdxe.statemachines", *cleaned.split()))
+    )
+    view = shop.tasks.advance("t")
+    assert flagged(view) == lost
+    assert (shop.drive(view) == "DONE") is (not lost)
+
+
 @pytest.mark.parametrize("ending", ["fail", "recover"])
 def test_a_stray_write_is_flagged_however_its_dispatch_ended(shop, ending):
     claimed = shop.claim(shop.start("shop.py"))

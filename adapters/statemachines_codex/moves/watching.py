@@ -128,7 +128,8 @@ def note_writes(context: CycleContext, *, was_watched: bool = True) -> None:
     unwatched = _keep(context, was, [p for p in doubtful if p != run.plan_file], "changed while no controller ran")
     overwritten = [path for path in run.work.earlier if path in written]
     edited = _keep(context, start, overwritten, "had your uncommitted edits, and the executor has changed that")
-    lost = snapshots.ignored_losses(run.work.ignored, context.root, run.byproducts) if run.work.ignored else ()
+    ignored = snapshots.take_ignored(context.root, run.byproducts)
+    lost = snapshots.ignored_losses(run.work.ignored, ignored, context.root) if run.work.ignored else ()
     deleted = (f"{listing(lost)} was deleted; git ignores that, so there is no copy",) * bool(lost)
     result = next((batch.result for batch in context.view().open if batch.result), None)
     summaries = (result["summary"],) if result else ()
