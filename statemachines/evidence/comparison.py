@@ -14,6 +14,10 @@ PASSED, FAILED, SKIPPED, UNLOADED = Outcome
 EXIT = "(its exit code)"
 """Stands for a failure that no test accounts for."""
 EVERYTHING = "(every test: none loaded)"
+BARRED = (
+    "it ends at the tolerated failures, so its other steps may not have run. Give them a check of their own, or let "
+    "it go on past failed tests, as in `(TESTS || true) && REST`; its report still judges each test"
+)
 
 Pair = tuple[Case | None, Case | None]
 
@@ -42,6 +46,14 @@ class Observed(NamedTuple):
     def was_cut_short(self) -> bool:
         """As by `pytest && ruff check` with a failing test."""
         return self.exited_badly and self.results is not None and self.results.stopped
+
+    @property
+    def is_barred(self) -> bool:
+        return self.exited_badly and self.results is not None and self.results.barred
+
+    @property
+    def failed_by_tests_alone(self) -> bool:
+        return bool(self.failing) and not (self.was_cut_short or self.is_excused)
 
     @property
     def is_excused(self) -> bool:
@@ -73,6 +85,7 @@ class Comparison(NamedTuple):
     stuck: bool = False
     """It proved nothing before either."""
     cut_short: bool = False
+    barred: bool = False
 
 
 def compare(now: Observed, before: Before, known: Collection[str] = ()) -> Comparison:
@@ -110,7 +123,8 @@ def compare(now: Observed, before: Before, known: Collection[str] = ()) -> Compa
     broken = [name for id, name in failing.items() if id not in inherited]
     from_before = [name for id, name in failing.items() if id in inherited]
     if now.exited_badly and not _tests_explain_the_exit(now, before.start):
-        as_before = EXIT in known if went_further else all(run.exited_badly for run in references)
+        did_so = (run.exited_badly and not (now.is_excused and run.failed_by_tests_alone) for run in references)
+        as_before = EXIT in known if went_further else all(did_so)
         (from_before if as_before else broken).append(EXIT)
     elif before.start and before.start.exited_badly and not (now.exited_badly or went_further):
         mended += 1
@@ -124,6 +138,7 @@ def compare(now: Observed, before: Before, known: Collection[str] = ()) -> Compa
         fault or _why_none_ran(now, before),
         stuck=bool(fault and before.start and before.start.results and before.start.results.fault),
         cut_short=now.was_cut_short,
+        barred=now.is_barred,
     )
 
 

@@ -27,22 +27,27 @@ def named_by(check: CheckSettings) -> set[str]:
 
 def reached_by(check: CheckSettings, read: Read) -> set[str]:
     """What its package's scripts and its Makefile's rules name in turn, and the set-up files of Jest and Vitest."""
-
-    def beside(name: str) -> bytes | None:
-        return read(_from_root(check, name))
-
-    asked = words(" ".join(check.command or ()))
-    lines: list[str] = []
-    if NODE_MANAGERS.intersection(map(posixpath.basename, asked)):
-        lines += scripts_run(document_of("package.json", beside("package.json")), asked).values()
-    if "make" in asked:
-        rules = rules_run(text_of(beside("Makefile")), asked).values()
-        lines += (line.lstrip("\t@-") for rule in rules for line in rule.splitlines() if line.startswith("\t"))
+    lines = [*package_scripts(check, read).values(), *"\n".join(recipes(check, read)).splitlines()]
     files = [file for line in lines for file in _run_by(line)]
-    for listed in _SET_UP.findall("\n".join(text_of(beside(name)) for name in _NAMING_SET_UP)):
+    for listed in _SET_UP.findall("\n".join(text_of(read(_from_root(check, name))) for name in _NAMING_SET_UP)):
         for file in re.findall(r"""["'](?:<rootDir>/)?([^"']+)["']""", listed):
             files += [file, *(f"{file}.{end}" for end in _SUFFIXES)]
     return {_from_root(check, file) for file in files}
+
+
+def package_scripts(check: CheckSettings, read: Read) -> dict[str, str]:
+    """The scripts of its package.json that it runs, by name."""
+    asked = words(" ".join(check.command or ()))
+    if NODE_MANAGERS.isdisjoint(map(posixpath.basename, asked)):
+        return {}
+    return scripts_run(document_of("package.json", read(_from_root(check, "package.json"))), asked)
+
+
+def recipes(check: CheckSettings, read: Read) -> list[str]:
+    """The lines of each rule of its Makefile that it runs."""
+    asked = words(" ".join(check.command or ()))
+    rules = rules_run(text_of(read(_from_root(check, "Makefile"))), asked).values() if "make" in asked else ()
+    return ["\n".join(line.lstrip("\t@-") for line in rule.splitlines() if line.startswith("\t")) for rule in rules]
 
 
 def _run_by(line: str) -> Iterator[str]:

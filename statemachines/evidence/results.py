@@ -35,6 +35,8 @@ class Results(NamedTuple):
     """A runner ended with its failures, which may have kept the rest of the check from running."""
     excused: bool = False
     """The runners kept their failures out of the exit code, which therefore speaks for the rest of the check."""
+    barred: bool = False
+    """It stopped so, and would stop again even if those failures were tolerated."""
 
 
 class Edit(NamedTuple):

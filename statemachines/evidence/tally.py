@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable
 from typing import Self
 
-from attrs import frozen
+from attrs import evolve, frozen
 
-from statemachines.evidence.comparison import Comparison
+from statemachines.evidence.comparison import BARRED, Comparison
 from statemachines.evidence.wording import listing
 
 _NAMES_KEPT = 50
@@ -42,12 +42,14 @@ class Tally:
     not_run: str = ""
     stuck: bool = False
     cut_short: bool = False
+    barred: bool = False
+    """All that is wrong is that tolerated failures keep the rest of the check from running."""
 
     @classmethod
     def of(cls, found: Comparison, may_fail: Collection[str] = (), may_vanish: Collection[str] = ()) -> Self:
         excused = [name for name in found.inherited if name in may_fail]
         excused += (name for name in found.dropped if name in may_vanish)
-        return cls(
+        tally = cls(
             broken=Names.of(found.broken),
             inherited=Names.of(name for name in found.inherited if name not in may_fail),
             dropped=Names.of(name for name in found.dropped if name not in may_vanish),
@@ -58,6 +60,7 @@ class Tally:
             stuck=found.stuck,
             cut_short=found.cut_short,
         )
+        return evolve(tally, not_run=BARRED, stuck=True, barred=True) if found.barred and tally.passes else tally
 
     @property
     def passes(self) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from attrs import evolve
 
 from statemachines.evidence.checks import DEFAULT_TIMEOUT_MS, CheckSettings
-from statemachines.evidence.comparison import Before, compare
+from statemachines.evidence.comparison import BARRED, Before, compare
 from statemachines.evidence.wording import listing
 from statemachines.kernel.errors import Reason
 from statemachines.operations.cancellation import stop_if_cancelled
@@ -99,6 +99,7 @@ def _run(records: Workspace, spec: jobs.JobSpec, check: Check, on_progress: Prog
     faults = {
         found.not_run: found.not_run and not (check.passed == 0 and result.trial.found_none),
         f"{listing(found.broken)} failed" if observed.failing else f"it exited {result.exit_code}": found.broken,
+        BARRED: found.barred,
         "no test passed, though some did before": check.passed and not result.trial.passes,
         f"it rewrote {listing(rewritten)}": rewritten,
     }

@@ -9,7 +9,7 @@ from statemachines.tasks.events import Reserve, TakeBaseline
 from statemachines.tasks.facts import Facts
 from statemachines.tasks.machines.job import CriterionStatus, raise_limit
 from statemachines.tasks.model import Task
-from statemachines.tasks.runs import Baseline
+from statemachines.tasks.runs import Baseline, CheckRun
 from statemachines.tasks.vocabulary import Kind
 
 BASELINE_CODES = ("baseline-missing", "check-unusable")
@@ -55,7 +55,7 @@ def baseline_is_new(task: Task, event: TakeBaseline) -> Reason | None:
 
 def mended_so_far(task: Task, facts: Facts) -> int | None:
     """How many failures from the start are mended, if others are left and nothing else calls for a repair."""
-    runs = [run for check in task.required(facts) if (run := task.deciding_run(check, facts.snapshot))]
+    runs = _deciding_runs(task, facts)
     failing = [run.tally for run in runs if not run.passed]
     latest = task.last_verdict(task.subject(facts))
     if not failing or any(tally is None or tally.passes or tally.has_new_faults for tally in failing):
@@ -65,3 +65,12 @@ def mended_so_far(task: Task, facts: Facts) -> int | None:
     ):
         return None
     return sum(run.tally.mended for run in runs if run.tally)
+
+
+def is_only_barred(task: Task, facts: Facts) -> bool:
+    """Whether each check that fails needs another command, which no worker can give it."""
+    return all(run.tally and run.tally.barred for run in _deciding_runs(task, facts) if not run.passed)
+
+
+def _deciding_runs(task: Task, facts: Facts) -> list[CheckRun]:
+    return [run for check in task.required(facts) if (run := task.deciding_run(check, facts.snapshot))]

@@ -192,7 +192,9 @@ def old_failures_had_their_repair(now: Situation) -> Found:
     """Failures from the start get one repair, and another only after each that mended one of them."""
     mended = checking.mended_so_far(now.task, now.facts)
     earlier = [a.mended for a in now.task.attempts if a.mended is not None and a.state is COMPLETED]
-    return mended is not None and any(mended <= before for before in earlier)
+    if mended is None:
+        return False
+    return any(mended <= before for before in earlier) or checking.is_only_barred(now.task, now.facts)
 
 
 def repair_was_idle(now: Situation) -> Found:

@@ -21,12 +21,13 @@ def read_results(launch: Launch, log: Path, exit_code: int | None) -> Results | 
     checkout = Path(launch["checkout"])
     imported: dict[str, str] = {}
     parts = [_read_report(path, imported) for path in sorted(Path(launch["reports"]).glob("*.report"))]
-    failed = any(_WEIGHT[case.outcome] > _WEIGHT[Outcome.PASSED] for part in parts for case in part.cases)
-    excused = failed and launch["tolerating"]
+    failed, barred = any(map(_has_failure, parts)), any(part.barred for part in parts)
+    excused = failed and launch["tolerating"] and not barred
     stopped = failed and not excused and (not launch["alone"] or any(part.stopped for part in parts))
     if launch["junit"]:
         # The named file decides what the tests are. The runners add only what such a file leaves out.
         named = _read_named(launch, launch["junit"], exit_code)
+        barred = barred or (launch["goes_on"] and not failed and any(c.outcome is Outcome.FAILED for c in named.cases))
         if not any(case.outcome is Outcome.UNLOADED for case in named.cases):
             omitted = (c._replace(suite=".") for part in parts for c in part.cases if c.outcome is Outcome.UNLOADED)
             named = named._replace(cases=(*named.cases, *omitted))
@@ -36,7 +37,11 @@ def read_results(launch: Launch, log: Path, exit_code: int | None) -> Results | 
     cases = _each_once(chain.from_iterable(part.cases for part in parts), checkout)
     faults = [*(part.fault for part in parts), origins.foreign_import(imported, checkout)]
     fault = "; ".join(dict.fromkeys(filter(None, faults)))
-    return Results(cases, fault, found_none=not cases and not fault, stopped=stopped, excused=excused)
+    return Results(cases, fault, found_none=not cases and not fault, stopped=stopped, excused=excused, barred=barred)
+
+
+def _has_failure(part: Results) -> bool:
+    return any(_WEIGHT[case.outcome] > _WEIGHT[Outcome.PASSED] for case in part.cases)
 
 
 def _read_named(launch: Launch, pattern: str, exit_code: int | None) -> Results:
@@ -56,7 +61,8 @@ def _read_report(path: Path, imported: dict[str, str]) -> Results:
             latest = [Case(id, _OUTCOMES[outcome], *place) for id, outcome, *place in entry["cases"]]
             if entry.get("finished"):
                 imported.update((file, module) for module, file in entry.get("imported", {}).items())
-                return Results(tuple(latest), entry.get("fault", ""), stopped=entry.get("objected", False))
+                ending = {"stopped": entry.get("objected", False), "barred": entry.get("barred", False)}
+                return Results(tuple(latest), entry.get("fault", ""), **ending)
             cases.update((case.id, case) for case in latest)
     except (OSError, ValueError, LookupError, TypeError) as error:
         return Results(fault=f"the report of {runner} is damaged: {error}")

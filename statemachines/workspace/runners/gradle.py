@@ -1,14 +1,17 @@
 """Reads the reports of each test task in a Gradle build. `injected/init.gradle` says which there are."""
 
 import json
+import re
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from statemachines.workspace.runners import jvm
+from statemachines.workspace.runners.injected.python.statemachines_reporters.report import FAILED, UNLOADED
 from statemachines.workspace.runners.invocation import Invocation
 
 _REPLACED = {"--fail-fast", "--daemon", "--continuous", "-t", "--continue", "--no-daemon", "--configuration-cache"}
 _RUNS_NOTHING = {"--version", "-v", "--stop", "--status", "--help", "-h", "--dry-run", "-m"}
+_PUBLISHING = re.compile(r"(.*:)?(publish|deploy|upload|release)")
 _ADDED = ["--continue", "--no-daemon", "-Dorg.gradle.configuration-cache=false"]
 
 
@@ -21,6 +24,9 @@ def run(call: Invocation) -> int:
     given = [word for word in call.arguments if word not in _REPLACED]
     script = call.reports / "node_modules" / "init.gradle"
     report = call.begin_report("gradle")
+    publishes = any(map(_PUBLISHING.match, given))  # which must not go on past a failure
+    if report.tolerating and not publishes:
+        given.append("-PstatemachinesTolerating")
     with NamedTemporaryFile(dir=call.reports) as listing:
         began = Path(listing.name).stat().st_mtime_ns
         exit_code = call.follow([*_ADDED, "-I", str(script), f"-PstatemachinesListing={listing.name}", *given], str)
@@ -39,7 +45,10 @@ def run(call: Invocation) -> int:
             report.note_unloaded(suite)
     if exit_code and not tasks:
         report.note_unloaded(".")
-    report.finish(fault="; ".join(filter(None, faults)))
+    # A failed test task keeps those that depend on it from running, such as a coverage gate.
+    outcomes = {case[1] for case in report.cases.values()}
+    objected = bool(exit_code) and UNLOADED not in outcomes
+    report.finish(fault="; ".join(filter(None, faults)), objected=objected, barred=publishes and FAILED in outcomes)
     return exit_code
 
 

@@ -9,6 +9,9 @@ import sys
 from pathlib import Path
 from typing import TypedDict
 
+from statemachines.evidence.checks import CheckSettings
+from statemachines.evidence.steps import may_go_on_after_tests
+from statemachines.workspace.project_files import content_of
 from statemachines.workspace.runners import written
 from statemachines.workspace.stamps import Versions
 
@@ -34,6 +37,8 @@ class Launch(TypedDict):
     tolerating: bool
     alone: bool
     """The command is a runner and no script, so nothing comes after its tests."""
+    goes_on: bool
+    """It names a JUnit file, and seems to have more steps after its tests."""
 
 
 def instrument(
@@ -72,6 +77,8 @@ def instrument(
         left_over=written.versions(cwd, junit) if junit else {},
         tolerating=tolerating,
         alone=bool(_named_runner(command)) or any(Path(name).name in _WRAPPED for name in command[:1]),
+        goes_on=bool(junit)
+        and may_go_on_after_tests(CheckSettings(command=command, junit=junit), lambda file: content_of(cwd / file)),
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from statemachines.workspace.runners import jvm, written
+from statemachines.workspace.runners.injected.python.statemachines_reporters.report import FAILED
 from statemachines.workspace.runners.invocation import Invocation
 
 _REPORTS = "target/*-reports/TEST-*.xml"
@@ -42,7 +43,8 @@ def run(call: Invocation) -> int:
     # Maven names the modules that it did not reach only in prose, so the whole run stands for them.
     if crashed or (exit_code and ("-Dmaven.test.failure.ignore=true" in added or not report.has_failure())):
         report.note_unloaded(".")
-    report.finish(fault="; ".join(filter(None, faults)))
+    barred = bool(_PUBLISHING & set(call.arguments)) and any(case[1] == FAILED for case in report.cases.values())
+    report.finish(fault="; ".join(filter(None, faults)), barred=barred)
     return exit_code or int(report.has_failure())
 
 

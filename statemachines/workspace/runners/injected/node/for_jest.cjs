@@ -37,6 +37,7 @@ module.exports = class Reporter {
     Module._load = function (request, parent) {
       const loaded = load.apply(this, arguments);
       if (request === "@jest/core") countFiles(loaded.SearchSource);
+      if (request === "@jest/reporters") hearObjections(loaded.BaseReporter);
       const byCore = request === "jest-config" && /@jest[/+]core/.test(parent.filename);
       return byCore ? { ...loaded, readConfigs: configuring(loaded.readConfigs) } : loaded;
     };
@@ -66,6 +67,15 @@ function begin() {
     if (run.files === 0) run.report.finish();
     else if (code) run.report.endEarly(code);
   });
+}
+
+/** This is how a coverage threshold fails the run. */
+function hearObjections({ prototype }) {
+  const { _setError } = prototype;
+  prototype._setError = function (error) {
+    if (run) run.report.noteObjection();
+    return _setError.call(this, error);
+  };
 }
 
 /** Jest tells no reporter when it finds no tests. */

@@ -20,6 +20,7 @@ module.exports = class Reporter extends Transform {
     if (type === "test:start") this.titles.splice(data.nesting, Infinity, data.name);
     if (type === "test:pass") this.noteEnding(data, "passed");
     if (type === "test:fail") this.noteEnding(data, "failed");
+    if (type === "test:coverage" && fallsShort(data.summary)) this.report.noteObjection();
     // The plan of the whole run, since --test-force-exit does not wait for the end of the stream.
     if (type === "test:plan" && data.nesting === 0 && !data.file) this.finish();
     done();
@@ -49,6 +50,11 @@ module.exports = class Reporter extends Transform {
     this.report.finish();
   }
 };
+
+const fallsShort = ({ totals, thresholds = {} }) =>
+  totals.coveredLinePercent < thresholds.line ||
+  totals.coveredBranchPercent < thresholds.branch ||
+  totals.coveredFunctionPercent < thresholds.function;
 
 const asPath = (file) => (file.startsWith("file:") ? fileURLToPath(file) : path.resolve(file));
 

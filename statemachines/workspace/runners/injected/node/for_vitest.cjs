@@ -22,11 +22,13 @@ function listen({ prototype }) {
   const report = new Report("vitest");
   const endEarly = (code) => report.endEarly(code);
   process.on("exit", endEarly);
+  hearObjections(prototype, report);
   const { start } = prototype;
   prototype.start = async function (...filters) {
     prototype.start = start;
     process.off("exit", endEarly);
     for (const { config } of [this, ...this.projects]) config.bail = 0;
+    this.config.coverage.reportOnFailure = true; // or a failed test would switch the thresholds off
     const { printNoTestFound } = this.logger;
     this.logger.printNoTestFound = function (...details) {
       report.finish(); // older versions exit at once
@@ -39,6 +41,21 @@ function listen({ prototype }) {
       throw error;
     } finally {
       describe(this, report);
+    }
+  };
+}
+
+/** A coverage threshold fails the run by setting the exit code, which a failed test may have set already. */
+function hearObjections(prototype, report) {
+  const { reportCoverage } = prototype;
+  prototype.reportCoverage = async function (...coverage) {
+    const { exitCode } = process;
+    process.exitCode = 0;
+    try {
+      return await reportCoverage.apply(this, coverage);
+    } finally {
+      if (process.exitCode) report.noteObjection();
+      else process.exitCode = exitCode;
     }
   };
 }

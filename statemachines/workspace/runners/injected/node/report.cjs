@@ -11,11 +11,11 @@ const wellFormed = (_, value) => (typeof value === "string" ? Buffer.from(value)
 const line = (entry) => `${JSON.stringify(entry, wellFormed)}\n`;
 
 /** After the runner's own listeners, one of which may set the code. */
-function exitWithZero() {
+function exitWithZero(unless) {
   const { emit } = process;
   process.emit = function (event) {
     const heard = emit.apply(this, arguments);
-    if (event === "exit") process.exitCode = 0;
+    if (event === "exit" && !unless()) process.exitCode = 0;
     return heard;
   };
 }
@@ -55,10 +55,17 @@ module.exports = class Report {
     appendFileSync(this.path, line({ cases }));
   }
 
+  /** The runner fails for more than its tests, as when coverage falls short. It may say so after they have ended. */
+  noteObjection() {
+    this.objected = true;
+    if (this.finished) this.finish();
+  }
+
   finish() {
-    writeFileSync(this.path, line({ cases: this.cases, finished: true }));
+    this.finished = true;
+    writeFileSync(this.path, line({ cases: this.cases, finished: true, objected: this.objected }));
     const failed = this.cases.some(([, outcome]) => outcome === "failed" || outcome === "unloaded");
-    if (failed && existsSync(path.join(job.reports, "tolerating"))) exitWithZero();
+    if (failed && existsSync(path.join(job.reports, "tolerating"))) exitWithZero(() => this.objected);
   }
 
   /** For a runner that exits before any test: it either could not load the project, or was not asked to test. */

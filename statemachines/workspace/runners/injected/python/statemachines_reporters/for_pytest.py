@@ -76,7 +76,7 @@ class Reporter:
         self._turn, self._report, self._names = turn, report, _Names(config)
         self._outcomes: dict[str, str] = {}
         self._subtests: dict[str, int] = {}
-        self._began = self._interrupted = self._objected = False
+        self._began = self._interrupted = False
         self._failures = 0
         _never_stop_early(config)
 
@@ -88,7 +88,7 @@ class Reporter:
             self._report.finish()
         elif not self._began:
             self._report.discard()
-        elif not ran.excinfo and self._report.is_excused() and not self._objected:
+        elif not ran.excinfo and self._report.is_excused():
             ran.force_result(0)
         self._report.abandon()
         self._turn.end()
@@ -155,8 +155,8 @@ class Reporter:
             return
         if exitstatus not in _RAN_TO_THE_END:
             self._report.note_unloaded(".")
-        self._objected = session.testsfailed > self._failures  # as pytest-cov does, when coverage falls short
-        self._report.finish(imported=job.imported(), objected=self._objected)
+        objected = session.testsfailed > self._failures  # as pytest-cov does, when coverage falls short
+        self._report.finish(imported=job.imported(), objected=objected)
 
 
 class WorkerReporter:

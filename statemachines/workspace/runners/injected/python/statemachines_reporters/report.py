@@ -3,7 +3,7 @@
 Every line is a JSON object whose `cases` are rows of id, outcome, function, suite and file. While the run lasts,
 lines are appended, so that what was known survives a sudden exit: a test is skipped when found, and failed while it
 runs. At the end one line replaces them all, with `finished`, and perhaps a `fault`, the modules `imported`,
-and whether a plugin `objected` to more than the tests.
+whether the runner `objected` to more than the tests, and whether it is `barred` from going on past their failures.
 """
 
 from __future__ import annotations
@@ -22,7 +22,8 @@ _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 class Report:
     def __init__(self, folder: str, runner: str) -> None:
         self.cases: dict[str, Sequence[str]] = {}
-        self._tolerating = os.path.exists(os.path.join(folder, "tolerating"))
+        self.tolerating = os.path.exists(os.path.join(folder, "tolerating"))
+        self._keeps_exit_code = False
         self._path = os.path.join(folder, f"{runner}-{time.time_ns()}-{os.getpid()}.report")
         self._file = open(self._path, "wb", buffering=0)  # noqa: SIM115
 
@@ -41,9 +42,10 @@ class Report:
 
     def is_excused(self) -> bool:
         """Whether the runner is to exit with 0, and leave its failures to be judged one by one."""
-        return self._tolerating and self.has_failure()
+        return self.tolerating and self.has_failure() and not self._keeps_exit_code
 
     def finish(self, **facts: Any) -> None:
+        self._keeps_exit_code = bool(facts.get("objected") or facts.get("barred"))
         self.abandon()
         with open(self._path, "wb") as file:
             file.write(_line({"cases": list(self.cases.values()), "finished": True, **facts}))
