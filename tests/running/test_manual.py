@@ -53,6 +53,7 @@ def test_the_first_run_prints_what_the_page_shows(clients, tmp_path):
         "shop/cart.py": CART.format("sum(prices) - discount"),
         "tests/test_cart.py": TESTS,
         "pyproject.toml": settings,
+        ".gitignore": "__pycache__/\n",
     }
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
@@ -61,6 +62,7 @@ def test_the_first_run_prints_what_the_page_shows(clients, tmp_path):
     run, verdict, _ = shown("docs/running.md")
     assert run in printed
     assert verdict in printed
+    assert "Removed shop.worktrees/discount" in printed
 
 
 def test_the_first_runs_commands_merge_the_work(shop):
