@@ -117,7 +117,7 @@ class Journal:
         Raises:
             Refused: The id is taken (`already-exists`), or the key was used for something else (`key-conflict`).
         """
-        return self.atomically(lambda tx: tx.create(machine, id, data, key))
+        return self._run(lambda tx: tx.create(machine, id, data, key), not machine.indexed)
 
     def send(self, machine: Lifecycle[S, D, E], id: str, event: E, key: str | None = None) -> Instance[S, D]:
         """Send an event to a stored instance, and return the instance as it is afterwards.
@@ -141,7 +141,7 @@ class Journal:
                 (`not-found`), or the key was used for something else (`key-conflict`).
             Unavailable: The database failed. If you cannot tell whether the event was stored, repeat it with its key.
         """
-        return self.atomically(lambda tx: tx.send(machine, id, event, key))
+        return self._run(lambda tx: tx.send(machine, id, event, key), not machine.indexed)
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
@@ -166,19 +166,7 @@ class Journal:
 
         Unlike a `with` block, it is run again if PostgreSQL rolls it back to end a deadlock.
         """
-        if self._threads and (outer := self._outer()):
-            with outer.savepoint():
-                return command(outer)
-        while True:
-            transaction = self._begin()  # not `with`, which would add a tenth to the CPU time of a send
-            try:
-                result = command(transaction)
-                transaction.write_out()
-                return result
-            except Deadlock:
-                continue
-            finally:
-                self._end(transaction)
+        return self._run(command)
 
     def in_transaction(self) -> bool:
         """Return whether this thread has a transaction open, which other calls would join."""
@@ -364,8 +352,25 @@ class Journal:
                 return transaction
         return None
 
-    def _begin(self) -> Transaction:
-        transaction = Transaction(self.store.begin("write"), self.ticks)
+    def _run(self, command: Callable[[Transaction], T], is_brief: bool = False) -> T:
+        if self._threads and (outer := self._outer()):
+            with outer.savepoint():
+                return command(outer)
+        while True:
+            transaction = self._begin(is_brief)  # not `with`, which would add a tenth to the CPU time of a send
+            try:
+                result = command(transaction)
+                transaction.write_out()
+                return result
+            except Deadlock:
+                continue
+            finally:
+                self._end(transaction)
+
+    def _begin(self, is_brief: bool = False) -> Transaction:
+        connection = self.store.begin("write")
+        connection.is_brief = is_brief
+        transaction = Transaction(connection, self.ticks)
         self._threads[transaction] = threading.get_ident()
         _BEGUN_HERE.set((*_BEGUN_HERE.get(), transaction))
         return transaction

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar, get_args
 
 from statemachines.journal import faults, forks
@@ -41,7 +41,6 @@ CREATE UNLOGGED TABLE journal_claims (name TEXT COLLATE "C" PRIMARY KEY);
 CREATE TABLE journal_format AS SELECT {FORMAT} AS format
 """
 _BEGIN = {"read": "BEGIN ISOLATION LEVEL REPEATABLE READ", "write": "BEGIN ISOLATION LEVEL READ COMMITTED"}
-_LOCK_INSTANCE = {has_agenda: f"{sql} FOR UPDATE" for has_agenda, sql in SELECT_INSTANCE.items()}
 _CHANNEL = "statemachines"
 _TRUSTED_SECONDS = 1
 # Every statement is meant for an index. A plan that was kept from when a table was small would go on reading all of it.
@@ -53,10 +52,7 @@ SELECT set_config(name, value, ?) FROM (VALUES
 """
 _EXISTS = "SELECT FROM pg_class WHERE relname = 'journal_format' AND pg_table_is_visible(oid)"
 # Watchers wait for whoever has drawn a number, so a client that stalls from here on is cut off.
-_DRAW = """
-SELECT nextval('journal_seq'), set_config('idle_in_transaction_session_timeout', '20s', true)
-FROM generate_series(1, ?::int)
-"""
+_DRAW = "nextval('journal_seq'), set_config('idle_in_transaction_session_timeout', '20s', true)"
 _DRAWERS = """
 SELECT virtualtransaction FROM pg_locks WHERE relation = 'journal_seq'::regclass AND mode = 'RowExclusiveLock'
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
@@ -76,6 +72,7 @@ class PostgresConnection(Connection):
         self._store = store
         self._locking = False
         self._claims: set[str] = set()
+        self._drawn = 0
         self._trusted_until = 0.0
         try:
             self._db = psycopg.connect(**options, autocommit=True, prepare_threshold=None)
@@ -123,7 +120,7 @@ class PostgresConnection(Connection):
 
     def begin(self, mode: Mode) -> None:
         self._check_server()
-        self._locking, self._claims = mode == "write", set()
+        self._locking, self._claims, self._drawn, self.is_brief = mode == "write", set(), 0, False
         if mode != "query":
             self._send(_BEGIN[mode])
             if self._pooled:
@@ -188,7 +185,10 @@ class PostgresConnection(Connection):
         return super().is_empty()
 
     def next_seqs(self, count: int) -> Sequence[int]:
-        return [seq for seq, _ in self.run(_DRAW, count)]
+        if count == 1 and self._drawn:
+            return [self._drawn]
+        # The subquery hides the count, for which the server would plan the statement anew each time.
+        return [seq for seq, _ in self.run(f"SELECT {_DRAW} FROM generate_series(1, (SELECT ?::int))", count)]
 
     def head(self) -> int:
         """Transactions commit in any order, so wait for those that drew a number before the highest one was seen."""
@@ -203,11 +203,12 @@ class PostgresConnection(Connection):
     def instance(self, machine: str, id: str) -> InstanceRow | None:
         if not self._locking:
             return super().instance(machine, id)
-        found = self.run(lock := _LOCK_INSTANCE[self.has_agenda], machine, id)
-        if not found and codec.digest((machine, id)) not in self._claims:
-            self.claim(machine, id)
-            found = self.run(lock, machine, id)
-        return InstanceRow._make(found[0]) if found else None
+        is_claimed = bool(self._claims) and codec.digest((machine, id)) in self._claims
+        if found := self.run(_lock_instance(self.has_agenda, self.is_brief, is_claimed), machine, id):
+            *row, self._drawn, _ = found[0]
+            return InstanceRow._make(row) if row[0] else None
+        self.claim(machine, id)
+        return self.instance(machine, id)
 
     def keyed(self, key: str) -> EventRow | None:
         self.claim(key)
@@ -329,6 +330,14 @@ class PostgresStore(Store):
                 if "journal-crowded" not in fault.codes or time.monotonic() > deadline:
                     raise
             time.sleep(pause := min(2 * pause, 0.5))
+
+
+@cache
+def _lock_instance(has_agenda: bool, draws: bool, is_claimed: bool) -> str:
+    """Gives a row once the instance is ours, which is empty if it is absent and claimed. Only then does it draw."""
+    join = "LEFT JOIN" if is_claimed else "JOIN"
+    locked = f"{SELECT_INSTANCE[has_agenda]} FOR UPDATE"
+    return f"SELECT i.*, {_DRAW if draws else '0, 0'} FROM (SELECT) one {join} ({locked}) i ON true"
 
 
 def _parse(url: str) -> dict[str, Any]:

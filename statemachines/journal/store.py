@@ -67,6 +67,8 @@ class Connection(ABC):
 
     format = FORMAT
     """The journal's, when this connection last looked."""
+    is_brief = False
+    """Whether this transaction is for one event, and will wait for nothing once it has read the instance."""
     unless_locked: ClassVar[str] = ""
     """Ends a query, to lock the rows that it finds of the table called `i`, and pass over those that others hold."""
     by_bytes: ClassVar[str] = ""
