@@ -3,16 +3,18 @@
 An instance's rows are read and written only while that instance is locked, so they always agree with its state.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, TypeAlias
 
 from statemachines.journal.rows import AgendaRow, InstanceRow, Status
+from statemachines.journal.statements import INSERT, Statements, delete, update
 from statemachines.journal.store import Connection
-from statemachines.journal.writes import INSERT, Writes, delete, marks, update
 
 Name: TypeAlias = tuple[str, str]
 """A machine's name and an id."""
 
+SELECT_DOCKET = "SELECT * FROM journal_agenda WHERE machine = ? AND id = ? ORDER BY state, slot"
 _SOON, _NEVER = 10**6, 2**63
 _FIXED, _PLACE = AgendaRow._fields.index("status"), AgendaRow._fields.index("kind")
 _KEY = AgendaRow._fields[:_PLACE]
@@ -40,20 +42,20 @@ class Agenda:
         self.log: list[tuple[Name, Docket]] = []
         """Before each change, what it replaced."""
 
-    def read(self, machine: str, instances: Iterable[InstanceRow]) -> None:
-        """Fetch the dockets that are not at hand yet, in one query."""
-        plans = {row.id: row.plan for row in instances if (machine, row.id) not in self.dockets}
-        found: dict[str, list[AgendaRow]] = {id: [] for id in plans}
-        if ids := [id for id, plan in plans.items() if plan]:
-            for row in rows_of(self._connection, machine, ids):
-                found[row.id].append(row)
-        for id, rows in found.items():
-            self.dockets[machine, id] = self._stored[machine, id] = Docket(plans[id], tuple(rows))
+    def take(self, instances: Iterable[InstanceRow], rows: Iterable[tuple[Any, ...]]) -> None:
+        """Keep the dockets that are not at hand yet, from rows that were read while these instances were locked."""
+        found: defaultdict[Name, list[AgendaRow]] = defaultdict(list)
+        for row in rows:
+            found[row[:2]].append(AgendaRow._make(row))
+        for instance in instances:
+            if (name := instance.instance) not in self.dockets:
+                docket = Docket(instance.plan, tuple(found[name]) if instance.plan else ())
+                self.dockets[name] = self._stored[name] = docket
 
     def of(self, instance: InstanceRow) -> Docket:
-        if instance.instance not in self.dockets:
-            self.read(instance.machine, [instance])
-        return self.dockets[instance.instance]
+        if (name := instance.instance) not in self.dockets:
+            self.take([instance], self._connection.run(SELECT_DOCKET, *name) if instance.plan else ())
+        return self.dockets[name]
 
     def put(self, name: Name, docket: Docket) -> None:
         self.log.append((name, self.dockets[name]))
@@ -78,7 +80,7 @@ class Agenda:
     def new_plans(self) -> dict[Name, int]:
         return {name: docket.plan for name, docket in self.dockets.items() if docket.plan != self._stored[name].plan}
 
-    def writes(self, now: int) -> tuple[Writes, bool]:
+    def writes(self, now: int) -> tuple[Statements, bool]:
         """The statements that store the changes, and whether those bring work that is due before a worker polls."""
         by_statement: dict[str, list[tuple[object, ...]]] = {}
         wakes = False
@@ -104,6 +106,5 @@ class Agenda:
             yield from ((old, None) for old in stored.values())
 
 
-def rows_of(connection: Connection, machine: str, ids: Sequence[str]) -> list[AgendaRow]:
-    sql = f"SELECT * FROM journal_agenda WHERE machine = ? AND id IN ({marks(ids)}) ORDER BY id, state, slot"
-    return [*map(AgendaRow._make, connection.run(sql, machine, *ids))]
+def rows_of(connection: Connection, machine: str, id: str) -> list[AgendaRow]:
+    return [*map(AgendaRow._make, connection.run(SELECT_DOCKET, machine, id))]

@@ -108,7 +108,7 @@ class _Trail:
     def _waits_rightly(self, current: InstanceRow) -> Reason | None:
         if not current.plan:
             return None
-        rows = agenda.rows_of(self._connection, current.machine, [current.id])
+        rows = agenda.rows_of(self._connection, current.machine, current.id)
         problem = next(_agenda_problems(rows), None) or next(self._lost_reports(rows), None)
         if not problem and (machine := self._machine) and schedule.schedule_of(machine).plan == current.plan:
             state = revive(machine, current.id, current.version, current.state, current.data).state
@@ -120,7 +120,7 @@ class _Trail:
         """Each child that a parent waits for has been counted, or has yet to report."""
         for row in (row for row in rows if row.kind == Kind.CHILDREN and row.status != Status.DONE):
             machine, ids = row.name.removeprefix(children.SPAWN), codec.loads(row.body).values()
-            theirs = (each for id in ids for each in agenda.rows_of(self._connection, machine, [id]))
+            theirs = (each for id in ids for each in agenda.rows_of(self._connection, machine, id))
             if row.attempts != len(ids) - sum(each.kind == Kind.REPORT for each in theirs):
                 yield f"has lost count of its children in {row.state}"
 

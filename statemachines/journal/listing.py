@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from statemachines.deferring import deferred
 from statemachines.journal.clocks import microseconds
+from statemachines.journal.statements import Rows, marks
 from statemachines.journal.store import Connection
-from statemachines.journal.writes import Rows, marks
 from statemachines.kernel.errors import InvalidInput
 from statemachines.kernel.ledger import checked_name, is_listed, known_state
 from statemachines.kernel.lifecycle import Lifecycle

@@ -14,9 +14,8 @@ import psycopg
 from psycopg.adapt import PyFormat, Transformer
 from psycopg.generators import fetch_many, send
 from psycopg.pq import ExecStatus, PipelineStatus
-from psycopg.pq.abc import PGresult
 
-from statemachines.journal.writes import Rows
+_Answer = list[tuple[Any, ...]]
 
 _MOST_WAITING = 500
 _MOST_PREPARED, _MOST_PARAMETERS = 200, 20  # a list of ids makes another statement for each length
@@ -30,59 +29,71 @@ class Pipeline:
         self.prepares = False
         """Whether the server may keep statements, with their plans, for the next time."""
         self._db, self._values = db, Transformer(db)
-        self._waiting: list[tuple[str, Sequence[Any]]] = []
+        self._waiting: list[tuple[str, Sequence[Any], _Answer | None]] = []
         self._prepared: dict[str, bytes] = {}
         self._numbers = count()
+        self._sent, self._replan_at = 0, _MOST_WAITING
 
-    def add(self, sql: str, parameters: Sequence[object] = ()) -> None:
+    def add(self, sql: str, parameters: Sequence[object] = (), answer: _Answer | None = None) -> None:
+        """By the next `flush`, its rows will have been added to `answer`."""
         if len(self._waiting) >= _MOST_WAITING:
             self.flush()
-        self._waiting.append((sql, parameters and self._values.dump_sequence(parameters, [_TEXT] * len(parameters))))
+        values = parameters and self._values.dump_sequence(parameters, [_TEXT] * len(parameters))
+        self._waiting.append((sql, values, answer))
+
+    def refresh_plans(self) -> None:
+        """Each time that its work has doubled. A plan that suited a small table may read all of a large one."""
+        if self.prepares and self._sent >= self._replan_at:
+            self._replan_at = 2 * self._sent
+            self.add("DISCARD PLANS")
 
     def clear(self) -> None:
         self._waiting.clear()
 
-    def flush(self) -> Rows:
-        """Run the statements that are waiting, and give the last one's rows."""
+    def flush(self) -> None:
         try:
-            last = self._db.wait(self._exchange())
+            self._db.wait(self._exchange())
         except BaseException:
             if self._db.closed or self._db.pgconn.pipeline_status != _OFF:  # later answers would be out of step
                 self._db.close()
             raise
-        if not last or not last.ntuples:
-            return []
-        self._values.set_pgresult(last)
-        return self._values.load_rows(0, last.ntuples, tuple)
 
-    def _exchange(self) -> Generator[Any, Any, PGresult | None]:
+    def _exchange(self) -> Generator[Any, Any, None]:
         wire, known = self._db.pgconn, len(self._prepared)
         wire.enter_pipeline_mode()
         waiting, self._waiting = self._waiting, []
-        for sql, values in waiting:
-            if name := self._prepared.get(sql) or self._prepare(sql, len(values)):
+        self._sent += len(waiting)
+        answers: list[_Answer | None] = []
+        for sql, values, answer in waiting:
+            if sql not in self._prepared and self._prepare(sql, len(values)):
+                answers.append(None)
+            if name := self._prepared.get(sql):
                 wire.send_query_prepared(name, values)
             else:
                 wire.send_query_params(_numbered(sql), values)
+            answers.append(answer)
         wire.pipeline_sync()
         yield from send(wire)
-        results = []
-        for _ in range(len(waiting) + len(self._prepared) - known + 1):  # the sync has an answer too
-            results += yield from fetch_many(wire)
+        failure = None
+        for answer in (*answers, None):  # the sync has a result too
+            for result in (yield from fetch_many(wire)):
+                if result.status == _FAILED:
+                    failure = failure or result
+                elif answer is not None and result.ntuples:
+                    self._values.set_pgresult(result)
+                    answer += self._values.load_rows(0, result.ntuples, tuple)
         wire.exit_pipeline_mode()
-        for result in results:
-            if result.status == _FAILED:
-                while len(self._prepared) > known:  # the server may have passed over these
-                    self._prepared.popitem()
-                raise psycopg.errors.error_from_result(result)
-        return results[-2] if waiting else None
+        if failure:
+            while len(self._prepared) > known:  # the server may have passed over these
+                self._prepared.popitem()
+            raise psycopg.errors.error_from_result(failure)
 
-    def _prepare(self, sql: str, parameters: int) -> bytes | None:
+    def _prepare(self, sql: str, parameters: int) -> bool:
         if not self.prepares or parameters > _MOST_PARAMETERS or len(self._prepared) >= _MOST_PREPARED:
-            return None
+            return False
         self._prepared[sql] = name = b"journal%d" % next(self._numbers)
         self._db.pgconn.send_prepare(name, _numbered(sql))
-        return name
+        return True
 
 
 @lru_cache(maxsize=512)

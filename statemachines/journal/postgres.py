@@ -12,8 +12,8 @@ from typing import Any, TypeVar, get_args
 
 from statemachines.journal import faults, forks
 from statemachines.journal.rows import FORMAT, EventRow, InstanceRow
+from statemachines.journal.statements import Rows, Statements
 from statemachines.journal.store import AGENDA_SCHEMA, SCHEMA, SELECT_INSTANCE, Connection, Mode, Store, close_idle
-from statemachines.journal.writes import Rows, Writes
 from statemachines.kernel import codec
 from statemachines.kernel.errors import InvalidInput, Unavailable, missing_extra
 
@@ -43,11 +43,11 @@ CREATE TABLE journal_format AS SELECT {FORMAT} AS format
 _BEGIN = {"read": "BEGIN ISOLATION LEVEL REPEATABLE READ", "write": "BEGIN ISOLATION LEVEL READ COMMITTED"}
 _CHANNEL = "statemachines"
 _TRUSTED_SECONDS = 1
-# Every statement is meant for an index. A plan that was kept from when a table was small would go on reading all of it.
+# Each statement is meant for an index, however small its table was when it was planned.
 _SETTINGS = """
 SELECT set_config(name, value, ?) FROM (VALUES
     ('lock_timeout', ?), ('tcp_keepalives_idle', '30'), ('tcp_keepalives_interval', '5'),
-    ('enable_seqscan', 'off'), ('jit', 'off'),
+    ('enable_seqscan', 'off'), ('enable_sort', 'off'), ('jit', 'off'),
     ('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'))) AS settings (name, value)
 """
 _EXISTS = "SELECT FROM pg_class WHERE relname = 'journal_format' AND pg_table_is_visible(oid)"
@@ -65,7 +65,7 @@ _URL = re.compile(r"postgres(ql)?://([^@/?]*@)?[^@]*")
 
 
 class PostgresConnection(Connection):
-    unless_locked = "FOR UPDATE OF i SKIP LOCKED"
+    unless_locked = "FOR UPDATE SKIP LOCKED"
     by_bytes = 'COLLATE "C"'
 
     def __init__(self, options: dict[str, Any], store: Store) -> None:
@@ -105,7 +105,7 @@ class PostgresConnection(Connection):
     def migrate(self) -> None:
         self.run_script(f"{AGENDA_SCHEMA.format(**_DIALECT)}; UPDATE journal_format SET format = {FORMAT}")
 
-    def announce(self) -> Writes:
+    def announce(self) -> Statements:
         return [(f"NOTIFY {_CHANNEL}", [()])]
 
     def listen(self, wake: Callable[[], object], until: Callable[[], bool]) -> None:
@@ -120,19 +120,16 @@ class PostgresConnection(Connection):
 
     def begin(self, mode: Mode) -> None:
         self._check_server()
+        self._pipeline.refresh_plans()
         self._locking, self._claims, self._drawn, self.is_brief = mode == "write", set(), 0, False
         if mode != "query":
             self._send(_BEGIN[mode])
             if self._pooled:
                 self._configure()
 
-    def commit(self, writes: Writes = ()) -> None:
-        for statement, rows in writes:
-            for row in rows:
-                self._send(statement, *row)
-        for claim in self._claims:
-            self._send("DELETE FROM journal_claims WHERE name = ?", claim)
-        self.run("COMMIT")
+    def commit(self, writes: Statements = ()) -> None:
+        release = "DELETE FROM journal_claims WHERE name = ?", [(claim,) for claim in self._claims]
+        self.run_all([*writes, release, ("COMMIT", [()])])
 
     def reset(self) -> None:
         self._pipeline.clear()
@@ -150,17 +147,23 @@ class PostgresConnection(Connection):
             self._db.close()
 
     def run(self, sql: str, *parameters: object) -> Rows:
+        return self.run_all([(sql, [parameters])])[0]
+
+    def run_all(self, statements: Statements) -> list[Rows]:
+        answers: list[Rows] = []
         try:
-            self._pipeline.add(sql, parameters)
-            rows = self._pipeline.flush()
+            for sql, times in statements:
+                answers.append(answer := list[tuple[Any, ...]]())
+                for parameters in times:
+                    self._pipeline.add(sql, parameters, answer)
+            self._pipeline.flush()
         except psycopg.Error as error:
             raise self._fault(error) from None
         self._trusted_until = time.monotonic() + _TRUSTED_SECONDS
-        return rows
+        return answers
 
     def run_script(self, script: str) -> None:
-        for statement in script.split(";"):
-            self.run(statement)
+        self.run_all([(statement, [()]) for statement in script.split(";")])
 
     def stream(self, sql: str) -> Iterator[tuple[Any, ...]]:
         self.run(f"DECLARE scan NO SCROLL CURSOR FOR {sql}")

@@ -4,13 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from statemachines.journal.rows import InstanceRow
-from statemachines.journal.store import INSTANCES, Connection
+from statemachines.journal.store import Connection
 from statemachines.journal.transaction import Transaction
-from statemachines.journal.writes import marks
 from statemachines.kernel.schedule import Machine, first_plan, schedule_of
 
-_COLUMNS = ", ".join(f"i.{field}" for field in InstanceRow._fields)
-_OURS = "i.version <= ? AND i.plan < ?"
 _QUEUED = "FROM journal_agenda a WHERE a.machine = q.machine AND a.due IS NOT NULL"
 # Hops from name to name in the index, where GROUP BY would read every row.
 _HEADS = f"""
@@ -20,10 +17,12 @@ WITH RECURSIVE q (machine, name) AS (
     SELECT machine, (SELECT min(a.name) {_QUEUED} AND a.name > q.name) FROM q WHERE name IS NOT NULL)
 SELECT machine, name, (SELECT min(a.due) {_QUEUED} AND a.name = q.name) FROM q WHERE name > ''
 """
-_DUE = f"""
-SELECT {_COLUMNS} FROM journal_agenda a CROSS JOIN journal_instances i
-WHERE a.machine = ? AND a.name = ? AND a.due <= ? AND i.machine = a.machine AND i.id = a.id AND {_OURS}
-ORDER BY a.due LIMIT ?
+# No join, for which a planner may read every instance of the machine.
+_DUE = """
+SELECT machine, id FROM journal_agenda a WHERE machine = ? AND name = ? AND due <= ? AND (
+    SELECT 1 FROM journal_instances i WHERE i.machine = a.machine AND i.id = a.id AND i.version <= ? AND i.plan < ?
+    {unless_locked}) = 1
+ORDER BY due LIMIT ?
 """
 _STRAYS = """
 SELECT plan, id FROM journal_instances WHERE machine = ? AND (plan, id) > (?, ?) AND plan >= 0 AND plan < ?
@@ -49,13 +48,7 @@ def heads(connection: Connection, machines: Sequence[str]) -> list[Queue]:
 
 def hold_due(tx: Transaction, machine: Machine, name: str, now: int, limit: int) -> list[InstanceRow]:
     """Lock the instances at the front of a queue. Those that a newer version has touched are left to its workers."""
-    return _with_dockets(tx, machine, tx.hold(_DUE, machine.name, name, now, *_ours(machine), limit))
-
-
-def hold(tx: Transaction, machine: Machine, ids: Sequence[str]) -> list[InstanceRow]:
-    """Lock those of these instances that nobody else holds."""
-    sql = f"{INSTANCES[tx.agenda.exists]} i WHERE i.machine = ? AND i.id IN ({marks(ids)})"
-    return _with_dockets(tx, machine, tx.hold(sql, machine.name, *ids))
+    return tx.hold_found(_DUE, machine.name, name, now, *_ours(machine), limit)
 
 
 def is_ours(machine: Machine, stored: InstanceRow) -> bool:
@@ -69,14 +62,9 @@ def strays(connection: Connection, machine: Machine, after: tuple[int, str], lim
         sql = "SELECT 0, id FROM journal_instances WHERE machine = ? AND id > ? ORDER BY id LIMIT ?"
         return [*connection.run(sql, machine.name, after[1], limit)] if machine.indexed else []
     plan = schedule_of(machine).plan
-    lower = connection.run(_STRAYS, machine.name, *after, plan, limit)
-    return [*(lower or connection.run(_STRAYS, machine.name, *max(after, (plan + 1, "")), _ours(machine)[1], limit))]
+    ranges = (*after, plan), (*max(after, (plan + 1, "")), _ours(machine)[1])
+    return [*connection.run_all([(_STRAYS, [(machine.name, *each, limit) for each in ranges])])[0][:limit]]
 
 
 def _ours(machine: Machine) -> tuple[int, int]:
     return machine.version, first_plan(machine.version + 1)
-
-
-def _with_dockets(tx: Transaction, machine: Machine, rows: list[InstanceRow]) -> list[InstanceRow]:
-    tx.agenda.read(machine.name, rows)
-    return rows

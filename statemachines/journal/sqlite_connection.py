@@ -11,10 +11,10 @@ from weakref import WeakSet
 
 from statemachines.journal import faults, forks, ranges
 from statemachines.journal.rows import FORMAT, InstanceRow
+from statemachines.journal.statements import INSERT, Rows, Statements
 from statemachines.journal.store import AGENDA_SCHEMA, SELECT_INSTANCE, Connection, Mode
 from statemachines.journal.tether import Tether
 from statemachines.journal.turns import Turn
-from statemachines.journal.writes import INSERT, Rows, Writes
 from statemachines.kernel.errors import Unavailable
 
 APPLICATION_ID = int.from_bytes(b"smjl")
@@ -84,7 +84,7 @@ class SqliteConnection(Connection):
         except OSError as error:
             raise self._fault(error) from None
 
-    def commit(self, writes: Writes = ()) -> None:
+    def commit(self, writes: Statements = ()) -> None:
         with forks.thread.no_fork:
             try:
                 if self._suspended:

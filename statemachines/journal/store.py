@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 
 from statemachines.journal import faults, forks
 from statemachines.journal.rows import FORMAT, TABLES, EventRow, InstanceRow, RegisterRow
-from statemachines.journal.writes import INSERT, Rows, Writes, update
+from statemachines.journal.statements import INSERT, Rows, Statements, update
 from statemachines.kernel.errors import Unavailable
 
 Mode = Literal["query", "read", "write"]
@@ -70,7 +70,7 @@ class Connection(ABC):
     is_brief = False
     """Whether this transaction is for one event, and will wait for nothing once it has read the instance."""
     unless_locked: ClassVar[str] = ""
-    """Ends a query, to lock the rows that it finds of the table called `i`, and pass over those that others hold."""
+    """Ends a query, to lock the rows that it finds, and pass over those that others hold."""
     by_bytes: ClassVar[str] = ""
     """Follows a text, to give it the order that names have."""
 
@@ -100,7 +100,7 @@ class Connection(ABC):
     def begin(self, mode: Mode) -> None: ...
 
     @abstractmethod
-    def commit(self, writes: Writes = ()) -> None:
+    def commit(self, writes: Statements = ()) -> None:
         """Run each statement for each of its rows, and make all of it durable."""
 
     @abstractmethod
@@ -112,6 +112,10 @@ class Connection(ABC):
 
     @abstractmethod
     def run(self, sql: str, *parameters: object) -> Rows: ...
+
+    def run_all(self, statements: Statements) -> list[Rows]:
+        """In order, and in one round trip where there are any. For each, the rows of all the times that it ran."""
+        return [[row for parameters in times for row in self.run(sql, *parameters)] for sql, times in statements]
 
     @abstractmethod
     def stream(self, sql: str) -> Iterator[tuple[Any, ...]]:
@@ -130,7 +134,7 @@ class Connection(ABC):
     def check_structure(self) -> None:  # noqa: B027
         """Raise if the database's own pages or indexes are damaged, where the store can tell."""
 
-    def announce(self) -> Writes:
+    def announce(self) -> Statements:
         """What tells other processes' workers, at the commit, that there is work. Without it they only poll."""
         return []
 
@@ -187,7 +191,7 @@ class Connection(ABC):
         moved: Sequence[InstanceRow],
         created: Sequence[InstanceRow],
         replanned: Sequence[InstanceRow] = (),
-        also: Writes = (),
+        also: Statements = (),
     ) -> None:
         """Commit new events, with the instances that they moved or created, and those whose plan has changed."""
         writes: list[tuple[str, Rows]] = [(INSERT["journal_events"], events)] if events else []

@@ -1,7 +1,7 @@
 """A consistent view of a journal, and a transaction on it."""
 
 import builtins
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import partial
@@ -13,9 +13,9 @@ from statemachines.deferring import deferred
 from statemachines.journal import faults, results
 from statemachines.journal.clocks import Ticks, moment_of
 from statemachines.journal.rows import Entry, EventRow, InstanceRow, digest_of, link
-from statemachines.journal.store import Connection
+from statemachines.journal.statements import Statements
+from statemachines.journal.store import SELECT_INSTANCE, Connection
 from statemachines.journal.versions import next_data, plain_data, revive, with_outline
-from statemachines.journal.writes import Writes
 from statemachines.kernel.ledger import CREATED, already_exists, checked_name, is_listed, key_conflict, not_found
 from statemachines.kernel.lifecycle import Instance, Lifecycle, Repeat
 from statemachines.kernel.storing import stamps, values
@@ -221,13 +221,21 @@ class Transaction(View):
             self._rows[name] = self._connection.instance(machine, checked_name("id", id))
         return self._rows[name]
 
-    def hold(self, query: str, *parameters: object) -> builtins.list[InstanceRow]:
-        """For a worker: lock the instances, of a table called `i`, that a query finds and nobody else holds."""
-        found = self._connection.run(f"{query} {self._connection.unless_locked}", *parameters)
-        rows = {row.instance: row for row in map(InstanceRow._make, found)}
-        for name, row in rows.items():
-            self._rows.setdefault(name, row)
-        return [*rows.values()]
+    def hold(self, names: Sequence[tuple[str, str]]) -> builtins.list[InstanceRow]:
+        """For a worker: lock those of these instances that nobody else holds, and read their dockets."""
+        has_agenda, unless_locked = self._connection.has_agenda, self._connection.unless_locked
+        lock, dockets = f"{SELECT_INSTANCE[has_agenda]} {unless_locked}", names if has_agenda else []
+        found, rows = self._connection.run_all([(lock, names), (agenda.SELECT_DOCKET, dockets)])
+        held = [*map(InstanceRow._make, found)]
+        for row in held:
+            self._rows.setdefault(row.instance, row)
+        self.agenda.take(held, rows)
+        return held
+
+    def hold_found(self, query: str, *parameters: object) -> builtins.list[InstanceRow]:
+        """The same for the instances that a query names, which passes over some where it says `{unless_locked}`."""
+        names = self._connection.run(query.format(unless_locked=self._connection.unless_locked), *parameters)
+        return self.hold([*dict.fromkeys(names)]) if names else []
 
     def events_of(self, machine: str, id: str) -> builtins.list[EventRow]:
         return self._connection.history(machine, id, None)
@@ -246,7 +254,7 @@ class Transaction(View):
         rows = ((tips.pop(name, None) or self._rows[name], plan) for name, plan in plans.items())
         replanned = [row._replace(plan=plan) for row, plan in rows if row]
         writes, queued = self._agenda.writes(self.ticks())
-        also: Writes = [*writes, *connection.announce()] if queued else writes
+        also: Statements = [*writes, *connection.announce()] if queued else writes
         connection.append(events, [*tips.values()], created, replanned, also)
         self.queued_work = queued
 

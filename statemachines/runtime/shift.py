@@ -264,12 +264,9 @@ class Shift:
         self._note(logging.ERROR, row, "is stuck", error)
 
     def _hold(self, names: Iterable[Name]) -> None:
-        by_machine: dict[str, list[str]] = {}
-        for machine, id in dict.fromkeys(names):
-            if machine in self._setup.machines and (machine, id) not in self._held:
-                by_machine.setdefault(machine, []).append(id)
-        for machine, ids in by_machine.items():
-            self._held.update(row.instance for row in queues.hold(self._tx, self._setup.machines[machine], ids))
+        known = (name for name in dict.fromkeys(names) if name[0] in self._setup.machines)
+        if wanted := [name for name in known if name not in self._held]:
+            self._held.update(row.instance for row in self._tx.hold(wanted))
 
     def _is_settled(self, name: Name) -> bool:
         return self._agenda.dockets[name].plan == schedule_of(self._machine(name)).plan

@@ -1,18 +1,22 @@
 """What is particular to PostgreSQL: writers side by side, a server that goes away, and passwords."""
 
 import select
+import signal
 import socket
 import threading
+import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from unittest.mock import patch
 
 import pytest
 
-from statemachines import Failure, Journal, Unavailable
+from statemachines import Failure, Journal, Refused, Unavailable, Worker
 from tests.journal.machines import ACCOUNT, SAVINGS, Account, Pay, balance, fill, transfer
 from tests.journal.server import PASSWORD
 from tests.journal.stores import run_sql
+from tests.runtime.shop import ORDER, Approve, Charge, Charged, Order
 
 pytestmark = pytest.mark.postgres
 
@@ -24,12 +28,13 @@ def store(postgres):
 
 
 class Wire:
-    """Relays one connection to the server, and calls `at_commit` when the client sends COMMIT."""
+    """Relays one connection to the server. It counts what the client sends, and calls `at_commit` for a COMMIT."""
 
     def __init__(self, server):
         self._server = server
         self._listener = socket.create_server(("127.0.0.1", 0))
-        self.at_commit = None
+        self.at_commit = lambda server, message: server.sendall(message) or True
+        self.round_trips = 0
 
     @contextmanager
     def journal(self, store):
@@ -44,6 +49,7 @@ class Wire:
                 source = select.select([client, server], [], [])[0][0]
                 if not (message := source.recv(65536)):
                     return
+                self.round_trips += source is client
                 if source is client and b"COMMIT\0" in message:
                     if not self.at_commit(server, message):
                         return
@@ -96,6 +102,104 @@ def test_watch_waits_for_an_earlier_number_that_commits_later(journal, store, po
         journal.send(SAVINGS, "s", Pay(1))  # a waiting watcher holds no writer up
         release.set()
         assert [(entry.seq, entry.id) for entry in watching.result()] == [(8, "b"), (9, "s")]
+
+
+def test_a_create_or_a_send_takes_two_round_trips_and_a_key_one_more(journal, store, postgres):
+    wire, counts = Wire(postgres), []
+    with wire.journal(store) as wired, patch("time.monotonic", return_value=0):  # so that it is never idle for long
+        for command, content, key in [
+            (wired.create, Account(), None),
+            (wired.send, Pay(1), None),
+            (wired.send, Pay(1), "k"),
+        ]:
+            wire.round_trips = 0
+            command(ACCOUNT, "a", content, key)
+            counts.append(wire.round_trips)
+    assert (counts, balance(journal, "a")) == ([2, 2, 3], 2)
+
+
+@pytest.mark.parametrize("id", ["b", "new"])
+def test_a_send_that_waits_for_its_instance_holds_no_watcher_up_and_is_numbered_last(journal, store, id):
+    fill(journal)
+    with Journal.open(store) as other, Journal.open(store, timeout=5) as watcher, ThreadPoolExecutor() as pool:
+        with journal.transaction() as tx:
+            if not tx.find(ACCOUNT, id):
+                tx.create(ACCOUNT, id, Account(20))
+            tx.send(ACCOUNT, id, Pay(1))
+            waiting = pool.submit(other.send, ACCOUNT, id, Pay(2))
+            until_someone_waits(store)
+            assert watcher.head() == 7
+        assert waiting.result().data == Account(23)
+    assert (journal.entries(7)[-1].body, journal.verify([ACCOUNT]).problems) == ({"amount": 2}, ())
+
+
+def until_someone_waits(store):
+    while not run_sql(store, "SELECT 1 FROM pg_locks WHERE NOT granted"):
+        time.sleep(0.01)
+
+
+def test_a_refused_send_holds_no_watcher_up(journal, store):
+    fill(journal)
+    with pytest.raises(Refused):
+        journal.send(ACCOUNT, "b", Pay(-1000))
+    with Journal.open(store, timeout=1) as watcher:
+        assert watcher.head() == 7
+
+
+def test_statements_behind_one_that_timed_out_work_the_next_time(journal, store):
+    with Journal.open(store, timeout=0.05) as other:
+        with journal.transaction() as tx:
+            assert tx.find(ACCOUNT, "a") is None
+            with ThreadPoolExecutor() as pool:
+                assert pool.submit(other.create, ACCOUNT, "a", Account()).exception().codes == ("journal-busy",)
+        assert other.create(ACCOUNT, "a", Account(3)).data == Account(3)
+
+
+def test_ctrl_c_ends_a_wait_changes_nothing_and_leaves_the_journal_usable(journal, store):
+    def interrupt():
+        until_someone_waits(store)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    fill(journal)
+    with Journal.open(store) as other:
+        with journal.transaction() as tx:
+            tx.get(ACCOUNT, "b")
+            threading.Thread(target=interrupt).start()
+            with pytest.raises(KeyboardInterrupt):
+                other.send(ACCOUNT, "b", Pay(100), key="k")
+        assert other.send(ACCOUNT, "b", Pay(1), key="k").data == Account(21)
+
+
+def test_a_connection_that_the_server_has_just_ended_is_replaced(journal, store):
+    others = "FROM pg_stat_activity WHERE datname = current_database() AND pid != pg_backend_pid()"
+    fill(journal)
+    run_sql(store, f"SELECT pg_terminate_backend(pid, 60000) {others}")
+    assert journal.send(ACCOUNT, "b", Pay(1)).data == Account(21)
+
+
+def test_a_late_failure_undoes_a_transaction_of_many_round_trips(journal, store):
+    run_sql(store, "ALTER TABLE journal_register ADD CHECK (id <> 'a999')")
+    with pytest.raises(Unavailable, match="journal-damaged"):
+        journal.atomically(lambda tx: [tx.create(ACCOUNT, f"a{number}", Account()) for number in range(1000)])
+    assert (journal.head(), journal.ids(ACCOUNT)) == (0, [])
+
+
+@pytest.mark.parametrize("analysed_while_small", [False, True])
+def test_the_rows_read_for_a_workflow_do_not_grow_with_the_journal(store, analysed_while_small):
+    with Journal.open(store) as journal:
+        worker = Worker(journal, [ORDER], {Charge: lambda *_: Charged()})
+        for round, size in enumerate([1] * 10 + [20] * 75):
+            with journal.transaction() as tx:
+                for number in range(size):
+                    tx.create(ORDER, id := f"{round}-{number}", Order())
+                    tx.send(ORDER, id, Approve())
+            worker.drain()
+            if analysed_while_small and not round:
+                run_sql(store, "VACUUM ANALYZE")
+    while connections(store):  # each reports its figures as it ends
+        time.sleep(0.01)
+    ((rows,),) = run_sql(store, "SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_user_tables")
+    assert 1500 < rows < 1500 * 20
 
 
 def test_unrelated_instances_do_not_wait_for_each_other(journal, store):

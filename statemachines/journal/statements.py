@@ -1,4 +1,4 @@
-"""The statements of a commit."""
+"""SQL that both stores take."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 from statemachines.journal.rows import TABLES
 
 Rows = Sequence[tuple[Any, ...]]
-Writes = Sequence[tuple[str, Rows]]
-"""Statements, each with the parameters of every time that it is run."""
+Statements = Sequence[tuple[str, Rows]]
+"""Each with the parameters of every time that it is run."""
 
 
 def marks(values: Sequence[object]) -> str:
