@@ -25,6 +25,10 @@ class Case(NamedTuple):
     """Where the test is written, from the checkout's root, if that is known."""
 
 
+def unloaded(suite: str) -> Case:
+    return Case(suite, Outcome.UNLOADED, suite, suite)
+
+
 class Results(NamedTuple):
     cases: tuple[Case, ...] = ()
     fault: str = ""

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping
 
-from statemachines.evidence import junit
 from statemachines.kernel import documents
 from statemachines.kernel.errors import InvalidInput
 from statemachines.kernel.pointer import mismatch, reading
@@ -45,6 +44,8 @@ def _read(artifact: str, content: bytes) -> object:
 
 
 def _junit(artifact: str, content: bytes) -> dict[str, int]:
+    from statemachines.evidence import junit  # its libraries take a tenth of a short command's time
+
     try:
         return junit.parse(content).totals
     except ValueError as error:

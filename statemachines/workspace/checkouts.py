@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from statemachines.workspace.paths import FOLDER, real
@@ -20,10 +21,11 @@ class Checkouts:
         """The checkouts that this one was made from, whose virtualenvs it may use."""
         linked = [root for each in (self.here, *sources) for root in _linked_worktrees(each)]
         self.others = [root for root in dict.fromkeys([*self.lenders, *linked]) if root != self.here]
+        self._project_names = cache(_project_names)
 
     def notice(self, paths: Iterable[Path]) -> None:
         """Count a copy of this project among the others if one of `paths` lies in it. Git knows nothing of copies."""
-        for path in map(real, paths):
+        for path in dict.fromkeys(map(real, paths)):
             if self._owner(path) is None:
                 roots = [
                     each for each in upwards(path) if os.path.lexists(each / FOLDER) or os.path.lexists(each / ".git")
@@ -45,8 +47,8 @@ class Checkouts:
 
     def _is_copy(self, root: Path, path: Path) -> bool:
         for folder in upwards(path, root):
-            if names := _project_names(folder):
-                return bool(names & _project_names(self.here / folder.relative_to(root)))
+            if names := self._project_names(folder):
+                return bool(names & self._project_names(self.here / folder.relative_to(root)))
         return os.path.isdir(root / FOLDER) and bool(_modules(path) & _modules(self.here / path.relative_to(root)))
 
 

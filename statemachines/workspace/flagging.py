@@ -18,7 +18,6 @@ from statemachines.evidence.results import Case, Edit, Outcome
 from statemachines.evidence.steering import steers_tests
 from statemachines.evidence.trial import Trial
 from statemachines.workspace.environment import check_environment
-from statemachines.workspace.installed import lacking
 from statemachines.workspace.project_files import content_of
 from statemachines.workspace.snapshot import Snapshots
 
@@ -96,8 +95,11 @@ class Scrutiny(NamedTuple):
                 yield Kind.TEST_SETUP, edit.path
 
     def _dependencies(self, own: list[Edit]) -> Found:
-        manifests = [edit for edit in own if new_dependencies(edit)]
-        for run in self.runs if manifests else ():
+        if not (manifests := [edit for edit in own if new_dependencies(edit)]):
+            return
+        from statemachines.workspace.installed import lacking  # its library takes a tenth of a short command's time
+
+        for run in self.runs:
             environment = check_environment(self.checkout, run.check)
             for edit in manifests:
                 for name in lacking(self.checkout, run.check, environment, edit):

@@ -29,11 +29,11 @@ from statemachines.workspace.environment import check_environment
 from statemachines.workspace.foreign import foreign_code
 from statemachines.workspace.inherited import inherited
 from statemachines.workspace.logs import log_tail as log_tail
-from statemachines.workspace.order import LOCK, LOG, PID, STOP, Order
+from statemachines.workspace.order import LOCK, LOG, PID, STOP, Launch, Order
 from statemachines.workspace.outcome import REPORTS, RESULT, publish
 from statemachines.workspace.programs import runner_programs
 from statemachines.workspace.root import Workspace
-from statemachines.workspace.runners import Launch, instrument
+from statemachines.workspace.runners.launch import instrument
 from statemachines.workspace.sandbox import Sandbox, variables_within
 
 if TYPE_CHECKING:

@@ -1,15 +1,31 @@
 """What a job's supervisor is told, and the files in the job's folder through which others reach it."""
 
-from typing import TYPE_CHECKING, TypedDict
+from typing import TypedDict
 
-if TYPE_CHECKING:
-    from statemachines.workspace.runners import Launch
+from statemachines.workspace.stamps import Versions
 
 LOCK, LOG, PID, STOP = "lock", "log.txt", "pid", "stop"
 
 
+class Launch(TypedDict):
+    command: list[str]
+    environment: dict[str, str]
+    checkout: str
+    cwd: str
+    reports: str
+    runner: str
+    """The runner that the command plainly names, which must therefore report."""
+    junit: str | None
+    left_over: Versions
+    tolerating: bool
+    alone: bool
+    """The command is a runner and no script, so nothing comes after its tests."""
+    goes_on: bool
+    """It names a JUnit file, and seems to have more steps after its tests."""
+
+
 class Order(TypedDict):
-    launch: "Launch"
+    launch: Launch
     objection: str | None
     """Why it must not start."""
     marker: str

@@ -12,7 +12,7 @@ from statemachines.workspace import evidence
 from statemachines.workspace.measurements import capture
 from statemachines.workspace.order import LOG, Order
 from statemachines.workspace.results import ResultStore
-from statemachines.workspace.runners import read_results
+from statemachines.workspace.runners.gathering import read_results
 from statemachines.workspace.snapshot import Snapshots
 from statemachines.workspace.stamps import Versions
 

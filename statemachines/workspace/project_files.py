@@ -43,7 +43,8 @@ def declared_names(manifest: Path) -> list[str]:
     """What one of `MANIFESTS` calls its project."""
     if manifest.name == "setup.py":
         return re.findall(r"""\bname\s*=\s*["']([^"']+)""", read_text(manifest))[:1]
-    declared = (dig(read_document(manifest), *keys) for keys in _NAMED_AT[manifest.name])
+    document = read_document(manifest)
+    declared = (dig(document, *keys) for keys in _NAMED_AT[manifest.name])
     return [name for name in declared if isinstance(name, str)]
 
 

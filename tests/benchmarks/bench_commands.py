@@ -80,8 +80,17 @@ def everyday(team, gauge):
     def complete():
         return run("dispatch", "complete", "--dispatch", team.claim(team.reserve(fresh())).id, "--agent-id", "a")
 
-    def advance():
-        team.implement(id := fresh(), source=GOOD)
+    def advance(checked):
+        team.implement(id := fresh(), source=f"{GOOD}# {id}\n")
+        if checked:
+            team.tasks.verify(id, "tests")
+        figure = run("task", "advance", "--id", id)
+        assert team.tasks.inspect(id).dispatches[-1].kind == "review"
+        team.tasks.recover(id, "measured")
+        return figure
+
+    def advance_in_vain():
+        team.implement(id := fresh(), source=(team.root / "src/app.py").read_text())
         figure = run("task", "advance", "--id", id)
         team.tasks.recover(id, "measured")
         return figure
@@ -90,7 +99,9 @@ def everyday(team, gauge):
         "task inspect": lambda: run("task", "inspect", "--id", "t"),
         "task reserve": reserve,
         "task start": start,
-        "task advance": advance,
+        "task advance": lambda: advance(checked=True),  # it records the work, and reserves a review
+        "task advance (with a check to run)": lambda: advance(checked=False),
+        "task advance (with nothing to do)": advance_in_vain,
         "dispatch complete": complete,
         "journal log": lambda: run("journal", "log"),
     }
@@ -110,7 +121,7 @@ def measure(quick):
                 f"`{name}` from a cold process, against importing the libraries",
                 cold[name] / cold["imports"],
                 f"{1e3 * cold[name]:.0f} ms against {1e3 * cold['imports']:.0f} ms",
-                at_most={"task inspect": 1.8, "task reserve": 1.8, "--help": 1}.get(name),
+                at_most={"task inspect": 1.8, "task reserve": 1.8, "task advance": 2.5, "--help": 1}.get(name),
             )
             for name in cold
             if name != "imports"

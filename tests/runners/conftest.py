@@ -10,7 +10,8 @@ from typing import NamedTuple
 import pytest
 
 from statemachines.evidence.results import Results
-from statemachines.workspace.runners import instrument, read_results
+from statemachines.workspace.runners.gathering import read_results
+from statemachines.workspace.runners.launch import instrument
 
 
 class Checked(NamedTuple):

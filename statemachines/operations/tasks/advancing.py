@@ -12,10 +12,11 @@ from statemachines.operations.tasks import baselines, reservations, stages, veri
 from statemachines.operations.tasks.describing import step_of
 from statemachines.operations.tasks.endings import settlement
 from statemachines.operations.tasks.gathering import facts_of
+from statemachines.operations.tasks.lookout import Lookout
 from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.operations.tasks.opening import commit, open_task
 from statemachines.operations.tasks.prompts import launch_of
-from statemachines.operations.tasks.reading import view_of
+from statemachines.operations.tasks.reading import view_of_opened
 from statemachines.operations.tasks.views import TaskView
 from statemachines.tasks.facts import Facts
 from statemachines.tasks.machines.dispatch import Cancel
@@ -34,20 +35,21 @@ def advance(
 ) -> TaskView:
     taken: list[NextStep] = []
     done: list[str] = []
+    lookout = Lookout()
     while True:
         stop_if_cancelled()
-        state, opened = open_task(context, id)
+        state, opened = open_task(context, id, lookout)
         facts = facts_of(opened)
         may_run = state not in TASK.final and Action.BASELINE in only
         if may_run and baselines.catch_up(context.journal, opened, facts, on_progress):
             continue
         step = step_of(context.journal, state, opened, facts, taken)
         if step.action not in only:
-            return view_of(context, id, facts, step)._replace(steps=tuple(done))
+            return view_of_opened(context, state, opened, facts, step)._replace(steps=tuple(done))
         if step.action is Action.REFUSE:
             raise Refused(*step.reasons)
         if step.action in STOPS:
-            return stopped_at(context, id, facts, step, done)
+            return stopped_at(context, state, opened, facts, step)._replace(steps=tuple(done))
         try:
             done.append(_take(context, step, state, opened, facts, on_progress) + _why_again(step, taken))
         except Refused as refusal:
@@ -118,6 +120,6 @@ def _reserve_next(
     return f"reserved a {kind or ('worker' if request.purpose is Purpose.DELIVERY else request.purpose)}"
 
 
-def stopped_at(context: Context, id: str, facts: Facts, step: NextStep, done: list[str]) -> TaskView:
-    launch = launch_of(context, open_task(context, id)[1], step.target, facts) if step.action is Action.LAUNCH else None
-    return view_of(context, id, facts, step)._replace(launch=launch, steps=tuple(done))
+def stopped_at(context: Context, state: TaskState, opened: OpenedTask, facts: Facts, step: NextStep) -> TaskView:
+    launch = launch_of(context, opened, step.target, facts) if step.action is Action.LAUNCH else None
+    return view_of_opened(context, state, opened, facts, step)._replace(launch=launch)

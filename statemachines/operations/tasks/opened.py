@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Collection, Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from hashlib import sha256
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from statemachines.evidence.custody import Fingerprints, custody_of
 from statemachines.kernel import codec, documents
 from statemachines.kernel.errors import InvalidInput
 from statemachines.kernel.ledger import Reader
+from statemachines.operations.tasks.lookout import Lookout
 from statemachines.tasks.facts import Evidence, SettingsChange
 from statemachines.tasks.model import Task
 from statemachines.tasks.task.table import TASK
@@ -52,14 +53,15 @@ def named_by_content(stem: str, suffix: str, content: bytes | str | dict[str, ob
 
 
 class OpenedTask:
-    def __init__(self, workspace: Workspace, task: Task, reader: Reader) -> None:
+    def __init__(self, workspace: Workspace, task: Task, reader: Reader, lookout: Lookout | None = None) -> None:
         self.workspace = workspace
         self.task = task
         self.reader = reader
+        self._lookout = lookout
 
     def again(self) -> "OpenedTask":
         """With the task as it stands now."""
-        return OpenedTask(self.workspace, self.reader.get(TASK, self.task.id).data, self.reader)
+        return OpenedTask(self.workspace, self.reader.get(TASK, self.task.id).data, self.reader, self._lookout)
 
     @cached_property
     def checkout(self) -> Path:
@@ -153,12 +155,11 @@ class OpenedTask:
         return evidence.sha256_of(root, file)
 
     def snapshot(self, also_named: Collection[str] = ()) -> str | None:
+        if not self.checkout.is_dir():
+            return None
         named = (*self.task.write_paths, *also_named)
-        return (
-            self.workspace.snapshots.take(self.checkout, self.task.not_source, named)
-            if self.checkout.is_dir()
-            else None
-        )
+        take = partial(self.workspace.snapshots.take, self.checkout, self.task.not_source, named)
+        return self._lookout.snapshot(self.task, named, take) if self._lookout else take()
 
     def changed(self, before: str | None, after: str | None) -> tuple[str, ...]:
         return self.workspace.snapshots.changed(before, after) if before and after else ()

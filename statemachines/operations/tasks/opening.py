@@ -7,6 +7,7 @@ from statemachines.kernel.ledger import Ledger, not_found
 from statemachines.kernel.lifecycle import Instance
 from statemachines.operations.context import Context
 from statemachines.operations.tasks import following
+from statemachines.operations.tasks.lookout import Lookout
 from statemachines.operations.tasks.opened import OpenedTask
 from statemachines.tasks.facts import Evidence
 from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch, DispatchState
@@ -16,18 +17,18 @@ from statemachines.tasks.task.table import TASK
 T = TypeVar("T")
 
 
-def open_task(context: Context, id: str) -> tuple[TaskState, OpenedTask]:
+def open_task(context: Context, id: str, lookout: Lookout | None = None) -> tuple[TaskState, OpenedTask]:
     """The task as it stands, once any job that has ended is recorded and the user's new settings are taken up."""
     journal = context.journal
     state, task = journal.get(TASK, id)
-    opened = OpenedTask(context.workspace, task, journal)
+    opened = OpenedTask(context.workspace, task, journal, lookout)
     if task.running:
         from statemachines.operations.tasks.jobs import collect  # which loads all that running a check needs
 
         if collect(journal, opened):
-            return open_task(context, id)
+            return open_task(context, id, lookout)
     if state not in TASK.final and following.follow(journal.atomically, opened):
-        return open_task(context, id)
+        return open_task(context, id, lookout)
     return state, opened
 
 

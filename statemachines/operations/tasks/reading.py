@@ -9,7 +9,7 @@ from statemachines.kernel import documents
 from statemachines.operations.context import Context
 from statemachines.operations.tasks import changes, describing
 from statemachines.operations.tasks.gathering import facts_of
-from statemachines.operations.tasks.opened import reference
+from statemachines.operations.tasks.opened import OpenedTask, reference
 from statemachines.operations.tasks.opening import open_task
 from statemachines.operations.tasks.views import (
     CriterionView,
@@ -78,9 +78,14 @@ def reference_to(context: Context, file: str | os.PathLike[str]) -> Evidence:
     return reference(context.workspace.root, file)
 
 
-def view_of(context: Context, id: str, facts: Facts | None = None, step: NextStep | None = None) -> TaskView:
+def view_of(context: Context, id: str, facts: Facts | None = None) -> TaskView:
     state, opened = open_task(context, id)
-    facts = facts or facts_of(opened)
+    return view_of_opened(context, state, opened, facts or facts_of(opened))
+
+
+def view_of_opened(
+    context: Context, state: TaskState, opened: OpenedTask, facts: Facts, step: NextStep | None = None
+) -> TaskView:
     with context.journal.reading() as reader:
         return describing.task_view(reader, state, opened, facts, step)
 

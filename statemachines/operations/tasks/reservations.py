@@ -18,6 +18,7 @@ from statemachines.operations.declaration import Document, Progress
 from statemachines.operations.tasks import describing
 from statemachines.operations.tasks.contracts import refuse_unmeasurable
 from statemachines.operations.tasks.gathering import facts_of, ignored_among
+from statemachines.operations.tasks.lookout import Lookout
 from statemachines.operations.tasks.opened import EVIDENCE, OpenedTask, nonce, now_ms, reference
 from statemachines.operations.tasks.opening import commit, open_task
 from statemachines.operations.tasks.prompts import launch_of
@@ -61,7 +62,7 @@ def reserve(
     if request is not None and any(options):
         raise InvalidInput.of("--request: cannot be combined with --kind, --purpose, --write or --cite")
     asked = None if request is None else documents.load(Request, request, "request")
-    _, opened = open_task(context, id)
+    _, opened = open_task(context, id, Lookout())
     dispatch = reserve_opened(context, opened, asked or _request_from(opened, options, cwd), None, on_progress)
     return describing.dispatch_view(opened, context.journal.get(DISPATCH, dispatch))
 

@@ -20,7 +20,7 @@ from statemachines.operations.declaration import Document, Progress
 from statemachines.operations.tasks import advancing, changes, contracts
 from statemachines.operations.tasks.gathering import ignored_among
 from statemachines.operations.tasks.opened import OpenedTask, now_ms
-from statemachines.operations.tasks.opening import commit
+from statemachines.operations.tasks.opening import commit, open_task
 from statemachines.operations.tasks.reservations import rehearse_but_for_baselines, reservation
 from statemachines.operations.tasks.views import TaskView
 from statemachines.tasks.commands import stepping
@@ -99,7 +99,8 @@ def _create_and_reserve(
         rehearse_but_for_baselines(context, both)
         commit(context, create, opened, *files)
         return advancing.advance(context, id, on_progress)
-    return advancing.stopped_at(context, id, facts, NextStep(Action.LAUNCH, commit(context, both, opened, *files)), [])
+    launch = NextStep(Action.LAUNCH, commit(context, both, opened, *files))
+    return advancing.stopped_at(context, *open_task(context, id), facts, launch)
 
 
 def _create_from_edits(

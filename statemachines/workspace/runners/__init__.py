@@ -1,12 +1,7 @@
 """Learns from a check's test runners how each test ended.
 
-`instrument` copies `injected/` into the job's folder of reports, and aims PYTHONPATH, NODE_OPTIONS and PATH at the
+`launch` copies `injected/` into the job's folder of reports, and aims PYTHONPATH, NODE_OPTIONS and PATH at the
 copy. Whichever runner then starts, behind whatever wrappers, is joined by a reporter. The reporter takes those
 settings out of the environment again, so the tests see none of this, and a runner that they start is not counted.
-All reporters write one format, which `read_results` gathers.
+All reporters write one format, which `gathering` reads.
 """
-
-from statemachines.workspace.runners.gathering import read_results
-from statemachines.workspace.runners.launch import Launch, instrument
-
-__all__ = ["Launch", "instrument", "read_results"]

@@ -6,10 +6,9 @@ from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
-from statemachines.evidence.results import Case, Outcome, Results
-from statemachines.workspace.runners import junit_files, origins, written
-from statemachines.workspace.runners.junit_files import unloaded
-from statemachines.workspace.runners.launch import Launch
+from statemachines.evidence.results import Case, Outcome, Results, unloaded
+from statemachines.workspace.order import Launch
+from statemachines.workspace.runners import origins, written
 
 _OUTCOMES = {outcome.value: outcome for outcome in Outcome}
 _WEIGHT = {Outcome.SKIPPED: 0, Outcome.PASSED: 1, Outcome.FAILED: 2, Outcome.UNLOADED: 3}
@@ -45,6 +44,8 @@ def _has_failure(part: Results) -> bool:
 
 
 def _read_named(launch: Launch, pattern: str, exit_code: int | None) -> Results:
+    from statemachines.workspace.runners import junit_files  # its libraries take longer to load than many checks run
+
     cwd = Path(launch["cwd"])
     if files := written.since(launch["left_over"], cwd, pattern):
         return junit_files.read(files, cwd, Path(launch["checkout"]))

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from statemachines.evidence import junit
-from statemachines.evidence.results import Case, Outcome, Results
+from statemachines.evidence.results import Case, Outcome, Results, unloaded
 from statemachines.workspace.runners.injected.python.statemachines_reporters.report import Numbering
 
 _OUTCOMES = {junit.Ending.PASSED: Outcome.PASSED, junit.Ending.SKIPPED: Outcome.SKIPPED}
@@ -31,10 +31,6 @@ def read(files: Iterable[Path], folder: Path, checkout: Path) -> Results:
             faults.append(f"{name} counts {document.totals['tests']} tests, but lists none")
         cases += listed
     return Results(tuple(cases), "; ".join(faults))
-
-
-def unloaded(suite: str) -> Case:
-    return Case(suite, Outcome.UNLOADED, suite, suite)
 
 
 def _case(entry: junit.Entry, numbered: Numbering, folder: Path, checkout: Path) -> Case:

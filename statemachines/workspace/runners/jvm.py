@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from statemachines.evidence.results import Case, Outcome, Results
+from statemachines.evidence.results import Case, Outcome, Results, unloaded
 from statemachines.workspace.runners import junit_files
 from statemachines.workspace.runners.invocation import Invocation
 
@@ -21,7 +21,7 @@ def _placed(call: Invocation, cases: tuple[Case, ...], module: Path, suite: str,
     roots = sorted(module.glob("src/*/*/"))
     for case in cases:
         if case.outcome is Outcome.UNLOADED or case.suite.startswith("Gradle Test Executor"):
-            yield junit_files.unloaded(suite)
+            yield unloaded(suite)
             continue
         owner = case.suite.partition("$")[0]
         sources = (root / f"{owner.replace('.', '/')}.{kind}" for root in roots for kind in ("java", "kt", "groovy"))

@@ -7,13 +7,12 @@ import shlex
 import shutil
 import sys
 from pathlib import Path
-from typing import TypedDict
 
 from statemachines.evidence.checks import CheckSettings
 from statemachines.evidence.steps import may_go_on_after_tests
+from statemachines.workspace.order import Launch
 from statemachines.workspace.project_files import content_of
 from statemachines.workspace.runners import written
-from statemachines.workspace.stamps import Versions
 
 _HERE = Path(__file__).parent
 _WRAPPED = ("cargo", "go", "gradle", "gradlew", "mvn", "mvnw")
@@ -22,23 +21,6 @@ _INTERPRETERS = ("coverage", "node", "pytest", "python", "python3")
 
 _WRAPPED_BY_PATH = re.compile(rf"(^|[;&|(\n])(\s*(?:\w+=\S*\s+)*)([\w./-]*/(?:{'|'.join(_WRAPPED)}))(?=\s)")
 _LAUNCHER = re.compile(r"uv|poetry|pdm|pipenv|run|coverage|python[\d.]*|npx|-(?![IES]$|-with$|c$).*")
-
-
-class Launch(TypedDict):
-    command: list[str]
-    environment: dict[str, str]
-    checkout: str
-    cwd: str
-    reports: str
-    runner: str
-    """The runner that the command plainly names, which must therefore report."""
-    junit: str | None
-    left_over: Versions
-    tolerating: bool
-    alone: bool
-    """The command is a runner and no script, so nothing comes after its tests."""
-    goes_on: bool
-    """It names a JUnit file, and seems to have more steps after its tests."""
 
 
 def instrument(
