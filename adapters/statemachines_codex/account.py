@@ -8,7 +8,7 @@ from statemachines_codex import advice, cards
 from statemachines_codex.moves.context import changes_of, run_id
 from statemachines_codex.rules.model import PlanRun, Work
 from statemachines_codex.run import RUN, RunState
-from statemachines_codex.status import gaps, status_of
+from statemachines_codex.status import gaps, status_of, unattended
 
 
 def account(project: Project, view: CycleView) -> Account | None:
@@ -27,7 +27,7 @@ def _account(project: Project, view: CycleView, root: str, held: Instance[RunSta
         Step(each.number, each.objective, each.state, cards.rows_of(each), _made(project, works.get(each.number)))
         for each in now.results
     )
-    reasons = now.reasons or ((_unattended(),) if view.standing is Standing.IDLE else ())
+    reasons = now.reasons or ((unattended(),) if view.standing is Standing.IDLE else ())
     waiting = reasons if is_here else tuple(_elsewhere(root, reason) for reason in reasons)
     going_on = (advice.STOP,) if is_here and view.standing is Standing.RUNNING else ()
     commands = tuple(command for reason in waiting for command in reason.commands) or going_on
@@ -35,12 +35,6 @@ def _account(project: Project, view: CycleView, root: str, held: Instance[RunSta
         commands += (advice.RUN_PLAN,)
     closing = {"check": [check.outcome for check in now.checks], "others": now.other_changes, "unmet": now.unmet}
     return Account(waiting, commands, steps, closing | {"note": run.notes})
-
-
-def _unattended() -> Reason:
-    """While a plan's cycle is open, a `codex run` is working on it."""
-    ways = "go on:", advice.RUN_PLAN, "or end it:", advice.STOP
-    return Reason.mended_by("controller-gone", "no controller is running this plan", *ways)
 
 
 def _made(project: Project, work: Work | None) -> Made | None:

@@ -7,7 +7,7 @@ from attrs import frozen
 
 from statemachines.adapter.checks import MEANINGS, Checked, listing
 from statemachines_codex.rules.model import PlanRun, Work
-from statemachines_codex.rules.situation import outcome_of
+from statemachines_codex.rules.situation import outcome_of, unreviewed_edits
 
 _WIDEST = 600
 _FILES_SHOWN = 30
@@ -76,8 +76,7 @@ def unmet(run: PlanRun) -> Iterator[str]:
     for report in reports_of(run):
         if report.state != "accepted":
             yield f"batch {report.number} ({report.state}): {report.objective}"
-        elif report.review and (edited := _edited(run, report.files)):
-            yield f"no reviewer has seen {listing(edited)} as changed after batch {report.number}"
+    yield from (fault for fault in unreviewed_edits(run) if fault not in run.waived)
     if run.accepted and run.accepted[-1].outcome != (outcome := run.answered_plan.anchor.outcome):
         yield f"no batch was accepted for the outcome {outcome!r}"
     yield from run.waived

@@ -1,14 +1,14 @@
-"""Where a plan stands, from the journal alone."""
+"""Where a plan stands. Codex is not asked."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from statemachines import Instance, InvalidInput, Project, Reason, Refused, __version__
 from statemachines.adapter import Kept
-from statemachines.adapter.cer import MAX_QUESTIONS, CycleView, Question, card, out_of_repairs
+from statemachines.adapter.cer import MAX_QUESTIONS, CycleView, Question, card, out_of_repairs, was_killed
 from statemachines.adapter.checks import Change, Diff, listing
 from statemachines_codex import advice, cards
 from statemachines_codex.cards import BatchReport, CheckReport
@@ -37,7 +37,7 @@ class PlanStatus:
     tokens: int | None
     questions: tuple[str, ...]
     reasons: tuple[Reason, ...]
-    """Why it is BLOCKED, each with a way forward."""
+    """Why it is BLOCKED or stands still, each with a way forward."""
     threads: dict[str, str]
     """Each role's thread."""
     backlog: tuple[str, ...]
@@ -75,7 +75,15 @@ def asked(run: PlanRun, view: CycleView) -> list[Asked]:
 
 def status(project: Project) -> PlanStatus:
     _, run = held = held_run(project)
-    return status_of(held, project.cycles.status(run.cycle) if run.cycle else None, gaps(project, run))
+    now = status_of(held, project.cycles.status(run.cycle) if run.cycle else None, gaps(project, run))
+    is_left = run.cycle and held.state is not ENDED and not now.reasons and was_killed(project.workspace, run.cycle)
+    return evolve(now, reasons=(unattended(),)) if is_left else now
+
+
+def unattended() -> Reason:
+    """While a plan's cycle is open, a `codex run` is working on it."""
+    ways = "go on:", advice.RUN_PLAN, "or end it:", advice.STOP
+    return Reason.mended_by("controller-gone", "no controller is running this plan", *ways)
 
 
 def status_of(held: Instance[RunState, PlanRun], view: CycleView | None, lacking: Sequence[Question]) -> PlanStatus:

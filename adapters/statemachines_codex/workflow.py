@@ -216,6 +216,7 @@ QUESTIONS: dict[Move, list[tuple[Callable[[Situation], object] | None, Move]]] =
         (doubts.check_cannot_judge,      Move.ASK),
         (doubts.accepted_work_is_broken, Move.ASK),
         (doubts.accepted_work_is_gone,   Move.ASK),
+        (doubts.review_is_out_of_date,   Move.ASK),
         (doubts.failed_before,           Move.ASK),
         (doubts.is_off_course,           Move.ASK),
         (has_no_executor,                Move.CREATE_EXECUTOR),

@@ -38,7 +38,7 @@ from statemachines.cer.status import CycleView, OpenBatch, RoleView, card
 from statemachines.evidence.standing import Standing
 from statemachines.kernel.decisions import OTHERWISE, Decisions
 from statemachines.operations.accounts import Account, Made, Step
-from statemachines.operations.attendance import attending
+from statemachines.operations.attendance import attending, was_killed
 from statemachines.operations.cycles import Tidying
 
 # fmt: off
@@ -49,5 +49,5 @@ __all__ = [
     "Mark", "OpenBatch", "OperationState", "Order", "Packet", "Preflight", "ProgressEffect", "Purpose", "Push",
     "Question", "Readback", "Reply", "Resend", "RoleView", "Sign", "SignKind", "Source", "Stage", "Standing", "Step",
     "Tidying", "TruthSource", "Verdict", "Verdicts", "Workspace", "Writer", "attending", "card", "failed_attempts",
-    "is_reviewer", "out_of_repairs", "placeholders",
+    "is_reviewer", "out_of_repairs", "placeholders", "was_killed",
 ]

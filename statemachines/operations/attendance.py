@@ -38,5 +38,10 @@ def is_attended(workspace: Workspace, cycle: str) -> bool | None:
         return None
 
 
+def was_killed(workspace: Workspace, cycle: str) -> bool:
+    """Whether the last program to drive it has gone without saying so."""
+    return is_attended(workspace, cycle) is False and _file(workspace, cycle).stat().st_size > 0
+
+
 def _file(workspace: Workspace, cycle: str) -> Path:
     return workspace.state_dir / "controllers" / cycle

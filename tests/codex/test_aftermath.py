@@ -10,17 +10,30 @@ RENAME = WORK[PARSER["objective"]]
 LENIENT = PARSER | {"checks": [["true"]]}
 
 
-def test_an_edit_to_reviewed_work_is_reviewed_if_a_batch_made_it_and_else_unmet(rig):
+def test_an_edit_to_reviewed_work_is_reviewed_if_a_batch_made_it_and_else_asked_about(rig):
     rig.model.work["Tidy"] = "echo '# tidy' >> src/cli.py"
     both = plan(REVIEWED, LENIENT | {"objective": "Tidy"})
     status = rig.run(both, close=False)
     assert rig.sent("review")[1]["acceptance"][-1].endswith(PARSER["objective"])
     assert status.results[0].since == ("batch 2 changed src/cli.py",)
     rig.commit({"src/cli.py": "# --dry-run, by hand\n"})
+    assert codes(rig.run(both)) == ["edit-unreviewed"]
+    rig.choose("waive")
     closed = rig.run(both)
     assert (closed.state, closed.other_changes) == ("CLOSED", ())
     assert "since   src/cli.py changed, and not by a batch" in closed.card
     assert closed.unmet[0] == "no reviewer has seen src/cli.py as changed after batch 1"
+
+
+def test_a_cycle_closes_once_an_edit_to_reviewed_work_is_undone(rig):
+    rig.run(step := plan(REVIEWED), close=False)
+    reviewed = rig.read("src/cli.py")
+    rig.write("src/cli.py", reviewed + "# by hand\n")
+    rig.write("ideas.txt", "no batch's file")
+    assert codes(rig.run(step)) == ["edit-unreviewed"]
+    rig.write("src/cli.py", reviewed)
+    closed = rig.run(step)
+    assert (closed.state, closed.unmet) == ("CLOSED", ())
 
 
 def test_a_closed_plan_does_not_vouch_for_a_source_that_has_lost_its_work(rig):
@@ -56,6 +69,7 @@ def test_the_users_edits_outlive_an_executor_that_deletes_them_or_puts_a_folder_
     closed = rig.run(plan())
     assert (closed.state, rig.cli("prune")[0]) == ("CLOSED", 0)
     assert "my.db was deleted" in closed.card
+    assert closed.results[0].flags[0].startswith("my.db was there at the start")
     kept = closed.results[0].notes[-1].rpartition(" is in ")[2]
     assert [rig.read(name) for name in (f"{kept}/src/draft.py", "ideas/first.md", "notes.txt")] == [*mine.values()]
 

@@ -7,7 +7,7 @@ import pytest
 
 from statemachines import Refused
 from tests.codex.model import Think, shell
-from tests.codex.rig import HERE, IMPATIENT, PARSER, REVIEWED, WORK, fault, plan
+from tests.codex.rig import HERE, IMPATIENT, PARSER, REVIEWED, WORK, codes, fault, plan
 from tests.docs.blocks import run_shell
 
 pytestmark = pytest.mark.clients
@@ -68,8 +68,10 @@ def kill_while_writing(rig):
     rig.model.on("work", lambda message: [shell(WORK[PARSER["objective"]]), thinking])
     process = rig.launch("run", rig.save(plan()))
     assert thinking.begun.wait(120)
+    assert rig.controller().status().reasons == ()
     process.kill()
     process.communicate()
+    assert codes(rig.controller().status()) == ["controller-gone"]
     return rig.controller().status().threads["E1"]
 
 

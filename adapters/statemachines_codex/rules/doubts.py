@@ -8,10 +8,10 @@ from statemachines_codex.reports import ResultStatus
 from statemachines_codex.rules import drift
 from statemachines_codex.rules.question import Asked, Option
 from statemachines_codex.rules.rulings import UNUSABLE
-from statemachines_codex.rules.situation import Situation, cannot_judge, outcome_of
+from statemachines_codex.rules.situation import Situation, cannot_judge, outcome_of, unreviewed_edits
 
 GO_ON, REPAIR, TOLERATE, WAIVE, CONFIRM, WIDEN, MORE_TIME, _ = Option
-RUN_AGAIN = (UNUSABLE, "check-not-run", "check-regressed", "work-undone")
+RUN_AGAIN = (UNUSABLE, "check-not-run", "check-regressed", "work-undone", "edit-unreviewed")
 """The questions that running the plan again also answers, by running their checks again."""
 
 _ANOTHER_TRY = GO_ON, "to send it again, with what it should know"
@@ -186,6 +186,15 @@ def accepted_work_is_gone(now: Situation) -> Asked | None:
     text = f"On the closing source: {'; '.join(faults)}. `statemachines codex diff` still shows it."
     options = (GO_ON, "once you have put it back, or added a batch that does"), (WAIVE, "to close without it")
     return Asked("work-undone", text, options, faults=faults)
+
+
+def review_is_out_of_date(now: Situation) -> Asked | None:
+    """At the close, each reviewed file is as a batch left it, since an approval holds only for what was seen."""
+    if not (faults := tuple(fault for fault in unreviewed_edits(now.run) if fault not in now.run.waived)):
+        return None
+    undo = GO_ON, "once you have undone that edit, or added a batch that takes it up"
+    options = (WAIVE, "to close with the edit unreviewed"), undo
+    return Asked("edit-unreviewed", f"On the closing source: {'; '.join(faults)}", options, faults=faults)
 
 
 def is_off_course(now: Situation) -> Asked | None:

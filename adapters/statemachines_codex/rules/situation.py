@@ -88,6 +88,14 @@ def findings_by_id(work: Work) -> dict[str, str]:
     return {f"f{number}": finding for number, finding in enumerate(work.to_retest, 1)}
 
 
+def unreviewed_edits(run: PlanRun) -> Iterator[str]:
+    """Where the closing source differs from what a reviewer passed, other than by a later batch."""
+    for number, work in enumerate(run.accepted if run.is_closing else (), 1):
+        is_approved = work.verdict and not work.is_unproven and number not in run.closing.undone
+        if is_approved and (edited := sorted(set(work.files).intersection(run.closing.edited))):
+            yield f"no reviewer has seen {listing(edited)} as changed after batch {number}"
+
+
 def cannot_judge(checked: Checked) -> str:
     """Why the fault is in the plan or on this machine, where no repair is likely to reach it."""
     if checked.run.trial is None:
