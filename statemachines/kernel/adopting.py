@@ -10,7 +10,7 @@ from copy import deepcopy
 from dis import get_instructions
 from enum import Enum
 from functools import partial
-from inspect import getclosurevars, iscoroutinefunction, isfunction, ismethod
+from inspect import getattr_static, getclosurevars, iscoroutinefunction, isfunction, ismethod
 from itertools import pairwise
 from types import CodeType, MethodType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -296,15 +296,36 @@ def _last_loaded(names: object) -> str:
 
 
 def _held_by(function: Any) -> Iterator[object]:
-    """What a function can reach besides its arguments, at the first remove."""
-    if isinstance(function, partial):
-        yield from (*function.args, *function.keywords.values(), *_held_by(function.func))
-    elif isinstance(function, property):
-        yield from _held_by(function.fget)
-    with suppress(TypeError, ValueError):  # it is no function
-        seen = getclosurevars(function)
-        for held in (*seen.nonlocals.values(), *seen.globals.values(), *(function.__defaults__ or ())):
-            yield from (held, getattr(held, "__self__", None))
+    """What a function is seen to reach besides its arguments: through helpers, containers and named attributes."""
+    pending: list[tuple[Any, tuple[str, ...]]] = [(function, ())]
+    seen: dict[tuple[int, tuple[str, ...]], object] = {}
+    while pending:
+        held, names = pending.pop()
+        if isfunction(held):
+            names = held.__code__.co_names
+        if (id(held), names) not in seen:
+            seen[id(held), names] = held  # which keeps its id from being used again
+            onward = [*_inside(held, names)]
+            pending += ((each, names) for each in onward)
+            # A condition may be one of the model's own methods, which is then bound to the copy.
+            yield from () if held is function and ismethod(held) else onward
+
+
+def _inside(held: Any, names: Sequence[str]) -> Iterator[object]:
+    if isinstance(held, partial):
+        yield from (held.func, *held.args, *held.keywords.values())
+    elif isinstance(held, property):
+        yield held.fget
+    elif ismethod(held):
+        yield from (held.__func__, held.__self__)
+    elif isfunction(held):
+        with suppress(ValueError):  # one of its variables has no value yet
+            closure = getclosurevars(held)
+            yield from (*closure.nonlocals.values(), *closure.globals.values(), *(held.__defaults__ or ()))
+    elif isinstance(held, dict | list | tuple | set):
+        yield from held.values() if isinstance(held, dict) else held
+    else:
+        yield from (found for name in names if (found := getattr_static(held, name, None)) is not None)
 
 
 def _is_plain(value: object) -> bool:

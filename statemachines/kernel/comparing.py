@@ -13,7 +13,6 @@ from statemachines.kernel.lifecycle import Instance, Lifecycle
 from statemachines.kernel.table import listed, name_of, state_name
 
 Machine: TypeAlias = Lifecycle[Any, Any, Any]
-_MAX_MOVES = 20_000
 
 
 class Difference(NamedTuple):
@@ -39,39 +38,46 @@ def differences(old: Machine, new: Machine) -> Iterator[Difference]:
 class Prospects:
     """Tells where instances of a machine are stuck."""
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Machine, max_moves: int) -> None:
         self._machine = machine
-        self._ways = cache(lambda closed: _WaysOn(Graph(machine, closed)))
+        self._ways = cache(lambda closed: _WaysOn(Graph(machine, closed), max_moves))
 
-    def stuck_in(self, instance: Instance[Any, Any]) -> list[str]:
-        """Its active states that lead to no final one or, in a machine with none, to nothing."""
+    def stuck_in(self, instance: Instance[Any, Any]) -> list[str] | None:
+        """Its active states that lead to no final one or, in a machine with none, to nothing.
+
+        None if the search used up its moves before it could tell.
+        """
         ways = self._ways(closed_rows(self._machine, instance.data))
         stuck = [state for state in instance.active if state in ways.dead_ends]
-        if not stuck and self._machine.nested and ways.is_trapped(instance.state):
-            stuck = [*instance.active]
+        if not stuck and self._machine.nested:
+            if (is_trapped := ways.is_trapped(instance.state)) is None:
+                return None
+            stuck = [*instance.active] * is_trapped
         return [*map(state_name, stuck)]
 
 
 class _WaysOn:
     """A chart's way on also depends on its other regions, on what it remembers, and on some event waking it."""
 
-    def __init__(self, graph: Graph) -> None:
-        self._graph, self._final = graph, graph.machine.final
+    def __init__(self, graph: Graph, max_moves: int) -> None:
+        self._graph, self._final, self._max_moves = graph, graph.machine.final, max_moves
+        self._searched: set[str] = set()
         self._distance = graph.distances_to(self._final)
         self._trapped: dict[str, bool] = {}
         self.dead_ends = {*graph.dead_ends(self._final)}
 
-    def is_trapped(self, start: Any) -> bool:
+    def is_trapped(self, start: Any) -> bool | None:
         if start in self._final:
             return False
-        if start.text not in self._trapped:
+        if start.text not in self._trapped and start.text not in self._searched:
+            self._searched.add(start.text)
             self._trapped |= self._search(start) if self._final else {start.text: not any(self._after(start))}
-        return self._trapped[start.text]
+        return self._trapped.get(start.text)
 
     def _search(self, start: Any) -> dict[str, bool]:
         """The verdict on each configuration that it settles. It goes on from those that look nearest to the end."""
         pending, before = [(inf, 0, start, self._after(start))], {start.text: ""}
-        for order in range(1, _MAX_MOVES):
+        for order in range(self._max_moves):
             if not pending:
                 return dict.fromkeys(before, True)
             _, _, state, onward = pending[0]
@@ -85,7 +91,7 @@ class _WaysOn:
             elif not (after.text in before or after.text in self._trapped or self.dead_ends & {*after.leaves}):
                 before[after.text] = state.text
                 heappush(pending, (sum(self._distance[s] for s in after.leaves), order, after, self._after(after)))
-        return dict.fromkeys(before, False)
+        return {}
 
     def _after(self, state: Any) -> Iterator[Any]:
         graph = self._graph

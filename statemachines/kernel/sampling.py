@@ -13,7 +13,7 @@ from statemachines.kernel.definition import Definition, StateTable, Trigger
 from statemachines.kernel.errors import InvalidInput
 from statemachines.kernel.lifecycle import Instance, Lifecycle
 from statemachines.kernel.pointer import MISSING, Comparison, is_number, replaced, resolve
-from statemachines.kernel.table import Automatic
+from statemachines.kernel.table import Automatic, Transition
 
 MAX_SAMPLES = 4096
 Promise = Callable[[Instance[Any, Any]], bool]
@@ -76,9 +76,9 @@ def without_idle_counters(definition: Definition) -> Definition:
 
 def samples(machine: Lifecycle[Any, Any, Any], kind: type[Trigger]) -> Iterator[Trigger]:
     """One event for each combination of answers that the assertions which see it can give."""
-    rows = [row for row in machine.transitions if row.event is kind or issubclass(row.event, Automatic)]
+    rows = _rows_that_see(machine, kind)
     direct = [guard for row in rows for guard in row.guards if isinstance(guard, When) and guard.of == "event"]
-    later = [g for row in machine.transitions for g in row.guards if isinstance(g, When) and g.of == "instance"]
+    later = _on_the_instance(machine)
     asked: dict[str, list[When]] = {}
     for when in direct:
         asked.setdefault(when.pointer, []).append(when)
@@ -98,6 +98,21 @@ def samples(machine: Lifecycle[Any, Any, Any], kind: type[Trigger]) -> Iterator[
             for pointer, value in zip(choices, values, strict=True):
                 data = data if value is MISSING else replaced(data, pointer, value)
             yield kind(data)
+
+
+def feeds_a_sum(machine: Lifecycle[Any, Any, Any], kind: type[Trigger]) -> bool:
+    """Whether its data is added to a sum that an assertion reads. No few samples can stand for every total."""
+    rows = _rows_that_see(machine, kind)
+    sums = [change.pointer for change in changes_in(machine, rows) if change.op == "add" and change.source is not None]
+    return any(f"{sum}/".startswith(f"{when.pointer}/") for sum in sums for when in _on_the_instance(machine))
+
+
+def _rows_that_see(machine: Lifecycle[Any, Any, Any], kind: type[Trigger]) -> list[Transition[Any, Any]]:
+    return [row for row in machine.transitions if row.event is kind or issubclass(row.event, Automatic)]
+
+
+def _on_the_instance(machine: Lifecycle[Any, Any, Any]) -> list[When]:
+    return [g for row in machine.transitions for g in row.guards if isinstance(g, When) and g.of == "instance"]
 
 
 def _telling_values(assertions: Iterable[When]) -> list[Any]:

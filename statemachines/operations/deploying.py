@@ -15,7 +15,7 @@ class Casualty(NamedTuple):
     id: str
     state: str | None
     """Under the old definition, if that can read it."""
-    problem: Literal["stranded", "unreadable"]
+    problem: Literal["stranded", "unreadable", "undecided"]
 
 
 class Comparison(NamedTuple):
@@ -29,8 +29,8 @@ class Comparison(NamedTuple):
     reasons: tuple[Reason, ...]
 
 
-def compare(journal: Journal, old: Machine, new: Machine) -> Comparison:
-    before, after = Prospects(old), Prospects(new)
+def compare(journal: Journal, old: Machine, new: Machine, max_moves: int) -> Comparison:
+    before, after, changes = Prospects(old, max_moves), Prospects(new, max_moves), (*differences(old, new),)
     live, lost, found = 0, 0, {}
     with journal.reading() as view:
         for id, was, now in _readings(view, old, new):
@@ -46,11 +46,13 @@ def compare(journal: Journal, old: Machine, new: Machine) -> Comparison:
                 found[Casualty(id, state, "unreadable")] = _unreadable(
                     f"{new.name} {id} would forget that {' and '.join(facts)}"
                 )
-            elif stuck := after.stuck_in(now):
+            elif (stuck := after.stuck_in(now)) is None and changes:
+                found[Casualty(id, state, "undecided")] = _undecided(new, id, max_moves)
+            elif stuck:
                 already = before.stuck_in(was) if was else []
                 if not already or (len(stuck) > len(already) and not old.final):  # then each region counts
                     found[Casualty(id, state, "stranded")] = _stranded(new, id, now, stuck)
-    return Comparison(old.name, (*differences(old, new),), live, (*found,), lost, (*found.values(),))
+    return Comparison(old.name, changes, live, (*found,), lost, (*found.values(),))
 
 
 def _readings(
@@ -76,6 +78,12 @@ def _unreadable(fact: str) -> Reason:
     """A machine's new definition can read every unfinished instance."""
     fix = "keep the machine's name, and raise its version with a rename or an upgrade; or first move the instance on"
     return Reason("unreadable-instance", fact, fix)
+
+
+def _undecided(machine: Machine, id: str, max_moves: int) -> Reason:
+    """The search finds each live instance a way to finish within its limit of moves."""
+    fact = f"{max_moves:,} moves showed {machine.name} {id} no way to a final state, nor that there is none"
+    return Reason("undecided-instance", fact, f"search further, with --max-moves {10 * max_moves}")
 
 
 def _stranded(machine: Machine, id: str, now: Instance[Any, Any], stuck: list[str]) -> Reason:

@@ -51,12 +51,14 @@ def _events(machine: AnyMachine, given: Sequence[str]) -> Iterator[Any]:
     lacking = []
     for name, kind in kinds.items():
         if issubclass(kind, Trigger):
+            if name not in dict(named) and sampling.feeds_a_sum(machine, kind):
+                lacking.append(f"{name}: adds to a sum that an assertion reads, so it needs the amounts that matter")
             samples = [*sampling.samples(machine, kind)]
             yield from samples if samples != [{}] or name not in dict(named) else ()
         elif name not in dict(named) and not issubclass(kind, Addressed):  # the explorer plays those itself
             try:
                 yield event_of(kind, None)
             except InvalidInput:
-                lacking.append(name)
+                lacking.append(f"{name}: needs data")
     if lacking:
-        raise InvalidInput.of(*(f"{name}: needs data" for name in lacking), fix="give each as --event NAME=JSON")
+        raise InvalidInput.of(*lacking, fix="give each as --event NAME=JSON")

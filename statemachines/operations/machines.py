@@ -182,13 +182,14 @@ class Machines(Service[M]):
         self,
         old: Annotated[AnyMachine | str, Arg("OLD", form=Form.POSITIONAL, takes=Any)],
         new: Annotated[AnyMachine | str, Arg("NEW", form=Form.POSITIONAL, takes=Any)],
+        max_moves: Annotated[int, Arg("N", help="How far to search on from each instance of a chart.")] = 20_000,
     ) -> "deploying.Comparison":
         """Check that a new version of a machine is safe to deploy.
 
         It lists the differences between the definitions OLD and NEW. It fails if NEW cannot read an unfinished instance
         in the journal, or would leave one with no way to finish.
         """
-        return deploying.compare(self._context.journal, stored(_found(old)), stored(_found(new)))
+        return deploying.compare(self._context.journal, stored(_found(old)), stored(_found(new)), max_moves)
 
     @verb(Caller.READER, unmet=lambda found: found.reasons)
     def check(self, machine: Named) -> Soundness:

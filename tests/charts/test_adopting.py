@@ -1,6 +1,7 @@
 from enum import Enum
 from pathlib import Path
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 from transitions import Machine, MachineError, Transition
@@ -102,6 +103,23 @@ def test_all_that_cannot_be_adopted_is_named_at_once():
         "<lambda> reads the live model, not the instance",
         "ask_the_bank is a coroutine",
     ]
+
+
+def test_a_condition_may_not_reach_the_live_model_by_a_detour():
+    app = SimpleNamespace(kettles={}, least=0)
+
+    def mine():
+        return app.kettles["mine"]
+
+    def adopted(condition):
+        row = {"trigger": "boil", "source": "cold", "dest": "hot", "conditions": condition}
+        machine = Machine(Kettle(), ["cold", "hot"], "cold", [row])
+        app.kettles["mine"] = machine.model
+        return adopt(machine, "kettle", leave_out=["on_enter_hot"])
+
+    assert adopted(lambda: app.least == 0).name == "kettle"
+    with pytest.raises(DefinitionError, match="reads the live model"):
+        adopted(lambda: mine().litres > 0)
 
 
 def test_state_features_are_named():

@@ -263,6 +263,17 @@ def test_diff_follows_what_an_instance_remembers_and_what_would_wake_it(machine,
     assert [each["problem"] for each in ran.json["instances"]] == [problem] * ran.exit_code == [problem] * bool(problem)
 
 
+def test_diff_passes_no_instance_whose_search_was_cut_short(machine):
+    rows = {}, {"trigger": "on", "source": "b", "dest": "c"}, {"trigger": "end", "source": "c", "dest": "ended"}
+    written(*rows, states=[{"name": "all", "children": ["a", "b", "c"]}, "ended"], final=["ended"])
+    machine("new m.json --id i")
+    new = edited(Path("m.json").absolute(), '"end"', '"finish"')
+    ran = machine("diff m.json --max-moves 2", new)
+    assert (ran.exit_code, ran.codes, ran.json["instances"][0]["problem"]) == (1, ["undecided-instance"], "undecided")
+    assert machine("diff m.json --max-moves 20", new).exit_code == 0
+    assert machine("diff m.json m.json --max-moves 2").exit_code == 0
+
+
 def test_two_modules_of_one_name_are_not_taken_for_each_other(machine, tmp_path):
     for state in "ab":
         (tmp_path / state).mkdir()
@@ -340,6 +351,16 @@ def test_the_explorer_finds_data_that_meets_every_assertion_at_once(cli):
     copied = {"dest": "a", "trigger": "set", "apply": [{"pointer": "/k", "op": "set", "from": "/n"}]}
     written(copied, {"when": [{"of": "instance", "pointer": "/k", "op": "eq", "value": "open sesame"}]})
     assert cli("explore", "m.json", "--never", "b").exit_code == 1
+
+
+def test_a_sum_that_decides_something_is_explored_only_with_given_amounts(cli):
+    pay = {"trigger": "pay", "dest": "c", "apply": [{"pointer": "/total", "op": "add", "from": "/n"}]}
+    exactly = {"source": "c", "when": [{"of": "instance", "pointer": "/total", "op": "eq", "value": 7}]}
+    written(pay, states=("a", "b", "c"))
+    assert cli("explore", "m.json", "--never", "b").exit_code == 0
+    written(pay, exactly, states=("a", "b", "c"))
+    assert cli("explore", "m.json", "--never", "b").exit_code == 2
+    assert cli("explore", "m.json", "--never", "b", "--event", 'pay={"n": 7}').exit_code == 1
 
 
 def test_a_python_machine_is_explored_with_the_events_that_are_given(cli):
