@@ -4,7 +4,7 @@ import shlex
 import pytest
 
 from statemachines.operations import cycle_samples as samples
-from tests.docs.excerpts import follow
+from tests.docs.transcripts import follow_scripts
 
 
 @pytest.fixture
@@ -21,11 +21,11 @@ def cycle(cli, tmp_path, monkeypatch):
 
 
 def test_the_manuals_batch_runs(tmp_path):
-    assert "DUPLICATE_IGNORED" in follow("docs/batches.md", tmp_path)
+    assert "DUPLICATE_IGNORED" in follow_scripts("docs/batches.md", tmp_path)
 
 
 def test_the_manuals_cycle_runs_to_its_close(tmp_path):
-    assert "CER closed" in follow("docs/cer.md", tmp_path)
+    assert "CER closed" in follow_scripts("docs/cer.md", tmp_path)
 
 
 def test_every_sample_in_the_help_works_as_shown(cycle):

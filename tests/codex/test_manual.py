@@ -8,7 +8,7 @@ import pytest
 
 from tests.codex.rig import does
 from tests.docs.blocks import blocks
-from tests.docs.excerpts import assert_excerpt
+from tests.docs.transcripts import assert_excerpt
 
 pytestmark = pytest.mark.clients
 

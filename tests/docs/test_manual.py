@@ -9,6 +9,7 @@ from statemachines.tasks.events import Reserve
 from statemachines.tasks.machines.dispatch import DISPATCH
 from tests.docs import refusals
 from tests.docs.blocks import ROOT, blocks
+from tests.docs.transcripts import assert_excerpt
 from tests.tasks.team import Team
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "diagrams/README.md"]
@@ -22,6 +23,12 @@ def test_the_readmes_machine_runs(tmp_path):
     (example,) = blocks("README.md", "python")
     subprocess.run([sys.executable, "-c", example], cwd=tmp_path, check=True)
     assert (tmp_path / "releases.db").exists()
+
+
+def test_the_readmes_run_is_the_guides_which_the_real_clients_replay():
+    command, output = blocks("README.md", "console")[0].removeprefix("$ ").split("\n", 1)
+    assert f"{command}\n" in blocks("docs/running.md", "sh")
+    assert_excerpt(output, blocks("docs/running.md", "text")[0])
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -8,8 +8,7 @@ from statemachines.evidence.flags import Flag, Kind, unanswered
 from statemachines.tasks.documents.handoff import read_review
 from statemachines.tasks.task.gates import GATES
 from tests.docs.blocks import ROOT, blocks, run_shell
-from tests.docs.excerpts import assert_excerpt
-from tests.docs.shown import shown, steady
+from tests.docs.transcripts import assert_excerpt, shown, steady
 from tests.running.shop import Shop
 from tests.tasks.team import Team
 

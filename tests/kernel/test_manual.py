@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 
 from tests.docs.blocks import ROOT, blocks, run_shell
-from tests.docs.following import follow
+from tests.docs.transcripts import follow
 from tests.drawing.svg import elements
 
 ORDER = ROOT / "docs/charts/order.toml"

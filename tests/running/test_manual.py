@@ -9,7 +9,7 @@ import pytest
 from statemachines.evidence.policy import Settings
 from statemachines.kernel import documents
 from tests.docs.blocks import blocks, run_shell
-from tests.docs.shown import shown, steady
+from tests.docs.transcripts import shown, steady
 from tests.running.clients import Write, checkout_in
 from tests.running.shop import RIGHT
 

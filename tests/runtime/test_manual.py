@@ -9,7 +9,7 @@ from fastapi.testclient import TestClient
 from statemachines import FakeClock, Journal, Lifecycle, Worker, after, explore
 from statemachines.drawing.diagram import draw
 from tests.docs.blocks import ROOT
-from tests.docs.following import follow
+from tests.docs.transcripts import follow
 from tests.runtime.shop import eventually
 
 EXAMPLE = ROOT / "docs/examples/orders.py"
