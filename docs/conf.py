@@ -10,7 +10,7 @@ from statemachines.operations.declaration import Arg
 from statemachines.tasks.documents import decisions, requests, risk
 
 project, release = "statemachines", statemachines.__version__
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx_click", "sphinxcontrib.mermaid"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphinx_click", "sphinxcontrib.mermaid"]
 html_theme, html_title = "furo", project
 html_show_copyright = html_show_sourcelink = False
 
@@ -19,6 +19,8 @@ myst_fence_as_directive = ["mermaid"]
 default_role = "code"
 smartquotes = False  # which would make a dash of an option's two hyphens
 
+add_module_names = False
+autodoc_preserve_defaults = True
 autodoc_member_order = "bysource"
 autodoc_default_options = {"members": True, "undoc-members": True}
 
