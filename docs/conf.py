@@ -1,6 +1,7 @@
 """How Sphinx builds these pages into a site."""
 
 import inspect
+from itertools import groupby
 from typing import get_type_hints
 
 from sphinx.util.inspect import stringify_signature
@@ -22,7 +23,9 @@ smartquotes = False  # which would make a dash of an option's two hyphens
 add_module_names = False
 autodoc_preserve_defaults = True
 autodoc_member_order = "bysource"
-autodoc_default_options = {"members": True, "undoc-members": True}
+autodoc_default_options = {"undoc-members": True}
+python_maximum_signature_line_length = 130
+toc_object_entries_show_parents = "hide"
 
 
 def as_example(app, what, name, documented, options, lines):
@@ -31,6 +34,14 @@ def as_example(app, what, name, documented, options, lines):
         start = lines.index("\b")
         end = [*lines, ""].index("", start)
         lines[start:end] = [".. code-block:: text", "", *(f"   {line}" for line in lines[start + 1 : end])]
+
+
+def as_code(app, ctx, lines):
+    """sphinx-click sets those examples as lines of prose, which loses their spacing."""
+    blocks = [(is_example, list(block)) for is_example, block in groupby(lines, lambda line: line.startswith("| "))]
+    lines.clear()
+    for is_example, block in blocks:
+        lines += [".. code-block:: text", "", *(f"   {line[2:]}" for line in block)] if is_example else block
 
 
 def with_arguments(app, what, name, documented, options, lines):
@@ -57,3 +68,5 @@ def setup(app):
     app.connect("autodoc-process-signature", with_plain_types)
     app.connect("autodoc-process-docstring", as_example)
     app.connect("autodoc-process-docstring", with_arguments)
+    app.connect("sphinx-click-process-description", as_code)
+    app.connect("sphinx-click-process-epilog", as_code)

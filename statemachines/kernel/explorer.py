@@ -94,19 +94,20 @@ def _listed(promises: Iterable[Promise]) -> tuple[Promise, ...]:
 
 @frozen(kw_only=True)
 class Scenario(Generic[X]):
-    """Several machines, everything that can happen to them, and what must stay true."""
+    """A search over several machines at once: how they start, what can happen to them, and what must stay true."""
 
     name: str
     bounds: str = ""
-    """What keeps it finite, in words."""
+    """A description, for the reader, of what keeps the search finite."""
     start: World[X]
     moves: Callable[[World[X]], Iterable[Move[X]]]
+    """A function that lists what can happen in a world, as pairs of a label and a function that changes the world."""
     invariants: Sequence[Callable[[World[X]], object]] = field(default=(), converter=_listed)
-    """True in every state."""
+    """Promises about a world that must be true in every state."""
     step_invariants: Sequence[Callable[[World[X], World[X]], object]] = field(default=(), converter=_listed)
-    """True of the worlds before and after every move."""
+    """Promises about the worlds before and after a move that must be true of every move."""
     goals: Sequence[Callable[[World[X]], object]] = field(default=(), converter=_listed)
-    """From every state, some moves lead to a state where this is true."""
+    """Tests of a world. From every state, it must be possible to reach one that passes."""
     durable: bool = True
     """Whether every step must be one that a journal would store."""
     workers: Workers = Workers()

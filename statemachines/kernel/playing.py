@@ -30,16 +30,16 @@ def _lasting(results: Results) -> Results:
 
 @frozen
 class Workers:
-    """What the explorer takes handlers to do."""
+    """Tells a `Scenario` what the handlers of effects can do, since the explorer never calls them."""
 
     results: Results = field(factory=dict, converter=_lasting)
-    """For an effect's class, all that its handler can give or raise, or a function of the effect that lists that."""
+    """For each effect's class, all that its handler can return or raise, or a function of the effect that lists it."""
     unkeyed: Collection[type] = ()
     """The classes of effects whose handlers ignore the key, so that a second run does the thing again."""
     counted: bool = False
-    """Whether a world keeps the effects that were `done`. They are then part of its state."""
+    """Whether `World.done` lists the effects that have happened. They are then part of the explored state."""
     unattended: bool = False
-    """Whether goals must be within reach of these moves alone, so that nothing waits for ever for an event."""
+    """Whether timers, effects and children alone must be able to reach the goals, with no event from outside."""
 
     def moves(self, world: World[Any]) -> Iterator[Move]:
         for each in world.backlog.waiting:

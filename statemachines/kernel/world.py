@@ -62,9 +62,10 @@ class Weakened(dict[Lifecycle[Any, Any, Any], Lifecycle[Any, Any, Any]]):
 
 
 class World(MemoryLedger, Generic[X]):
-    """A transaction's methods, plus `outside`: an immutable value for the source tree, messages in flight and the like.
+    """One state of a `Scenario`: any number of instances, held in memory.
 
-    Time stands still in it: `NOW` is always the start of 1970.
+    It has a transaction's methods, such as `create`, `send` and `get`. Its `outside` is an immutable value for whatever
+    is not a machine, such as messages in flight. Time stands still in it: `NOW` is always the start of 1970.
     """
 
     def __init__(

@@ -141,7 +141,7 @@ class Batches(Service[M]):
 
     @verb(HOST)
     def accept(self, thread: Thread, batch: BatchId) -> BatchView:
-        """Record that the controller has judged the result, well or badly."""
+        """Record that the controller has judged the result, whatever the verdict."""
         return _view(self._move(thread, batch, batches.Accept()))
 
     @verb(HOST)

@@ -19,16 +19,18 @@ WORKER = "STATEMACHINES_WORKER"
 
 
 class Client(NamedTuple):
+    """Describes an agent's program, such as Claude Code, so that commands can tell when they run in its sessions."""
+
     name: str
     markers: tuple[str, ...]
     """Environment variables, any of which shows that a command runs in one of its agents' sessions."""
     own_variables: tuple[str, ...] = ()
-    """How the names begin of the variables that it sets for itself, which no check reads."""
+    """The prefixes of the environment variables that it sets for itself, and that no check reads."""
     reports_cost: bool = True
     keeps: str = ""
-    """`module:function`, where that takes a project and gives the `Kept` that `prune` must leave for this adapter."""
+    """The `module:function` that takes a project and returns the `Kept` files that `prune` must leave alone."""
     accounts: str = ""
-    """Likewise, one that takes a project and a cycle's view, and gives its `Account` if this adapter controls it."""
+    """The `module:function` that takes a project and a cycle's view, and returns an `Account` if it controls it."""
 
 
 class Kept(NamedTuple):

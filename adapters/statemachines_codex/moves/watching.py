@@ -233,7 +233,7 @@ def _object(context: CycleContext, changed: tuple[str, ...], when: str) -> None:
 
 
 def _zero_write(changed: tuple[str, ...], when: str, checks: tuple[str, ...] = ()) -> Asked:
-    """The source changes only in the writable turn of a batch in progress."""
+    """The source changes only while the executor has started a batch and is allowed to write."""
     text = f"{listing(changed, 20)} changed {when}, when nothing may write. May the work go on from there?"
     first = "undo what should not stay, and have git ignore what other programs write; then"
     return Asked("zero-write-violated", text, ((Option.GO_ON, first),), paths=changed, checks=checks)

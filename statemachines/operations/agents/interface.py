@@ -17,10 +17,12 @@ Find: TypeAlias = Callable[[], Enter | Reason]
 
 @frozen(kw_only=True)
 class Assignment:
+    """One piece of work for an `Agent`: what to do, where, and with which permissions."""
+
     prompt: str
     checkout: Path
     folder: Path
-    """Its own, for its log and its answer. Whoever knows the folder can end the agent's processes."""
+    """A folder of its own, for its log and its answer. Whoever knows the folder can end the agent's processes."""
     write: tuple[str, ...] = ()
     """The paths that it may change, from the checkout's root. With none it only reads."""
     read: tuple[Path, ...] = ()
@@ -31,10 +33,10 @@ class Assignment:
     """What the user allows its commands. For a writer, `ask` adds the checkout and a temporary folder."""
     model: str | None = None
     route: Route | None = None
-    """What the project's model profile asks for, which serves an agent that knows those names and has no `model`."""
+    """The model and effort that the project's profile asks for. It applies if there is no `model`."""
     max_cost_usd: float | None = None
     show: Callable[[str], object] = lambda doing: None
-    """Takes a few words on what it is doing now."""
+    """Call this with a few words on what the agent is doing now, to show them to the user."""
     environment: Mapping[str, str] = Factory(dict)
     """Filled in by `ask`: the variables to start it with."""
     for_commands: Mapping[str, str] = Factory(dict)
@@ -58,26 +60,30 @@ class Assignment:
 
 @frozen(kw_only=True)
 class Answer:
+    """What an `Agent` returns when it has finished an assignment."""
+
     text: str = ""
     """Its last message."""
     data: Any = None
-    """What it gave for the schema. Nothing has checked it."""
+    """Its structured answer, for the assignment's `schema`. It has not been validated."""
     usage: dict[str, Any] = Factory(dict)
     """Any of durationMs, toolCalls, tokens, costUsd and model. What is unknown is left out."""
     cut_off: str | None = None
-    """Why it did not run to its end."""
+    """Why it did not run to its end, if it did not."""
     fault: Reason | None = None
     """Why another attempt would fare no better, such as a usage limit."""
 
 
 class Agent(NamedTuple):
+    """An agent that `task run` can use to do or review work, as an adapter provides it."""
+
     work: Callable[[Assignment], Answer]
-    """It runs on a thread, and must return once its processes have been ended."""
+    """Carries out one assignment. It runs on a thread, and must return once its processes have been ended."""
     is_installed: Callable[[], bool] = lambda: True
     obstacle: Callable[[], Reason | None] = lambda: None
-    """Why it cannot start, as when it is missing or signed out. Finding out costs no model request."""
+    """Returns why it cannot start, as when it is missing or signed out. This must cost no model request."""
     sandbox: Find | None = None
-    """The way into its sandbox, or why this machine has none. None for an agent that is not confined."""
+    """Finds how to run a command in its sandbox, or why there is none here. None for an agent without a sandbox."""
     writes_handoff: bool = False
     """Whether it reports through the file that its prompt names, and not in its answer."""
     reports_cost: bool = False

@@ -74,7 +74,7 @@ def rerun(
 
 
 def failures(reruns: Iterable[Rerun], fix: str) -> list[Reason]:
-    """Each check passes on the commit's own tree, but for the failures that were tolerated."""
+    """Each check passes when it is rerun on the commit, apart from the failures that were tolerated."""
     return [Reason("check-failed", f"{run.check.name} {run.fault}", fix) for run in reruns if run.fault]
 
 

@@ -565,7 +565,7 @@ class Tasks(Service[M]):
 
     @verb(PERSON)
     def accept(self, id: Id, statement: Annotated[Text, Arg("TEXT", "Your decision, in your own words.")]) -> TaskView:
-        """Accept the work as its Product Owner. That includes each manual criterion, and closes the task if it can."""
+        """Accept the work as its Product Owner. This passes each manual gate, and the task closes if nothing is left."""
         decisions.decide(self._context, id, "ACCEPTED", statement)
         return advancing.advance(self._context, id, None, advancing.CLOSING)
 

@@ -16,7 +16,7 @@ BASELINE_CODES = ("baseline-missing", "check-unusable")
 
 
 def baseline_taken(task: Task, event: Reserve) -> Iterator[Reason]:
-    """Before the first worker, each pinned check has run on the starting source, and was able to."""
+    """Before the first worker starts, each check has been run on the untouched source."""
     if event.dispatch.kind is Kind.IMPLEMENTATION and task.outset:  # else its history may be older than baselines
         for check in awaiting_baseline(task, event.dispatch.write_paths):
             taken = task.baselines_of(check)
@@ -32,7 +32,7 @@ def awaiting_baseline(task: Task, write_paths: Collection[str]) -> list[str]:
 
 
 def unusable(task: Task, baseline: Baseline) -> Reason:
-    """A check can start, and ends in time, on the source as it was before any worker."""
+    """On the untouched source, each check can start and ends within its time limit."""
     job = baseline.job
     end = job.end if job else None
     last = (each.job for check in awaiting_baseline(task, (".",)) for each in task.baselines_of(check)[-1:])
@@ -45,7 +45,7 @@ def unusable(task: Task, baseline: Baseline) -> Reason:
 
 
 def baseline_is_new(task: Task, event: TakeBaseline) -> Reason | None:
-    """A check has one baseline of each source."""
+    """A check's baseline is recorded only once for the same source."""
     new = event.baseline
     for taken in task.baselines_of(new.check, new.stand):
         if taken.is_running or (taken.is_usable and taken.snapshot == new.snapshot):
