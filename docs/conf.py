@@ -4,6 +4,7 @@ import inspect
 from itertools import groupby
 from typing import get_type_hints
 
+from sphinx.ext.napoleon import GoogleDocstring
 from sphinx.util.inspect import stringify_signature
 
 import statemachines
@@ -11,7 +12,7 @@ from statemachines.operations.declaration import Arg
 from statemachines.tasks.documents import decisions, requests, risk
 
 project, release = "statemachines", statemachines.__version__
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphinx_click", "sphinxcontrib.mermaid"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx_click", "sphinxcontrib.mermaid"]
 html_theme, html_title = "furo", project
 html_show_copyright = html_show_sourcelink = False
 
@@ -21,11 +22,16 @@ default_role = "code"
 smartquotes = False  # which would make a dash of an option's two hyphens
 
 add_module_names = False
-autodoc_preserve_defaults = True
 autodoc_member_order = "bysource"
 autodoc_default_options = {"undoc-members": True}
-python_maximum_signature_line_length = 130
+python_maximum_signature_line_length = 240
 toc_object_entries_show_parents = "hide"
+
+
+def with_sections(app, what, name, documented, options, lines):
+    """Reads `Args:` and the like. Napoleon as an extension would also take an attribute's first clause for its type."""
+    if what in ("class", "exception", "function", "method"):
+        lines[:] = GoogleDocstring(lines).lines()
 
 
 def as_example(app, what, name, documented, options, lines):
@@ -49,9 +55,12 @@ def with_arguments(app, what, name, documented, options, lines):
     if lines[:1] and lines[0].startswith("Alias for field number"):  # Python's own, for a named tuple
         lines.clear()
     for argument, kind in getattr(documented, "__annotations__", {}).items() if what == "method" else ():
-        lines += (
-            f":param {argument}: {a.help}" for a in getattr(kind, "__metadata__", ()) if type(a) is Arg and a.help
-        )
+        for arg in (each for each in getattr(kind, "__metadata__", ()) if type(each) is Arg and each.help):
+            if arg.sample:
+                sample = (f"      {line}" for line in arg.sample.splitlines())
+                lines += [f":param {argument}: A dict like this one.", "", "   .. code-block:: json", "", *sample, ""]
+            else:
+                lines.append(f":param {argument}: {arg.help}")
 
 
 def with_plain_types(app, what, name, documented, options, signature, returns):
@@ -66,6 +75,7 @@ def with_plain_types(app, what, name, documented, options, signature, returns):
 
 def setup(app):
     app.connect("autodoc-process-signature", with_plain_types)
+    app.connect("autodoc-process-docstring", with_sections)
     app.connect("autodoc-process-docstring", as_example)
     app.connect("autodoc-process-docstring", with_arguments)
     app.connect("sphinx-click-process-description", as_code)

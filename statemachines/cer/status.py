@@ -61,6 +61,8 @@ class Acceleration:
 
 @frozen(kw_only=True)
 class CycleView:
+    """Everything about a cycle at one moment. Most methods of `Cycles` return one."""
+
     id: str
     number: int
     name: str
@@ -77,7 +79,7 @@ class CycleView:
     repair_budget: int
     defects: tuple[str, ...]
     unmet: tuple[str, ...]
-    """With the contradictions and, from the close on, the anchor's conditions that are not finished."""
+    """The unmet conditions and contradictions and, once closing has begun, the anchor's unfinished conditions."""
     brief: LivingBrief
     roadmap: tuple[Milestone, ...]
     backlog: tuple[str, ...]
@@ -86,10 +88,10 @@ class CycleView:
     blockers: tuple[Reason, ...]
     acceleration: Acceleration
     archive: tuple[str, ...]
-    """Once it is closed: the reviewers' threads that may be archived. Titles are then the ticked ones."""
+    """Once the cycle is closed, the reviewers' threads that may be archived."""
     next: tuple[str, ...]
     commands: tuple[Command, ...]
-    """Those of `next`, as data."""
+    """The commands in `next`, as data."""
     standing: Standing
     headline: str
     card: str

@@ -129,7 +129,7 @@ class Dispatches(Service[M]):
         """Record that a worker has ended.
 
         The worker's report, its handoff file, decides whether the dispatch is COMPLETED or FAILED. A worker that was
-        cut off has always failed.
+        cut off counts as failed.
         """
         opened, current = self._opened(id)
         observed = _usage(usage, current)

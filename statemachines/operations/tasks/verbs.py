@@ -71,7 +71,7 @@ READER, AGENT, HOST, PERSON = Caller
 
 Id = Annotated[str, Arg("TASK", "The task.")]
 JobId = Annotated[str, Arg("ID", "The id of the check's run, as `task verify` printed it.")]
-Parent = Annotated[Name | None, Arg("TASK", "A parent task, whose budget this one shares.")]
+Parent = Annotated[Name | None, Arg("TASK", "A parent task, which pays and waits for it.")]
 Checkout = Annotated[
     str | PathLike[str] | None, Arg("PATH", "The worktree to work in. Default: this one.", takes=Text | None)
 ]
@@ -223,7 +223,7 @@ class Tasks(Service[M]):
 
     @verb(READER, key="tasks", tool="List the project's tasks.")
     def list(
-        self, state: Annotated[TaskState | str | None, Arg(help="Only in this state.", takes=TaskState | None)] = None
+        self, state: Annotated[TaskState | str | None, Arg(help="Only this state.", takes=TaskState | None)] = None
     ) -> tuple[TaskSummary, ...]:
         """List the project's tasks."""
         return reading.summaries(self._context, TaskState(state) if state else None)
@@ -238,7 +238,7 @@ class Tasks(Service[M]):
         id: Annotated[Name, Arg("TASK", "The new task.")],
         intake: Annotated[
             Intake | Document | str | PathLike[str],
-            Arg("FILE", "What the task must achieve, as JSON.", Form.PINNED_DOCUMENT, takes=Intake),
+            Arg("FILE", "What the task must achieve.", Form.PINNED_DOCUMENT, takes=Intake),
         ],
         *,
         parent: Parent = None,
@@ -269,7 +269,7 @@ class Tasks(Service[M]):
             "Request | Document | None", document("The whole request as JSON, in place of the options below.")
         ] = None,
         *,
-        kind: Annotated[Kind | str | None, Arg(help="Default: the task's own kind.", takes=Kind | None)] = None,
+        kind: Annotated[Kind | str | None, Arg(help="Default: the task's own.", takes=Kind | None)] = None,
         purpose: Annotated[Purpose | str | None, Arg(help="Default: delivery.", takes=Purpose | None)] = None,
         write: Annotated[Sequence[Text], Arg("PATH...", "Default: the paths that the task has had.", Form.PATHS)] = (),
         cite: Annotated[Sequence[Text], Arg("FILE", "New evidence for the worker to read.")] = (),
@@ -565,7 +565,7 @@ class Tasks(Service[M]):
 
     @verb(PERSON)
     def accept(self, id: Id, statement: Annotated[Text, Arg("TEXT", "Your decision, in your own words.")]) -> TaskView:
-        """Accept the work as its Product Owner. This passes each manual gate, and the task closes if nothing is left."""
+        """Accept the work as its Product Owner. This passes each manual gate, and closes the task if it is ready."""
         decisions.decide(self._context, id, "ACCEPTED", statement)
         return advancing.advance(self._context, id, None, advancing.CLOSING)
 
