@@ -44,9 +44,11 @@ class AsyncView:
         self._view, self._thread = view, thread
 
     async def find(self, machine: Lifecycle[S, D, E], id: str) -> Instance[S, D] | None:
+        """The same as `Journal.find`, as a coroutine."""
         return await self._run(lambda: self._view.find(machine, id))
 
     async def get(self, machine: Lifecycle[S, D, E], id: str) -> Instance[S, D]:
+        """The same as `Journal.get`, as a coroutine."""
         return await self._run(lambda: self._view.get(machine, id))
 
     async def list(
@@ -58,6 +60,7 @@ class AsyncView:
         after: str | None = None,
         limit: int | None = None,
     ) -> dict[str, Instance[S, D]]:
+        """The same as `Journal.list`, as a coroutine."""
         return await self._run(
             lambda: self._view.list(machine, state, entered_before=entered_before, after=after, limit=limit)
         )
@@ -71,6 +74,7 @@ class AsyncView:
         after: str | None = None,
         limit: int | None = None,
     ) -> builtins.list[str]:
+        """The same as `Journal.ids`, as a coroutine."""
         return await self._run(
             lambda: self._view.ids(machine, state, entered_before=entered_before, after=after, limit=limit)
         )
@@ -78,6 +82,7 @@ class AsyncView:
     async def history(
         self, machine: Lifecycle[S, D, E] | str, id: str, last: int | None = None
     ) -> builtins.list[Entry]:
+        """The same as `Journal.history`, as a coroutine."""
         return await self._run(lambda: self._view.history(machine, id, last))
 
     def _run(self, call: Callable[[], T]) -> asyncio.Future[T]:
@@ -146,9 +151,11 @@ class AsyncJournal(AsyncView):
         await self.close()
 
     async def create(self, machine: Lifecycle[S, D, E], id: str, data: D, key: str | None = None) -> Instance[S, D]:
+        """The same as `Journal.create`, as a coroutine."""
         return await self.atomically(lambda tx: tx.create(machine, id, data, key))
 
     async def send(self, machine: Lifecycle[S, D, E], id: str, event: E, key: str | None = None) -> Instance[S, D]:
+        """The same as `Journal.send`, as a coroutine."""
         return await self.atomically(lambda tx: tx.send(machine, id, event, key))
 
     async def atomically(self, command: Callable[[Transaction], T]) -> T:
@@ -216,6 +223,7 @@ class AsyncJournal(AsyncView):
         return await self._run(lambda: self._view.latest(count, machine, id))
 
     async def watch(self, after: int = 0) -> AsyncIterator[Entry]:
+        """The same as `Journal.watch`, for `async for`."""
         while not self._view.store.closed:
             for entry in (entries := await asyncio.to_thread(self._view.entries_while_open, after)):
                 yield entry
