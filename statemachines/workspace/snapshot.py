@@ -34,10 +34,11 @@ if TYPE_CHECKING:
         pruning,
         restoring,
         rules,
+        spares,
     )
     from statemachines.workspace.source.patches import FilePatch
 else:
-    _RARER_JOBS = "arrivals commits grafts ignored inventory patches pruning restoring rules"
+    _RARER_JOBS = "arrivals commits grafts ignored inventory patches pruning restoring rules spares"
     globals().update(deferred(f"{__package__}.source", _RARER_JOBS))
 
 ANYTHING = (".",)
@@ -170,6 +171,10 @@ class Snapshots:
         found = arrivals.arrivals(checkout, since, since_ms, head)
         return [(commit, tuple(map(path_of, sorted(names)))) for commit, names in found]
 
+    def committed_nearby(self, checkout: Path, since: str, since_ms: int | None) -> tuple[str, ...]:
+        """The paths of the commits in HEAD that were made on this machine meanwhile, without a proof."""
+        return tuple(map(path_of, arrivals.committed_nearby(checkout, since, since_ms)))
+
     def restore(self, snapshot: str, folder: Path, checkout: Path) -> None:
         """Write `snapshot` into the empty `folder`, with the ignored files and history that its tests may need."""
         restoring.write_source(self._store, self.files(snapshot), folder, checkout := _existing(checkout))
@@ -188,6 +193,9 @@ class Snapshots:
 
     def lend_ignored(self, checkout: Path, folder: Path) -> None:
         restoring.add_ignored(list(self._survey(checkout, ())), folder, checkout)
+
+    def hold_ignored(self, checkout: Path) -> "spares.Spares":
+        return spares.Spares(checkout, self._survey(checkout, ()))
 
     def tracked(self, checkout: Path, paths: Iterable[str]) -> tuple[str, ...]:
         """Those of `paths` that git tracks, or that are folders with a tracked file."""

@@ -69,9 +69,22 @@ def test_the_users_edits_outlive_an_executor_that_deletes_them_or_puts_a_folder_
     closed = rig.run(plan())
     assert (closed.state, rig.cli("prune")[0]) == ("CLOSED", 0)
     assert "my.db was deleted" in closed.card
-    assert closed.results[0].flags[0].startswith("my.db was there at the start")
     kept = closed.results[0].notes[-1].rpartition(" is in ")[2]
     assert [rig.read(name) for name in (f"{kept}/src/draft.py", "ideas/first.md", "notes.txt")] == [*mine.values()]
+
+
+def test_a_deleted_ignored_file_is_put_back_outside_the_scope_and_flagged_inside_it(rig):
+    mine = {".env": "KEY=hunter2\n", "data/large.csv": "1,2\n" * 2**19}
+    rig.commit({".gitignore": ".env\ndata/\n*.db\n"})
+    for name, text in (mine | {"src/stale.db": "rows", "data/my.db-journal": ""}).items():
+        rig.write(name, text)
+    (rig.root / ".env").chmod(0o600)
+    rig.model.on("work", does(f"{RENAME}; rm -r .env data src/stale.db"))
+    (result,) = rig.run(plan()).results
+    assert {name: rig.read(name) for name in mine} == mine
+    assert (rig.root / ".env").stat().st_mode & 0o777 == 0o600
+    assert sorted(flag.split()[0] for flag in result.flags) == ["data/my.db-journal", "src/stale.db"]
+    assert [f.name for f in rig.root.rglob("*") if f.is_file() and b"hunter2" in f.read_bytes()] == [".env"]
 
 
 def test_what_no_reviewer_was_shown_is_not_committed_and_words_end_no_pause(rig):

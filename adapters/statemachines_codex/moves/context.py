@@ -11,6 +11,7 @@ from attrs import frozen
 from statemachines import Project
 from statemachines.adapter.cer import CycleView, Readback, Workspace, Writer
 from statemachines.adapter.checks import Changes, Examiner
+from statemachines.adapter.workspace import Spares
 from statemachines_codex import run as runs
 from statemachines_codex.moves.confinement import Confinement
 from statemachines_codex.rules.model import PlanRun, Work
@@ -59,6 +60,8 @@ class CycleContext:
         self.root, self.snapshots = project.workspace.root, project.workspace.snapshots
         self.run = project.journal.get(RUN, run_id(project)).data
         self.project_checks = tuple(self.examiner.required())
+        self.spares = Spares(self.root)
+        """The ignored files as the writable turn found them."""
         self._turns = Turns(server, silence)
         self._turns.tokens |= self.run.tokens
         self._on_progress = on_progress

@@ -32,6 +32,8 @@ def start(context: CycleContext, send: Callable[[], CycleView]) -> Packet:
         context.batches.start(packet.thread_id, packet.batch_id, watched=True)
         if _writes(packet):
             context.note(runs.Write(context.examiner.authors().count))
+    if _writes(packet):
+        context.spares = context.snapshots.hold_ignored(context.root)
     context.say(f"{packet.batch_id} to {packet.role}: {packet.payload['objective']}")
     return packet
 

@@ -128,9 +128,7 @@ def note_writes(context: CycleContext, *, was_watched: bool = True) -> None:
     unwatched = _keep(context, was, [p for p in doubtful if p != run.plan_file], "changed while no controller ran")
     overwritten = [path for path in run.work.earlier if path in written]
     edited = _keep(context, start, overwritten, "had your uncommitted edits, and the executor has changed that")
-    ignored = snapshots.take_ignored(context.root, run.byproducts)
-    lost = snapshots.ignored_losses(run.work.ignored, ignored, context.root) if run.work.ignored else ()
-    deleted = (f"{listing(lost)} was deleted; git ignores that, so there is no copy",) * bool(lost)
+    deleted = _put_back_ignored(context, run.work.ignored) if run.work.ignored else ()
     result = next((batch.result for batch in context.view().open if batch.result), None)
     summaries = (result["summary"],) if result else ()
     with context.together():
@@ -203,6 +201,20 @@ def _put_back(context: CycleContext, base: str, now: str, strays: list[str], by:
     for note in notes:
         context.say(note)
     return _Rescue(restored, tuple(sorted(exposed.difference(restored))), tuple(notes))
+
+
+def _put_back_ignored(context: CycleContext, inventory: str) -> tuple[str, ...]:
+    """Undo their deletion outside the scope. One that is no longer ignored would come back as source, and be kept."""
+    snapshots, root = context.snapshots, context.root
+    lost = snapshots.ignored_losses(inventory, snapshots.take_ignored(root, context.run.byproducts), root)
+    restored = context.spares.put_back(snapshots.ignored_paths(root, context.run.outside(lost)) if lost else ())
+    context.spares.release()
+    notes = [f"{listing(restored)} was deleted outside the scope, and is put back"] * bool(restored)
+    if gone := _without(lost, restored):
+        notes.append(f"{listing(gone)} was deleted; git ignores that, so there is no copy")
+    for note in notes:
+        context.say(note)
+    return tuple(notes)
 
 
 def _restore(context: CycleContext, base: str, paths: set[str], copied: set[str]) -> tuple[str, ...]:

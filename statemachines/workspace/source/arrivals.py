@@ -56,6 +56,14 @@ def arrivals(checkout: Path, since: str, since_ms: int | None, head: str) -> lis
     return _latest(found)
 
 
+def committed_nearby(checkout: Path, since: str, since_ms: int | None) -> set[bytes]:
+    """The files of new commits that came from no remote, by no pull, and carry no proof, as from another worktree."""
+    pulled = [move.commit for move in _moves_since(checkout, since, since_ms) if move.action.startswith("pull")]
+    unproven = f"--max-age={(since_ms or 0) // 1000}", "--invert-grep", "--grep=^Proof-Seal: "
+    listed = git.run(checkout, "rev-list", *unproven, "HEAD", "--not", since, "--remotes", *pulled, "--")
+    return _touched(checkout, set(listed.decode().split()))
+
+
 def _moves_since(checkout: Path, since: str, since_ms: int | None) -> list[_Move]:
     """Oldest first. The reflog's clock counts seconds, and a move that may have come after the start is included."""
     log = git.ask(checkout, "log", "-g", "--no-show-signature", "--date=unix", "--format=%H %gd %gs", "HEAD", "--")

@@ -32,7 +32,7 @@ def write_source(store: Store, files: Files, folder: Path, checkout: Path) -> No
     folder.chmod(0o700)
     for name, mark in files.items():
         target, original = folder / os.fsdecode(name), checkout / os.fsdecode(name)
-        if not _make_room(folder, target):
+        if not make_room(folder, target):
             continue
         if isinstance(content := store.read(name, mark), Gap):
             with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError):
@@ -80,7 +80,7 @@ def add_ignored(entries: Iterable[Ignored], folder: Path, checkout: Path) -> Non
     """Never build output or a cache: a tool that shared one would leave the other checkout's results in it."""
     for name, kind, _, sample in entries:
         target, original = folder / os.fsdecode(name), checkout / os.fsdecode(name)
-        if kind is Kind.OUTPUT or (sample and kind is not Kind.DEPENDENCIES) or not _make_room(folder, target):
+        if kind is Kind.OUTPUT or (sample and kind is not Kind.DEPENDENCIES) or not make_room(folder, target):
             continue
         with suppress(FileNotFoundError, PermissionError):
             status = original.lstat()
@@ -120,7 +120,7 @@ def _link_packages(original: Path, target: Path) -> None:
             (target / package.name).symlink_to(package)
 
 
-def _make_room(folder: Path, target: Path) -> bool:
+def make_room(folder: Path, target: Path) -> bool:
     return _has_parents(folder, target) and not os.path.lexists(target)
 
 
