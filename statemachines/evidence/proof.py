@@ -115,6 +115,7 @@ _SEAL = "Proof-Seal"
 def words_for(objective: str) -> str:
     """A commit's message, where nobody has written one. Git takes no part of it for a trailer, a comment or a patch."""
     lines = [" ".join(line.split()) for line in objective.strip().splitlines()]
+    lines[0] = re.sub(r"^#\S*", r"[\g<0>]", re.sub(r"^#+ ", "", lines[0]))  # a heading, or an issue's number
     if len(title := lines[0]) > _TITLE_WIDTH:
         title = title[: _TITLE_WIDTH - 2].rsplit(" ", 1)[0] + "..."
     body = (f"> {line}" if _MEANS_MORE.fullmatch(line) else line for line in lines[title == lines[0] :])

@@ -44,6 +44,15 @@ def test_a_pull_request_keeps_words_as_text(author):
     assert (r"src/\_\_init\_\_.py" in body, r"Fixes \#1 &lt;img" in body) == (True, True)
 
 
+@pytest.mark.parametrize(
+    ("objective", "title"), [("#12 Answer", "[#12] Answer"), ("## Answer", "Answer"), ("Answer #12", "Answer #12")]
+)
+def test_no_title_is_taken_for_a_comment_when_git_edits_the_message(author, objective, title):
+    author.ship(objective=objective)
+    author.git("commit", "-q", "--amend", "--no-edit", "--cleanup=strip")
+    assert (author.git("log", "-1", "--format=%s").strip(), author.verdict()) == (title, [])
+
+
 def test_only_a_done_task_is_committed(author):
     author.init()
     author.to_closable()

@@ -256,3 +256,12 @@ def test_here_says_at_the_start_that_the_users_changes_are_part_of_it(shop, cli)
     ran = cli("task", "run", OBJECTIVE, "--here", *AGENTS)
     assert "You have changes to notes.txt" in ran.err
     assert "notes.txt" in shop.calls("reviewer")[0]["prompt"]
+
+
+def test_nothing_is_spent_until_git_knows_the_author(shop, cli, monkeypatch):
+    shop.git("config", "user.useConfigOnly", "true")
+    monkeypatch.delenv("GIT_AUTHOR_EMAIL")
+    ran = cli("task", "run", OBJECTIVE, *AGENTS, "--json")
+    assert (ran.exit_code, ran.codes, shop.calls("worker")) == (3, ["author-unknown"], [])
+    shop.git("config", "user.email", "me@example.invalid")
+    assert shop.run().commit

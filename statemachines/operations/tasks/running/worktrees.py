@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from statemachines.kernel import codec
-from statemachines.kernel.errors import Reason, Refused, require
+from statemachines.kernel.errors import Reason, Refused, Unavailable, require
 from statemachines.operations.context import Context
 from statemachines.operations.tasks.running import folders
 from statemachines.tasks.machines.run import RUN, Run, Worktree
@@ -23,10 +23,18 @@ BRANCHES = "statemachines"
 def starting_point(workspace: Workspace) -> tuple[Repository, str]:
     """A run has a git repository to commit to, and a commit to start from."""
     if (repository := git.repository_of(workspace.root)) and (head := git.commit_id(workspace.root, "HEAD")):
+        _require_an_author(workspace.root)
         return repository, head
     fact = "has no commit yet" if repository else "is not in a git repository"
     fix = "commit the project as it stands: git init && git add . && git commit"
     raise Refused(Reason("no-commit", f"{workspace.root} {fact}, and a run ends in a commit on top of one", fix))
+
+
+def _require_an_author(root: Path) -> None:
+    """Git knows who commits, before a run spends anything."""
+    if not all(git.ask(root, "var", f"GIT_{role}_IDENT") for role in ("AUTHOR", "COMMITTER")):
+        fix = "set user.name and user.email with `git config`, then repeat this"
+        raise Unavailable(Reason("author-unknown", "git does not know who you are, and a run ends in a commit", fix))
 
 
 def planned(repository: Repository, base: str, id: str) -> Worktree:
