@@ -42,16 +42,23 @@ POLL_SECONDS = 0.2
 
 @frozen
 class Controller:
-    """Cancelling one of its coroutines stops the writer, and leaves the cycle open to be resumed."""
+    """Has Codex carry out a plan, as `statemachines codex run` does.
+
+    Cancelling one of its coroutines stops the agent that is writing, and leaves the cycle open to be resumed.
+    """
 
     project: Project
     codex: Codex = Codex()
     on_progress: Callable[[Progress], object] = lambda progress: None
 
     async def run(self, plan: Plan | Mapping[str, Any], *, close: bool = True, file: Path | None = None) -> PlanStatus:
-        """Start the plan or resume it. Without `close` the cycle stays READY, for a longer plan to continue.
+        """Start a plan or resume it, and return how far it got.
 
-        `file` is where the plan was read from. No batch may write it, and the user's edits to it are no batch's.
+        Args:
+            plan: The plan, as a dict with the keys of a plan file.
+            close: Whether to close the cycle after the last batch. If not, it stays READY for a longer plan.
+            file: The file that the plan was read from. No batch may write to it, and the user's edits to it are not
+                counted as a batch's changes.
         """
         root = self.project.workspace.root
         loaded = load_plan(plan, root)
@@ -65,23 +72,24 @@ class Controller:
             return await self._conduct(may_begin=True, may_close=close)
 
     async def close(self) -> PlanStatus:
-        """Finish the batch in hand, begin no other, and close."""
+        """Finish the current batch, skip the rest, and close the cycle."""
         held_run(self.project)
         async with self._alone():
             return await self._conduct(may_begin=False, may_close=True)
 
     async def stop(self) -> PlanStatus:
-        """End the cycle where it is. A running controller learns of this from the journal."""
+        """End the cycle unfinished. A controller that is running elsewhere learns of this from the journal."""
         if held_run(self.project).state is not ENDED:
             self._note(runs.AskToStop())
         async with self._alone(patience=3 * self.codex.timeout):
             return await self._conduct(may_begin=False, may_close=False)
 
     def status(self) -> PlanStatus:
+        """Return how far the plan has got, without contacting Codex."""
         return status(self.project)
 
     def diff(self, batch: int | None = None, files: Sequence[str] = (), page: int = 1, size: int | None = None) -> Diff:
-        """What one batch has changed, or all of them. A page holds up to `size` characters."""
+        """Return what one batch has changed, or all of them. A page holds up to `size` characters."""
         return diff(self.project, batch, files, page, size)
 
     def decide(
