@@ -1,8 +1,10 @@
 """How Sphinx builds these pages into a site."""
 
 import inspect
+from itertools import groupby
 from typing import get_type_hints
 
+from sphinx.ext.napoleon import GoogleDocstring
 from sphinx.util.inspect import stringify_signature
 
 import statemachines
@@ -19,8 +21,17 @@ myst_fence_as_directive = ["mermaid"]
 default_role = "code"
 smartquotes = False  # which would make a dash of an option's two hyphens
 
+add_module_names = False
 autodoc_member_order = "bysource"
-autodoc_default_options = {"members": True, "undoc-members": True}
+autodoc_default_options = {"undoc-members": True}
+python_maximum_signature_line_length = 240
+toc_object_entries_show_parents = "hide"
+
+
+def with_sections(app, what, name, documented, options, lines):
+    """Reads `Args:` and the like. Napoleon as an extension would also take an attribute's first clause for its type."""
+    if what in ("class", "exception", "function", "method"):
+        lines[:] = GoogleDocstring(lines).lines()
 
 
 def as_example(app, what, name, documented, options, lines):
@@ -31,14 +42,25 @@ def as_example(app, what, name, documented, options, lines):
         lines[start:end] = [".. code-block:: text", "", *(f"   {line}" for line in lines[start + 1 : end])]
 
 
+def as_code(app, ctx, lines):
+    """sphinx-click sets those examples as lines of prose, which loses their spacing."""
+    blocks = [(is_example, list(block)) for is_example, block in groupby(lines, lambda line: line.startswith("| "))]
+    lines.clear()
+    for is_example, block in blocks:
+        lines += [".. code-block:: text", "", *(f"   {line[2:]}" for line in block)] if is_example else block
+
+
 def with_arguments(app, what, name, documented, options, lines):
     """A verb's arguments have the same help in Python as on the command line."""
     if lines[:1] and lines[0].startswith("Alias for field number"):  # Python's own, for a named tuple
         lines.clear()
     for argument, kind in getattr(documented, "__annotations__", {}).items() if what == "method" else ():
-        lines += (
-            f":param {argument}: {a.help}" for a in getattr(kind, "__metadata__", ()) if type(a) is Arg and a.help
-        )
+        for arg in (each for each in getattr(kind, "__metadata__", ()) if type(each) is Arg and each.help):
+            if arg.sample:
+                sample = (f"      {line}" for line in arg.sample.splitlines())
+                lines += [f":param {argument}: A dict like this one.", "", "   .. code-block:: json", "", *sample, ""]
+            else:
+                lines.append(f":param {argument}: {arg.help}")
 
 
 def with_plain_types(app, what, name, documented, options, signature, returns):
@@ -53,5 +75,8 @@ def with_plain_types(app, what, name, documented, options, signature, returns):
 
 def setup(app):
     app.connect("autodoc-process-signature", with_plain_types)
+    app.connect("autodoc-process-docstring", with_sections)
     app.connect("autodoc-process-docstring", as_example)
     app.connect("autodoc-process-docstring", with_arguments)
+    app.connect("sphinx-click-process-description", as_code)
+    app.connect("sphinx-click-process-epilog", as_code)

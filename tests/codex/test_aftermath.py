@@ -10,17 +10,30 @@ RENAME = WORK[PARSER["objective"]]
 LENIENT = PARSER | {"checks": [["true"]]}
 
 
-def test_an_edit_to_reviewed_work_is_reviewed_if_a_batch_made_it_and_else_unmet(rig):
+def test_an_edit_to_reviewed_work_is_reviewed_if_a_batch_made_it_and_else_asked_about(rig):
     rig.model.work["Tidy"] = "echo '# tidy' >> src/cli.py"
     both = plan(REVIEWED, LENIENT | {"objective": "Tidy"})
     status = rig.run(both, close=False)
     assert rig.sent("review")[1]["acceptance"][-1].endswith(PARSER["objective"])
     assert status.results[0].since == ("batch 2 changed src/cli.py",)
     rig.commit({"src/cli.py": "# --dry-run, by hand\n"})
+    assert codes(rig.run(both)) == ["edit-unreviewed"]
+    rig.choose("waive")
     closed = rig.run(both)
     assert (closed.state, closed.other_changes) == ("CLOSED", ())
     assert "since   src/cli.py changed, and not by a batch" in closed.card
     assert closed.unmet[0] == "no reviewer has seen src/cli.py as changed after batch 1"
+
+
+def test_a_cycle_closes_once_an_edit_to_reviewed_work_is_undone(rig):
+    rig.run(step := plan(REVIEWED), close=False)
+    reviewed = rig.read("src/cli.py")
+    rig.write("src/cli.py", reviewed + "# by hand\n")
+    rig.write("ideas.txt", "no batch's file")
+    assert codes(rig.run(step)) == ["edit-unreviewed"]
+    rig.write("src/cli.py", reviewed)
+    closed = rig.run(step)
+    assert (closed.state, closed.unmet) == ("CLOSED", ())
 
 
 def test_a_closed_plan_does_not_vouch_for_a_source_that_has_lost_its_work(rig):
@@ -58,6 +71,20 @@ def test_the_users_edits_outlive_an_executor_that_deletes_them_or_puts_a_folder_
     assert "my.db was deleted" in closed.card
     kept = closed.results[0].notes[-1].rpartition(" is in ")[2]
     assert [rig.read(name) for name in (f"{kept}/src/draft.py", "ideas/first.md", "notes.txt")] == [*mine.values()]
+
+
+def test_a_deleted_ignored_file_is_put_back_outside_the_scope_and_flagged_inside_it(rig):
+    mine = {".env": "KEY=hunter2\n", "data/large.csv": "1,2\n" * 2**19}
+    rig.commit({".gitignore": ".env\ndata/\n*.db\n"})
+    for name, text in (mine | {"src/stale.db": "rows", "data/my.db-journal": ""}).items():
+        rig.write(name, text)
+    (rig.root / ".env").chmod(0o600)
+    rig.model.on("work", does(f"{RENAME}; rm -r .env data src/stale.db"))
+    (result,) = rig.run(plan()).results
+    assert {name: rig.read(name) for name in mine} == mine
+    assert (rig.root / ".env").stat().st_mode & 0o777 == 0o600
+    assert sorted(flag.split()[0] for flag in result.flags) == ["data/my.db-journal", "src/stale.db"]
+    assert [f.name for f in rig.root.rglob("*") if f.is_file() and b"hunter2" in f.read_bytes()] == [".env"]
 
 
 def test_what_no_reviewer_was_shown_is_not_committed_and_words_end_no_pause(rig):
