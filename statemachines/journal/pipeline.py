@@ -13,13 +13,13 @@ from typing import Any
 import psycopg
 from psycopg.adapt import PyFormat, Transformer
 from psycopg.generators import fetch_many, send
-from psycopg.pq import ExecStatus, PipelineStatus
+from psycopg.pq import ExecStatus, PipelineStatus, TransactionStatus
 
 _Answer = list[tuple[Any, ...]]
 
 _MOST_WAITING = 500
 _MOST_PREPARED, _MOST_PARAMETERS = 200, 20  # a list of ids makes another statement for each length
-_TEXT, _FAILED, _OFF = PyFormat.TEXT, ExecStatus.FATAL_ERROR, PipelineStatus.OFF
+_TEXT, _FAILED = PyFormat.TEXT, ExecStatus.FATAL_ERROR
 
 
 class Pipeline:
@@ -54,7 +54,9 @@ class Pipeline:
         try:
             self._db.wait(self._exchange())
         except BaseException:
-            if self._db.closed or self._db.pgconn.pipeline_status != _OFF:  # later answers would be out of step
+            # Otherwise later answers may be out of step, or the BEGIN may be among what was lost.
+            wire = self._db.pgconn
+            if wire.transaction_status != TransactionStatus.INERROR or wire.pipeline_status != PipelineStatus.OFF:
                 self._db.close()
             raise
 

@@ -120,12 +120,12 @@ class PostgresConnection(Connection):
 
     def begin(self, mode: Mode) -> None:
         self._check_server()
-        self._pipeline.refresh_plans()
         self._locking, self._claims, self._drawn, self.is_brief = mode == "write", set(), 0, False
         if mode != "query":
             self._send(_BEGIN[mode])
             if self._pooled:
                 self._configure()
+        self._pipeline.refresh_plans()
 
     def commit(self, writes: Statements = ()) -> None:
         release = "DELETE FROM journal_claims WHERE name = ?", [(claim,) for claim in self._claims]
