@@ -12,11 +12,12 @@ from statemachines.operations.examining import Baseline, Check, Checked, Examine
 from statemachines.workspace.changes import REVIEWED_CHARACTERS, Changes, Diff, paged
 from statemachines.workspace.snapshot import ANYTHING
 from statemachines.workspace.source.byproducts import is_output
+from statemachines.workspace.source.spares import Spares
 
 # fmt: off
 __all__ = [
     "ANYTHING", "DEFAULT_TIMEOUT_MS", "EVERYTHING", "EXIT", "MAX_TIMEOUT_MS", "MEANINGS", "REVIEWED_CHARACTERS",
     "Baseline", "Change", "Changes", "Check", "CheckSettings", "Checked", "Comparison", "Contribution", "Diff",
-    "Examiner", "Flag", "Names", "Run", "Tally", "TimeoutMs", "is_output", "listing", "meant_by", "paged", "scope",
-    "unanswered",
+    "Examiner", "Flag", "Names", "Run", "Spares", "Tally", "TimeoutMs", "is_output", "listing", "meant_by", "paged",
+    "scope", "unanswered",
 ]

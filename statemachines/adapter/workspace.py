@@ -12,12 +12,11 @@ from statemachines.workspace.paths import FOLDER, checkout_id, ignores_case, ins
 from statemachines.workspace.repository import repository_around
 from statemachines.workspace.root import Workspace
 from statemachines.workspace.settings import PROJECT
-from statemachines.workspace.source.spares import Spares
 
 # fmt: off
 __all__ = [
-    "FOLDER", "JOURNAL_SUFFIXES", "PROJECT", "Spares", "Workspace", "checkout_id", "covers", "ignores_case",
-    "inside", "replace_file", "repository_around", "sha256_of",
+    "FOLDER", "JOURNAL_SUFFIXES", "PROJECT", "Workspace", "checkout_id", "covers", "ignores_case", "inside",
+    "replace_file", "repository_around", "sha256_of",
 ]
 # fmt: on
 

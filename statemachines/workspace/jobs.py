@@ -29,9 +29,9 @@ from statemachines.workspace.environment import check_environment
 from statemachines.workspace.foreign import foreign_code
 from statemachines.workspace.inherited import inherited
 from statemachines.workspace.logs import log_tail as log_tail
-from statemachines.workspace.order import LOCK, LOG, PID, STOP, Launch, Order
-from statemachines.workspace.outcome import REPORTS, RESULT, publish
+from statemachines.workspace.order import LOCK, LOG, PID, REPORTS, RESULT, STOP, Launch, Order
 from statemachines.workspace.programs import runner_programs
+from statemachines.workspace.publishing import publish
 from statemachines.workspace.root import Workspace
 from statemachines.workspace.runners.launch import instrument
 from statemachines.workspace.sandbox import Sandbox, variables_within

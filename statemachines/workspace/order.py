@@ -5,6 +5,7 @@ from typing import TypedDict
 from statemachines.workspace.stamps import Versions
 
 LOCK, LOG, PID, STOP = "lock", "log.txt", "pid", "stop"
+RESULT, REPORTS = "result.json", "reports"
 
 
 class Launch(TypedDict):

@@ -1,6 +1,5 @@
 """What a job leaves once its processes have ended."""
 
-import json
 import re
 import shutil
 from collections import Counter
@@ -8,15 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from statemachines.evidence.results import Outcome
-from statemachines.workspace import evidence
 from statemachines.workspace.measurements import capture
-from statemachines.workspace.order import LOG, Order
+from statemachines.workspace.order import LOG, REPORTS, Order
+from statemachines.workspace.publishing import publish
 from statemachines.workspace.results import ResultStore
 from statemachines.workspace.runners.gathering import read_results
 from statemachines.workspace.snapshot import Snapshots
 from statemachines.workspace.stamps import Versions
 
-RESULT, REPORTS = "result.json", "reports"
 _WRITES_KEPT = 200
 
 
@@ -83,20 +81,3 @@ def _missing_module(log: Path) -> str | None:
         if found := re.fullmatch(r".*python[\d.]*: No module named (\S+)\n", file.read(1000)):
             return found[1]
     return None
-
-
-def publish(folder: str | Path, ending: str, exit_code: int | None, detail: str, **known: object) -> None:
-    """Write the job's result, unless it has one: the first stands."""
-    result = {
-        "ending": ending,
-        "exit_code": exit_code,
-        "detail": detail.encode(errors="backslashreplace").decode(),
-        "duration_ms": 0,
-        "log_sha256": known.get("log_sha256") or evidence.sha256_of(Path(folder), LOG) or "",
-        "snapshot_after": None,
-        "captured": {},
-        **known,
-    }
-    with suppress(FileExistsError):
-        # Not through the codec, whose import would take longer than many checks.
-        evidence.write(Path(folder, RESULT), json.dumps(result), overwrite=False)

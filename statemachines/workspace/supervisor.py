@@ -142,7 +142,8 @@ def supervise(folder: str, lock: int) -> None:
         ending, detail = _run(tree, order)
         duration_ms = round((time.monotonic() - began) * 1000)
 
-    from statemachines.workspace.outcome import conclude, publish
+    from statemachines.workspace.outcome import conclude
+    from statemachines.workspace.publishing import publish
 
     if not order:
         publish(folder, "not-started", None, "its caller ended before starting it")
@@ -159,8 +160,13 @@ def _run(tree: ProcessTree, order: Order) -> tuple[str, str]:
         tree.start()
     except (OSError, ValueError) as error:
         return "not-started", _why_not_started(order, error)
-    threading.Thread(target=import_module, args=["statemachines.workspace.outcome"]).start()
+    threading.Thread(target=_load_what_comes_after).start()
     return tree.finish()
+
+
+def _load_what_comes_after() -> None:
+    import_module("statemachines.workspace.outcome")
+    import_module("statemachines.workspace.source.inventory")
 
 
 def _why_not_started(order: Order, error: Exception) -> str:

@@ -207,4 +207,5 @@ def test_a_free_session_loads_no_task_rules_no_server_and_no_command_line(coordi
     event = json.dumps(coordinator.captured("normal: worker PreToolUse"))
     loaded = subprocess.run([sys.executable, "-c", script], input=event, capture_output=True, text=True).stdout.split()
     assert "statemachines_claude.guard" in loaded
-    assert not {"statemachines.tasks.task", "transitions", "mcp", "click", "tree_sitter", "psutil"}.intersection(loaded)
+    unwanted = {"statemachines.tasks.task", "transitions", "mcp", "click", "tree_sitter", "psutil", "pathspec"}
+    assert not unwanted.intersection(loaded)

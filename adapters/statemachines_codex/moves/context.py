@@ -10,8 +10,7 @@ from attrs import frozen
 
 from statemachines import Project
 from statemachines.adapter.cer import CycleView, Readback, Workspace, Writer
-from statemachines.adapter.checks import Changes, Examiner
-from statemachines.adapter.workspace import Spares
+from statemachines.adapter.checks import Changes, Examiner, Spares
 from statemachines_codex import run as runs
 from statemachines_codex.moves.confinement import Confinement
 from statemachines_codex.rules.model import PlanRun, Work

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
+from importlib.metadata import Distribution
 from pathlib import Path
 
 from statemachines.workspace.paths import real
@@ -57,8 +58,6 @@ def _projects(checkout: Path) -> Iterator[tuple[str, Path]]:
 
 
 def _installed_files(name: str, packages: Path) -> set[str]:
-    from importlib.metadata import Distribution  # slow to load, and most checks never get here
-
     found = Distribution.discover(name=name, path=[str(packages)])
     # Build tools write the version into the copy that they install.
     return {str(file) for each in found for file in each.files or () if file.name not in ("_version.py", "version.py")}
