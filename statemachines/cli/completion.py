@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import click
 from click.shell_completion import CompletionItem
 
-from statemachines.kernel.lifecycle import Lifecycle
+from statemachines.kernel.lifecycle import Lifecycle, sendable
 from statemachines.operations import catalogue
 from statemachines.operations.project import Project
 
@@ -46,7 +46,7 @@ def events(machine: Lifecycle[Any, Any, Any], given: dict[str, Any]) -> Iterable
     if not given.get("id"):
         return machine.event_by_name
     with Project.open() as project:
-        return [event.__name__ for event in machine.accepts(project.context.journal.get(machine, given["id"]).state)]
+        return sendable(machine.accepts(project.context.journal.get(machine, given["id"]).state))
 
 
 @_offering

@@ -48,7 +48,7 @@ class When:
 
     def is_touched_by(self, reducer: object) -> bool:
         """Whether it may change the part of the instance's data that this looks at."""
-        return not isinstance(reducer, Changes) or any(_overlap(self.pointer, each.pointer) for each in reducer.each)
+        return not isinstance(reducer, Changes) or any(overlap(self.pointer, each.pointer) for each in reducer.each)
 
     def problems(self) -> Iterator[tuple[str, str]]:
         if self.op.orders and not is_number(self.value):
@@ -146,10 +146,10 @@ def closed_rows(machine: Any, data: object) -> frozenset[int]:
         if isinstance(guard, When) and guard.of == "instance" and guard(data, None)
     ]
     changed = [change.pointer for change in changes_in(machine, machine.transitions)] if failing else []
-    return frozenset(n for n, read in failing if not any(_overlap(read, each) for each in changed))
+    return frozenset(n for n, read in failing if not any(overlap(read, each) for each in changed))
 
 
-def _overlap(one: str, other: str) -> bool:
+def overlap(one: str, other: str) -> bool:
     return f"{one}/".startswith(f"{other}/") or f"{other}/".startswith(f"{one}/")
 
 

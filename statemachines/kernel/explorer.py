@@ -162,7 +162,7 @@ def explore(
         max_depth: Follow no sequence of moves that is longer than this.
         without: Guards to remove for this search, to show that a promise depends on them.
         durable: Whether every step must be one that a journal could store.
-        results: For each effect's class, everything that its handler can return.
+        results: For each effect's class, everything that its handler can return. Every effect must be covered.
         effect_invariants: Promises about the instance and the tuple of effects that have happened.
         unkeyed: The classes of effects whose handlers ignore their key, so that a retry does the thing twice.
         unattended: Whether timers, effects and children alone must be able to end the machine from every state.

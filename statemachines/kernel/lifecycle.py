@@ -269,11 +269,11 @@ class Lifecycle(Generic[S, D, E]):
 
     def _wrong_state(self, state: S, event: object) -> Reason:
         """The machine's current state takes this event."""
-        taken = ", ".join(accepted.__name__ for accepted in self.accepts(state))
+        taken = ", ".join(sendable(accepted := self.accepts(state)))
         return Reason(
             "wrong-state",
             f"{self.name} is {where(state)}, which does not take {type(event).__name__}",
-            f"it takes {taken}" if taken else "nothing leaves this state",
+            f"it takes {taken}" if taken else f"{'only a timer' if accepted else 'nothing'} leaves this state",
         )
 
     def _named_states(self) -> Iterator[Any]:
@@ -339,6 +339,11 @@ class Lifecycle(Generic[S, D, E]):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}: {len(self.states)} states, {len(self.transitions)} transitions>"
+
+
+def sendable(kinds: Iterable[type]) -> list[str]:
+    """Their names, less the timers, which only a worker fires."""
+    return [kind.__name__ for kind in kinds if not issubclass(kind, Elapsed)]
 
 
 def where(state: object) -> str:

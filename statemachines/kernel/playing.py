@@ -33,7 +33,7 @@ class Workers:
     """Tells a `Scenario` what the handlers of effects can do, since the explorer never calls them."""
 
     results: Results = field(factory=dict, converter=_lasting)
-    """For each effect's class, all that its handler can return or raise, or a function of the effect that lists it."""
+    """By an effect's class or a base class, all that its handler can return or raise, or a function that lists it."""
     unkeyed: Collection[type] = ()
     """The classes of effects whose handlers ignore the key, so that a second run does the thing again."""
     counted: bool = False
@@ -64,9 +64,9 @@ class Workers:
     def _effect(self, each: Waiting, job: Effect) -> Iterator[Move]:
         effect = each.content
         name, shown = type(effect).__name__, as_written(effect)
-        if type(effect) not in self.results and (self.results or self.counted):
+        given = next((self.results[kind] for kind in type(effect).__mro__ if kind in self.results), None)
+        if given is None:
             raise TypeError(f"results: must say what the handler of {name} can give, even if that is only None")
-        given = self.results.get(type(effect), ())
         errors: list[BaseException] = []
         for result in given(effect) if callable(given) else given:
             if isinstance(result, BaseException):

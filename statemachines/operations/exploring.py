@@ -1,6 +1,6 @@
 """The explorer's scenario for a machine that is named on the command line."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -11,6 +11,7 @@ from statemachines.kernel.definition import Promise, Trigger
 from statemachines.kernel.errors import InvalidInput
 from statemachines.kernel.explorer import Scenario, default_goals, scenario_of
 from statemachines.kernel.schedule import family
+from statemachines.kernel.storing.kinds import fields_of, is_record
 from statemachines.kernel.table import Addressed
 from statemachines.operations import catalogue
 from statemachines.operations.machines import AnyMachine, event_of, running_rules, typed_as
@@ -35,30 +36,55 @@ def scenario(
         )
     invariants = [sampling.never(machine, each.never) for each in promises if each.never]
     goals = [*default_goals(machine), *(sampling.reachable(machine, p.reachable) for p in promises if p.reachable)]
-    sent = [*_events(machine, events)]
+    given = [each.partition("=")[::2] for each in events]
+    sent = [*_given(machine, given), *_made_up(machine, dict(given))]
+    if data is None and (read := sampling.first_data_read(machine)):
+        problem = f"--data: is needed, since assertions read {', '.join(read)}, which only the first data can supply"
+        raise InvalidInput.of(problem, fix="give the data that an instance starts with, as --data JSON")
+    results = {object: [None]}  # any event that a handler could give is sent anyway
     with running_rules():
-        found = scenario_of(machine, typed_as(machine.data_type, data), sent, invariants=invariants, goals=goals)
-    return evolve(found, bounds=f"one instance, and {len(sent):,} events in every order")
+        first = typed_as(machine.data_type, data)
+        found = scenario_of(machine, first, sent, invariants=invariants, goals=goals, results=results)
+    bounds = f"one instance, and {len(sent):,} events in every order"
+    return evolve(found, bounds=bounds + (f", with your data for {', '.join(dict(given))}" if given else ""))
 
 
-def _events(machine: AnyMachine, given: Sequence[str]) -> Iterator[Any]:
-    named = [each.partition("=")[::2] for each in given]
-    kinds = {name: kind for each in reversed(family([machine]).values()) for name, kind in each.event_by_name.items()}
-    if unknown := [name for name, _ in named if name not in kinds]:
+def _given(machine: AnyMachine, given: Sequence[tuple[str, str]]) -> Iterator[Any]:
+    kinds = {kind: name for each in family([machine]).values() for name, kind in each.event_by_name.items()}
+    if unknown := [name for name, _ in given if name not in kinds.values()]:
         raise InvalidInput.of(*(f"--event: {machine.name} has no event {name}" for name in unknown))
-    for name, text in named:
-        yield event_of(kinds[name], documents.parse(text or "{}", f"--event {name}", Decimal))
-    lacking = []
-    for name, kind in kinds.items():
-        if issubclass(kind, Trigger):
-            if name not in dict(named) and sampling.feeds_a_sum(machine, kind):
-                lacking.append(f"{name}: adds to a sum that an assertion reads, so it needs the amounts that matter")
-            samples = [*sampling.samples(machine, kind)]
-            yield from samples if samples != [{}] or name not in dict(named) else ()
-        elif name not in dict(named) and not issubclass(kind, Addressed):  # the explorer plays those itself
-            try:
+    for name, text in given:
+        plain = documents.parse(text or "{}", f"--event {name}", Decimal)
+        yield from (event_of(kind, plain) for kind in kinds if kinds[kind] == name)
+
+
+def _made_up(machine: AnyMachine, given: Collection[str]) -> Iterator[Any]:
+    """Asks for an event wherever made-up data could not stand for all that the event can carry."""
+    lacking: dict[str, str] = {}
+    for owner in family([machine]).values():
+        for name, kind in owner.event_by_name.items():
+            if issubclass(kind, Addressed):  # the explorer plays those itself
+                continue
+            if name not in given and (need := _need(owner, kind)):
+                lacking[name] = need
+            elif issubclass(kind, Trigger):
+                samples = [*sampling.samples(owner, kind)]
+                yield from samples if samples != [{}] or name not in given else ()
+            elif name not in given:
                 yield event_of(kind, None)
-            except InvalidInput:
-                lacking.append(f"{name}: needs data")
     if lacking:
-        raise InvalidInput.of(*lacking, fix="give each as --event NAME=JSON")
+        problems = (f"{name}: {need}" for name, need in lacking.items())
+        raise InvalidInput.of(*problems, fix="give each as --event NAME=JSON")
+
+
+def _need(machine: AnyMachine, kind: Any) -> str | None:
+    if issubclass(kind, Trigger) and sampling.feeds_a_sum(machine, kind):
+        return "is part of a sum that an assertion reads, so it needs the amounts that matter"
+    try:
+        event_of(kind, None)
+    except InvalidInput:
+        return "needs data"
+    carries_data = issubclass(kind, Trigger) or (is_record(kind) and fields_of(kind))
+    if carries_data and sampling.reaches_code(machine, kind):
+        return "may carry data that a guard or reducer reads, so it needs the values that matter"
+    return None

@@ -13,7 +13,7 @@ from statemachines.kernel import codec, documents
 from statemachines.kernel.crashes import crashed
 from statemachines.kernel.definition import Trigger, trigger_type
 from statemachines.kernel.errors import Failure, InvalidInput, Reason, Refused
-from statemachines.kernel.lifecycle import Instance, Lifecycle, where
+from statemachines.kernel.lifecycle import Instance, Lifecycle, sendable, where
 from statemachines.kernel.storing import values
 from statemachines.kernel.storing.kinds import class_of, is_record
 from statemachines.kernel.table import Elapsed, state_name
@@ -48,7 +48,7 @@ class InstanceView:
     """The innermost active states. Only a statechart can have more than one."""
     final: bool
     events: tuple[str, ...]
-    """The events that have a transition from this state."""
+    """The events that have a transition from this state. Timers are left out, since nobody can send one."""
     data: Any
     repeated: bool
     """Whether the key was used before, so that this is the first result and nothing happened."""
@@ -224,7 +224,7 @@ def _found(machine: AnyMachine | str) -> AnyMachine:
 
 def _view(machine: AnyMachine, id: str, instance: Instance[Any, Any]) -> InstanceView:
     state, data = instance
-    events = tuple(event.__name__ for event in machine.accepts(state))
+    events = tuple(sendable(machine.accepts(state)))
     plain = codec.loads(values.encode(machine.data_type, data, loose=True)[0])
     active = tuple(map(state_name, instance.active))
     return InstanceView(

@@ -363,6 +363,65 @@ def test_a_sum_that_decides_something_is_explored_only_with_given_amounts(cli):
     assert cli("explore", "m.json", "--never", "b", "--event", 'pay={"n": 7}').exit_code == 1
 
 
+def held(pointer, op, value, of="instance"):
+    return {"of": of, "pointer": pointer, "op": op, "value": value}
+
+
+def copying(pointer, **row):
+    return {"trigger": "put", "dest": "c", "apply": [{"pointer": pointer, "op": "set", "from": "/n"}], **row}
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"when": [held("/n", "gt", 1e300, "event")]}],
+        [{"when": [held("/n", "lt", -1e300, "event")]}],
+        [{"when": [held("", "ne", {}, "event")]}],
+        [{"when": [held("/a", "ne", {"x": 1}, "event"), held("/a/x", "eq", 1, "event")]}],
+        [copying("/box/k"), {"source": "c", "when": [held("/box", "eq", {"k": 7})]}],
+    ],
+)
+def test_made_up_data_reaches_each_region_that_an_assertion_marks_off(cli, rows):
+    written(*rows, states=("a", "b", "c"))
+    assert cli("explore", "m.json", "--never", "b", "--json").codes == ["promise-broken"]
+
+
+def test_a_value_that_starts_a_sum_must_be_given(cli):
+    step = {"trigger": "step", "source": "c", "dest": "d", "apply": [{"pointer": "/k", "op": "add", "value": 5}]}
+    written(copying("/k"), step, {"source": "d", "when": [held("/k", "eq", 50)]}, states=[*"abcd"])
+    assert cli("explore", "m.json", "--never", "b").exit_code == 2
+    assert cli("explore", "m.json", "--never", "b", "--event", 'put={"n": 45}').exit_code == 1
+    assert "with your data for put" in str(cli("explore", "m.json", "--event", "put", "--json").json["scenarios"])
+
+
+@pytest.mark.parametrize("more", [{}, {"apply": [{"pointer": "/left", "op": "add", "value": -1}]}])
+def test_first_data_that_decides_something_must_be_given(cli, more):
+    row = {"when": [held("/left", "gt", 0)], **more}
+    written(row)
+    exits = [cli("explore", "m.json", "--never", "b", *data).exit_code for data in ([], ["--data", '{"left": 1}'])]
+    assert (exits, cli("explore", "m.json", "--never", "b", "--data", "{}").exit_code) == ([2, 1], 0)
+    written(row, {"trigger": "empty", "dest": "a", "apply": [{"pointer": "/left", "op": "set", "value": 0}]})
+    assert cli("explore", "m.json", "--never", "b").exit_code == 0
+
+
+def test_a_sum_that_nothing_reads_can_still_refuse(cli):
+    written({"apply": [{"pointer": "/tries", "op": "add", "value": 1}]}, final=["b"])
+    assert [cli("explore", "m.json", "--data", json.dumps({"tries": n})).exit_code for n in (3, "3")] == [0, 1]
+
+
+def test_an_events_defaults_do_not_stand_for_all_that_a_guard_may_read(cli, tmp_path):
+    (tmp_path / "tipping.py").write_text(
+        "from attrs import frozen\nfrom statemachines import Lifecycle, Reason, on\n"
+        "@frozen\nclass Tip:\n    cents: int = 0\n"
+        "big = lambda _, tip: None if tip.cents > 9 else Reason('small', 'it is small')\n"
+        "READ = Lifecycle('m', dict, initial='a', transitions=[on(Tip, 'a', 'b', guards=[big])])\n"
+        "UNREAD = Lifecycle('m', dict, initial='a', final=['b'], transitions=[on(Tip, 'a', 'b')])\n"
+    )
+    words = "explore", f"{tmp_path}/tipping.py:READ", "--never", "b"
+    assert [cli(*words, *more).exit_code for more in ([], ["--event", 'Tip={"cents": 10}'])] == [2, 1]
+    assert cli("explore", f"{tmp_path}/tipping.py:UNREAD").exit_code == 0
+
+
 def test_a_python_machine_is_explored_with_the_events_that_are_given(cli):
     words = "explore", "tests.kernel.samples:ARTICLE", "--data", '{"words": 1}', "--json"
     assert [reason["message"] for reason in cli(*words).json["reasons"]] == ["Edit: needs data", "Publish: needs data"]

@@ -37,7 +37,8 @@ def test_giving_up_reaches_only_the_state_that_asked_or_one_around_it(journal):
     journal.create(machine := regions(*rows), "i", 0)
     Worker(journal, [machine], {Charge: Bank(failures=1)}).drain()
     assert (active(journal, machine), journal.get(machine, "i").data) == (("l1", "r1"), 1)
-    assert explore(machine, 0, [], invariants=[lambda now: not now.is_in("r2")], goals=[]).proved
+    stays = [lambda now: not now.is_in("r2")]
+    assert explore(machine, 0, [], invariants=stays, goals=[], results={Charge: []}).proved
 
 
 def test_a_result_never_stands_in_for_another_regions(journal):

@@ -89,7 +89,7 @@ def test_a_files_timers_and_its_old_instances(repo, cli):
         project.ensure()
         with Journal.open(project.workspace.store, clock=lambda: datetime.now(UTC) - 25 * HOUR) as earlier:
             earlier.create(catalogue.lifecycle("door.toml"), "old", {})
-    cli("machine", "new", "door.toml", "--id", "new")
+    assert "after" not in str(cli("machine", "new", "door.toml", "--id", "new", "--json").json["events"])
 
     def listed(*options):
         return [

@@ -65,11 +65,11 @@ def test_a_result_that_the_machine_refuses_is_a_dead_end():
 def test_an_unattended_machine_must_end_with_no_event_from_outside():
     waits = order(on(Lose, "approval", "parked"), on(Approve, "parked", "charging"))
     found = [
-        explore(each, Order(), events, unattended=True)
+        explore(each, Order(), events, unattended=True, results={Charge: [Charged()]})
         for each, events in ((order(), [Approve()]), (waits, [Approve(), Lose()]))
     ]
     assert (found[0].proved, moves(found[1])) == (True, ["Lose()"])
-    assert explore(waits, Order(), [Approve(), Lose()]).proved
+    assert explore(waits, Order(), [Approve(), Lose()], results={Charge: [Charged()]}).proved
 
 
 def test_a_timer_never_overtakes_a_shorter_one():
@@ -84,10 +84,13 @@ def test_a_loop_of_effects_is_finite_unless_they_are_counted():
         Scenario(name="s", start=start, moves=lambda _: [], invariants=[lambda world: not world.done]).explore()
 
 
-@pytest.mark.parametrize("options", [{"results": {}}, {"results": {Lose: [None]}, "effect_invariants": []}])
-def test_nothing_is_proved_of_an_effect_whose_results_are_left_out(options):
+@pytest.mark.parametrize("results", [None, {Lose: [None]}])
+def test_nothing_is_proved_of_an_effect_whose_results_are_left_out(results):
+    never_paid = [lambda now: now.state != "paid"]
     with pytest.raises(TypeError, match="handler of Charge"):
-        explored(order(on(Charged, "charging", "approval")), **options)
+        explore(order(), Order(), [Approve()], invariants=never_paid, results=results)
+    assert explore(order(), Order(), [], invariants=never_paid, results=results).proved  # no effect is asked for
+    assert explore(order(), Order(), [Approve()], invariants=never_paid, results={object: [Charged()]}).violations
 
 
 def timed_out(order, event):
