@@ -38,7 +38,7 @@ class Pipeline:
         """By the next `flush`, its rows will have been added to `answer`."""
         if len(self._waiting) >= _MOST_WAITING:
             self.flush()
-        values = parameters and self._values.dump_sequence(parameters, [_TEXT] * len(parameters))
+        values = self._values.dump_sequence(parameters, [_TEXT] * len(parameters)) if parameters else []
         self._waiting.append((sql, values, answer))
 
     def refresh_plans(self) -> None:
