@@ -115,6 +115,32 @@ def test_what_a_worker_commits_is_still_the_works(green):
     assert (green.tasks.diff("t").files, flagged(view)) == (("a.txt", "b.txt"), [("stray-change", "b.txt")])
 
 
+@pytest.mark.parametrize("way", ["worktree", "commit-tree"])
+@pytest.mark.parametrize("while_it_works", [True, False])
+def test_a_commit_from_next_door_is_the_works_if_it_came_in_while_the_worker_ran(green, way, while_it_works):
+    def bring():
+        if way == "worktree":
+            green.git("worktree", "add", "-qb", "side", side := green.root.parent / "side")
+            green.commit({"b.txt": ""}, side)
+            green.git("merge", "-q", "side")
+        else:
+            green.write({"b.txt": ""})
+            green.git("add", "b.txt")
+            tree = green.git("write-tree").strip()
+            green.git("reset", "-q", green.git("commit-tree", tree, "-p", "HEAD", "-m", "Mine").strip())
+
+    green.work(green.start("a.txt"), lambda: (green.write({"a.txt": ""}), while_it_works and bring()))
+    if not while_it_works:
+        bring()
+    assert flagged(green.tasks.advance("t")) == [("stray-change", "b.txt")] * while_it_works
+    assert green.tasks.diff("t").files == ("a.txt", *["b.txt"] * while_it_works)
+
+
+def test_a_pull_is_not_the_works_though_it_came_while_the_worker_ran(green):
+    view = green.step(green.start("a.txt"), lambda: (green.write({"a.txt": ""}), pull(green, {"theirs.txt": ""})))
+    assert (green.tasks.diff("t").files, flagged(view)) == (("a.txt",), [])
+
+
 @pytest.mark.parametrize("ending", ["done", "cancelled"])
 def test_the_diff_of_ended_work_never_changes(shop, ending):
     view = shop.start()

@@ -8,7 +8,7 @@ from attrs import evolve
 from statemachines.evidence import authorship, scope
 from statemachines.evidence.authorship import Change, Contribution
 from statemachines.operations.tasks.opened import OpenedTask
-from statemachines.tasks.machines.dispatch import DISPATCH
+from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch
 from statemachines.tasks.model import TaskState
 from statemachines.tasks.task.table import TASK
 from statemachines.tasks.vocabulary import Kind
@@ -67,8 +67,7 @@ def the_users_own(opened: OpenedTask, change: Change) -> tuple[str, ...]:
     """Files outside the task's paths that changed while none of its writers ran, such as a note saved in a review,
     or that the user was already editing when it began. Also those with earlier edits that git is told to pass over.
     """
-    task = opened.task
-    writers = [opened.reader.get(DISPATCH, each.id).data for each in task.attempts if each.kind is Kind.IMPLEMENTATION]
+    task, writers = opened.task, _writers(opened)
     in_progress = opened.changed(task.outset.committed, task.baseline) if task.outset else ()
     strays = {path for writer in writers for path in writer.stray_paths}.difference(in_progress)
     owned = [*task.write_paths, *(path for writer in writers for path in writer.write_paths), *strays]
@@ -135,9 +134,12 @@ def _arrivals(opened: OpenedTask, now: str, owned: Collection[str]) -> Iterator[
     task, snapshots, outset = opened.task, opened.workspace.snapshots, opened.task.outset
     as_pulled: set[str] = set()
     if task.place.base_commit:
-        for commit, paths in snapshots.pulled(
-            opened.checkout, task.place.base_commit, outset.at_ms if outset else None
-        ):
+        since = task.place.base_commit, outset.at_ms if outset else None
+        pulled = snapshots.pulled(opened.checkout, *since)
+        nearby = snapshots.committed_nearby(opened.checkout, *since) if pulled else ()
+        maybe_a_workers = set(scope.inside(_changed_under_writers(opened, now), nearby)) if nearby else set()
+        for commit, brought in pulled:
+            paths: Sequence[str] = [path for path in brought if path not in maybe_a_workers]
             theirs = snapshots.as_committed(now, opened.checkout, commit, paths, task.not_source)
             as_pulled |= set(paths).difference(opened.changed(theirs, now))
             yield theirs, paths
@@ -145,6 +147,16 @@ def _arrivals(opened: OpenedTask, now: str, owned: Collection[str]) -> Iterator[
         yield snapshot, [path for path in paths if path not in as_pulled]
     for files in task.to_merge.values():
         yield now, [path for path, here in opened.fingerprints(files).items() if here == files[path]]
+
+
+def _changed_under_writers(opened: OpenedTask, now: str) -> list[str]:
+    spans = ((writer.snapshot, writer.final_snapshot or now) for writer in _writers(opened) if writer.session)
+    return [path for before, after in spans if before for path in opened.changed(before, after)]
+
+
+def _writers(opened: OpenedTask) -> list[Dispatch]:
+    attempts = opened.task.attempts
+    return [opened.reader.get(DISPATCH, each.id).data for each in attempts if each.kind is Kind.IMPLEMENTATION]
 
 
 def _contributions(opened: OpenedTask) -> list[Contribution]:
