@@ -11,10 +11,10 @@ from weakref import WeakSet
 
 from statemachines.journal import faults, forks, ranges
 from statemachines.journal.rows import FORMAT, InstanceRow
+from statemachines.journal.statements import INSERT, Rows, Statements
 from statemachines.journal.store import AGENDA_SCHEMA, SELECT_INSTANCE, Connection, Mode
 from statemachines.journal.tether import Tether
 from statemachines.journal.turns import Turn
-from statemachines.journal.writes import INSERT, Rows, Writes
 from statemachines.kernel.errors import Unavailable
 
 APPLICATION_ID = int.from_bytes(b"smjl")
@@ -84,7 +84,7 @@ class SqliteConnection(Connection):
         except OSError as error:
             raise self._fault(error) from None
 
-    def commit(self, writes: Writes = ()) -> None:
+    def commit(self, writes: Statements = ()) -> None:
         with forks.thread.no_fork:
             try:
                 if self._suspended:
@@ -94,9 +94,9 @@ class SqliteConnection(Connection):
                     self._tether.check_lengths()
                 for statement, rows in writes:
                     if len(rows) == 1:  # which is quicker
-                        self._cursor.execute(statement.sql, rows[0])
+                        self._cursor.execute(statement, rows[0])
                     else:
-                        self._cursor.executemany(statement.sql, rows)
+                        self._cursor.executemany(statement, rows)
                 self._cursor.execute("COMMIT")
             except Unavailable as fault:
                 self._broken = fault
@@ -171,7 +171,7 @@ class SqliteConnection(Connection):
         try:
             if self._suspended:
                 self._lock_for_writing()
-            self._db.executemany(INSERT[table].sql, rows)
+            self._db.executemany(INSERT[table], rows)
         except (sqlite3.Error, OSError) as error:
             raise self._fault(error) from None
 

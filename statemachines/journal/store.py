@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 
 from statemachines.journal import faults, forks
 from statemachines.journal.rows import FORMAT, TABLES, EventRow, InstanceRow, RegisterRow
-from statemachines.journal.writes import INSERT, Rows, Statement, Writes, update
+from statemachines.journal.statements import INSERT, Rows, Statements, update
 from statemachines.kernel.errors import Unavailable
 
 Mode = Literal["query", "read", "write"]
@@ -53,7 +53,7 @@ _UPDATE, _UPDATE_WITH_PLAN = (
 )
 _CHAIN = """
 WITH RECURSIVE chain AS (
-    SELECT e.*, 1 AS depth FROM journal_instances i JOIN journal_events e ON e.seq = i.seq
+    SELECT e.*, CAST(1 AS BIGINT) AS depth FROM journal_instances i JOIN journal_events e ON e.seq = i.seq
     WHERE i.machine = ? AND i.id = ?
     UNION ALL
     SELECT e.*, depth + 1 FROM chain c JOIN journal_events e ON e.seq = c.previous WHERE e.seq < c.seq AND depth < ?)
@@ -67,8 +67,10 @@ class Connection(ABC):
 
     format = FORMAT
     """The journal's, when this connection last looked."""
+    is_brief = False
+    """Whether this transaction is for one event, and will wait for nothing once it has read the instance."""
     unless_locked: ClassVar[str] = ""
-    """Ends a query, to lock the rows that it finds of the table called `i`, and pass over those that others hold."""
+    """Ends a query, to lock the rows that it finds, and pass over those that others hold."""
     by_bytes: ClassVar[str] = ""
     """Follows a text, to give it the order that names have."""
 
@@ -98,7 +100,7 @@ class Connection(ABC):
     def begin(self, mode: Mode) -> None: ...
 
     @abstractmethod
-    def commit(self, writes: Writes = ()) -> None:
+    def commit(self, writes: Statements = ()) -> None:
         """Run each statement for each of its rows, and make all of it durable."""
 
     @abstractmethod
@@ -111,6 +113,10 @@ class Connection(ABC):
     @abstractmethod
     def run(self, sql: str, *parameters: object) -> Rows: ...
 
+    def run_all(self, statements: Statements) -> list[Rows]:
+        """In order, and in one round trip where there are any. For each, the rows of all the times that it ran."""
+        return [[row for parameters in times for row in self.run(sql, *parameters)] for sql, times in statements]
+
     @abstractmethod
     def stream(self, sql: str) -> Iterator[tuple[Any, ...]]:
         """The rows of a query of any size, in flat memory. Needs a transaction."""
@@ -122,10 +128,13 @@ class Connection(ABC):
     @abstractmethod
     def next_seqs(self, count: int) -> Sequence[int]: ...
 
+    def claim(self, *names: str) -> None:  # noqa: B027
+        """Lock something that may have no row, where a transaction does not lock everything anyway."""
+
     def check_structure(self) -> None:  # noqa: B027
         """Raise if the database's own pages or indexes are damaged, where the store can tell."""
 
-    def announce(self) -> Writes:
+    def announce(self) -> Statements:
         """What tells other processes' workers, at the commit, that there is work. Without it they only poll."""
         return []
 
@@ -182,10 +191,10 @@ class Connection(ABC):
         moved: Sequence[InstanceRow],
         created: Sequence[InstanceRow],
         replanned: Sequence[InstanceRow] = (),
-        also: Writes = (),
+        also: Statements = (),
     ) -> None:
         """Commit new events, with the instances that they moved or created, and those whose plan has changed."""
-        writes: list[tuple[Statement, Rows]] = [(INSERT["journal_events"], events)] if events else []
+        writes: list[tuple[str, Rows]] = [(INSERT["journal_events"], events)] if events else []
         if moved:
             writes.append((_UPDATE, [row[2:-1] + row[:2] for row in moved]))
         if replanned:
