@@ -154,8 +154,7 @@ def _order(folder: Path, spec: JobSpec, job: _Job, workspace: Workspace) -> Orde
     original = checkout = spec.checkout.absolute()
     check, snapshots = evolve(spec.check, command=spec.command), workspace.snapshots
     if job.scratch and spec.copy_of:
-        checkout = Path(job.scratch, original.name)
-        snapshots.restore(spec.copy_of, checkout, original)
+        checkout = snapshots.restore_within(spec.copy_of, Path(job.scratch), original)
     drop_stale_bytecode(checkout)
     cwd, in_place = checkout / plain(check.cwd or "."), spec.copy_of is None and checkout.is_dir()
     environment = {**check_environment(checkout, check, original if spec.copy_of else spec.original), job.marker: "1"}

@@ -181,6 +181,15 @@ class Snapshots:
         self.lend_ignored(checkout, folder)
         restoring.add_history(folder, checkout)
 
+    def restore_within(self, snapshot: str, room: Path, checkout: Path) -> Path:
+        """Gives the copy, which lies as deep in a clone of the repository as `checkout` does in its own."""
+        repository = git.repository_of(checkout := _existing(checkout))
+        top = repository.top if repository else checkout
+        self.restore(snapshot, copy := room / top.name / checkout.relative_to(top), checkout)
+        if top != checkout:
+            restoring.add_history(room / top.name, top)
+        return copy
+
     def write(self, snapshot: str, paths: Iterable[str], folder: Path) -> tuple[str, ...]:
         """Make `paths` in `folder` as `snapshot` has them, or lacks them. Gives those whose content was there."""
         folder.mkdir(parents=True, exist_ok=True)

@@ -3,7 +3,7 @@
 import pytest
 
 from statemachines import InvalidInput, Refused
-from tests.evidence.shop import BUGGY, EMPTY, FIXED, RED, TWO, flagged
+from tests.evidence.shop import BUGGY, EMPTY, FIXED, RED, TWO, Shop, flagged
 
 
 def from_diff(shop, edits, *paths, id="t"):
@@ -86,3 +86,21 @@ def test_a_rule_that_the_edits_add_hides_nothing(shop, committed, rules, hidden)
     shop.commit({} if committed is None else {".gitignore": committed})
     view = from_diff(shop, {"shop.py": FIXED, ".gitignore": rules, "local.py": "", "scratch/.gitignore": "*\n"})
     assert flagged(view) == [("ignored-file", name) for name in hidden]
+
+
+@pytest.mark.parametrize("is_dropped", [True, False])
+def test_a_test_that_needs_git_runs_on_the_last_commit_of_a_project_in_a_subfolder(repo, cli, monkeypatch, is_dropped):
+    needs_git = """import subprocess, pytest
+
+def test_tracked():
+    if subprocess.call(["git", "cat-file", "-e", "HEAD:./shop.py"]):
+        pytest.skip("this is no checkout")
+"""
+    (root := repo / "services/shop").mkdir(parents=True)
+    monkeypatch.chdir(root)
+    assert cli("init", "--here").exit_code == 0
+    shop = Shop(root, {"shop.py": FIXED, "test_git.py": needs_git})
+    with shop.project:
+        shop.write({"shop.py": FIXED + "# more\n", "test_git.py": None if is_dropped else needs_git})
+        view = shop.tasks.start("Tidy", from_diff=True, id="t")
+        assert flagged(view) == [("test-lost", "test_git.py::test_tracked")] * is_dropped
