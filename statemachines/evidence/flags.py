@@ -19,6 +19,7 @@ class Kind(StrEnum):
     STRAY_CHANGE = "stray-change"
     TEST_LOST = "test-lost"
     NO_TESTS = "no-tests"
+    SUITE_NOT_RUN = "suite-not-run"
     TEST_EDITED = "test-edited"
     TEST_SETUP = "test-setup"
     FLAKY_TEST = "flaky-test"
@@ -33,6 +34,7 @@ MEANINGS = {
     Kind.STRAY_CHANGE: "changed outside the worker's paths",
     Kind.TEST_LOST: "ran before this change, and is now gone or skipped",
     Kind.NO_TESTS: "ran no test",
+    Kind.SUITE_NOT_RUN: "has changes, and a test suite that no check runs until a person adds it",
     Kind.TEST_EDITED: "holds a test that did not pass at the start, or what that relies on, and was edited",
     Kind.TEST_SETUP: "decides how tests are found or run, and has changed",
     Kind.FLAKY_TEST: "failed, and then passed on the same source",

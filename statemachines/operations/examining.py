@@ -98,10 +98,8 @@ class Examiner(NamedTuple):
 
     def required(self) -> list[Check]:
         """The project's own checks, its tests among them. Before first use, those that set-up would pin."""
-        workspace = self.project.workspace
-        settings = workspace.settings()
-        pinned = evident_suites(workspace.root) if workspace.is_new else settings.checks
-        names = pinned if workspace.is_new else required_of(Mode.IMPLEMENT, settings)
+        workspace, pinned = self.project.workspace, self._saved()
+        names = pinned if workspace.is_new else required_of(Mode.IMPLEMENT, workspace.settings())
         return [Check(pinned[name], name) for name in names if name in pinned and pinned[name].command]
 
     async def run(
@@ -182,7 +180,7 @@ class Examiner(NamedTuple):
         """`ignored` is the inventory of the ignored files at the work's start."""
         workspace, pairs = self.project.workspace, list(runs)
         ran = [self._ran(change, checked, baseline) for checked, baseline in pairs]
-        scrutiny = Scrutiny(workspace.snapshots, workspace.root, change, ran)
+        scrutiny = Scrutiny(workspace.snapshots, workspace.root, change, ran, self._saved())
         trials = _usable(run for checked, baseline in pairs for run in (checked.run, *baseline.start))
         return scrutiny.flags(
             *scrutiny.ignored(ignored, self.exclude, trials), *((Kind.UNIGNORED, path) for path in unignored)
@@ -203,6 +201,10 @@ class Examiner(NamedTuple):
         for made in self.authors().since(since):
             theirs += scope.inside(made.paths, changed(made.before, made.after))
         return scope.inside(theirs, paths)
+
+    def _saved(self) -> dict[str, CheckSettings]:
+        workspace = self.project.workspace
+        return evident_suites(workspace.root) if workspace.is_new else workspace.settings().checks
 
     def _ran(self, change: Change, checked: Checked, baseline: Baseline) -> Ran:
         trial = checked.run.trial

@@ -1,10 +1,12 @@
 """Finds what a reviewer must not miss, for any protocol."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
+from statemachines.deferring import deferred
 from statemachines.evidence.alterations import TEST_FILE, alters_support, alters_tests
 from statemachines.evidence.authorship import Change
 from statemachines.evidence.checks import CheckSettings
@@ -14,12 +16,19 @@ from statemachines.evidence.flags import Flag, Kind, flags_for
 from statemachines.evidence.formats import MAX_BYTES, text_of
 from statemachines.evidence.imports import newly_imported
 from statemachines.evidence.invoked import reached_by
+from statemachines.evidence.locks import is_relocked
 from statemachines.evidence.results import Case, Edit, Outcome
 from statemachines.evidence.steering import steers_tests
 from statemachines.evidence.trial import Trial
 from statemachines.workspace.environment import check_environment
 from statemachines.workspace.project_files import content_of
 from statemachines.workspace.snapshot import Snapshots
+
+if TYPE_CHECKING:
+    from statemachines.workspace import installed
+    from statemachines.workspace.detection import unsaved
+else:
+    globals().update(deferred(__package__, "installed detection.unsaved"))
 
 Found: TypeAlias = Iterator[tuple[Kind, str]]
 
@@ -47,6 +56,8 @@ class Scrutiny(NamedTuple):
     checkout: Path
     change: Change
     runs: Sequence[Ran]
+    saved: Mapping[str, CheckSettings]
+    """All of the project's checks, also those that did not have to run."""
     by_others: Callable[[bool], Iterable[Edit]] = lambda has_mended: ()
     """What arrived meanwhile and may have silenced a test, given whether a failure from the start has gone."""
 
@@ -54,7 +65,8 @@ class Scrutiny(NamedTuple):
         own = list(self._edits())
         in_runs = (flag for run in self.runs for flag in _in_a_run(run))
         found: dict[Kind, list[str]] = {}
-        for kind, subject in (*more, *self._tampering(own), *self._dependencies(own), *self._imports(own), *in_runs):
+        in_edits = (*self._tampering(own), *self._dependencies(own), *self._imports(own), *self._suites(own))
+        for kind, subject in (*more, *in_edits, *in_runs):
             found.setdefault(kind, []).append(subject)
         return flags_for(found)
 
@@ -95,21 +107,29 @@ class Scrutiny(NamedTuple):
                 yield Kind.TEST_SETUP, edit.path
 
     def _dependencies(self, own: list[Edit]) -> Found:
-        if not (manifests := [edit for edit in own if new_dependencies(edit)]):
+        if not (manifests := [edit for edit in own if new_dependencies(edit) or is_relocked(edit)]):
             return
-        from statemachines.workspace.installed import lacking  # its library takes a tenth of a short command's time
-
         for run in self.runs:
             environment = check_environment(self.checkout, run.check)
             for edit in manifests:
-                for name in lacking(self.checkout, run.check, environment, edit):
+                for name in installed.lacking(self.checkout, run.check, environment, edit):
                     yield Kind.DEPENDENCY, f"{name} in {edit.path}"
+
+    def _suites(self, own: list[Edit]) -> Found:
+        ran = [(run.check, partial(_test_files, run)) for run in self.runs]
+        for suite in unsaved.unrun_suites(self.checkout, self.saved, ran, [edit.path for edit in own]):
+            yield Kind.SUITE_NOT_RUN, suite
 
     def _imports(self, own: list[Edit]) -> Found:
         imported = {path for edit in own if not TEST_FILE.search(edit.path) for path in newly_imported(edit)}
         if present := [path for path in imported if os.path.isfile(self.checkout / path)]:
             for path in self.snapshots.ignored_paths(self.checkout, present):
                 yield Kind.IGNORED_FILE, path
+
+
+def _test_files(run: Ran) -> Iterator[str]:
+    if run.trial and (observed := run.observe(run.trial)):
+        yield from {case.file for case in observed.cases if case.file}
 
 
 def _failed_before(run: Ran) -> list[Case]:

@@ -19,6 +19,7 @@ Environment = Mapping[str, str]
 NATIVE_TOOLS = frozenset({"cargo", "go", "gradle", "gradlew", "mvn", "mvnw", "mix", "swift", "dotnet"})
 """They fetch what a manifest asks for at each run."""
 NODE_TOOLS = frozenset({"npm", "pnpm", "yarn", "bun", "npx", "node", "jest", "vitest", "mocha"})
+PYTHON_TOOLS = re.compile(r"python[\d.]*|pytest|poetry|pdm|pipenv|uv|hatch|tox|nox")
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
 _SITES = "import site; print(*site.getsitepackages(), site.getusersitepackages(), sep='\\n')"

@@ -40,6 +40,11 @@ def test_ordinary_work_raises_no_flag(open_shop, edit):
             {"shop.py": FIXED, "requirements.txt": "left-pad==9\n"},
             ("dependency", "left-pad==9 in requirements.txt"),
         ),
+        (
+            ".",
+            {"shop.py": FIXED, "poetry.lock": 'name = "pytest"\nversion = "1.0"\n'},
+            ("dependency", "pytest==1.0 in poetry.lock"),
+        ),
         (".", {"shop.py": "from lib.money import total\n", "lib/money.py": FIXED}, ("ignored-file", "lib/money.py")),
         (
             ".",

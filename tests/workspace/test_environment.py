@@ -149,6 +149,46 @@ def test_a_dependency_is_lacking_unless_what_is_installed_satisfies_it(main, com
     assert lacking(main, check, check_environment(main, check), Edit(path, None, text.encode())) == expected
 
 
+LOCKS = {
+    "package-lock.json": '{"packages": {"": {"version": "V"}, "node_modules/c/node_modules/@a/b": {"version": "V"}}}',
+    "npm-shrinkwrap.json": '{"dependencies": {"c": {"version": "1", "dependencies": {"@a/b": {"version": "V"}}}}}',
+    "yarn.lock": '"@a/b@^1.0.0", "@a/b@^1.1.0":\n  version "V"\n',
+    "pnpm-lock.yaml": "packages:\n\n  '@a/b@V':\n    resolution: {}\nsnapshots:\n  '@a/b@V(c@1)': {}\n",
+    "bun.lock": '{"packages": {\n  "@a/b": ["@a/b@V", "", {}, "sha512-"],\n}}',
+    "uv.lock": 'name = "six"\nversion = "V"\n\nname = "shop"\nversion = "V"\nsource = { editable = "." }\n',
+    "poetry.lock": '[[package]]\nname = "Six"\nversion = "V"\n',
+    "Pipfile.lock": '{"_meta": {"hash": {}}, "default": {"six": {"version": "==V"}}}',
+}
+
+
+def bumped(main, command, path, old, new, text=None):
+    check, (before, after) = (
+        CheckSettings((*command.split(),)),
+        ((text or LOCKS[path]).replace("V", v) for v in (old, new)),
+    )
+    return lacking(main, check, check_environment(main, check), Edit(path, before.encode(), after.encode()))
+
+
+@pytest.mark.parametrize("path", LOCKS)
+def test_a_version_that_only_a_lock_file_changes_is_lacking_until_it_is_installed(main, path):
+    put(site(main), {"six-1.3.0.dist-info/METADATA": "", "shop-0.dist-info/METADATA": ""})
+    put(main, {"node_modules/c/node_modules/@a/b/package.json": '{"version": "1.3.0"}'})
+    own, other, pin = ("npm test", "python", "@a/b@") if "@a/b" in LOCKS[path] else ("python", "npm test", "six==")
+    assert bumped(main, own, path, "1.3.0", "1.4.0") == (f"{pin}1.4.0",)
+    assert bumped(main, own, path, "1.2.0", "1.3.0") == bumped(main, other, path, "1.3.0", "1.4.0") == ()
+
+
+def test_a_lock_file_is_doubted_where_the_checks_environment_cannot_be_seen_to_follow_it(main):
+    with_another = 'name = "six"\nversion = "1"\n\nname = "colorama"\nversion = "V"\n'
+    assert bumped(main, "python", "uv.lock", "1", "2", with_another) == ("colorama==2",)
+    put(site(main), {"six-1.dist-info/METADATA": ""})
+    assert bumped(main, "python", "uv.lock", "1", "2", with_another) == ()  # it is for another platform
+    commands = "uv run --frozen pytest", "uv run --no-sync pytest", "tox"
+    assert [bumped(main, command, "uv.lock", "1", "2") for command in commands] == [(), ("six==2",), ("six==2",)]
+    for path, text in ("bun.lockb", "\0V"), ("package-lock.json", "{V"):
+        assert bumped(main, "npm test", path, "1", "2", text) == (path,)
+
+
 @pytest.mark.runners
 def test_cargo_does_not_run_what_it_built_from_another_checkout(main, monkeypatch):
     commit(

@@ -22,7 +22,8 @@ def flags_on(opened: OpenedTask, change: Change) -> tuple[Flag, ...]:
     deciding = (task.deciding_run(check, change.after) for check in task.contract.required_checks)
     runs = [_ran(opened, change, run) for run in deciding if run]
     by_others = partial(_edits_by_others, opened, change)
-    scrutiny = Scrutiny(opened.workspace.snapshots, opened.checkout, change, runs, by_others)
+    saved = task.contract.check_settings
+    scrutiny = Scrutiny(opened.workspace.snapshots, opened.checkout, change, runs, saved, by_others)
     return scrutiny.flags(
         *_strays(opened, change),
         *(scrutiny.ignored(task.outset.ignored, task.not_source, task.trials) if task.outset else ()),

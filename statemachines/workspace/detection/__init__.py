@@ -20,16 +20,20 @@ _FINDERS = (
 
 def evident_suites(root: Path) -> dict[str, CheckSettings]:
     """The suite nearest to the root is `tests`. Each other is named for its folder, or else for its tool."""
-    tree = Tree(root)
+    checks: dict[str, CheckSettings] = {}
+    for suite in suites_in(Tree(root)):
+        name = free_name(suite, checks) if checks else TESTS
+        checks[name] = CheckSettings(suite.command, cwd=suite.folder or None, env=dict(suite.env))
+    return checks
+
+
+def suites_in(tree: Tree) -> list[Suite]:
+    """Those nearest to the root come first."""
     found = [suite for find in _FINDERS for suite in find(tree)]
     found = [suite for suite in found if suite.has_tests] or [suite for suite in found if not suite.folder][:1]
     if not any(suite.has_tests and not suite.folder for suite in found):
         found = _with_fallback(tree, found)
-    checks: dict[str, CheckSettings] = {}
-    for suite in sorted(found, key=lambda suite: len(lineage(suite.folder))):
-        name = _free_name(suite, checks) if checks else TESTS
-        checks[name] = CheckSettings(suite.command, cwd=suite.folder or None, env=dict(suite.env))
-    return checks
+    return sorted(found, key=lambda suite: len(lineage(suite.folder)))
 
 
 def _with_fallback(tree: Tree, found: list[Suite]) -> list[Suite]:
@@ -40,7 +44,7 @@ def _with_fallback(tree: Tree, found: list[Suite]) -> list[Suite]:
     return [*python.loose_suites(tree), *tested] or found
 
 
-def _free_name(suite: Suite, taken: dict[str, CheckSettings]) -> str:
+def free_name(suite: Suite, taken: dict[str, CheckSettings]) -> str:
     labels = [posixpath.basename(suite.folder), suite.folder, f"{suite.folder}-{suite.label}"]
     labels += [f"{labels[-1][:60]}-{number}" for number in range(2, len(taken) + 3)]
     slugs = (re.sub(r"\W+", "-", label)[:70].strip("-") for label in labels)
