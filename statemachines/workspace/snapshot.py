@@ -286,7 +286,7 @@ class Snapshots:
 
     def _survey(self, checkout: Path, exclude: Iterable[str]) -> "ignored.Survey":
         excluded = self._excluded(checkout, exclude)
-        return ignored.Survey(checkout, scan(checkout, excluded, self._cache(checkout)), excluded)
+        return ignored.Survey(checkout, scan(checkout, excluded, self._cache(checkout), names_only=True), excluded)
 
     def _cache(self, checkout: Path) -> Path:
         return self._caches / sha256(os.fsencode(checkout_id(checkout))).hexdigest()

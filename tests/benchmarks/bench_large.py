@@ -17,7 +17,8 @@ from tests.benchmarks.bench_snapshot import make_repository
 from tests.benchmarks.harness import Row, interleave, timed
 from tests.cer.controller import ON_COURSE, Controller
 from tests.mcp_server.client import Server
-from tests.tasks.team import Team
+from tests.proofs.conftest import Author
+from tests.tasks.team import GOOD, Team
 
 
 def command(root, *words):
@@ -76,13 +77,56 @@ def files(root, count, stack):
     return task_commands(begun(root), stack)
 
 
-def states(root, count, stack):
+def edits(root, count, stack):
+    edited = make_repository(root, 2000)[:count]
+    team = Team(root)
+    team.init()
+    dispatch = team.reserve(paths=["."])
+    team.run(dispatch, {"src/app.py": GOOD} | {file: f"{file.read_text()}more = 1\n" for file in edited})
+    return task_commands(team, stack)
+
+
+def commits(root, count, stack):
+    author = Author(root)
+    stack.enter_context(author.project)
+    for number in range(count):
+        author.ship({"src/list.txt": f"{number}\n"}, id=f"t{number}")
+    span = f"HEAD~{count}..HEAD"
+    return {"verify": {"Python": partial(author.project.proofs.verify, span), "CLI": command(root, "verify", span)}}
+
+
+def line_of(root, count):
+    """The file of a machine with that many states in a row."""
     names = [f"step-{number}" for number in range(count)]
     rows = [{"trigger": "next", "source": one, "dest": two} for one, two in itertools.pairwise(names)]
     rows.append({"trigger": "note", "source": "*", "dest": "="})
     file = str(root / "line.json")
     table = {"name": "line", "initial": names[0], "final": names[-1:], "states": names, "transitions": rows}
     Path(file).write_text(json.dumps(table))
+    return file
+
+
+def instances(root, count, stack):
+    file = line_of(root, 50)
+    project, machine = stack.enter_context(Project.open(root)), catalogue.lifecycle(file)
+    with project.ensure().transaction():
+        for number in range(count):
+            project.machines.new(machine, f"one-{number}")
+    return {
+        "machine list --limit 50": {
+            "Python": partial(project.machines.list, machine, limit=50),
+            "CLI": command(root, "machine", "list", file, "--limit", "50"),
+        },
+        "machine diff": {
+            "Python": partial(project.machines.diff, machine, machine),
+            "CLI": command(root, "machine", "diff", file, file),
+        },
+        "worker --drain": {"CLI": command(root, "worker", file, "--drain")},
+    }
+
+
+def states(root, count, stack):
+    file = line_of(root, count)
     project, machine = stack.enter_context(Project.open(root)), catalogue.lifecycle(file)
     project.machines.new(machine, "one")
     return {
@@ -132,6 +176,7 @@ def compare(build, small, large, rounds):
 
 
 def measure(quick):
-    sizes = {dispatches: (1, 200), children: (1, 500), files: (50, 200_000), states: (5, 1000), batches: (1, 200)}
+    sizes = {dispatches: (1, 200), children: (1, 500), files: (50, 200_000), edits: (1, 2000), commits: (1, 100)}
+    sizes |= {states: (5, 1000), instances: (1, 50_000), batches: (1, 200)}
     for build, (small, large) in sizes.items():
         yield from compare(build, small, large // 20 if quick else large, 1 if quick else 7)

@@ -2,11 +2,13 @@
 
 import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
 
 from statemachines import Project, Unavailable
+from statemachines.workspace.shipping import scratch
 from statemachines.workspace.source.store import MAX_KEPT_BYTES
 from tests.proofs.conftest import LINES
 from tests.tasks.team import BAD, GOOD, HIGH, python
@@ -219,6 +221,15 @@ def test_a_check_that_rewrites_the_commits_tree_has_not_checked_it(author):
     author.finish()
     with author.refused("check-failed", saying="rewrote notes.txt"):
         author.tasks.commit("t")
+
+
+def test_a_rewrite_of_an_old_file_shows_though_its_size_and_time_are_put_back(author):
+    time.sleep(1.1)  # so that its status is trusted, and it would not be read again
+    changed = scratch.watch_tracked(author.root)
+    was = (author.root / "notes.txt").stat()
+    os.utime(author.write("notes.txt", "NOTES\n"), ns=(was.st_atime_ns, was.st_mtime_ns))
+    author.write("src/list.txt", LINES)
+    assert changed() == ["notes.txt"]
 
 
 def test_the_scratch_checkout_has_history_and_ignored_files(open_author):

@@ -85,7 +85,7 @@ def _each_second(check: str, on_progress: Progress | None, seconds: float, line:
 
 
 def _run(records: Workspace, spec: jobs.JobSpec, check: Check, on_progress: Progress | None) -> Rerun:
-    job, before = Path(mkdtemp(dir=records.root)), scratch.tracked_marks(spec.checkout)
+    job, changed = Path(mkdtemp(dir=records.root)), scratch.watch_tracked(spec.checkout)
     unrecorded = evolve(spec, exclude=tuple(os.listdir(spec.checkout)))  # a snapshot would copy every file, for nobody
     result = jobs.run(job, unrecorded, records, partial(_each_second, check.name, on_progress))
     observed = Trials(records, spec.checkout).observed(result.trial) if result.trial else None
@@ -95,7 +95,7 @@ def _run(records: Workspace, spec: jobs.JobSpec, check: Check, on_progress: Prog
     if not (result.trial and observed):
         return Rerun(check, f"gave no result on the commit's tree: {result.detail or result.ending}")
     found = compare(observed, Before(), check.may_fail)
-    rewritten = sorted({path for path, _ in before ^ scratch.tracked_marks(spec.checkout)})
+    rewritten = changed()
     faults = {
         found.not_run: found.not_run and not (check.passed == 0 and result.trial.found_none),
         f"{listing(found.broken)} failed" if observed.failing else f"it exited {result.exit_code}": found.broken,

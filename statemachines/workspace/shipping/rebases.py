@@ -8,7 +8,7 @@ from attrs import evolve
 from statemachines.evidence.proof import Fingerprint
 from statemachines.evidence.validity import Commit
 from statemachines.workspace.shipping import history
-from statemachines.workspace.shipping.entries import Conflict, entries_in, entry, merged
+from statemachines.workspace.shipping.entries import Conflict, entry, merged
 from statemachines.workspace.source import git
 
 
@@ -25,8 +25,10 @@ def change_in(top: Path, commit: Commit, reviewed: Fingerprint) -> Fingerprint:
 
 
 def _outcome_on(top: Path, parent: str, commit: Commit) -> str:
-    held, files = entries_in(top, parent), {}
+    since, files = history.differences(top, commit.parent, parent), {}
     for name, details in history.differences(top, commit.parent, commit.tree).items():
-        outcome = merged(top, entry(*details[0:4:2]), held.get(name), entry(*details[1:4:2]))
+        base = entry(*details[0:4:2])
+        held = entry(*since[name][1:4:2]) if name in since else base
+        outcome = merged(top, base, held, entry(*details[1:4:2]))
         files[name] = [part.encode() for part in outcome] if outcome else details[1:4:2]
     return history.digest_of(files)

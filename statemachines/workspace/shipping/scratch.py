@@ -1,7 +1,7 @@
 """A throw-away checkout of a commit, in which checks can run. The user's repository never learns of it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,7 +13,7 @@ from statemachines.workspace.shipping.entries import own_index
 from statemachines.workspace.shipping.hooks import git_path
 from statemachines.workspace.source import commits, git, restoring
 from statemachines.workspace.source.listing import UNLISTED, tracked_names
-from statemachines.workspace.source.marks import examine
+from statemachines.workspace.source.marks import examine, still_has
 from statemachines.workspace.source.names import path_of, source_among
 
 
@@ -24,10 +24,12 @@ def checked_out(top: Path, commit: str) -> Iterator[tuple[Path, Workspace]]:
         folder, records = real(scratch) / "checkout" / top.name, Workspace(Path(scratch))
         records.state_dir = records.root / "state"
         _borrow_history(top, folder, commit)
-        for name, path in [*commits.check_out(top, commit, {b"."}, Path(scratch, "written"), in_full=True)]:
-            if path and os.path.lexists(path):
-                (target := folder / os.fsdecode(name)).parent.mkdir(parents=True, exist_ok=True)
-                os.rename(path, target)
+        written = commits.check_out(top, commit, {b"."}, Path(scratch, "written"), in_full=True)
+        places = {bytes(folder) + b"/" + name: path for name, path in written if path and os.path.lexists(path)}
+        for parent in {os.path.dirname(target) for target in places}:
+            os.makedirs(parent, exist_ok=True)
+        for target, path in places.items():
+            os.rename(path, target)
         records.snapshots.lend_ignored(top, folder)
         yield folder, records
 
@@ -42,10 +44,16 @@ def is_checkout_of(top: Path, commit: str) -> bool:
     return not source_among((differing + untracked).split(b"\0")[:-1])
 
 
-def tracked_marks(checkout: Path) -> set[tuple[str, bytes | None]]:
-    """Each tracked file's path, with what it holds now."""
+def watch_tracked(checkout: Path) -> Callable[[], list[str]]:
+    """Gives the function that lists the tracked files which have changed, come or gone since now."""
     root = bytes(checkout) + b"/"
-    return {(path_of(name), examine(root + name)[0]) for name in source_among(tracked_names(checkout))}
+    before = {name: examine(root + name) for name in source_among(tracked_names(checkout))}
+
+    def changed() -> list[str]:
+        edited = {name for name, found in before.items() if not still_has(root + name, *found)}
+        return sorted(map(path_of, edited | (before.keys() ^ source_among(tracked_names(checkout)))))
+
+    return changed
 
 
 def _borrow_history(top: Path, folder: Path, commit: str) -> None:

@@ -5,6 +5,7 @@ import hashlib
 import os
 import stat
 import time
+from contextlib import suppress
 
 from statemachines.workspace import evidence
 from statemachines.workspace.stamps import SECOND, UNTRUSTED, stamp_of, trusted_stamp
@@ -25,16 +26,26 @@ def is_content_of(mark: bytes, content: bytes) -> bool:
     return mark == mark_of(mark[:1], content)
 
 
-def examine(path: bytes) -> tuple[bytes | None, int]:
-    """A file's mark, and the stamp under which the mark may be used again."""
+def examine(path: bytes, *, unread: bool = False) -> tuple[bytes | None, int]:
+    """A file's mark, and the stamp under which the mark may be used again. An `unread` one has only its kind."""
     this_second = time.time_ns() // SECOND * SECOND
     try:
         status = os.lstat(path)
+        if unread and stat.S_ISREG(status.st_mode):
+            return PLAIN.ljust(MARK_SIZE), UNTRUSTED
         return _mark(path, status), trusted_stamp(status, this_second)
     except OSError as error:
         if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
             return None, UNTRUSTED
         raise
+
+
+def still_has(path: bytes, mark: bytes | None, stamp: int) -> bool:
+    """Whether a file is as `examine` found it."""
+    with suppress(OSError):
+        if stamp_of(os.lstat(path)) == stamp:
+            return True
+    return examine(path)[0] == mark
 
 
 def _mark(path: bytes, status: os.stat_result) -> bytes | None:

@@ -91,7 +91,8 @@ def _checksum(content: bytes | memoryview) -> bytes:
     return zlib.crc32(content, _CACHE_FORMAT).to_bytes(4)
 
 
-def scan(checkout: Path, exclude: set[bytes], cache: Path) -> Scan:
+def scan(checkout: Path, exclude: set[bytes], cache: Path, *, names_only: bool = False) -> Scan:
+    """With `names_only` no file is read, and the marks are not to be relied on or saved."""
     top = os.fsencode(checkout) + b"/"
     with list_folder(checkout, vouch=True) as finish_listing:
         files = Scan.load(cache)
@@ -106,7 +107,7 @@ def scan(checkout: Path, exclude: set[bytes], cache: Path) -> Scan:
     unread = _to_read((differing | touched) - unlisted, exclude)
     while unread:
         name = unread.pop()
-        mark, stamp = examine(top + name)
+        mark, stamp = examine(top + name, unread=names_only)
         if mark == FOLDER_MARK:
             nested = _listing_within(top, name, listing.names)
             inner = {name + b"/" + other for other in nested.names}
