@@ -102,6 +102,8 @@ class _Nested:
         for upper, lower in self.stacking.pairs:
             if self.cluster(upper) or self.cluster(lower):
                 yield from self.above(self.bottom(upper), lower)
+                for foot in self.stacking.feet(self.chart.boxes[upper]):
+                    yield from self.above(self.node(foot), lower, weight=0)
 
     def states(self, boxes: Iterable[Box], *, are_regions: bool = False) -> Iterator[str]:
         for box in boxes:
@@ -166,7 +168,9 @@ class _Nested:
         return (tops := self.tops(name))[(len(tops) - 1) // 2]
 
     def bottom(self, name: str) -> str:
-        foot = self.stacking.lowest(self.chart.boxes[name])
+        return self.node(self.stacking.lowest(self.chart.boxes[name]))
+
+    def node(self, foot: str | int) -> str:
         return f'"turn {foot}"' if isinstance(foot, int) else self.id(foot)
 
 

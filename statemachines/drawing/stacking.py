@@ -55,6 +55,14 @@ class Stacking:
         last = max(middle_first, key=lambda child: self._foot(child.state.name))
         return next((n for n, outer in self.turns.items() if outer == last.state.name), self.lowest(last))
 
+    def feet(self, box: Box) -> Iterator[str | int]:
+        """All that may end up at its foot, since arrows to the outside can pull any region or branch further down."""
+        yield self.lowest(box)
+        uppers = {upper for upper, _ in self.pairs}
+        for child in box.children:
+            if child.state.kind not in HISTORIES and child.state.name not in uppers:
+                yield from self.feet(child)
+
     def _meeting(self, one: str, other: str) -> tuple[str | None, tuple[str, str] | None]:
         """The innermost state that is or holds both, and the two of its children that do, if they part there."""
         shared = None

@@ -1,5 +1,6 @@
 import json
 from random import Random
+from xml.etree import ElementTree
 
 import pytest
 
@@ -73,3 +74,13 @@ def test_any_name_stays_text():
 
 def test_twenty_regions_are_drawn_as_frames():
     assert draw(wide()[0], "dot").count(b"subgraph") == 21
+
+
+def test_what_follows_a_parallel_state_is_drawn_below_all_its_regions():
+    """Or else the arrows from its frame shrink to stubs, far from their labels."""
+    ways = "a1 a2", "a2 a3", "a2 closed", "b1 b2", "b2 b3", "live paused", "paused back", "live closed", "paused closed"
+    regions = [State("a", ["a1", "a2", "a3"]), State("b", ["b1", "b2", "b3"]), History("back", deep=True)]
+    rows = [on(trigger_type(f"e{n}"), *way.split()) for n, way in enumerate(ways)]
+    svg = draw(Statechart("m", object, states=[Parallel("live", regions), "paused", "closed"], transitions=rows), "svg")
+    depth = {text.text: float(text.get("y")) for text in ElementTree.fromstring(svg).iterfind(".//{*}text")}
+    assert max(depth["a3"], depth["b3"]) < depth["e5"] < depth["paused"]
