@@ -100,7 +100,9 @@ class VerbCommand(Command):
                 result = verb.perform(self._service(project.context), given, **offered)
             except Refused as refusal:
                 if not refusal.details:
-                    refusal.add_note(f"Cannot {verb.name} {given.get('id', '')}".rstrip())
+                    refusal.add_note(
+                        f"Cannot {'create' if verb.name == 'new' else verb.name} {given.get('id', '')}".rstrip()
+                    )
                 raise
         answer, ways = verb.answer(result, given), (verb.name, verb.declared.key, type(result))
         describe = next(filter(None, map(self._texts.get, ways)), lambda _: codec.pretty(answer))

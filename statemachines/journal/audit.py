@@ -59,6 +59,8 @@ def verify(connection: Connection, machines: Iterable[Machine]) -> Audit:
     connection.check_format()  # as this view has it
     connection.check_structure()
     known = {machine.name: machine for machine in machines}
+    for parent in [machine for machine in known.values() if machine.duties]:
+        known = schedule.family([parent]) | known
     events = instances = replayed = 0
     problems: dict[tuple[str, str], Reason] = {}
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from attrs import field, frozen
 
-from statemachines.kernel import codec
+from statemachines.kernel import codec, makers
 from statemachines.kernel.errors import DefinitionError
 from statemachines.kernel.ledger import Reader, checked_name
 from statemachines.kernel.lifecycle import Instance, Lifecycle, where
@@ -58,6 +58,12 @@ class Children(Duty):
     @property
     def outcomes(self) -> tuple[type[Addressed], ...]:
         return (AllEnded, ChildFailed) if self.failed else (AllEnded,)
+
+    @property
+    def withheld(self) -> Mapping[type[Addressed], str]:
+        return (
+            {} if self.failed else {ChildFailed: f"failed=[...] with the states in which a {self.machine.name} fails"}
+        )
 
     @property
     def label(self) -> str:
@@ -120,7 +126,7 @@ def spawn(
     problems = [
         f"{state_name(end)} is not a final state of {machine.name}" for end in failed if end not in machine.final
     ]
-    if not callable(make):
+    if not makers.takes(make, 1):
         problems.append(f"has {make!r} where a function of the data belongs")
     if cancel is not None and type(cancel) not in machine.event_by_name.values():
         problems.append(f"{cancel!r} is not an event of {machine.name}")

@@ -71,11 +71,15 @@ class Row:
     always: bool = False
     after: str | None = None
     source: Words
-    dest: Words | None
+    dest: Words | None = ""
+    internal: bool = False
+    """The same as a `dest` of null, which TOML cannot spell."""
     when: tuple[When, ...] = ()
     apply: tuple[Change, ...] = ()
 
     def problems(self) -> Iterator[tuple[str, str]]:
+        if self.internal == bool(self.dest) and self.dest is not None:
+            yield "dest", "cannot go with internal" if self.internal else "is required, unless internal = true"
         if self.after is not None:
             if self.trigger or self.always:
                 yield "after", "cannot go with trigger or always"
@@ -89,8 +93,8 @@ class Row:
     def transition(self, events: Mapping[str | None, type]) -> Transition[Any, Any]:
         rest: Any = {"guards": self.when, "apply": reducer(self.apply)}
         if self.after is not None and (delay := duration(self.after)) is not None:
-            return after(delay, self.source, self.dest, **rest)
-        return on(events[self.trigger], self.source, self.dest, **rest)
+            return after(delay, self.source, self.dest or None, **rest)
+        return on(events[self.trigger], self.source, self.dest or None, **rest)
 
 
 @frozen
@@ -138,7 +142,7 @@ class Definition:
             named += [(f"promises[{n}]", state) for state in promise.never or listed(promise.reachable)]
         for n, row in enumerate(self.transitions):
             named += [(f"transitions[{n}].source", state) for state in listed(row.source) if state != ANY]
-            named += [(f"transitions[{n}].dest", state) for state in listed(row.dest) if row.dest != SAME]
+            named += [(f"transitions[{n}].dest", state) for state in listed(row.dest or None) if row.dest != SAME]
         yield from ((path, f"is {state!r}, which is not in states") for path, state in named if state not in known)
         for n, rename in enumerate(self.renames):
             if not 2 <= rename.version <= self.version:

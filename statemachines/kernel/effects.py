@@ -122,8 +122,9 @@ def during(state: S, make: Callable[[D], object], *, retry: Retry = Retry()) -> 
             `Charge(cents=700)`.
         retry: How often to try a handler that raises.
     """
-    if not callable(make):
-        raise DefinitionError.of(f"during: has {make!r} where a function of the data belongs")
+    if not makers.takes(make, 1):
+        fix = "give a function that returns the effect, and pass its handler to the Worker"
+        raise DefinitionError.of(f"during: has {make!r} where a function of the data belongs", fix=fix)
     if not isinstance(retry, Retry):
         raise DefinitionError.of(f"during: has {retry!r} where a Retry belongs")
     return Effect(state, make, retry)

@@ -1,15 +1,14 @@
 """A handler does an effect. Whatever runs a machine checks at its start that each effect has one."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from datetime import timedelta
-from inspect import signature
 from typing import Any, TypeAlias
 
 from attrs import field, frozen
 
 from statemachines.kernel.effects import Effect
 from statemachines.kernel.errors import DefinitionError
+from statemachines.kernel.makers import takes
 from statemachines.kernel.schedule import Machine
 from statemachines.kernel.timers import is_span
 
@@ -51,10 +50,7 @@ def by_name(handlers: Handlers, machines: Iterable[Machine]) -> dict[str, tuple[
 
 
 def _problems(handler: Handler) -> Iterator[str]:
-    try:
-        with suppress(ValueError):  # some built-in functions do not say what they take
-            signature(handler.function).bind(None, "")
-    except TypeError:
+    if not takes(handler.function, 2):
         yield f"{handler.function!r} is not a function of (effect, key)"
     if handler.timeout is not None and not (is_span(handler.timeout) and handler.timeout):
         yield f"timeout must be a timedelta above zero, not {handler.timeout!r}"

@@ -1,7 +1,8 @@
-"""Which classes a function gives, as far as that shows without calling it."""
+"""What a function takes and which classes it gives, as far as that shows without calling it."""
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import date, timedelta
 from enum import Enum
 from functools import partial
@@ -12,6 +13,16 @@ from typing import Any, get_type_hints
 from statemachines.kernel.storing.kinds import bare, class_of, is_record, members_of
 
 _SCALARS = str, bytes, Number, Enum, date, timedelta, type(None)
+
+
+def takes(function: Any, arguments: int) -> bool:
+    """Whether it can be called with that many."""
+    try:
+        with suppress(ValueError):  # some built-in functions do not say what they take
+            signature(function, follow_wrapped=False).bind(*[None] * arguments)
+    except TypeError:
+        return False
+    return True
 
 
 def declared(make: Callable[..., object]) -> list[str]:

@@ -118,6 +118,8 @@ def family(machines: Iterable[Machine]) -> dict[str, Machine]:
 
 
 def _with_descendants(machines: Iterable[Machine]) -> Iterator[Machine]:
+    if isinstance(machines, Lifecycle):
+        raise DefinitionError.of(f"machines: must be a list, even of only {machines.name}")
     for machine in machines:
         if not isinstance(machine, Lifecycle):
             raise DefinitionError.of(f"machines: {machine!r} is not a Lifecycle")

@@ -1,12 +1,12 @@
 """The rows of a machine's table."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from enum import Enum
 from types import GeneratorType
 from typing import Any, ClassVar, Final, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
-from statemachines.kernel.errors import Reason
+from statemachines.kernel.errors import DefinitionError, Reason
 
 S = TypeVar("S", bound=Hashable)
 D = TypeVar("D")
@@ -111,6 +111,11 @@ class Duty:
         raise NotImplementedError
 
     @property
+    def withheld(self) -> Mapping[type[Addressed], str]:
+        """The events that it could give but does not, each with what it lacks for that."""
+        return {}
+
+    @property
     def label(self) -> str:
         """What it does, in a word or two."""
         raise NotImplementedError
@@ -138,6 +143,8 @@ def on(
         apply: The reducer, a pure function of `(data, event)` that returns the new data. Without one, the data stays
             the same.
     """
+    if callable(guards):
+        raise DefinitionError.of(f"guards: must be a list, as in guards=[{name_of(guards)}]")
     target: Any = tuple(dest) if isinstance(dest, list | tuple) else dest
     return Transition(event, listed(source), target, tuple(guards), apply)
 

@@ -60,6 +60,8 @@ def find(reference: str) -> "Lifecycle[Any, Any, Any] | Machine":
         return _import(reference)
     if reference not in (builtin := builtin_machines()):
         fix = f"give a .toml or .json file, module:attribute, or one of {', '.join(builtin)}"
+        if os.path.isfile(f"{reference.removesuffix('.py')}.py"):
+            fix = f"add the name of the machine's variable, as in {reference}:ORDER"
         raise InvalidInput.of(f"{reference}: is not a machine", fix=fix)
     return builtin[reference]
 

@@ -1,6 +1,12 @@
 """A clock for tests."""
 
 from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+from statemachines.kernel.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from statemachines.runtime.worker import Worker
 
 
 class FakeClock:
@@ -14,4 +20,27 @@ class FakeClock:
 
     def advance(self, span: timedelta = timedelta(), **parts: float) -> None:
         """Move the time forward by a `timedelta`, or by its parts, as in `advance(hours=24)`."""
-        self.now += span + timedelta(**parts)
+        self.now += _span(span, parts)
+
+    def run(self, worker: "Worker", span: timedelta = timedelta(), **parts: float) -> None:
+        """Let time pass while `worker` works, as in `run(worker, days=90)`.
+
+        The clock stops wherever a timer or a retry is due, so each happens at its own time and can lead to the next.
+        `advance` is one jump, as if no worker had been running.
+
+        Raises:
+            InvalidInput: The worker's journal has another clock.
+        """
+        if worker.journal.now() != self.now:
+            raise InvalidInput.of("worker: its journal has another clock", fix="pass this one to Journal.open as clock")
+        end = self.now + _span(span, parts)
+        worker.drain()
+        while self.now < end:
+            self.now = min([end, *(each.due for each in worker.journal.pending() if each.due and each.due > self.now)])
+            worker.drain()
+
+
+def _span(span: timedelta, parts: dict[str, float]) -> timedelta:
+    if not isinstance(span, timedelta):
+        raise InvalidInput.of(f"span: must be a timedelta, not {span!r}", fix="give a unit, as in hours=24")
+    return span + timedelta(**parts)

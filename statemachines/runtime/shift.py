@@ -192,6 +192,8 @@ class Shift:
         if error is None:
             if result is None and (promised := _promised(call.handler, self._machine(name))):
                 raise TypeError(f"the handler of {row.name} is annotated to give {promised}, and gave None")
+            if isinstance(result, type):
+                raise TypeError(f"the handler of {row.name} gave a class, where {result.__name__}() belongs")
             self._finish(row, result)
             return
         row = row._replace(attempts=row.attempts + 1, lapses=0, error=described(error))

@@ -66,7 +66,7 @@ class Worker:
         grace: timedelta = timedelta(seconds=30),
         trace_ids: bool = False,
     ) -> None:
-        if problems := [*_problems(lease, concurrency, grace)]:
+        if problems := [*_problems(journal, lease, concurrency, grace)]:
             raise InvalidInput.of(*problems)
         self.journal = journal.blocking if isinstance(journal, AsyncJournal) else journal
         self.machines = family(machines)
@@ -304,7 +304,9 @@ def _log(level: int, name: Name, text: str, error: BaseException | None) -> None
     log.log(level, "%s %r: %s", *name, text, exc_info=error)
 
 
-def _problems(lease: timedelta, concurrency: int, grace: timedelta) -> Iterator[str]:
+def _problems(journal: object, lease: timedelta, concurrency: int, grace: timedelta) -> Iterator[str]:
+    if not isinstance(journal, Journal | AsyncJournal):
+        yield f"journal: must be Journal.open(...) or await AsyncJournal.open(...), not a {type(journal).__name__}"
     if not is_span(lease) or not lease:
         yield f"lease: must be a timedelta above zero, not {lease!r}"
     if not isinstance(concurrency, int) or concurrency < 1:

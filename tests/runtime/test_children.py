@@ -88,3 +88,8 @@ def test_a_wrong_spawn_is_named():
         spawn("a", PARCEL, list, failed=["sent"], cancel=Approve())
     with pytest.raises(DefinitionError, match=r"(?s)AllEnded.*ChildFailed"):
         Lifecycle("m", list, initial="a", transitions=[spawn("a", PARCEL, list, failed=["lost"])])
+
+
+def test_an_audit_replays_the_children_of_a_machine_too(journal):
+    journal.create(SHIPMENT, "s", ["tea", "cup"])
+    assert journal.verify([SHIPMENT]).replayed == 3

@@ -4,6 +4,7 @@ import pytest
 from attrs import frozen
 
 from statemachines import NOW, DefinitionError, InvalidInput, Journal, Lifecycle, Reason, Worker, after, on
+from statemachines.kernel.definition import parse
 from statemachines.kernel.timers import duration, spelt
 from tests.runtime.shop import DAY, HOUR, ORDER, Approve, Bank, Cancel, Charge, Order, Reprice, events, eventually
 
@@ -122,3 +123,34 @@ def test_durations_are_read_as_they_are_spelt():
         assert spelt(duration(text)) == text
     assert duration("1.5 h") == timedelta(minutes=90)
     assert [duration(text) for text in ("", "24", "h", "-1h", "1w", "99999d", "1h soon")] == [None] * 7
+
+
+def test_a_clock_that_runs_stops_at_each_timer_where_a_jump_fires_one(journal, clock):
+    machine = counter(after(DAY, "on", "on", apply=count))
+    journal.create(machine, "c", 0)
+    worker, start = Worker(journal, [machine]), clock()
+    clock.run(worker, days=3, hours=23)
+    assert (journal.get(machine, "c").data, clock() - start) == (3, 3 * DAY + 23 * HOUR)
+    clock.run(worker, HOUR)
+    assert [entry.at[8:13] for entry in journal.history(machine, "c")] == [f"0{day}T00" for day in range(1, 6)]
+    clock.advance(days=3)
+    worker.drain()
+    assert journal.get(machine, "c").data == 5
+
+
+def test_a_clock_runs_only_a_worker_that_goes_by_it(clock):
+    with Journal.open(":memory:") as journal, pytest.raises(InvalidInput, match="another clock"):
+        clock.run(Worker(journal, []), DAY)
+
+
+def test_an_internal_row_of_a_toml_file_keeps_the_timer_running(journal, clock):
+    text = """name = "bill"\ninitial = "open"\nstates = ["open", "late"]\ntransitions = [
+        { after = "2h", source = "open", dest = "late" }, { trigger = "note", source = "open", internal = true }]"""
+    machine = parse(text.encode(), "bill.toml")
+    journal.create(machine, "b", {})
+    clock.run(worker := Worker(journal, [machine]), HOUR)
+    journal.send(machine, "b", machine.event_by_name["note"]())
+    clock.run(worker, HOUR)
+    assert journal.get(machine, "b").state == "late"
+    with pytest.raises(InvalidInput, match="dest cannot go with internal"):
+        parse(text.replace("internal", 'dest = "late", internal').encode(), "bill.toml")
