@@ -9,7 +9,7 @@ from inspect import isfunction
 import click
 
 from statemachines.cli.output import Command, printable, prints_aside, show
-from statemachines.kernel.errors import InvalidInput
+from statemachines.kernel.errors import DefinitionError, InvalidInput
 from statemachines.kernel.lifecycle import Lifecycle
 from statemachines.operations import catalogue
 from statemachines.operations.machines import stored
@@ -45,7 +45,11 @@ def _worker(references: Sequence[str], stack: ExitStack) -> Worker:
     found = [*map(_named, references)]
     if machines := [stored(each) for each in found if isinstance(each, Lifecycle)]:
         if len(machines) == len(found):
-            return Worker(stack.enter_context(Project.open()).ensure(), machines)
+            try:
+                return Worker(stack.enter_context(Project.open()).ensure(), machines)
+            except DefinitionError as error:
+                fix = "build a Worker with its handlers in Python, and name that, as in service:worker"
+                raise DefinitionError.of(*(reason.message for reason in error.reasons), fix=fix) from None
     elif len(found) == 1 and isinstance(found[0], Worker):
         return found[0]
     raise InvalidInput.of("MODULE:ATTRIBUTE: must be one Worker, or only machines")

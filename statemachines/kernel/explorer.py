@@ -13,9 +13,10 @@ from statemachines.kernel.coverage import Rows, Storability
 from statemachines.kernel.errors import Failure, InvalidInput
 from statemachines.kernel.lifecycle import Instance, Lifecycle
 from statemachines.kernel.numbering import Numbering
-from statemachines.kernel.playing import Results, Workers, as_written
+from statemachines.kernel.playing import Results, Workers, as_written, not_an_event
 from statemachines.kernel.promises import Promise, breach, name_of, sentence
 from statemachines.kernel.schedule import family
+from statemachines.kernel.strictness import strict_view
 from statemachines.kernel.table import Guard, state_name
 from statemachines.kernel.waiting import Backlog
 from statemachines.kernel.world import Sent, UsedKey, Weakened, World
@@ -74,6 +75,10 @@ class Exploration:
     def proved(self) -> bool:
         """Whether every reachable state was visited, and every promise was kept in each."""
         return self.complete and not self.violations
+
+    def __bool__(self) -> bool:
+        """The same as `proved`, so that `assert explore(...)` can fail."""
+        return self.proved
 
     def __str__(self) -> str:
         size = f"{self.states:,} states, {self.moves:,} moves, depth {self.depth}"
@@ -143,6 +148,7 @@ def explore(
     results: Results | None = None,
     effect_invariants: Sequence[Callable[[Instance[S, D], tuple[Any, ...]], object]] = (),
     unkeyed: Collection[type] = (),
+    declined: Collection[type] = (),
     unattended: bool = False,
 ) -> Exploration:
     """Check promises about a machine by sending it `events` in every order, each any number of times.
@@ -165,16 +171,18 @@ def explore(
         results: For each effect's class, everything that its handler can return. Every effect must be covered.
         effect_invariants: Promises about the instance and the tuple of effects that have happened.
         unkeyed: The classes of effects whose handlers ignore their key, so that a retry does the thing twice.
+        declined: The classes of results which say that the effect did not happen, such as a declined card.
         unattended: Whether timers, effects and children alone must be able to end the machine from every state.
 
     Returns:
-        An `Exploration`. Assert its `proved` in a test, and print it to see what went wrong.
+        An `Exploration`. Assert it or its `proved` in a test, and print it to see what went wrong.
     """
     promises: Any = {"invariants": invariants, "step_invariants": step_invariants, "goals": goals}
     effects: Any = {
         "results": results,
         "effect_invariants": effect_invariants,
         "unkeyed": unkeyed,
+        "declined": declined,
         "unattended": unattended,
     }
     scenario = scenario_of(machine, data, events, **promises, **effects, durable=durable)
@@ -201,25 +209,29 @@ def scenario_of(
     results: Results | None = None,
     effect_invariants: Iterable[Promise] = (),
     unkeyed: Collection[type] = (),
+    declined: Collection[type] = (),
     unattended: bool = False,
 ) -> Scenario[None]:
+    def instance_in(world: World[None]) -> Instance[S, D]:
+        return view(world.get(machine, ""))
+
     def on_worlds(promises: Iterable[Callable[..., object]]) -> list[Callable[..., object]]:
-        return [wraps(p)(partial(lambda p, *worlds: p(*(w.get(machine, "") for w in worlds)), p)) for p in promises]
+        return [wraps(p)(partial(lambda p, *worlds: p(*map(instance_in, worlds)), p)) for p in promises]
 
     def with_effects(promise: Callable[..., object]) -> Callable[..., object]:
-        return wraps(promise)(lambda world: promise(world.get(machine, ""), world.done))
+        return wraps(promise)(lambda world: promise(instance_in(world), world.done))
 
     def moves(world: World[None]) -> Iterator[Move[None]]:
         for name, id in sorted(world.instances):
             for label, event in taken[name]:
                 yield f"{label} to {id}" if id else label, partial(World.send, machine=kin[name], id=id, event=event)
 
-    events, kin = list(events), family([machine])
+    events, kin, view = list(events), family([machine]), strict_view(machine)
     taken = {
         name: [(as_written(e), e) for e in events if type(e) in m.event_by_name.values()] for name, m in kin.items()
     }
     if foreign := [e for e in events if not any(type(e) in m.event_by_name.values() for m in kin.values())]:
-        raise TypeError(f"{as_written(foreign[0])} is not an event of {machine.name}")
+        raise not_an_event(foreign[0], machine.name)
     start = World(None)
     start.create(machine, "", data)
     start.writes[0] = start.writes[0]._replace(id=machine.name)  # traces leave the id out, but a journal needs one
@@ -228,7 +240,7 @@ def scenario_of(
         name=machine.name,
         start=start,
         moves=moves,
-        workers=Workers(results or {}, unkeyed, counted=bool(counting), unattended=unattended),
+        workers=Workers(results or {}, unkeyed, counted=bool(counting), unattended=unattended, declined=declined),
         invariants=[*on_worlds(invariants), *counting],
         step_invariants=on_worlds(step_invariants),
         durable=durable,
@@ -371,7 +383,8 @@ class _Search(Generic[X]):
                     leads_there[state] = True
                     pending += self.sources[state]
             if (trapped := leads_there.find(0)) >= 0:
-                self.report(goal, "From here no moves lead to this", self.trace(trapped))
+                means = "timers, effects or children" if self.scenario.workers.unattended else "moves"
+                self.report(goal, f"From here no {means} lead to this", self.trace(trapped))
 
     def report(self, promise: Promise, lead: str, trace: tuple[TraceStep, ...], detail: str = "") -> None:
         self.violations.append(Violation(name_of(promise), f"{lead}: {sentence(promise)}{detail}", trace))

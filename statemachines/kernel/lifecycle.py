@@ -269,6 +269,8 @@ class Lifecycle(Generic[S, D, E]):
 
     def _wrong_state(self, state: S, event: object) -> Reason:
         """The machine's current state takes this event."""
+        if isinstance(event, type):
+            return Reason("wrong-state", f"{event.__name__} is a class, not an event", f"send {event.__name__}()")
         taken = ", ".join(sendable(accepted := self.accepts(state)))
         return Reason(
             "wrong-state",
@@ -328,6 +330,11 @@ class Lifecycle(Generic[S, D, E]):
         around = self.active_names(name := state_name(duty.state))
         taken = {edge.event for edge in self.edges if state_name(edge.source) in around}
         yield from (f"{duty} needs a row on({e.__name__}, {name}, ...)" for e in duty.outcomes if e not in taken)
+        inside = [each for each in self.duties if name in self.active_names(state_name(each.state))]
+        for event, lack in duty.withheld.items():
+            awaited = any(row.event is event and row.sources == (duty.state,) for row in self.transitions)
+            if awaited and not any(event in each.outcomes for each in inside):
+                yield f"{duty} never gives {event.__name__}; it needs {lack}"
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what `_prepare` makes, which holds good only in this process."""

@@ -11,7 +11,7 @@ from statemachines.kernel import waiting
 from statemachines.kernel.children import Children
 from statemachines.kernel.effects import Effect, GaveUp, Retry, described
 from statemachines.kernel.errors import Refused
-from statemachines.kernel.schedule import Timer, strays
+from statemachines.kernel.schedule import Machine, Timer, strays
 from statemachines.kernel.waiting import Backlog, Waiting, job_of
 from statemachines.kernel.world import World
 
@@ -24,7 +24,15 @@ def as_written(value: object) -> str:
     return f"{type(value).__name__}()" if type(value).__repr__ is object.__repr__ else repr(value)
 
 
+def not_an_event(value: object, machine: str) -> TypeError:
+    remedy = f"; write {value.__name__}()" if isinstance(value, type) else ""
+    return TypeError(f"{as_written(value)} is not an event of {machine}{remedy}")
+
+
 def _lasting(results: Results) -> Results:
+    for kind, given in results.items():
+        if isinstance(given, type) or not (callable(given) or isinstance(given, Iterable)):
+            raise TypeError(f"results: {kind.__name__} needs a list of what its handler can give, not {given!r}")
     return {kind: given if callable(given) else tuple(given) for kind, given in results.items()}
 
 
@@ -40,6 +48,13 @@ class Workers:
     """Whether `World.done` lists the effects that have happened. They are then part of the explored state."""
     unattended: bool = False
     """Whether timers, effects and children alone must be able to reach the goals, with no event from outside."""
+    declined: Collection[type] = ()
+    """The classes of results which say that the effect did not happen, so that `World.done` leaves it out."""
+
+    def __attrs_post_init__(self) -> None:
+        for kind in self.unkeyed:
+            if not any(issubclass(kind, listed) or issubclass(listed, kind) for listed in self.results):
+                raise TypeError(f"unkeyed: {kind.__name__} is not one of the effects in results")
 
     def moves(self, world: World[Any]) -> Iterator[Move]:
         for each in world.backlog.waiting:
@@ -47,7 +62,7 @@ class Workers:
             if isinstance(job, Timer):
                 yield from _timer(world, each, job)
             elif isinstance(job, Effect):
-                yield from self._effect(each, job)
+                yield from self._effect(world.machines[each.machine], each, job)
             else:
                 yield from _children(world, each, job)
         for place, each in enumerate(world.backlog.late):
@@ -61,7 +76,7 @@ class Workers:
         late = (each for each in backlog.late if each.runs < 1 + isinstance(each.content, tuple(self.unkeyed)))
         return backlog._replace(late=tuple(late))
 
-    def _effect(self, each: Waiting, job: Effect) -> Iterator[Move]:
+    def _effect(self, machine: Machine, each: Waiting, job: Effect) -> Iterator[Move]:
         effect = each.content
         name, shown = type(effect).__name__, as_written(effect)
         given = next((self.results[kind] for kind in type(effect).__mro__ if kind in self.results), None)
@@ -71,8 +86,12 @@ class Workers:
         for result in given(effect) if callable(given) else given:
             if isinstance(result, BaseException):
                 errors.append(result)
-            else:
+            elif result is not None and type(result) not in machine.event_by_name.values():
+                raise not_an_event(result, machine.name)
+            elif not isinstance(result, tuple(self.declined)):
                 yield f"{shown} gives {as_written(result)}", partial(self._give, each, result)
+            elif not each.runs or isinstance(effect, tuple(self.unkeyed)):  # a key is answered as it was before
+                yield f"{shown} gives {as_written(result)}", partial(_deliver, each._replace(runs=1), result)
         if self.counted and each.runs < 2:
             yield f"{shown} runs{' again' * each.runs}, and its result is held up", partial(self._run, each)
         for attempts, error in _last_failures(job.retry, errors):

@@ -1,6 +1,7 @@
 """A promise is a function that returns whether it is kept, and has that sentence as its docstring."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
+from inspect import unwrap
 
 from statemachines.kernel.errors import Reason
 
@@ -45,4 +46,6 @@ def name_of(function: Promise) -> str:
 
 def sentence(function: Promise) -> str:
     """The first line of its docstring, or else its name."""
+    if name_of(function) == "<lambda>" and not function.__doc__:
+        return f"the lambda in line {unwrap(function).__code__.co_firstlineno}"
     return (function.__doc__ or "").strip().partition("\n")[0] or name_of(function)

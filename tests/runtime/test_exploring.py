@@ -1,6 +1,7 @@
 import pytest
+from attrs import frozen
 
-from statemachines import GaveUp, Lifecycle, Reason, Retry, after, during, explore, on
+from statemachines import GaveUp, Lifecycle, Parallel, Reason, Retry, State, Statechart, after, during, explore, on
 from statemachines.kernel.explorer import Scenario
 from statemachines.kernel.world import World
 from tests.runtime.shop import DAY, HOUR, SHIPMENT, Approve, Charge, Charged, Deliver, Lose, Order, charge_for
@@ -107,3 +108,43 @@ def test_children_are_played():
     found = explore(SHIPMENT, ["tea", "cup"], [Deliver(), Lose()])
     assert (found.proved, found.untaken, {*found.reached["shipment"]}) == (True, {}, {"shipping", "shipped", "failed"})
     assert explore(SHIPMENT, ["tea"], []).violations[0].rule == "can_finish"
+
+
+@frozen
+class Declined: ...
+
+
+def test_a_declined_charge_may_be_tried_again_but_one_that_was_given_up_may_not():
+    again, results = on(Declined, "charging", "approval"), {Charge: [Charged(), Declined()]}
+    assert not explored(order(again), results=results)
+    assert explored(order(again), results=results, declined=[Declined]).proved
+    assert explored(order(again), results=results, declined=[Declined], unkeyed=[Charge]).violations
+    assert explored(order(again, on(GaveUp, "charging", "approval")), results=results, declined=[Declined]).violations
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"results": {Charge: [Charged]}}, r"write Charged\(\)"),
+        ({"results": {Charge: [Deliver()]}}, "is not an event of order"),
+        ({"results": {Charge: Charged()}}, "Charge needs a list"),
+        ({"unkeyed": [Charged]}, "unkeyed: Charged"),
+        ({"invariants": [lambda now: not now.is_in("payed")]}, "'payed', which is not a state of order"),
+        ({"step_invariants": [lambda _, now: not now.is_in("payed")]}, "not a state"),
+        ({"effect_invariants": [lambda now, _: not now.is_in("payed")]}, "not a state"),
+    ],
+)
+def test_a_slip_that_would_prove_too_much_is_an_error(options, said):
+    with pytest.raises(TypeError, match=said):
+        explored(order(), **options)
+
+
+def test_a_promise_about_a_chart_cannot_pass_by_comparing_its_state_with_one_region():
+    states = ["off", Parallel("on", [State("a", ["idle", "busy"]), State("b", ["lit"])])]
+    chart = Statechart("m", int, states=states, transitions=[on(Approve, "off", "busy")])
+    for promise in lambda now: now.state != "busy", lambda now: now.state != "on", lambda now: "bsy" not in now.state:
+        with pytest.raises(TypeError, match="a promise"):
+            explore(chart, 0, [Approve()], invariants=[promise])
+    found = explore(chart, 0, [Approve()], invariants=[lambda now: not now.is_in("busy")])
+    assert "the lambda in line" in found.violations[0].message
+    assert explore(chart, 0, [Approve()], invariants=[lambda now: now.state == "off" or "lit" in now.state])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from statemachines import FakeClock, InvalidInput, Worker, during, on, spawn
+from statemachines import AllEnded, ChildFailed, FakeClock, InvalidInput, Lifecycle, Refused, Worker, during, on, spawn
 from statemachines.operations.catalogue import lifecycle
 from tests.runtime.shop import ORDER, PARCEL, Approve, Charge, Charged, Order
 
@@ -33,3 +33,18 @@ def test_a_handler_that_returns_a_class_is_stuck_with_the_remedy(journal):
     journal.send(ORDER, "o", Approve())
     Worker(journal, [ORDER], {Charge: handler}).drain()
     assert "where Charged() belongs" in journal.pending(stuck=True)[0].error
+
+
+def test_a_row_for_a_failed_child_needs_to_know_which_ends_are_failures():
+    def parent(**failed):
+        rows = [spawn("a", PARCEL, list, **failed), on(AllEnded, "a", "done"), on(ChildFailed, "a", "failed")]
+        return Lifecycle("parent", list, initial="a", transitions=rows)
+
+    assert parent(failed=["lost"]).accepts("a") == (AllEnded, ChildFailed)
+    with pytest.raises(InvalidInput, match=r"never gives ChildFailed; it needs failed=\["):
+        parent()
+
+
+def test_an_event_that_is_sent_as_its_class_is_refused_with_the_remedy():
+    with pytest.raises(Refused, match=r"send Approve\(\)"):
+        ORDER.step(ORDER.start(Order()), Approve)
