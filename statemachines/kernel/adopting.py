@@ -10,7 +10,7 @@ from copy import deepcopy
 from dis import get_instructions
 from enum import Enum
 from functools import partial
-from inspect import getattr_static, getclosurevars, iscoroutinefunction, isfunction, ismethod
+from inspect import getattr_static, iscoroutinefunction, isfunction, ismethod
 from itertools import pairwise
 from types import CodeType, MethodType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -149,7 +149,7 @@ class _Model:
             found = getattr(self._class, function, None) if isinstance(function, str) else function
             if iscoroutinefunction(found):
                 yield f"{name_of(function)} is a coroutine", "make it a plain function, and send what it awaits as data"
-            if any(held is live for held in _held_by(found) for live in (self._machine, *self._originals)):
+            if self._reaches_the_live(function):
                 yield f"{name_of(function)} reads the live model, not the instance", "make it a method of the model"
             for name in sorted(self._names_in(function) & self._triggers):
                 yield f"{name_of(function)} calls the machine's own {name}", "send that event yourself, or add a row"
@@ -163,6 +163,18 @@ class _Model:
             if self._names_in(function) & {self._machine.model_attribute, *self._queries}:
                 fact = f"{name_of(function)} asks for the model's state, which a row from {source} does not tell"
                 yield fact, "give the row a narrower source, in place of that condition"
+
+    def _reaches_the_live(self, function: Any) -> bool:
+        """Also by way of the model's other methods, or of an object that every stand-in shares with it."""
+        used = self._names_in(function)
+        methods = [each for name in used if not _is_libraries(each := getattr(self._class, name, None))]
+        own = [each for each in (function, *methods) if not isinstance(each, str)]
+        names = tuple({name for each in own for name in _names_of(getattr(each, "fget", each))})
+        shared = _held_by([self._shared[name] for name in used & self._shared.keys()], names)
+        if any(held is live for held in shared for live in self._originals):
+            return True
+        lives = self._machine, *self._originals
+        return any(held is live for each in own for held in _held_by(each) for live in lives)
 
     def _names_in(self, function: Any) -> set[str]:
         """The attributes that it is seen to use, also by way of the model's other methods."""
@@ -295,14 +307,22 @@ def _last_loaded(names: object) -> str:
     return str(names[-1] if isinstance(names, tuple) and names else names)
 
 
-def _held_by(function: Any) -> Iterator[object]:
+def _names_of(function: Any) -> Iterator[str]:
+    """Those that its code spells out, also in an inner function, or as a string for `getattr`."""
+    if isinstance(code := getattr(function, "__code__", function), CodeType):
+        yield from code.co_names
+        for constant in code.co_consts:
+            yield from [constant] if isinstance(constant, str) else _names_of(constant)
+
+
+def _held_by(function: Any, names: tuple[str, ...] = ()) -> Iterator[object]:
     """What a function is seen to reach besides its arguments: through helpers, containers and named attributes."""
-    pending: list[tuple[Any, tuple[str, ...]]] = [(function, ())]
+    pending: list[tuple[Any, tuple[str, ...]]] = [(function, names)]
     seen: dict[tuple[int, tuple[str, ...]], object] = {}
     while pending:
         held, names = pending.pop()
         if isfunction(held):
-            names = held.__code__.co_names
+            names = tuple(_names_of(held))
         if (id(held), names) not in seen:
             seen[id(held), names] = held  # which keeps its id from being used again
             onward = [*_inside(held, names)]
@@ -319,9 +339,11 @@ def _inside(held: Any, names: Sequence[str]) -> Iterator[object]:
     elif ismethod(held):
         yield from (held.__func__, held.__self__)
     elif isfunction(held):
-        with suppress(ValueError):  # one of its variables has no value yet
-            closure = getclosurevars(held)
-            yield from (*closure.nonlocals.values(), *closure.globals.values(), *(held.__defaults__ or ()))
+        yield from (held.__globals__[name] for name in names if name in held.__globals__)
+        yield from (*(held.__defaults__ or ()), *(held.__kwdefaults__ or {}).values())
+        for cell in held.__closure__ or ():
+            with suppress(ValueError):  # the variable has no value yet
+                yield cell.cell_contents
     elif isinstance(held, dict | list | tuple | set):
         yield from held.values() if isinstance(held, dict) else held
     else:

@@ -11,6 +11,8 @@ from transitions.extensions.states import Timeout, Volatile, add_state_features
 from statemachines import DefinitionError, Journal, Refused, adopt, explore
 from statemachines.kernel.table import listed
 
+LIVE = {}
+
 
 class Kettle:
     def __init__(self):
@@ -120,6 +122,37 @@ def test_a_condition_may_not_reach_the_live_model_by_a_detour():
     assert adopted(lambda: app.least == 0).name == "kettle"
     with pytest.raises(DefinitionError, match="reads the live model"):
         adopted(lambda: mine().litres > 0)
+
+
+def gauged(read):
+    """Its condition is a method, which asks another, which may ask a gauge that knows the live model."""
+
+    class Gauged(Kettle):
+        def is_ready(self):
+            return self.level() > 0
+
+        level = read
+
+    model = Gauged()
+    model.gauge = SimpleNamespace(least=1, kettle=model)
+    row = {"trigger": "boil", "source": "cold", "dest": "hot", "conditions": "is_ready"}
+    return Machine(model, ["cold", "hot"], "cold", [row])
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda self: self.gauge.kettle.litres,
+        lambda self: getattr(self.gauge, "kettle").litres,  # noqa: B009
+        lambda self: sum(LIVE[name].litres for name in ["mine"]),
+    ],
+)
+def test_nor_by_way_of_its_own_methods_and_parts(read, monkeypatch):
+    monkeypatch.setitem(LIVE, "mine", (machine := gauged(read)).model)
+    with pytest.raises(DefinitionError, match="is_ready reads the live model"):
+        adopt(machine, "kettle", leave_out=["on_enter_hot"])
+    honest = adopt(gauged(lambda self: self.litres - self.gauge.least), "kettle", leave_out=["on_enter_hot"])
+    assert honest.step(honest.start({"litres": 2}), honest.event_by_name["boil"]()).state == "hot"
 
 
 def test_state_features_are_named():
