@@ -49,16 +49,37 @@ class Sent:
 
 
 @dataclass
-class Start:
-    id: str
-    sent: Sent
-
-
-@dataclass
 class Answer:
     value: Value
     first: Sent | None = None
     """What came first under the key, if it had been used. `value` is then that one's result."""
+
+
+@dataclass
+class Pending:
+    """A timer with the time that it is due, or an effect with its key."""
+
+    state: str
+    slot: int
+    due: float = 0
+    effect: Sent | None = None
+
+
+@dataclass
+class Carried:
+    """What one run of a workflow hands to the next, which begins with an empty history."""
+
+    value: Value
+    keys: dict[str, Answer]
+    spawned: list[tuple[str, str, int]]
+    pending: list[Pending]
+
+
+@dataclass
+class Start:
+    id: str
+    sent: Sent
+    carried: Carried | None = None
 
 
 @dataclass

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
@@ -29,9 +30,22 @@ from statemachines.adapter.workflows import (
     schedule_of,
     strays,
 )
-from statemachines_temporal.wire import Answer, Machine, Reply, Request, Sent, Start, Value, to_temporal, workflow_id
+from statemachines_temporal.wire import (
+    Answer,
+    Carried,
+    Machine,
+    Pending,
+    Reply,
+    Request,
+    Sent,
+    Start,
+    Value,
+    to_temporal,
+    workflow_id,
+)
 
 _FOR_EVER = timedelta(days=3650)  # a dead worker shows by its heartbeats, and a handler's timeout is the activity's own
+_MAX_CARRIED_BYTES = 1_500_000  # Temporal takes a payload of 2 MB
 
 
 class Entered(NamedTuple):
@@ -78,19 +92,27 @@ class MachineWorkflow:
     @workflow.init
     def __init__(self, start: Start) -> None:
         self._id = start.id
-        self._first = first_plan(self.machine, start.sent)
+        if carried := start.carried:
+            self._first, self._keys = Plan(carried.value, (), []), carried.keys
+        else:
+            self._first = first_plan(self.machine, start.sent)
+            self._keys = {start.sent.key: Answer(self._first.value, start.sent)} if start.sent.key else {}
         self._value = self._first.value
-        self._keys = {start.sent.key: Answer(self._value, start.sent)} if start.sent.key else {}
+        self._pending = {(each.state, each.slot): each for each in (carried.pending if carried else ())}
+        self._performing: set[asyncio.Task[Any] | None] = set()
         self._jobs: dict[tuple[str, int], asyncio.Task[None]] = {}
         self._families: list[asyncio.Task[None]] = []
-        self._spawned: Counter[tuple[str, str]] = Counter()
+        self._spawned = Counter({(machine, name): n for machine, name, n in (carried.spawned if carried else ())})
         self._stuck: dict[tuple[str, int], str] = {}
-        self._begun = False
+        self._begun = self._is_too_large = False
 
     @workflow.run
     async def run(self, start: Start) -> Value:
         self._begin()
-        await workflow.wait_condition(lambda: self._current.state in self.machine.final)
+        while not self._has_ended:
+            if self._is_due_to_continue:
+                self._continue_as_new()
+            await workflow.wait_condition(lambda: self._has_ended or self._is_due_to_continue)
         await asyncio.gather(*self._families)
         await workflow.wait_condition(workflow.all_handlers_finished)
         return self._value
@@ -133,10 +155,34 @@ class MachineWorkflow:
     def _current(self) -> Instance[Any, Any]:
         return self._value.read(self.machine)
 
+    @property
+    def _has_ended(self) -> bool:
+        return self.machine.read_state(self._value.state) in self.machine.final
+
+    @property
+    def _is_due_to_continue(self) -> bool:
+        """Temporal ends a workflow whose history is too long. A running effect or child cannot move to a new run."""
+        if self._is_too_large or not workflow.info().is_continue_as_new_suggested():
+            return False
+        joins = (task for place, task in self._jobs.items() if place not in self._pending)
+        is_quiet = not (self._performing or self._stuck) and all(task.done() for task in (*joins, *self._families))
+        return is_quiet and workflow.all_handlers_finished()
+
+    def _continue_as_new(self) -> None:
+        pending = [self._pending[place] for place, task in self._jobs.items() if not task.done()]
+        spawned = [(*child, number) for child, number in self._spawned.items()]
+        start = Start(self._id, Sent("", ""), Carried(self._value, self._keys, spawned, pending))
+        self._is_too_large = workflow.payload_converter().to_payload(start).ByteSize() > _MAX_CARRIED_BYTES
+        if not self._is_too_large:
+            self._jobs.clear()  # so that a timer which is due just now moves only the next run
+            workflow.continue_as_new(start)
+
     def _begin(self) -> None:
         """An update that arrives with the start is handled before `run`."""
         if not self._begun:
             self._begun = True
+            for pending in sorted(self._pending.values(), key=lambda each: each.due):  # overdue ones fire in order
+                self._resume(pending)
             self._commit(self._first)
 
     def _take(self, sent: Sent) -> None:
@@ -151,19 +197,28 @@ class MachineWorkflow:
         self._value = step.value
         for place in [place for place in self._jobs if place[0] in step.left]:
             self._stuck.pop(place, None)
+            self._pending.pop(place, None)
             self._jobs.pop(place).cancel()
         for each in step.entered:
-            work: Callable[[], Awaitable[Sent | None]]
-            ended: dict[str, Value | BaseException] = {}
             if isinstance(each.job, Timer):
-                work = partial(self._wait, each, each.job)
+                self._resume(Pending(*each[:2], due=workflow.time() + each.job.delay.total_seconds()))
             elif isinstance(each.job, Effect):
-                work = partial(self._perform, each, workflow.uuid4().hex)
+                self._resume(Pending(*each[:2], effect=replace(each.content, key=workflow.uuid4().hex)))
             else:
-                work = partial(self._join, each, each.job, ended)
-            self._jobs[each[:2]] = task = asyncio.create_task(self._until_taken(each, work))
-            if isinstance(each.job, Children):
-                self._families.append(asyncio.create_task(self._raise(each, each.job, ended, task)))
+                ended: dict[str, Value | BaseException] = {}
+                joining = self._set_going(each, partial(self._join, each, each.job, ended))
+                self._families.append(asyncio.create_task(self._raise(each, each.job, ended, joining)))
+
+    def _resume(self, pending: Pending) -> None:
+        job = schedule_of(self.machine).of(pending.state)[pending.slot]
+        each = Entered(pending.state, pending.slot, job, pending.effect)
+        self._pending[each[:2]] = pending
+        work = partial(self._wait, each, job, pending.due) if isinstance(job, Timer) else partial(self._perform, each)
+        self._set_going(each, work)
+
+    def _set_going(self, each: Entered, work: Callable[[], Awaitable[Sent | None]]) -> asyncio.Task[None]:
+        self._jobs[each[:2]] = task = asyncio.create_task(self._until_taken(each, work))
+        return task
 
     async def _until_taken(self, each: Entered, work: Callable[[], Awaitable[Sent | None]]) -> None:
         """An event that the machine cannot take is stuck, until somebody asks for the job to be done again."""
@@ -181,16 +236,19 @@ class MachineWorkflow:
                 workflow.logger.error("%s of %s is stuck: %s", each.job.label, each.state, self._stuck[place])
             await workflow.wait_condition(lambda: place not in self._stuck)
 
-    async def _wait(self, each: Entered, timer: Timer) -> Sent:
-        if timer.delay:
-            await workflow.sleep(timer.delay, summary=f"{timer.label} in {each.state}")
+    async def _wait(self, each: Entered, timer: Timer, due: float) -> Sent:
+        if (left := due - workflow.time()) > 0:
+            await workflow.sleep(left, summary=f"{timer.label} in {each.state}")
         return Sent.of(timer.event(state=each.state))
 
-    async def _perform(self, each: Entered, key: str) -> Sent | None:
+    async def _perform(self, each: Entered) -> Sent | None:
+        if self._is_due_to_continue:  # the next run performs it, or a loop of effects would never come to rest
+            await workflow.wait_condition(lambda: not self._is_due_to_continue)
+        self._performing.add(task := asyncio.current_task())
         try:
             reply: Reply = await workflow.execute_activity(
                 each.content.name,
-                Request(self.machine.name, each.state, each.slot, Sent(each.content.name, each.content.body, key)),
+                Request(self.machine.name, each.state, each.slot, each.content),
                 result_type=Reply,
                 start_to_close_timeout=_FOR_EVER,
                 heartbeat_timeout=self.lease,
@@ -200,6 +258,8 @@ class MachineWorkflow:
             if not (isinstance(last := error.cause, ApplicationError) and last.type == GaveUp.__name__):
                 raise
             return Sent.of(GaveUp(each.content.name, last.details[0], last.message, each.state))
+        finally:
+            self._performing.discard(task)
         if reply.problem:
             raise ValueError(reply.problem)
         return reply.result

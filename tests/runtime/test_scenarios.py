@@ -16,6 +16,7 @@ from statemachines import (
     AsyncJournal,
     GaveUp,
     Handler,
+    Lifecycle,
     Parallel,
     Reason,
     Refused,
@@ -286,6 +287,54 @@ async def test_a_terminated_workflow_and_a_rule_that_raises_are_named(temporal, 
         await (await Client.connect(temporal)).get_workflow_handle(f"order/{id}").terminate()
         with pytest.raises(Unavailable, match="workflow-closed"):
             await machines.send(machine, id, Reprice(1))
+
+
+@pytest.fixture(scope="module")
+def cramped():
+    """A server that ends a workflow after 80 events of history, in place of 51,200."""
+    limits = {"suggestContinueAsNew": 20, "warn": 80, "error": 80}
+    options = (("--dynamic-config-value", f"limit.historyCount.{name}={n}") for name, n in limits.items())
+    with server.started(*(word for option in options for word in option)) as address:
+        yield address
+
+
+@pytest.mark.temporal
+@scenario
+async def test_a_loop_of_effects_outlives_temporals_limit_on_a_history(cramped, id):
+    def is_done(n, _):
+        return None if n == 25 else Reason("counting", "it is not there yet")
+
+    rows = [
+        during("on", Charge),
+        on(Charged, "on", "off", guards=[is_done]),
+        on(Charged, "on", "on", apply=lambda n, _: n + 1),
+        on(GaveUp, "on", "off"),
+    ]
+    machine, calls = Lifecycle("loop", int, initial="on", final=["off"], transitions=rows), []
+    handlers = {Charge: lambda effect, key: calls.append((effect.amount, key)) or Charged()}
+    async with on_temporal(cramped, machine, handlers) as machines:
+        await machines.create(machine, id, 0)
+        assert await arrives(machines, machine, id, "off") == ("off", 25)
+    assert ([amount for amount, _ in calls], len({key for _, key in calls})) == ([*range(26)], 26)
+
+
+@pytest.mark.temporal
+@scenario
+async def test_keys_and_timers_outlive_it_too(cramped, id):
+    rows = [
+        on(Reprice, "on", None, apply=lambda n, event: n + event.amount),
+        after(SHORT, "on", None, apply=lambda n, _: n + 100),
+        after(timedelta(seconds=8), "on", "off"),
+    ]
+    machine = Lifecycle("sum", int, initial="on", final=["off"], transitions=rows)
+    async with on_temporal(cramped, machine, {}) as machines:
+        await machines.create(machine, id, 0, key="made")
+        first = await machines.send(machine, id, Reprice(1), key="first")
+        for _ in range(25):
+            await machines.send(machine, id, Reprice(1))
+        again = await machines.send(machine, id, Reprice(1), key="first")
+        assert (again, again.repeated, await machines.create(machine, id, 0, key="made")) == (first, True, ("on", 0))
+        assert await arrives(machines, machine, id, "off") == ("off", 126)
 
 
 @pytest.mark.temporal
