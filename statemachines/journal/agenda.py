@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from statemachines.journal.rows import AgendaRow, InstanceRow, Status
-from statemachines.journal.statements import INSERT, Statements, delete, update
+from statemachines.journal.statements import INSERT, Statements, update
 from statemachines.journal.store import Connection
 
 Name: TypeAlias = tuple[str, str]
@@ -17,8 +17,9 @@ Name: TypeAlias = tuple[str, str]
 SELECT_DOCKET = "SELECT * FROM journal_agenda WHERE machine = ? AND id = ? ORDER BY state, slot"
 _SOON, _NEVER = 10**6, 2**63
 _FIXED, _PLACE = AgendaRow._fields.index("status"), AgendaRow._fields.index("kind")
-_KEY = AgendaRow._fields[:_PLACE]
-_DELETE = delete("journal_agenda", _KEY)
+# For a bare slot, SQLite would compile the statement anew each time, to see whether an index of stays could serve it.
+_KEY = "machine = ? AND id = ? AND state = ? AND slot = ? + 0"
+_DELETE = f"DELETE FROM journal_agenda WHERE {_KEY}"
 _PROGRESS, _REPLACE = (update("journal_agenda", AgendaRow._fields[first:], _KEY) for first in (_FIXED, _PLACE))
 
 

@@ -93,12 +93,10 @@ def by_index(connection: Connection, query: Query) -> list[str]:
     return found + [id for (id,) in connection.run(f"{by_age} WHERE id > ? ORDER BY id LIMIT ?", *rest)]
 
 
-def stored(connection: Connection, machine: str, ids: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+def stored(connection: Connection, machine: str, ids: Sequence[str]) -> Rows:
     """The id, version, state and data of each."""
-    for first in range(0, len(ids), _PAGE):
-        page = ids[first : first + _PAGE]
-        sql = f"SELECT id, version, state, data FROM journal_instances WHERE machine = ? AND id IN ({marks(page)})"
-        yield from connection.run(f"{sql} ORDER BY id", machine, *page)
+    sql = "SELECT id, version, state, data FROM journal_instances WHERE machine = ? AND id = ?"
+    return connection.run_all([(sql, [(machine, id) for id in ids])])[0]
 
 
 def by_scan(connection: Connection, query: Query, columns: str) -> Iterator[tuple[Any, ...]]:

@@ -15,17 +15,9 @@ def marks(values: Sequence[object]) -> str:
     return ", ".join("?" * len(values))
 
 
-def update(table: str, sets: Sequence[str], key: Sequence[str]) -> str:
-    """Its parameters are the values of the columns that it `sets`, and then those of the row's `key`."""
-    return f"UPDATE {table} SET {_each(sets, ', ')} WHERE {_each(key, ' AND ')}"
-
-
-def delete(table: str, key: Sequence[str]) -> str:
-    return f"DELETE FROM {table} WHERE {_each(key, ' AND ')}"
-
-
-def _each(columns: Sequence[str], between: str) -> str:
-    return between.join(f"{column} = ?" for column in columns)
+def update(table: str, columns: Sequence[str], where: str) -> str:
+    """Its parameters are the values of the `columns`, and then those of the condition."""
+    return f"UPDATE {table} SET {', '.join(f'{column} = ?' for column in columns)} WHERE {where}"
 
 
 INSERT = {table: f"INSERT INTO {table} VALUES ({marks(row._fields)})" for table, row in TABLES.items()}

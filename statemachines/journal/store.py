@@ -49,7 +49,7 @@ INSTANCES = {
 """By whether the journal has an agenda."""
 SELECT_INSTANCE = {has_agenda: f"{sql} WHERE machine = ? AND id = ?" for has_agenda, sql in INSTANCES.items()}
 _UPDATE, _UPDATE_WITH_PLAN = (
-    update("journal_instances", InstanceRow._fields[2:last], ("machine", "id")) for last in (-1, None)
+    update("journal_instances", InstanceRow._fields[2:last], "machine = ? AND id = ?") for last in (-1, None)
 )
 _CHAIN = """
 WITH RECURSIVE chain AS (

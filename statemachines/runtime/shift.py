@@ -264,9 +264,8 @@ class Shift:
         self._note(logging.ERROR, row, "is stuck", error)
 
     def _hold(self, names: Iterable[Name]) -> None:
-        known = (name for name in dict.fromkeys(names) if name[0] in self._setup.machines)
-        if wanted := [name for name in known if name not in self._held]:
-            self._held.update(row.instance for row in self._tx.hold(wanted))
+        if wanted := {name for name in names if name[0] in self._setup.machines} - self._held:
+            self._held.update(row.instance for row in self._tx.hold([*wanted]))
 
     def _is_settled(self, name: Name) -> bool:
         return self._agenda.dockets[name].plan == schedule_of(self._machine(name)).plan
