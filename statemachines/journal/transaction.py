@@ -66,8 +66,8 @@ class View:
         """
         query = listing.Query.of(machine, state, entered_before, after, limit)
         if self._is_indexed(query):
-            rows = listing.stored(self._connection, machine.name, listing.by_index(self._connection, query))
-            return {row[0]: revive(machine, *row) for row in rows}
+            page = listing.stored(self._connection, machine.name, listing.by_index(self._connection, query))
+            return {row[0]: revive(machine, *row) for row in page}
         rows = self._scan(query, "id, version, state, data")
         found = ((row[0], revive(machine, *row)) for row in rows if not _is_newer(row[1], machine))
         return dict(islice((each for each in found if _is_in(query, each[1])), query.limit))
