@@ -63,6 +63,10 @@ class Closed(RuntimeError):
     """A journal was used after `close`."""
 
 
+class NotBrief(Exception):
+    """A transaction that was meant to be brief took long, and was cut off before it wrote anything."""
+
+
 class Deadlock(Unavailable):
     """The server undid this transaction so that another could go on."""
 

@@ -12,7 +12,7 @@ from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 
 from statemachines.deferring import deferred
 from statemachines.journal.clocks import Clock, moment_of, ticks_of
-from statemachines.journal.faults import Closed, Deadlock
+from statemachines.journal.faults import Closed, Deadlock, NotBrief
 from statemachines.journal.rows import Entry
 from statemachines.journal.sqlite import SqliteStore
 from statemachines.journal.store import Mode, Store
@@ -362,8 +362,8 @@ class Journal:
                 result = command(transaction)
                 transaction.write_out()
                 return result
-            except Deadlock:
-                continue
+            except (Deadlock, NotBrief):
+                is_brief = False
             finally:
                 self._end(transaction)
 

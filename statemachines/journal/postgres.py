@@ -189,6 +189,10 @@ class PostgresConnection(Connection):
 
     def next_seqs(self, count: int) -> Sequence[int]:
         if count == 1 and self._drawn:
+            try:
+                self._ping_if_idle()  # as after a breakpoint in a reducer
+            except Unavailable:
+                raise faults.NotBrief from None
             return [self._drawn]
         # The subquery hides the count, for which the server would plan the statement anew each time.
         return [seq for seq, _ in self.run(f"SELECT {_DRAW} FROM generate_series(1, (SELECT ?::int))", count)]
@@ -237,15 +241,17 @@ class PostgresConnection(Connection):
         self._send(_SETTINGS, self._pooled, f"{max(1, round(self._store.timeout * 1000))}ms")  # 0 would mean for ever
 
     def _check_server(self) -> None:
-        """One that has hung up shows that without a round trip. One that went in silence has to be asked."""
-        if time.monotonic() > self._trusted_until:
-            self.run("")
-            return
+        """One that has hung up shows that without a round trip."""
         try:
             self._db.pgconn.consume_input()  # which may find only its farewell
             self._db.pgconn.consume_input()
         except psycopg.Error as error:
             raise self._fault(error) from None
+        self._ping_if_idle()
+
+    def _ping_if_idle(self) -> None:
+        if time.monotonic() > self._trusted_until:
+            self.run("")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

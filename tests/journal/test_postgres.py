@@ -13,7 +13,7 @@ from unittest.mock import patch
 import pytest
 
 from statemachines import Failure, Journal, Refused, Unavailable, Worker
-from tests.journal.machines import ACCOUNT, SAVINGS, Account, Pay, balance, fill, transfer
+from tests.journal.machines import ACCOUNT, SAVINGS, Account, Pay, account_machine, balance, book, fill, transfer
 from tests.journal.server import PASSWORD
 from tests.journal.stores import run_sql
 from tests.runtime.shop import ORDER, Approve, Charge, Charged, Order
@@ -175,6 +175,22 @@ def test_a_connection_that_the_server_has_just_ended_is_replaced(journal, store)
     fill(journal)
     run_sql(store, f"SELECT pg_terminate_backend(pid, 60000) {others}")
     assert journal.send(ACCOUNT, "b", Pay(1)).data == Account(21)
+
+
+def test_a_send_that_is_cut_off_for_its_slow_reducer_takes_effect_once(journal, store):
+    others = "FROM pg_stat_activity WHERE datname = current_database() AND state = 'idle in transaction'"
+
+    def slow(account, event):
+        """The server would do this after 20 seconds, to a transaction that watchers are waiting for."""
+        drawers = "SELECT pid FROM pg_locks WHERE relation = 'journal_seq'::regclass"
+        cut_off.extend(run_sql(store, f"SELECT pg_terminate_backend(pid, 60000) {others} AND pid IN ({drawers})"))
+        time.sleep(1.1)
+        return book(account, event)
+
+    cut_off = []
+    fill(journal)
+    assert journal.send(account_machine(apply=slow), "b", Pay(1)).data == journal.get(ACCOUNT, "b").data == Account(21)
+    assert (cut_off, journal.verify([ACCOUNT]).problems) == ([(True,)], ())
 
 
 def test_a_late_failure_undoes_a_transaction_of_many_round_trips(journal, store):
