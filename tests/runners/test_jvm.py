@@ -4,7 +4,7 @@ import pytest
 
 pytestmark = pytest.mark.runners
 
-PLUGINS = {"resources": "3.3.0", "compiler": "3.10.1", "surefire": "2.22.3"}
+PLUGINS = {"resources": "3.3.0", "compiler": "3.10.1", "surefire": "2.22.3", "jar": "3.3.0", "install": "2.4"}
 PARENT = "<groupId>shop</groupId><artifactId>parent</artifactId><version>1</version>"
 MIXED = """
     @Test public void fails() { Assert.fail(); }
@@ -66,6 +66,14 @@ def test_maven_tests_every_module_and_ignores_old_reports(project, maven):
 
     project.write(java("b", EXITS))
     assert project.check(*maven).outcomes == {"a shop.TillTest.passes": "passed", ".": "unloaded"}
+
+
+@pytest.mark.parametrize(("goal", "is_barred"), [("package", False), ("install", True)])
+def test_a_tolerated_failure_bars_the_later_modules_of_a_build_that_publishes(project, maven, goal, is_barred):
+    project.write(java("a", MIXED) | java("b", PASSES))
+    checked = project.check(*maven[:-1], goal, tolerating=True)
+    assert (checked.results.barred, checked.exit_code != 0) == (is_barred, is_barred)
+    assert ("b shop.TillTest.passes" in checked.outcomes) is not is_barred
 
 
 def test_gradle_runs_every_task_each_time(project, tmp_path):
