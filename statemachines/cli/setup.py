@@ -63,7 +63,10 @@ def prune() -> None:
     """
     with Project.open() as project:
         pruned = pruning.prune(project)
-    show(pruned, "\n".join([f"Freed {pruned.freed_bytes:,} bytes.", *(f"Removed {path}" for path in pruned.worktrees)]))
+    lines = [f"Freed {pruned.freed_bytes:,} bytes.", *(f"Removed {path}" for path in pruned.worktrees)]
+    lines += [f"Kept {path}: {why}" for path, why in pruned.kept.items()]
+    lines += ["To discard one, with its uncommitted changes: git worktree remove --force PATH"] * bool(pruned.kept)
+    show(pruned, "\n".join(lines))
 
 
 def _describe_project(view: ProjectView) -> str:

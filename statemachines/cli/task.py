@@ -84,7 +84,7 @@ def _run(view: TaskView) -> str:
     tokens = [f"{spent.tokens.known:,.0f} tokens"] if spent.tokens.known else []
     facts = [
         ("Branch", view.branch),
-        ("Checkout", view.checkout),
+        ("Checkout", os.path.isdir(view.checkout) and view.checkout),
         ("Commit", view.commit and view.commit[:12]),
         *(("Check", f"{job.name}: {job.status}" + (f" ({job.tests})" if job.tests else "")) for job in view.checks),
         *(("Tolerated", f"{listing(t.tests)} in {t.check}: {t.reason}") for t in view.tolerated),
@@ -92,10 +92,11 @@ def _run(view: TaskView) -> str:
         *(("Finding", f"{f.severity} {f.status}: {f.description}") for f in (review.findings if review else ())),
         *(("Flag", f"{f.subject} {f.meaning}: {f.answer or 'unanswered'}") for f in view.flags),
         ("Flags", not view.flags and view.commit and "none"),
+        ("Worker", run.last_words and f"said: {run.last_words}"),
         *(("Note", note) for note in view.notes),
         ("Spent", "; ".join([money, *tokens, view.budget.summary])),
     ]
-    ending = [f"Once this is seen to, go on with: {view.next[-1]}"] if view.waiting and view.next else []
+    ending = [f"Deal with the stop below, then resume: {view.next[-1]}"] if view.waiting and view.next else []
     ending += [f"To merge it: {command}" for command in view.next if view.commit]
     head = f"Task {view.id} is {view.state}\n{columns(row for row in facts if row[1])}"
     return "\n\n".join(filter(None, [head, run.changes, *ending]))

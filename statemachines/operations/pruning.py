@@ -17,8 +17,10 @@ from statemachines.workspace.results import ResultStore
 
 class Pruned(NamedTuple):
     freed_bytes: int
-    worktrees: tuple[str, ...] = ()
+    worktrees: tuple[str, ...]
     """Those of ended runs that were removed, since their work is merged."""
+    kept: dict[str, str]
+    """The other worktrees of ended runs, and why each is still there."""
 
 
 def prune(project: Project) -> Pruned:
@@ -30,7 +32,9 @@ def prune(project: Project) -> Pruned:
     results = {trial.results for opened in _open_tasks(project) for trial in opened.task.trials if trial.results}
     results.update(name for kept in _by_adapters(project) for name in kept.results)
     freed += ResultStore(project.workspace.state_dir).prune(results)
-    return Pruned(freed, tuple(remove_merged(project.context)))
+    outcomes = dict(remove_merged(project.context))
+    removed = tuple(path for path, why in outcomes.items() if not why)
+    return Pruned(freed, removed, {path: why for path, why in outcomes.items() if why})
 
 
 def _by_adapters(project: Project) -> Iterator[clients.Kept]:

@@ -193,3 +193,17 @@ def test_git_hooks_stay_in_the_sandbox_until_a_person_trusts_them(clients, shop,
     assert (reason.code, reason.commands[-1].by, escaped.exists()) == ("hook-failed", "person", False)
     assert cli(*reason.commands[-1].argv[1:]).exit_code == 0
     assert (shop.run(None, worker=None).commit is not None, escaped.exists()) == (True, True)
+
+
+@BOTH
+def test_a_reviewer_that_gives_no_verdict_is_quoted(clients, shop, name):
+    clients.play = playing([], [["I cannot judge this."] * 3] * 2)
+    (reason,) = shop.run(reviewer=name).waiting
+    assert reason.code == "agent-failed"
+    assert reason.message.endswith("it gave no verdict, and said: I cannot judge this.")
+
+
+def test_what_claude_code_sets_up_on_its_first_command_is_not_flagged(clients, shop):
+    clients.play = lambda prompt: [Shell(f"printf '{RIGHT}' > total.py"), "Done."]
+    view = shop.run(worker="claude")
+    assert (bool(view.commit), view.flags) == (True, ())

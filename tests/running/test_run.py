@@ -171,9 +171,9 @@ def test_a_stop_exits_1_with_its_command_and_on_a_terminal_is_a_question(shop, c
     shop.script(worker=[f"write({WRONG!r} + f'# {{os.getpid()}}')"])
     ran = cli("task", "run", OBJECTIVE, "--id", "fix", *AGENTS, "--json")
     assert (ran.exit_code, ran.json["commit"], ran.json["next"][-1]) == (1, None, "statemachines task run --id fix")
-    assert ran.json["reasons"][0]["commands"][0]["argv"][2] == "tolerate"
+    assert [command["argv"][2] for command in ran.json["reasons"][0]["commands"]] == ["reserve", "tolerate"]
 
-    for typed, exit_code in ((b"yes\n\n", 1), (b"1\n", 0)):
+    for typed, exit_code in ((b"yes\n\n", 1), (b"2\n", 0)):
         keyboard, terminal = pty.openpty()
         os.write(keyboard, typed)
         with shop.launch("--id", "fix", stdin=terminal, stderr=terminal) as process:
@@ -185,15 +185,64 @@ def test_a_stop_exits_1_with_its_command_and_on_a_terminal_is_a_question(shop, c
 
 def test_prune_removes_a_worktree_only_once_nothing_would_be_lost(shop, cli):
     checkout = Path(shop.run().checkout)
-    assert cli("prune", "--json").json["worktrees"] == []
+    assert cli("prune", "--json").json["kept"] == {str(checkout): "its commits are not merged"}
     shop.git("merge", "statemachines/fix")
-    (checkout / "idea.txt").write_text("mine")
-    assert cli("prune", "--json").json["worktrees"] == []
-    (checkout / "idea.txt").unlink()
+    for name in ("__pycache__/a.pyc", "new/__pycache__/a.pyc", ".coverage", "idea.txt"):
+        (checkout / name).parent.mkdir(parents=True, exist_ok=True)
+        (checkout / name).write_text("mine")
+    assert f"Kept {checkout}: it has uncommitted changes to idea.txt\n" in cli("prune").out
+    (checkout / "idea.txt").rename(checkout / "new/idea.txt")
+    assert f"Kept {checkout}: it has uncommitted changes to new/\n" in cli("prune").out
+    (checkout / "new/idea.txt").unlink()
+    shop.git("worktree", "lock", checkout)
+    assert "locked" in cli("prune", "--json").json["kept"][str(checkout)]
+    shop.git("worktree", "unlock", checkout)
     assert cli("prune", "--json").json["worktrees"] == [str(checkout)]
     assert (checkout.exists(), shop.git("branch", "--format=%(refname:short)")) == (False, "main")
     assert "return sum(prices)" in shop.project.tasks.diff("fix").patch
     assert shop.run(None).commit == shop.git("rev-parse", "HEAD")
+    assert str(checkout) not in cli("task", "run", "--id", "fix").out
+
+
+def test_prune_keeps_an_edit_to_a_tracked_file_with_a_caches_name(shop, cli):
+    (shop.root / ".coverage").write_text("kept on purpose")
+    shop.git("add", ".coverage")
+    shop.git("commit", "-m", "Track it")
+    checkout = Path(shop.run().checkout)
+    shop.git("merge", "statemachines/fix")
+    (checkout / ".coverage").write_text("mine")
+    assert cli("prune", "--json").json["kept"] == {str(checkout): "it has uncommitted changes to .coverage"}
+    assert (checkout / ".coverage").read_text() == "mine"
+
+
+def test_the_first_way_past_the_tasks_own_failing_test_is_to_fix_it(shop, cli):
+    shop.script(worker=[f"write({WRONG!r})", f"write({WRONG!r} + '#')", FIX])
+    reason = shop.run().waiting[0]
+    assert (reason.code, cli(*reason.commands[0].argv[1:]).exit_code) == ("failed-before", 0)
+    view = shop.run(None)
+    assert (shop.git("show", f"{view.commit}:total.py"), view.tolerated) == (RIGHT.strip(), ())
+
+
+def test_a_workers_question_is_shown_and_can_be_answered(shop, cli):
+    shop.script(worker=["handoff.write_text('Status: COMPLETE\\n\\nWhich total do you mean?')", FIX])
+    assert "said: Which total do you mean?" in cli("task", "run", OBJECTIVE, "--id", "fix", *AGENTS).out
+    (shop.root / "answer.md").write_text("The one in total.py.")
+    assert cli("task", "reserve", "--id", "fix", "--cite", "answer.md").exit_code == 0
+    view = shop.run(None)
+    assert (bool(view.commit), view.run.last_words) == (True, "")
+    assert "answer.md" in shop.calls("worker")[1]["prompt"]
+
+
+def test_a_write_path_that_is_not_there_is_pointed_out_before_the_worker_starts(shop):
+    steps = []
+    shop.run(write=["total.py", "scr"], on_step=steps.append)
+    assert steps.index("--write names scr, which the checkout does not have yet") < steps.index("Reserved a worker")
+
+
+def test_a_tool_that_the_checks_need_is_named_if_it_is_missing(shop, no_clients):
+    shop.configure(checks={"tests": {"command": ["hatch", "run", "pytest"]}})
+    with pytest.raises(Unavailable, match="the checks need hatch, which is not installed"):
+        shop.run()
 
 
 def test_a_worktree_that_went_before_its_task_began_is_made_again(shop):

@@ -89,6 +89,14 @@ def test_a_new_rule_exempts_nothing_and_an_old_one_still_does(project, flagged, 
     assert flagged(project, {"out/a.py": "1", "out/b.py": ""}) == set()
 
 
+def test_an_empty_folder_hides_nothing_behind_a_new_rule(root, flagged):
+    def make():
+        put(root, {".gitignore": RULES + "out/\n"})
+        (root / "out").mkdir()
+
+    assert flagged(root, make) == set()
+
+
 def test_a_widened_rule_exempts_nothing(root, flagged):
     put(root, {".gitignore": RULES + "!/dist/\n"})
     assert flagged(root, {".gitignore": RULES, "dist/a.py": ""}) == {"dist"}

@@ -243,6 +243,8 @@ class RunView(NamedTuple):
     changes: str
     """The commit's files, as `git show --stat` lists them."""
     spent: Telemetry
+    last_words: str = ""
+    """If the run has stopped after a worker, the end of that worker's report. It may hold a question."""
 
 
 class Packet(NamedTuple):

@@ -128,7 +128,7 @@ def slot_available(budget: Budget, event: Charge) -> Iterator[Reason]:
         yield Reason("budget-exhausted", f"{budget.task} has spent all {budget.limit} of its dispatches")
     elif budget.free <= 0 and not budget.protected.get(event.slot or ""):
         kept = ", ".join(f"{count} for {slot}" for slot, count in budget.protected.items() if count)
-        message = f"{budget.task} has spent {budget.spent} of its {budget.limit} dispatches, and keeps {kept}"
+        message = f"{budget.task} has spent {budget.spent} of its dispatches, and the rest are set aside: {kept}"
         yield Reason("slot-protected", message)
 
 

@@ -65,7 +65,7 @@ def listed(manifests: Manifests, inventory: str, names: Iterable[bytes]) -> list
 
 def _examine(top: bytes, entry: Ignored, known: Scan) -> tuple[bytes | None, int]:
     if entry.kind is not Kind.OTHER:
-        return _BYPRODUCT, UNTRUSTED
+        return None if _is_empty_folder(top + entry.name) else _BYPRODUCT, UNTRUSTED
     status = os.lstat(top + entry.name)
     if entry.sample or status.st_size > MAX_HASHED_BYTES:
         outline = b"".join(name + _size_and_time(top + name) for name in sorted(entry.sample or [entry.name]))
@@ -74,6 +74,14 @@ def _examine(top: bytes, entry: Ignored, known: Scan) -> tuple[bytes | None, int
         if known.stamps[place] == stamp_of(status):
             return known.mark_at(place), known.stamps[place]
     return examine(top + entry.name)
+
+
+def _is_empty_folder(path: bytes) -> bool:
+    """It hides nothing, even behind a new rule. Claude Code adds such a folder and rule on its first use."""
+    if not path.endswith(b"/"):
+        return False
+    with os.scandir(path) as entries:
+        return next(entries, None) is None
 
 
 def _size_and_time(path: bytes) -> bytes:

@@ -101,6 +101,8 @@ class Driver:
             preparing.place(self._context.workspace, run, run.worktree, self._watcher)
         elif not self._has_task and (mine := worktrees.uncommitted(Path(run.checkout))):
             self._watcher.say(f"You have changes to {listing(mine)}. Those in its paths will be reviewed and committed")
+        if absent := [path for path in run.brief.write if not os.path.lexists(Path(run.checkout, path))]:
+            self._watcher.say(f"--write names {listing(absent)}, which the checkout does not have yet")
         return runs.Place()
 
     def _prepare(self, run: Run) -> runs.Prepare:
@@ -154,7 +156,9 @@ class Driver:
         commands = [command for reason in stop for command in reason.commands]
         if stop and view.state is not TaskState.CANCELLED:
             commands = [*(each for each in commands if each != resume), resume]
-        summary = RunView(run.crew.worker, run.crew.reviewer, self._changes(run), reading.telemetry(context, run.id))
+        said = turns.Turns(context, run, self._watcher).last_words() if stop else ""
+        spent = reading.telemetry(context, run.id)
+        summary = RunView(run.crew.worker, run.crew.reviewer, self._changes(run), spent, said)
         merge, remarks = self._merging(run)
         notes = (*view.notes, *(self._notes(run) if stop else remarks))
         view = view._replace(commands=tuple(dict.fromkeys(commands)), waiting=tuple(stop), notes=notes)

@@ -7,8 +7,7 @@ from attrs import evolve
 
 from statemachines.kernel import documents
 from statemachines.kernel.documents import Text
-from statemachines.kernel.errors import InvalidInput, Reason, Refused, require
-from statemachines.kernel.ledger import not_found
+from statemachines.kernel.errors import Command, InvalidInput, Reason, Refused, require
 from statemachines.operations.agents.roster import Roster
 from statemachines.operations.context import Context
 from statemachines.operations.tasks.opening import open_task
@@ -44,7 +43,7 @@ def run_for(context: Context, asked: Asked) -> tuple[str, bool]:
         return _adopt(context, asked.id, asked), True
     if asked.objective is None:
         if asked.id:
-            raise not_found("run or task", asked.id)
+            raise Refused(_unknown(asked.id))
         raise InvalidInput.of("objective: is required", fix="say what must become true, or resume a run with --id")
     return _plan(context, _brief(context, Brief(objective=asked.objective), asked), asked), True
 
@@ -119,6 +118,12 @@ def _crew(context: Context, brief: Brief, asked: Asked, was: Crew | None) -> Cre
     counts_cost = Metric.COST in budget.data.ceilings if budget else brief.max_cost_usd is not None
     roster = Roster(context.workspace)
     return staffing.crew_for(roster, asked.worker, asked.reviewer, asked.network, counts_cost=counts_cost, was=was)
+
+
+def _unknown(id: str) -> Reason:
+    """A run that is resumed exists."""
+    way = "give an objective to start it, or look up the id:", Command.of("task", "list")
+    return Reason.mended_by("not-found", f"there is no run or task {id}", *way)
 
 
 def _taken(id: str) -> Reason:

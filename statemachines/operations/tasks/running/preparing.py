@@ -9,7 +9,7 @@ from pathlib import Path
 from attrs import evolve
 
 from statemachines.evidence.wording import listing
-from statemachines.kernel.errors import Reason, Unavailable
+from statemachines.kernel.errors import Command, Reason, Unavailable
 from statemachines.operations.agents import asking
 from statemachines.operations.agents.interface import Agent, Answer, Assignment
 from statemachines.operations.tasks.running import folders, worktrees
@@ -52,6 +52,9 @@ def set_up(workspace: Workspace, run: Run, worktree: Worktree, watcher: Watcher)
         steps = [Step(settings.setup, checkout)] if settings.setup else []
     fix = f'mend that, or give the right command as "setup" in {label(PROJECT)}, where [] is none'
     for step in steps:
+        if settings.setup is None and not shutil.which(tool := step.command[0]):
+            way = "install it, or change the check that uses it; to see which:", Command.of("checks", "list")
+            raise Unavailable(Reason.mended_by("setup-failed", f"the checks need {tool}, which is not installed", *way))
         watcher.say(f"Setting up: {shlex.join(step.command)}")
         caches = caches_within(checkout) if run.crew.confined_as and step.needs_its_cache else {}
         if fault := _perform(step, _afresh(workspace, run, "set-up"), watcher, caches):

@@ -4,13 +4,14 @@ import json
 import os
 import shutil
 from collections import deque
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from attrs import evolve
 
 from statemachines.evidence.wording import listing
-from statemachines.kernel.errors import Reason, Refused, Unavailable
+from statemachines.kernel.errors import InvalidInput, Reason, Refused, Unavailable
 from statemachines.operations.agents import asking
 from statemachines.operations.agents.interface import Answer, Assignment
 from statemachines.operations.agents.roster import Roster
@@ -36,6 +37,8 @@ from statemachines.workspace import evidence
 from statemachines.workspace.runs import run_folder
 
 _TIP = "tip"
+_COMPLETE = "Status: COMPLETE\n"
+_MOST_QUOTED = 400
 
 
 class Turns:
@@ -95,6 +98,17 @@ class Turns:
         has_edited = dispatch.kind is Kind.IMPLEMENTATION and dispatch.final_snapshot != dispatch.snapshot
         return bool(ended.diagnosis) and not has_edited
 
+    def last_words(self) -> str:
+        """What the worker reported, if no other agent has come after it."""
+        opened = open_task(self._context, self._run.id)[1]
+        if not (attempts := opened.task.attempts) or attempts[-1].kind is not Kind.IMPLEMENTATION:
+            return ""
+        path = self._context.journal.get(DISPATCH, attempts[-1].id).data.handoff_path
+        with suppress(InvalidInput):  # too large, or not a file
+            report = (evidence.read(opened.home, path, handoff.MAX_BYTES) or b"").decode(errors="replace")
+            return _ending(report.removeprefix(_COMPLETE))
+        return ""
+
     def _assignment(self, opened: OpenedTask, dispatch: Dispatch, launch: Launch, name: str) -> Assignment:
         answers = not self._roster.agent(name).writes_handoff
         budgets = (opened.reader.get(BUDGET, id).data for id in opened.task.lineage)
@@ -125,8 +139,8 @@ class Turns:
             _remove_mount_points(opened, dispatch)
         meddled = () if dispatch.kind is Kind.IMPLEMENTATION else opened.changed(dispatch.snapshot, opened.snapshot())
         void = f"its review is void, because {listing(meddled)} changed meanwhile" if meddled else None
-        cut_off = answer.fault.message if answer.fault else answer.cut_off or void
         worker, reply = f"{dispatch.tool_use}:{id}", _as_handoff(dispatch, answer)
+        cut_off = answer.fault.message if answer.fault else answer.cut_off or void or _no_verdict(dispatch, reply)
         ended = self._dispatches.complete(id, worker, answer.usage, cut_off=cut_off, reply=reply)
         if meddled and dispatch.snapshot and self._run.worktree:
             self._put_back(opened, dispatch, dispatch.snapshot, meddled)
@@ -173,12 +187,24 @@ def _as_handoff(dispatch: Dispatch, answer: Answer) -> str:
     """An agent that answers spends no model request on writing a file, or on copying hashes into it."""
     if dispatch.kind is not Kind.REVIEW:
         states_it = answer.cut_off or not answer.text or handoff.is_meant_as_one(answer.text.encode(errors="replace"))
-        return answer.text if states_it else f"Status: COMPLETE\n\n{answer.text}\n"
+        return answer.text if states_it else f"{_COMPLETE}\n{answer.text}\n"
     if (assessment := assessment_in(answer.data)) is None:
         return answer.text
     about = {"taskId": dispatch.task, "contractHash": dispatch.contract_hash, "snapshot": dispatch.snapshot}
     block = json.dumps({**assessment, "schemaVersion": 1, **about}, indent=2)
-    return f"Status: COMPLETE\n\n```{handoff.REVIEW_FENCE}\n{block}\n```\n"
+    return f"{_COMPLETE}\n```{handoff.REVIEW_FENCE}\n{block}\n```\n"
+
+
+def _no_verdict(dispatch: Dispatch, reply: str) -> str | None:
+    """A reviewer that was to answer was never asked for a file, so its words say more than a missing handoff."""
+    if dispatch.kind is Kind.REVIEW and reply and not handoff.is_meant_as_one(reply.encode(errors="replace")):
+        return f"it gave no verdict, and said: {_ending(reply)}"
+    return None
+
+
+def _ending(text: str) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= _MOST_QUOTED else f"...{line[-_MOST_QUOTED:]}"
 
 
 def _activity(dispatch: Dispatch) -> str:

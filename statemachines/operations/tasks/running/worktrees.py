@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from statemachines.evidence.wording import listing
 from statemachines.kernel import codec
 from statemachines.kernel.errors import Reason, Refused, Unavailable, require
 from statemachines.operations.context import Context
@@ -16,6 +17,7 @@ from statemachines.workspace.repository import Repository, repository_around, re
 from statemachines.workspace.root import Workspace
 from statemachines.workspace.runs import run_folder
 from statemachines.workspace.source import git
+from statemachines.workspace.source.listing import TOOL_CACHES, UNLISTED
 
 BRANCHES = "statemachines"
 
@@ -93,10 +95,16 @@ def others_commits(root: Path, worktree: Worktree, commit: str) -> list[str]:
 
 
 def uncommitted(checkout: Path) -> list[str]:
-    """From the repository's top. A folder that is wholly untracked is one entry, which ends in a slash."""
+    """From the repository's top, without tools' caches. A wholly untracked folder is one entry, ending in a slash."""
     outside_ours = (":/", ":(exclude).statemachines")
-    entries = git.records(checkout, "status", "--porcelain", "-z", "--no-renames", "-unormal", "--", *outside_ours)
-    return [os.fsdecode(entry[3:]) for entry in entries]
+    entries = git.records(checkout, "status", "--porcelain", "-z", "--no-renames", "-uno", "--", *outside_ours)
+    new = _untracked(checkout, "--exclude-standard", "--directory", "--no-empty-directory", *UNLISTED)
+    return [*(os.fsdecode(entry[3:]) for entry in entries), *new]
+
+
+def _untracked(checkout: Path, *options: str) -> list[str]:
+    names = git.records(checkout, "ls-files", "-z", "--others", "--full-name", *options, "--", ":/")
+    return [os.fsdecode(name) for name in names]
 
 
 def unlock(workspace: Workspace, worktree: Worktree) -> None:
@@ -116,28 +124,40 @@ def uncommit(worktree: Worktree, tip: str) -> None:
             git.run(path, "reset", "--quiet", "--mixed", tip)
 
 
-def remove_merged(context: Context) -> Iterator[str]:
-    """Remove each worktree that is at rest and holds nothing which no other branch has, and give its path."""
+def remove_merged(context: Context) -> Iterator[tuple[str, str | None]]:
+    """Remove each ended run's worktree if nothing would be lost. Gives its path, and why it was kept if it was."""
     for run in (each.data for each in context.journal.list(RUN).values()):
         task = context.journal.find(TASK, run.id)
         if run.worktree and os.path.isdir(run.worktree.path) and (task is None or task.state in TASK.final):
             with suppress(Refused), folders.driving(context.workspace, run.id):
-                if _remove(context.workspace, run, run.worktree):
-                    yield run.worktree.path
+                loss = _would_be_lost(context.workspace.root, run.worktree)
+                yield run.worktree.path, loss or _remove(context.workspace, run, run.worktree)
 
 
-def _remove(workspace: Workspace, run: Run, worktree: Worktree) -> bool:
-    root, path, own = workspace.root, Path(worktree.path), f"refs/heads/{worktree.branch}"
-    tips = {git.commit_id(path, "HEAD"), git.commit_id(root, own)} - {None}
-    if not tips or not all(_is_merged(root, str(tip)) for tip in tips) or uncommitted(path):
-        return False
-    if git.ask(root, "worktree", "remove", worktree.path) is None:  # unforced, so git has the last word
-        return False
+def _would_be_lost(root: Path, worktree: Worktree) -> str | None:
+    path = Path(worktree.path)
+    if repository_at(path) is None or (head := git.commit_id(path, "HEAD")) is None:
+        return "it is no longer a git worktree"
+    if not all(_is_merged(root, tip) for tip in {head, git.commit_id(root, f"refs/heads/{worktree.branch}") or head}):
+        return "its commits are not merged"
+    return f"it has uncommitted changes to {listing(files)}" if (files := uncommitted(path)) else None
+
+
+def _remove(workspace: Workspace, run: Run, worktree: Worktree) -> str | None:
+    """Git's objection, if it has one. It is not forced, so it has the last word."""
+    root, path = workspace.root, Path(worktree.path)
+    for name in _untracked(path, "--ignored", *(f"--exclude={pattern}" for pattern in TOOL_CACHES)):
+        with suppress(OSError):
+            (path / name).unlink()
+    with git.start(root, "worktree", "remove", worktree.path) as removal:
+        objection = removal.communicate()[1].decode(errors="replace")
+    if removal.returncode:
+        return f"git says: {' '.join(objection.split())}"
     git.ask(root, "branch", "-D", worktree.branch)
     shutil.rmtree(run_folder(workspace, run.id), ignore_errors=True)
     with suppress(OSError):
         path.parent.rmdir()
-    return True
+    return None
 
 
 def _is_merged(root: Path, commit: str) -> bool:
