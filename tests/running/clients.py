@@ -67,7 +67,8 @@ class ClaudeModel(claude.Model):
                     heard = yield claude.ApiError(status)
                 case _:
                     heard = yield claude.call("StructuredOutput", **move) if isinstance(move, dict) else move
-            self.clients.heard.append(heard.text)
+            if heard:  # nothing answers a plain message
+                self.clients.heard.append(heard.text)
 
 
 class CodexModel(codex.Model):
