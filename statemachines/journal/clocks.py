@@ -16,7 +16,7 @@ MICROSECOND = timedelta(microseconds=1)
 def ticks_of(clock: Clock | None) -> Ticks:
     if clock is None:
         return lambda: time.time_ns() // 1000
-    if not callable(clock):
+    if not callable(clock) or isinstance(clock, type):
         raise InvalidInput.of(f"clock: must be a function that gives the time, not {clock!r:.60}")
     return lambda: microseconds("clock", clock())
 

@@ -38,15 +38,23 @@ def scenario(
     goals = [*default_goals(machine), *(sampling.reachable(machine, p.reachable) for p in promises if p.reachable)]
     given = [each.partition("=")[::2] for each in events]
     sent = [*_given(machine, given), *_made_up(machine, dict(given))]
-    if data is None and (read := sampling.first_data_read(machine)):
-        problem = f"--data: is needed, since assertions read {', '.join(read)}, which only the first data can supply"
-        raise InvalidInput.of(problem, fix="give the data that an instance starts with, as --data JSON")
     results = {object: [None]}  # any event that a handler could give is sent anyway
     with running_rules():
-        first = typed_as(machine.data_type, data)
+        first = _first_data(machine, data)
         found = scenario_of(machine, first, sent, invariants=invariants, goals=goals, results=results)
     bounds = f"one instance, and {len(sent):,} events in every order"
     return evolve(found, bounds=bounds + (f", with your data for {', '.join(dict(given))}" if given else ""))
+
+
+def _first_data(machine: AnyMachine, data: object) -> Any:
+    fix = "give the data that an instance starts with, as --data JSON"
+    if data is None and (read := sampling.first_data_read(machine)):
+        problem = f"--data: is needed, since assertions read {', '.join(read)}, which only the first data can supply"
+        raise InvalidInput.of(problem, fix=fix)
+    try:
+        return typed_as(machine.data_type, data)
+    except InvalidInput as error:
+        raise InvalidInput.of(*(reason.message for reason in error.reasons), fix=fix) from None
 
 
 def _given(machine: AnyMachine, given: Sequence[tuple[str, str]]) -> Iterator[Any]:

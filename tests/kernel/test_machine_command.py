@@ -138,6 +138,13 @@ def test_adding_and_reordering_states_changes_no_instance(staged):
     assert staged("show").json["state"] == "staged"
 
 
+def test_exploring_without_the_first_data_names_its_option(machine, cli):
+    events = ["--event", 'Edit={"words": 300}', "--event", 'Publish={"by": "desk"}']
+    (reason,) = cli("explore", "press:ARTICLE", *events, "--json").json["reasons"]
+    assert (reason["message"], reason["fix"][-11:]) == ("data: words is required", "--data JSON")
+    assert cli("explore", "press:ARTICLE", *events, "--data", '{"words": 1}').exit_code == 0
+
+
 def test_a_python_machine_takes_its_data_and_events_as_json(machine):
     def article(verb, *arguments):
         return machine(verb, "press:ARTICLE", "--id", "a1", *arguments)

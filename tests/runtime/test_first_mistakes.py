@@ -2,7 +2,19 @@
 
 import pytest
 
-from statemachines import AllEnded, ChildFailed, FakeClock, InvalidInput, Lifecycle, Refused, Worker, during, on, spawn
+from statemachines import (
+    AllEnded,
+    ChildFailed,
+    FakeClock,
+    InvalidInput,
+    Journal,
+    Lifecycle,
+    Refused,
+    Worker,
+    during,
+    on,
+    spawn,
+)
 from statemachines.operations.catalogue import lifecycle
 from tests.runtime.shop import ORDER, PARCEL, Approve, Charge, Charged, Order
 
@@ -20,6 +32,7 @@ def handler(effect, key):
         (lambda _: during("a", handler), "pass its handler to the Worker"),
         (lambda _: spawn("a", PARCEL, handler), "where a function of the data belongs"),
         (lambda _: FakeClock().advance(5), "hours=24"),
+        (lambda _: Journal.open("shop.db", clock=FakeClock), "clock: must be a function that gives the time"),
         (lambda _: lifecycle(__file__), r"test_first_mistakes\.py:ORDER"),
     ],
 )
