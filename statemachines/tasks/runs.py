@@ -53,19 +53,17 @@ class CheckRun:
 
 def tests_stand(job: Job, tally: Tally) -> Iterator[Reason]:
     """The tests ran, and each one that failed before the work now runs and passes, unless an operator tolerates it."""
-    # The test may be the very one that the task is about, so the first command is the one that gives nothing up.
-    repair, tolerate = advice.repair(job.task), advice.tolerate(job.task)
+    # The person's decision comes first: an agent that follows first commands would spend the budget on repairs.
+    choice = advice.tolerate(job.task), "if this task should make it pass, try again:", advice.repair(job.task)
     if tally.not_run:
         message = f"{job.check}: {tally.not_run}"
         yield Reason.mended_by("tests-not-run", message, "mend that, then:", advice.advance(job.task))
     if tally.dropped:
         message = f"{job.check}: {tally.dropped} failed at the start, and is now gone or skipped"
-        choice = "if it should pass, try again:", repair, "only if it was meant to go,", tolerate
-        yield Reason.mended_by("failing-test-dropped", message, *choice)
+        yield Reason.mended_by("failing-test-dropped", message, "only if it was meant to go,", *choice)
     if tally.inherited:
         message = f"{job.check}: {tally.inherited} failed at the start, and still does"
-        choice = "if this task should fix it, try again:", repair, "only if it is unrelated,", tolerate
-        yield Reason.mended_by("failed-before", message, *choice)
+        yield Reason.mended_by("failed-before", message, "only if it is unrelated,", *choice)
 
 
 class Stand(StrEnum):

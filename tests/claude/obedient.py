@@ -36,8 +36,7 @@ def see_through(session, id):
     while (told := (yield from follow(session))).get("state") != "DONE":
         reason = (told.get("waiting") or told["reasons"])[0]
         stops.append(reason["code"])
-        is_unrelated = reason["code"] == "failed-before"  # as the old failures in these stories are
-        result = yield call("Bash", command=re.findall(r"statemachines .*", reason["fix"])[-1 if is_unrelated else 0])
+        result = yield call("Bash", command=re.search(r"statemachines .*", reason["fix"])[0])
         assert not result.failed, result.text
         yield from use(session, "advance", id=id)
         assert len(stops) < 9, told

@@ -41,7 +41,7 @@ def test_an_old_failure_costs_one_repair_and_one_question_ever(open_shop):
     shop = open_shop({"test_old.py": RED})
     assert "failed-before" in shop.drive(shop.start("shop.py"), {"shop.py": FIXED})
     assert shop.launched == ["work", "work"]
-    assert [command.argv[2] for command in shop.tasks.inspect("t").waiting[0].commands] == ["reserve", "tolerate"]
+    assert "statemachines task tolerate --id t" in shop.tasks.inspect("t").next[0]
     runs = shop.runs
     assert shop.tasks.tolerate("t", "broken on main").steps == ("tolerated in tests: test_old.py::test_old",)
     assert (shop.drive(shop.tasks.advance("t")), shop.runs) == ("DONE", runs)

@@ -171,9 +171,9 @@ def test_a_stop_exits_1_with_its_command_and_on_a_terminal_is_a_question(shop, c
     shop.script(worker=[f"write({WRONG!r} + f'# {{os.getpid()}}')"])
     ran = cli("task", "run", OBJECTIVE, "--id", "fix", *AGENTS, "--json")
     assert (ran.exit_code, ran.json["commit"], ran.json["next"][-1]) == (1, None, "statemachines task run --id fix")
-    assert [command["argv"][2] for command in ran.json["reasons"][0]["commands"]] == ["reserve", "tolerate"]
+    assert [command["argv"][2] for command in ran.json["reasons"][0]["commands"]] == ["tolerate", "reserve"]
 
-    for typed, exit_code in ((b"yes\n\n", 1), (b"2\n", 0)):
+    for typed, exit_code in ((b"yes\n\n", 1), (b"1\n", 0)):
         keyboard, terminal = pty.openpty()
         os.write(keyboard, typed)
         with shop.launch("--id", "fix", stdin=terminal, stderr=terminal) as process:
