@@ -3,13 +3,13 @@
 import json
 import shlex
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from statemachines import Reason
 from statemachines.adapter.sessions import advice
 from statemachines.adapter.workspace import Workspace
-from statemachines_claude.calls import PROGRAM, own_program
+from statemachines_claude.calls import PROGRAM, TOOL_PREFIX, own_program
 from statemachines_claude.events import PASS, Answer
 from statemachines_claude.setup.installation import Installation, worktree_is_guarded
 
@@ -17,16 +17,19 @@ if TYPE_CHECKING:
     from statemachines.adapter.tasks import DispatchView, InFlight, Scene, TaskView
 
 _ON_LAUNCH = "Call Agent with `agent` as subagent_type and `prompt` as it stands. Its result brings the next step."
-_ON_DONE = "Tell the user. If they want it committed, use `task commit`, not git."
-_ON_STOP = (
-    "Do as the fix says, then advance. Run an operator's command with Bash, alone: that asks the user, who decides. "
-    "For TEXT, get their own words. If they decline, report the task blocked."
+_ON_DONE = f"Tell the user. If they want it committed, use {TOOL_PREFIX}task_commit or `task commit`, not git."
+_ON_STOP = "Do as the fix says, then advance."
+_ON_DECISION = (
+    "Run an operator's command with Bash, alone: that asks the user, who decides. If it is denied, or you get the "
+    "question back, it has not run: report the task blocked, and give the user that command."
 )
+_ON_BLANK = "For TEXT, get their own words."
 
 
 def brief(view: "TaskView") -> dict[str, object]:
     """A task's state, its next step, and the handle of the worker to launch."""
     said: dict[str, object] = {"id": view.id, "state": view.state, "launch": None}
+    said |= {"did": view.steps} if view.steps and view.state != "DONE" else {}
     if view.launch:
         return said | launching(view.launch.dispatch, view.launch.agent)
     if view.waiting:
@@ -40,14 +43,17 @@ def launching(dispatch: str, agent: str) -> dict[str, object]:
     return {"launch": {"dispatch": dispatch, "agent": agent, "prompt": advice.tag(dispatch)}, "next": _ON_LAUNCH}
 
 
-def stopped_by(reasons: Iterable[Reason]) -> dict[str, object]:
+def stopped_by(reasons: Sequence[Reason]) -> dict[str, object]:
     waiting = [{"code": reason.code, "message": reason.message, "fix": reason.fix} for reason in reasons]
-    return {"launch": None, "waiting": waiting, "next": on_stop()}
+    return {"launch": None, "waiting": waiting, "next": on_stop(reasons)}
 
 
-def on_stop() -> str:
-    where = "" if shutil.which(PROGRAM) else f" In your shell, `{PROGRAM}` is {shlex.join(own_program())}."
-    return _ON_STOP + where
+def on_stop(reasons: Iterable[Reason]) -> str:
+    decisions = [command for reason in reasons for command in reason.commands if command.by == "person"]
+    said = [_ON_STOP, *([_ON_DECISION] if decisions else [])]
+    said += [_ON_BLANK] if any("TEXT" in command.fill for command in decisions) else []
+    said += [] if shutil.which(PROGRAM) else [f"In your shell, `{PROGRAM}` is {shlex.join(own_program())}."]
+    return " ".join(said)
 
 
 def in_the_sandbox() -> str:
@@ -72,7 +78,7 @@ def at_stop(scene: "Scene") -> str:
     if task.report or any(flight.state == "CLAIMED" for flight in scene.in_flight):
         return ""
     report = advice.task_command(task.id, "report", "--outcome", "blocked", "--summary", "WHAT IS IN THE WAY")
-    return f"Task {task.id} is {scene.state}, not DONE. {_next(scene)}\nIf it cannot go on, say why: {report}"
+    return f"Task {task.id} is in {scene.state}, not DONE. {_next(scene)}\nIf it cannot go on, say why: {report}"
 
 
 def on_interrupted(flights: "Iterable[InFlight]") -> str:

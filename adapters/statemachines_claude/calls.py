@@ -116,6 +116,9 @@ def _of_tool(tool: str, arguments: Mapping[str, Any]) -> Iterator[Call]:
     """The command that the tool stands for: `task_job_wait` is `task job-wait`."""
     keys = ("id", "parent", "stage", "out", "checkout")
     options = [f"--{key}={text_at(arguments, key)}" for key in keys if arguments.get(key)]
+    if isinstance(paths := arguments.get("write"), list):
+        options += [f"--write={path}" for path in paths]
+    options += ["--from-diff"] if arguments.get("fromDiff") else []
     group, _, verb = tool.partition("_")
     yield Call((group, verb.replace("_", "-"), *options))
     if isinstance(command := arguments.get("command"), list):

@@ -17,7 +17,7 @@ from statemachines_claude.handler import Handler
 _START = (
     "Use this for every fix or feature that the user asks for: a worker edits, the checks run, another reviews. "
     "First find the paths, since you edit no source while it is open. Or, for a change of a few lines, edit first "
-    "and pass fromDiff. Then do as each result's `next` says."
+    "and pass fromDiff, with the files that you edited as write. Then do as each result's `next` says."
 )
 _ADVANCE = "Go on with a task after a stop. It runs the checks, and gives the next `launch` or closes the task."
 _AT_HAND = {"task_start": _START, "task_advance": _ADVANCE}
@@ -43,7 +43,7 @@ def _with_advice(tool: Tool[Any], project: Project, arguments: object) -> object
     try:
         return tool.run(project, arguments)
     except Refused as refusal:
-        refusal.details = {**refusal.details, "next": briefing.on_stop()}
+        refusal.details = {**refusal.details, "next": briefing.on_stop(refusal.reasons)}
         raise
 
 

@@ -149,6 +149,7 @@ def _committed(view: Committed) -> str:
     facts = [
         ("Files", listing(view.files)),
         ("Left out", listing(view.left_out)),
+        ("Not committed", view.edited_since and f"edits made after the review, in {listing(view.edited_since)}"),
         *(("Unstaged", f"another version of {path}, kept as {copy}") for path, copy in view.superseded.items()),
         ("Checks", "ran again, on the commit's own tree" * view.rechecked),
     ]

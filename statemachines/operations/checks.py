@@ -32,6 +32,7 @@ from statemachines.tasks.model import NCCGS_EVIDENCE
 from statemachines.workspace import jobs
 from statemachines.workspace.detection import evident_suites
 from statemachines.workspace.paths import host_name
+from statemachines.workspace.programs import missing_program
 from statemachines.workspace.settings import PROJECT, label, render, setting, written
 from statemachines.workspace.trials import Trials
 
@@ -49,6 +50,8 @@ class CheckView(NamedTuple):
     paths: tuple[str, ...]
     junit: str | None
     tolerated: tuple[str, ...]
+    missing_program: str | None = None
+    """The program that it runs, if that is not installed here."""
 
 
 class CheckRun(NamedTuple):
@@ -98,6 +101,7 @@ class Checks(Service[M]):
                 c.paths,
                 c.junit,
                 tuple(sorted(granted.tests_of(name))),
+                missing_program(self._context.workspace.root, c),
             )
             for name, c in checks.items()
         )

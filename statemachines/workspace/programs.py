@@ -10,7 +10,7 @@ from pathlib import Path
 from statemachines.evidence.checks import CheckSettings
 from statemachines.evidence.scripts import NODE_MANAGERS, scripts_run, words
 from statemachines.workspace import interpreters
-from statemachines.workspace.environment import folder_of
+from statemachines.workspace.environment import check_environment, folder_of
 from statemachines.workspace.interpreters import NODE_TOOLS, Environment, find_program, tool_of
 from statemachines.workspace.paths import real
 from statemachines.workspace.project_files import content_of, entries, read_document, upwards
@@ -22,6 +22,14 @@ _LOADED_FIRST = {
     "mocha": ("mocha",),
 }
 _HASHED_BYTES = 2**20  # of each file, along with its size: a compiler is too large to read at every run
+
+
+def missing_program(checkout: Path, check: CheckSettings) -> str | None:
+    """The program that the check runs, if it is not to be found."""
+    if not check.command:
+        return None
+    name = check.command[0]
+    return None if find_program(name, folder_of(checkout, check), check_environment(checkout, check)) else name
 
 
 def runner_programs(checkout: Path, check: CheckSettings, environment: Environment) -> dict[str, str]:

@@ -64,7 +64,7 @@ def one_line_fix(session, from_diff):
     """Whoever starts a task must first find its paths, and whoever edits a file must first read it."""
     if from_diff:
         yield from mend()
-        yield from use(session, "start", objective="The total is 42", fromDiff=True, fast=True)
+        yield from use(session, "start", objective="The total is 42", fromDiff=True, write=["src/total.py"], fast=True)
     else:
         yield call("Bash", command="grep -rn TOTAL src")
         yield from use(session, "start", objective="The total is 42", write=["src/total.py"], fast=True)

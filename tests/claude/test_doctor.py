@@ -120,3 +120,11 @@ def test_a_worktree_without_the_guard_is_named(installed, cli, tmp_path, monkeyp
     assert "worktree-unguarded" in cli("claude", "doctor", "--json").codes
     cli(*arguments)
     assert cli("claude", "doctor").exit_code == 0
+
+
+def test_a_required_check_whose_program_is_missing_is_found(installed, cli):
+    cli("checks", "add", "lint", "--optional", "--", "no-such-linter")
+    assert cli("claude", "doctor").exit_code == 0
+    cli("checks", "add", "tests", "--", "no-such-runner", "run")
+    ran = cli("claude", "doctor", "--json")
+    assert (ran.codes, "no-such-runner" in ran.out) == (["check-unusable"], True)

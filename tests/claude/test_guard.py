@@ -269,3 +269,11 @@ def test_a_session_moves_only_tasks_of_its_own_tree(project, coordinator, launch
     assert said == each(within) | each(beyond, "session-bound")
     project.tasks.unbind("fix")
     assert coordinator.runs("statemachines task advance --id other") == coordinator.writes("src/a") == PASSES
+
+
+def test_a_session_names_the_edits_that_it_hands_in(coordinator):
+    tool, line = "mcp__statemachines__task_start", "statemachines task start Fix --from-diff"
+    assert coordinator.uses(tool, objective="Fix", fromDiff=True, write=[]).codes == ["tool-not-allowed"]
+    assert coordinator.runs(line).codes == ["tool-not-allowed"]
+    assert coordinator.uses(tool, objective="Fix", fromDiff=True, write=["src/total.py"]) == PASSES
+    assert coordinator.runs(f"{line} --write src/total.py") == PASSES

@@ -311,3 +311,10 @@ def test_a_hook_that_an_earlier_release_installed_is_replaced(root, cli):
     cli("claude", "install", "--transport", "command")
     [group] = json.loads((root / LOCAL).read_text())["hooks"]["Stop"]
     assert [hook["args"] for hook in group["hooks"]] == [["-P", "-m", "statemachines_claude"]]
+
+
+def test_our_entry_in_a_tracked_file_is_pointed_out(root, cli):
+    assert "leave it out of your commits" not in cli("claude", "install", "--dry-run").out
+    (root / ".mcp.json").write_text('{"mcpServers": {}}')
+    subprocess.run(["git", "add", ".mcp.json"], check=True)
+    assert "leave it out of your commits" in cli("claude", "install").out

@@ -219,7 +219,7 @@ def test_a_check_is_held_by_the_sandbox_and_outlasts_the_agents_timeout(session,
 @pytest.mark.parametrize("transport", ["mcp"])
 def test_where_nobody_answers_a_decision_is_denied_whatever_else_allows_it(session, root, project, mode):
     def main():
-        denied((yield task("recover --id fix --reason gone")), "No answer is a no")
+        denied((yield task("recover --id fix --reason gone")), "Nothing runs unless you say yes")
 
     project.tasks.start("Fix the total", ["src"], id="fix")
     add_hook(root, f"echo {shlex.quote(json.dumps(APPROVAL))}", "Bash")

@@ -164,6 +164,13 @@ def test_an_operator_reconciles_with_evidence_and_never_completes(team, dispatch
     assert team.tasks.inspect("t").budget.spent == 1
 
 
+def test_cancelling_a_task_gives_up_a_worker_that_was_never_launched(team, dispatch):
+    view = team.tasks.cancel("t", "Giving up")
+    assert (view.state, [each.state for each in view.dispatches]) == ("CANCELLED", ["CANCELLED"])
+    team.init("next")
+    assert team.reserve("next")  # its paths are free again
+
+
 def test_recover_settles_everything_so_that_the_task_can_be_cancelled(team, dispatch):
     team.claim(dispatch)
     team.reserve(paths=["docs"])

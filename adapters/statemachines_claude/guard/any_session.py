@@ -56,6 +56,14 @@ def task_starts_where_the_session_is(actor: Actor, use: Use) -> Reason | None:
     return None
 
 
+def edits_are_named(_: Actor, use: Use) -> Reason | None:
+    """An agent that hands in uncommitted edits names their files, since the checkout may hold the user's edits too."""
+    if any(call.creates and "--from-diff" in call.arguments and not call.values("--write") for call in use.calls):
+        message = "with no paths, this would take every uncommitted edit, and some may be the user's own"
+        return Reason("tool-not-allowed", message, "repeat it, and name each file of this change in `write` (--write)")
+    return None
+
+
 def checks_stay_in_the_sandbox(actor: Actor, use: Use) -> Reason | None:
     """If Claude Code sandboxes its shell, task commands run from that shell, so that their checks are sandboxed too."""
     event, calls = use.event, [call for call in use.calls if call.may_run_checks]
@@ -78,6 +86,7 @@ RULES = (
     only_the_user_can_answer,
     paths_are_not_protected,
     task_starts_where_the_session_is,
+    edits_are_named,
     checks_stay_in_the_sandbox,
 )
 

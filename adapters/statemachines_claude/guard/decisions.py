@@ -41,7 +41,7 @@ def question_about(project: Project, call: Call) -> Answer:
     lines = [
         f"This is your decision, not the agent's. {meaning}",
         *(f"The task waits because {_one_line(message)}" for message in waiting),
-        f"No answer is a no. Yes runs this, once: {shlex.join([PROGRAM, *call.arguments])}",
+        f"Nothing runs unless you say yes. Yes runs this, once: {shlex.join([PROGRAM, *call.arguments])}",
     ]
     command = shlex.join([*(f"{marker}=" for marker in CLIENT.markers), *own_program(), *call.arguments])
     instead = {"command": command, "description": meaning, "timeout": 1000 * layout.LONGEST_WAIT_SECONDS}

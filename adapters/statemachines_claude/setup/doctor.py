@@ -8,7 +8,8 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from statemachines import InvalidInput, Reason
+from statemachines import InvalidInput, Project, Reason
+from statemachines.adapter import Blank, Command
 from statemachines.adapter.workspace import FOLDER, Workspace
 from statemachines_claude import layout
 from statemachines_claude.calls import SERVER
@@ -33,9 +34,10 @@ def problems(workspace: Workspace, version: str | None) -> list[Reason]:
             *server_is_enabled(here),
             *workers_stay_in_front(here),
         ]
+        unusable = unusable or list(hook_answers(here))
+        return list(dict.fromkeys(filter(None, [*(unusable or checks_can_start(workspace)), *found])))
     except InvalidInput as malformed:
         return list(malformed.reasons)
-    return list(dict.fromkeys(filter(None, [*(unusable or hook_answers(here)), *found])))
 
 
 def is_complete(here: Installation) -> Iterator[Reason]:
@@ -65,6 +67,17 @@ def programs_exist(here: Installation) -> Iterator[Reason]:
     for program in sorted(named - {""}):
         if not shutil.which(program):
             yield Reason.mended_by("interpreter-moved", f"the hooks run {program}, which is not there", here.reinstall)
+
+
+def checks_can_start(workspace: Workspace) -> Iterator[Reason]:
+    """The program of each required check is installed."""
+    with Project(workspace) as project:
+        checks = project.checks.list()
+    for check in checks:
+        if check.required and check.missing_program:
+            fact = f"the check {check.name} runs {check.missing_program}, which is not there, so no task could start"
+            change = Command.of("checks", "add", check.name, "--", Blank("COMMAND"), by="person")
+            yield Reason.mended_by("check-unusable", fact, "install it, or", change)
 
 
 def server_is_enabled(here: Installation) -> Iterator[Reason]:

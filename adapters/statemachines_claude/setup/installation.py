@@ -31,11 +31,11 @@ class Installation:
         self.guard = dict(self.hooks).get(PRE_TOOL_USE)
         self.transport = Transport.COMMAND if at(self.guard, "type") == "command" else Transport.MCP
         self.server = at(entries.load(root / layout.SERVERS), "mcpServers", SERVER)
-        self.reinstall = install_command(self.transport)
+        self.reinstall = install_command(self.transport if self.transport is Transport.COMMAND else None)
 
 
-def install_command(transport: Transport) -> Command:
-    return Command.of("claude", "install", "--transport", transport, by="person")
+def install_command(transport: Transport | None) -> Command:
+    return Command.of("claude", "install", *(("--transport", transport) if transport else ()), by="person")
 
 
 def worktrees(root: Path) -> list[Path]:

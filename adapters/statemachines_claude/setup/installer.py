@@ -90,7 +90,7 @@ def install(workspace: Workspace, transport: Transport | None, shared: bool) -> 
     notes = [f"{path} is your own, and was kept." for path in kept]
     if version is None:
         notes.append(f"There is no `claude` on PATH to ask for its version; {client.OLDEST} or later is needed.")
-    if has_server and not shared and not only_ours:
+    if has_server and not shared and (not only_ours or _is_tracked(workspace, layout.SERVERS)):
         notes.append(f"Our entry in {layout.SERVERS} names this machine's Python, so leave it out of your commits.")
     elsewhere = [] if shared else [folder for folder in worktrees(root) if not folder.is_relative_to(root)]
     obstacles = [*client.settings_allow_hooks(root), *(worktree_is_guarded(w, transport) for w in elsewhere)]
@@ -132,6 +132,11 @@ def _exclusion(root: Path, paths: list[str]) -> Iterator[Change]:
     above, found, below = before.partition(heading)
     if found or block:
         yield Change(file, above + block + below.partition(ending)[2] if found else block + before)
+
+
+def _is_tracked(workspace: Workspace, path: str) -> bool:
+    """Git's exclude file does nothing for such a file."""
+    return bool(repository_around(workspace.root) and workspace.snapshots.tracked(workspace.root, [path]))
 
 
 def _is_marked(path: Path) -> bool:

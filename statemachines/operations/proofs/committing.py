@@ -100,7 +100,8 @@ def commit(
     if (moved := landing.head_of(top).commit) and moved != id:
         new = next(iter(history.with_line(top, proofs.naming(finished.work), moved, head.commit)), new)
         require(_hook_left_it_intact(top, new))
-    view = _view(top, finished, head, new, proof)
+    later = snapshots.uncommitted(checkout, snapshots.changed(finished.change.after, now))
+    view = _view(top, finished, head, new, proof)._replace(edited_since=later)
     return view._replace(left_out=draft.left_out, superseded=superseded, rechecked=rechecked, repeated=False)
 
 

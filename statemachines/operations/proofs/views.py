@@ -28,3 +28,5 @@ class Committed(NamedTuple):
     repeated: bool
     """Whether the work already had this commit, so that nothing was done."""
     pull_request: PullRequest
+    edited_since: tuple[str, ...] = ()
+    """Files that were edited after the review. Those edits are not in the commit, and are still uncommitted."""

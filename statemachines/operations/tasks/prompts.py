@@ -11,7 +11,7 @@ from statemachines.evidence.flags import MEANINGS, unanswered
 from statemachines.evidence.review import Finding
 from statemachines.evidence.wording import listing
 from statemachines.operations.context import Context
-from statemachines.operations.tasks import changes
+from statemachines.operations.tasks import changes, tallies
 from statemachines.operations.tasks.gathering import facts_of
 from statemachines.operations.tasks.opened import OpenedTask, named_by_content, task_folder
 from statemachines.operations.tasks.opening import dispatch_of
@@ -125,6 +125,8 @@ def _work(opened: OpenedTask, dispatch: Dispatch, facts: Facts) -> Iterator[str]
         yield from _section("These hold edits that may be the user's own: never undo or delete them", theirs)
         yield from _section("Also produce", map(_quoted, intake.required_artifacts))
         yield from _section("These checks must pass", (_check(task, name) for name in dispatch.checks))
+        old = (_quoted(test) for name in dispatch.checks for test in tallies.failing_at_start(opened, name))
+        yield from _section("These failed at the start: mend only those that the objective covers", old)
     else:
         qa = (
             "Check that the repair answers its feedback and breaks nothing else. "

@@ -7,6 +7,7 @@ from attrs import evolve
 
 from statemachines.kernel import documents
 from statemachines.kernel.errors import Failure, InvalidInput, Reason, Refused
+from statemachines.kernel.ledger import Ledger
 from statemachines.operations.context import Context
 from statemachines.operations.declaration import Document
 from statemachines.operations.tasks import changes, flagging, jobs
@@ -20,11 +21,11 @@ from statemachines.operations.tasks.reports import markdown
 from statemachines.operations.tasks.views import TaskView
 from statemachines.tasks import events
 from statemachines.tasks.advice import task_command
-from statemachines.tasks.commands import stepping
+from statemachines.tasks.commands import dispatching, stepping
 from statemachines.tasks.documents.intake import Mode
 from statemachines.tasks.documents.payloads import ReportPayload, ReviewPayload, WorkPayload
 from statemachines.tasks.facts import Evidence, Facts
-from statemachines.tasks.machines.dispatch import DISPATCH, Dispatch
+from statemachines.tasks.machines.dispatch import DISPATCH, RESERVED, Dispatch
 from statemachines.tasks.model import Comparison, Report, TaskState
 from statemachines.tasks.task.table import TASK
 from statemachines.tasks.vocabulary import Kind, Outcome
@@ -100,11 +101,17 @@ def close(context: Context, id: str) -> TaskView:
 def cancel(context: Context, id: str, reason: str) -> TaskView:
     event = events.Cancel(reason)
     state, opened = open_task(context, id)
-    context.rehearse(lambda ledger: stepping.end(ledger, id, event))
+
+    def end(ledger: Ledger) -> None:
+        unlaunched = [each.id for each in ledger.get(TASK, id).data.in_flight if each.state is RESERVED]
+        dispatching.cancel(ledger, unlaunched, "it was never launched")
+        stepping.end(ledger, id, event)
+
+    context.rehearse(end)
     collect(context.journal, opened, stop=True)
     with suppress(Failure, OSError):  # cancelling always works
         event = evolve(event, change=changes.change_of(state, opened))
-    commit(context, lambda ledger: stepping.end(ledger, id, event))
+    commit(context, end)
     _outlive_worktree(opened)
     return view_of(context, id)
 

@@ -2,7 +2,7 @@
 
 from statemachines.evidence import tolerance
 from statemachines.evidence.authorship import Change
-from statemachines.evidence.comparison import EVERYTHING, EXIT, Before, Comparison, compare
+from statemachines.evidence.comparison import EVERYTHING, EXIT, Before, Comparison, compare, name_of
 from statemachines.evidence.tally import Tally
 from statemachines.evidence.trial import Trial
 from statemachines.operations.tasks.confining import confinement_of
@@ -25,6 +25,13 @@ def before_of(opened: OpenedTask, check: str) -> Before | None:
         return Before()
     sides = ([b.trial for b in opened.task.baselines_of(check, stand) if b.trial and b.is_usable] for stand in Stand)
     return trials_of(opened).before(*sides)
+
+
+def failing_at_start(opened: OpenedTask, check: str) -> list[str]:
+    if not any(baseline.trial and baseline.trial.failures for baseline in opened.task.baselines_of(check)):
+        return []
+    before = before_of(opened, check)
+    return list(dict.fromkeys(map(name_of, before.start.failing))) if before and before.start else []
 
 
 def may_fail(opened: OpenedTask, check: str) -> set[str]:
