@@ -130,7 +130,7 @@ def test_claude_codes_set_gives_handles_and_a_long_diff_in_pages_of_text(tmp_pat
     shop.make(tmp_path)
     server = Server(tmp_path, "--tools", "claude")
     started = server.call("task_start", objective="Fix the total", write=["src"], id="fix")
-    assert started.keys() == {"id", "state", "launch", "next"}
+    assert started.keys() == {"id", "state", "launch", "did", "next"}
     assert started["launch"]["prompt"] == f"[NCCGS-DISPATCH:{started['launch']['dispatch']}]"
     assert "gates" in server.call("task_inspect", id="fix")
     assert "asks the user" in server.call("task_report", id="fix", outcome="success", summary="x")["next"]
