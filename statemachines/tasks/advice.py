@@ -66,8 +66,10 @@ def reject(task: str) -> Command:
     return operator_command(task, "reject", "--statement", Blank("TEXT"))
 
 
-def accept(task: str) -> Command:
-    return operator_command(task, "accept", "--statement", Blank("TEXT"))
+def accept(task: str, subject: str) -> Command:
+    """It names the work, which may change between the reading and the pasting."""
+    named = ("--snapshot", subject[:12]) if subject else ()
+    return operator_command(task, "accept", *named, "--statement", Blank("TEXT"))
 
 
 def recover(task: str) -> Command:

@@ -212,6 +212,23 @@ def test_work_is_rejected_with_the_command_beside_accept(team, board, cli):
     assert 'rejected it: "Too slow"' in team.tasks.dispatch_prompt("t", team.tasks.reserve("t").id)
 
 
+def test_a_copied_command_accepts_only_the_work_that_the_page_showed(team, board, cli):
+    def paste(command):
+        return cli("--json", *command.split()[1:-1], "I have read it")
+
+    team.init(manualGates=["tried"])
+    team.to_closable()
+    copied, _ = board.task().commands
+    team.write("src/app.py", f"{GOOD}# unseen\n")
+    team.tasks.advance("t")
+    team.run(team.tasks.inspect("t").dispatches[-1].id, handoff=f"Status: COMPLETE\n{team.block()}")
+    assert team.tasks.advance("t").waiting[0].code == "acceptance-missing"
+    head = team.project.journal.head()
+    assert [reason["code"] for reason in paste(copied).json["reasons"]] == ["stale-snapshot"]
+    assert team.project.journal.head() == head
+    assert paste(board.task().commands[0]).json["state"] == "DONE"
+
+
 def test_each_link_to_a_file_or_a_finding_opens_it(team, board):
     team.init()
     worker = team.run(team.reserve(), {"src/app.py": GOOD, 'src/"><b>\n.py': "x\n", "src/image": b"\0\xff"}).id

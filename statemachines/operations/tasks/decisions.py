@@ -62,13 +62,17 @@ def import_external(context: Context, id: str, receipt: Receipt | Document) -> T
     return view_of(context, id)
 
 
-def decide(context: Context, id: str, verdict: Literal["ACCEPTED", "REJECTED"], statement: str) -> None:
+def decide(
+    context: Context, id: str, verdict: Literal["ACCEPTED", "REJECTED"], statement: str, seen: str | None = None
+) -> None:
+    """`seen` is the start of the hash of the work that the person judged. By default, that is the work as it stands."""
     _, opened = open_task(context, id)
     contract, facts = opened.task.contract, facts_of(opened)
+    subject = opened.task.subject(facts)
     decision = Decision(
         task_id=id,
         contract_hash=contract.hash,
-        snapshot=opened.task.subject(facts),
+        snapshot=seen if seen and not subject.startswith(seen) else subject,
         actor="Product Owner",
         decision=verdict,
         decided_at=datetime.now(UTC).isoformat(timespec="seconds"),

@@ -564,9 +564,16 @@ class Tasks(Service[M]):
         return decisions.import_external(self._context, id, receipt)
 
     @verb(PERSON)
-    def accept(self, id: Id, statement: Annotated[Text, Arg("TEXT", "Your decision, in your own words.")]) -> TaskView:
+    def accept(
+        self,
+        id: Id,
+        statement: Annotated[Text, Arg("TEXT", "Your decision, in your own words.")],
+        snapshot: Annotated[
+            Text | None, Arg("HASH", "The work that you read, by the start of its hash. Any other work is refused.")
+        ] = None,
+    ) -> TaskView:
         """Accept the work as its Product Owner. This passes each manual gate, and closes the task if it is ready."""
-        decisions.decide(self._context, id, "ACCEPTED", statement)
+        decisions.decide(self._context, id, "ACCEPTED", statement, snapshot)
         return advancing.advance(self._context, id, None, advancing.CLOSING)
 
     @verb(PERSON)

@@ -188,7 +188,7 @@ def external_review_met(task: Task, event: Observed) -> Iterator[Reason]:
 
 def owner_accepted(task: Task, event: Observed) -> Iterator[Reason]:
     """If acceptance is required or a decision was given, the Product Owner accepts this work and each manual gate."""
-    fix = advice.accept(task.id)
+    fix = advice.accept(task.id, task.subject(event.facts))
     given = task.acceptance
     if given is None or given.subject != task.subject(event.facts):
         if task.contract.needs_owner:

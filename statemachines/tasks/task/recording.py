@@ -217,7 +217,7 @@ def receipt_valid(task: Task, event: ImportReceipt) -> Iterator[Reason]:
 def decision_current(task: Task, event: Accept) -> Iterator[Reason]:
     """An acceptance decision is the Product Owner's, and is for this task, its contract and the current source."""
     decision = event.decision
-    fix = advice.accept(task.id)
+    fix = advice.accept(task.id, task.subject(event.facts))
     if decision.actor != "Product Owner":
         yield Reason.mended_by("acceptance-missing", f"the actor is {decision.actor}, not Product Owner", fix)
     if decision.task_id != task.id:
@@ -225,9 +225,9 @@ def decision_current(task: Task, event: Accept) -> Iterator[Reason]:
     if decision.contract_hash != task.contract.hash:
         yield Reason.mended_by("stale-snapshot", "the decision is for another contract", fix)
     if not task.is_about_now(decision.snapshot, event.facts):
-        yield Reason.mended_by(
-            "stale-snapshot", f"{event.facts.changes(decision.snapshot)} changed after the decision", fix
-        )
+        message = f"{event.facts.changes(decision.snapshot)} changed after the decision"
+        again = "read it as it is now:", task_command(task.id, "diff"), "and then", fix
+        yield Reason.mended_by("stale-snapshot", message, *again)
     yield from gates.intact(event.cited, event.facts, fix)
 
 
