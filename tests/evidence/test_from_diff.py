@@ -60,6 +60,15 @@ def test_a_failure_on_the_last_commit_can_be_tolerated(shop):
     assert shop.drive(shop.tasks.advance("t")) == "DONE"
 
 
+@pytest.mark.parametrize(("tolerated", "launched"), [((), "review"), (["test_old"], "work")])
+def test_a_repair_is_not_launched_once_all_that_it_was_for_is_tolerated(shop, tolerated, launched):
+    shop.commit({"test_old.py": RED, "test_other.py": "def test_other():\n    assert False\n"})
+    assert from_diff(shop, {"shop.py": FIXED}).dispatches[-1].purpose == "repair"
+    shop.tasks.tolerate("t", "broken on main", tolerated)
+    shop.drive(shop.tasks.advance("t"))
+    assert shop.launched[0] == launched
+
+
 def test_undoing_the_edits_leaves_nothing_to_finish(shop):
     shop.commit({"shop.py": FIXED})
     shop.review(from_diff(shop, {"shop.py": FIXED + "# more\n"}))

@@ -76,10 +76,10 @@ def _take(
             job = verifying.job_wait(context, task.id, step.target, None, on_progress)
             return f"ran {job.name}: {job.status}"
         case Action.WITHDRAW:
-            commit(
-                context, settlement(opened, step.target, Cancel("not launched: the work changed after it was reserved"))
-            )
-            return f"withdrew {step.target}, since the work has changed"
+            is_review = (attempt := task.attempt(step.target)) and attempt.kind is Kind.REVIEW
+            why = "the work has changed" if is_review else "nothing is left to repair"
+            commit(context, settlement(opened, step.target, Cancel(f"not launched: {why}")))
+            return f"withdrew {step.target}, since {why}"
         case Action.RECORD_WORK if not step.target:
             stages.record_edits(context, opened, facts)
             return "recorded the edits"

@@ -32,6 +32,12 @@ def reserved_review_is_stale(now: Situation) -> Found:
     return next((id for id in stale if not now.unmet(*gates.CONTRACT_HOLDS)), None)
 
 
+def reserved_repair_is_needless(now: Situation) -> Found:
+    """It was only for failures from the start, and those have since been tolerated."""
+    reserved = (a for a in now.task.in_flight if a.state is RESERVED and a.purpose is Purpose.REPAIR)
+    return next((a.id for a in reserved if a.mended is not None and not checks_are_unmet(now)), None)
+
+
 def worker_is_reserved(now: Situation) -> Found:
     return next((attempt.id for attempt in now.task.in_flight if attempt.state is RESERVED), None)
 

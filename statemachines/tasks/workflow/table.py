@@ -34,6 +34,7 @@ NEXT = Decisions[Question | Action, Situation]("task-next", Situation, steps=Act
     Question.IN_FLIGHT: [
         (c.task_has_ended,                Action.NOTHING),
         (c.reserved_review_is_stale,      Action.WITHDRAW),
+        (c.reserved_repair_is_needless,   Action.WITHDRAW),
         (c.worker_is_reserved,            Action.LAUNCH),
         (c.worker_has_lost_its_run,       Action.ASK),
         (c.worker_is_at_work,             Action.AWAIT_WORKER),
