@@ -21,20 +21,20 @@ def account(project: Project, view: CycleView) -> Account | None:
 
 def _account(project: Project, view: CycleView, root: str, held: Instance[RunState, PlanRun]) -> Account:
     run, is_here = held.data, root == run_id(project)
-    now = status_of(held, view, gaps(project, run) if is_here else ())
+    again = advice.run_again(root, run.plan_file)
+    now = status_of(held, view, gaps(project, run) if is_here else (), again)
     works = dict(enumerate([*run.accepted, run.work], 1))
     steps = tuple(
         Step(each.number, each.objective, each.state, cards.rows_of(each), _made(project, works.get(each.number)))
         for each in now.results
     )
-    reasons = now.reasons or ((unattended(),) if view.standing is Standing.IDLE else ())
+    reasons = now.reasons or ((unattended(again),) if view.standing is Standing.IDLE else ())
     waiting = reasons if is_here else tuple(_elsewhere(root, reason) for reason in reasons)
     going_on = (advice.STOP,) if is_here and view.standing is Standing.RUNNING else ()
     commands = tuple(command for reason in waiting for command in reason.commands) or going_on
-    if waiting and advice.RUN_PLAN not in commands:  # a decision starts nothing
-        commands += (advice.RUN_PLAN,)
-    closing = {"check": [check.outcome for check in now.checks], "others": now.other_changes, "unmet": now.unmet}
-    return Account(waiting, commands, steps, closing | {"note": run.notes})
+    if waiting and again not in commands:  # a decision starts nothing
+        commands += (again,)
+    return Account(waiting, commands, steps, cards.closing_rows(run, now.checks, now.other_changes, now.unmet))
 
 
 def _made(project: Project, work: Work | None) -> Made | None:

@@ -1,6 +1,6 @@
 """What was done, batch by batch, as a person or an agent is shown it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from attrs import frozen
@@ -93,6 +93,7 @@ def rows_of(report: BatchReport) -> dict[str, list[str] | tuple[str, ...]]:
         said=[report.summary],
         files=[listing(files, _FILES_SHOWN) or "none"] * bool(files or report.summary),
         check=[check.outcome for check in report.checks],
+        log=[check.log for check in report.checks if check.exit_code != 0 and report.state == "in hand"],
         mended=findings if report.state != "in hand" else (),
         found=findings if report.state == "in hand" else (),
         flag=report.flags,
@@ -101,6 +102,18 @@ def rows_of(report: BatchReport) -> dict[str, list[str] | tuple[str, ...]]:
         note=report.notes,
         commit=[report.commit or ""],
         since=report.since,
+    )
+
+
+def closing_rows(
+    run: PlanRun, checks: Sequence[CheckReport], others: Sequence[str], unproven: tuple[str, ...]
+) -> dict[str, list[str] | tuple[str, ...]]:
+    return dict(  # noqa: C408
+        check=[check.outcome for check in checks],
+        others=[f"{listing(others, _FILES_SHOWN)} (uncommitted, and not by these batches)"] * bool(others),
+        left=[f"{listing(run.byproducts)} (by the checks)"] * bool(run.byproducts),
+        note=run.notes,
+        unmet=unproven,
     )
 
 

@@ -139,7 +139,10 @@ def decide(
         now = Controller(project).decide(
             *answers, *words, question=question, choice=next(iter(chosen), None), tests=tests
         )
-    _show(now, "" if now.reasons else "\nRun the plan again to go on.")
+    if now.reasons:
+        _show(now)
+    else:
+        show(now, "Run the plan again to go on.")
 
 
 @codex.command()
@@ -207,8 +210,8 @@ def _progress(progress: Progress) -> None:
     say("\n".join(f"{'' if n else tokens:>17}  {line}" for n, line in enumerate(progress.text.splitlines())), err=True)
 
 
-def _show(now: PlanStatus, more: str = "") -> None:
-    show(now, "\n".join(filter(None, [_text(now), format_reasons(now.reasons)])) + more)
+def _show(now: PlanStatus) -> None:
+    show(now, "\n".join(filter(None, [_text(now), format_reasons(now.reasons)])))
 
 
 def _text(now: PlanStatus) -> str:

@@ -20,7 +20,7 @@ from statemachines.adapter.workspace import inside
 from statemachines_codex import TESTED_VERSION
 from statemachines_codex import run as runs
 from statemachines_codex.advice import RUN_PLAN, STOP
-from statemachines_codex.deciding import Ruling, aimed, decide, retry_checks
+from statemachines_codex.deciding import Ruling, aimed, decide, retry_checks, take_up_new_checks
 from statemachines_codex.moves import briefing, driving, roles
 from statemachines_codex.moves.confinement import Confinement
 from statemachines_codex.moves.context import Blocked, CycleContext, Progress, own_file, run_id
@@ -132,6 +132,8 @@ class Controller:
                 raise Refused(_not_the_users(file))
             if (state is OPEN and (plan, file) != (run.plan, run.plan_file)) or (state is ENDED and not finished):
                 ledger.send(RUN, id, runs.Adopt(plan, file))
+                if runs.has_other_checks(run, plan):
+                    take_up_new_checks(self.project)
 
     def _is_finished(self, plan: Plan) -> bool:
         """A close vouches for one source. On any other, a new cycle runs the closing checks again."""

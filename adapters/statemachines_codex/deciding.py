@@ -14,7 +14,7 @@ from statemachines_codex.advice import STATUS, TEXT
 from statemachines_codex.moves import checking
 from statemachines_codex.moves.context import run_id
 from statemachines_codex.plan import scope_in
-from statemachines_codex.rules.doubts import RUN_AGAIN
+from statemachines_codex.rules.doubts import NOTHING_CHANGED, RUN_AGAIN
 from statemachines_codex.rules.model import FOR_ONE_STEP, UNCHECKED, PlanRun
 from statemachines_codex.rules.question import Asked, Option
 from statemachines_codex.rules.rulings import Rule
@@ -72,10 +72,21 @@ def _blocked(project: Project) -> PlanStatus:
 def retry_checks(project: Project) -> None:
     """Withdraw a question that running its checks again will answer, or raise anew."""
     run = held_run(project).data
-    if run.cycle and (question := run.question) and question.code in RUN_AGAIN:
-        with project.journal.transaction():
-            if question.text in (view := project.cycles.status(run.cycle)).questions:
-                _record(project, view, Rule(question, Option.GO_ON), "ran the plan again")
+    if (question := run.question) and question.code in RUN_AGAIN:
+        _withdraw(project, run, question, "ran the plan again")
+
+
+def take_up_new_checks(project: Project) -> None:
+    """Withdraw a question that the old checks led to. That allows nothing, and the new ones may raise it anew."""
+    run = held_run(project).data
+    if (question := run.question) and (question.checks or question.code == NOTHING_CHANGED):
+        _withdraw(project, run, evolve(question, paths=(), resends=False), "changed the checks in the plan")
+
+
+def _withdraw(project: Project, run: PlanRun, question: Asked, why: str) -> None:
+    with project.journal.transaction():
+        if run.cycle and question.text in (view := project.cycles.status(run.cycle)).questions:
+            _record(project, view, Rule(question, Option.GO_ON), why)
 
 
 def _aimed(questions: list[Q], ruling: Ruling) -> list[Q]:

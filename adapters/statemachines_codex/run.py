@@ -137,6 +137,12 @@ def continues(run: PlanRun, plan: Plan) -> bool:
     return plan.name == run.plan.name and plan.batches[: run.done] == run.plan.batches[: run.done]
 
 
+def has_other_checks(run: PlanRun, plan: Plan) -> bool:
+    """For the step in hand, so that what its checks have shown so far no longer decides."""
+    then, now = ([(s.checks, s.network) for s in each.batches[run.done : run.done + 1]] for each in (run.plan, plan))
+    return bool(run.work) and then != now
+
+
 def no_cycle_yet(run: PlanRun, event: Adopt) -> Reason | None:
     """No cycle has been started for the last plan."""
     return None if run.cycle is None else _plan_changed(run)
@@ -164,9 +170,10 @@ def _plan_changed(run: PlanRun) -> Reason:
 def amend(run: PlanRun, event: Adopt) -> PlanRun:
     if event.plan == run.plan:
         return evolve(run, plan_file=event.file or run.plan_file)
+    rejected = run.work.rejected if run.work and not has_other_checks(run, event.plan) else None
     run = evolve(run, plan=event.plan, plan_file=event.file or run.plan_file, answers={}, closing=Exam())
     if run.work and run.work.sent:
-        return _with_work(run, exam=evolve(run.exam, snapshot=None))
+        return _with_work(run, exam=evolve(run.exam, snapshot=None), rejected=rejected)
     return evolve(unbegin(run, Unbegin()), touched=True)
 
 

@@ -7,9 +7,9 @@ from itertools import islice
 from attrs import evolve, frozen
 
 from statemachines import Instance, InvalidInput, Project, Reason, Refused, __version__
-from statemachines.adapter import Kept
+from statemachines.adapter import Command, Kept
 from statemachines.adapter.cer import MAX_QUESTIONS, CycleView, Question, card, out_of_repairs, was_killed
-from statemachines.adapter.checks import Change, Diff, listing
+from statemachines.adapter.checks import Change, Diff
 from statemachines_codex import advice, cards
 from statemachines_codex.cards import BatchReport, CheckReport
 from statemachines_codex.moves import briefing
@@ -75,18 +75,22 @@ def asked(run: PlanRun, view: CycleView) -> list[Asked]:
 
 def status(project: Project) -> PlanStatus:
     _, run = held = held_run(project)
-    now = status_of(held, project.cycles.status(run.cycle) if run.cycle else None, gaps(project, run))
+    again = advice.run_again(run_id(project), run.plan_file)
+    now = status_of(held, project.cycles.status(run.cycle) if run.cycle else None, gaps(project, run), again)
     is_left = run.cycle and held.state is not ENDED and not now.reasons and was_killed(project.workspace, run.cycle)
-    return evolve(now, reasons=(unattended(),)) if is_left else now
+    return evolve(now, reasons=(unattended(again),)) if is_left else now
 
 
-def unattended() -> Reason:
+def unattended(again: Command) -> Reason:
     """While a plan's cycle is open, a `codex run` is working on it."""
-    ways = "go on:", advice.RUN_PLAN, "or end it:", advice.STOP
+    ways = "go on:", again, "or end it:", advice.STOP
     return Reason.mended_by("controller-gone", "no controller is running this plan", *ways)
 
 
-def status_of(held: Instance[RunState, PlanRun], view: CycleView | None, lacking: Sequence[Question]) -> PlanStatus:
+def status_of(
+    held: Instance[RunState, PlanRun], view: CycleView | None, lacking: Sequence[Question], again: Command
+) -> PlanStatus:
+    """`again` is the command that runs the plan."""
     state, run = held
     unanswered = () if state is ENDED else tuple(map(gap, lacking))
     phase = "BLOCKED" if unanswered else view.state.value if view else "STOPPED" if state is ENDED else "STARTING"
@@ -110,7 +114,7 @@ def status_of(held: Instance[RunState, PlanRun], view: CycleView | None, lacking
         unmet=unmet,
         tokens=sum(run.tokens.values()) or None,
         questions=tuple(reason.message for reason in unanswered) or (view.questions if view else ()),
-        reasons=unanswered or (tuple(_for_codex(reason, run, view) for reason in view.blockers) if view else ()),
+        reasons=unanswered or (tuple(_for_codex(reason, run, view, again) for reason in view.blockers) if view else ()),
         threads={role.name: role.thread_id for role in (view.roles if view else ()) if role.thread_id},
         backlog=backlog,
         card=card(headline, [title, *_lines(run, results, checks, others, unmet)], __version__),
@@ -173,19 +177,11 @@ def _lines(
     for report in results:
         yield f"batch {report.number}, {report.state}: {' '.join(report.objective.split())}"
         yield from cards.lines_of(report)
-    closing = list(
-        cards.rows(
-            check=[check.outcome for check in checks],
-            others=[f"{listing(others, 30)} (uncommitted, and not by these batches)"] * bool(others),
-            left=[f"{listing(run.byproducts)} (by the checks)"] * bool(run.byproducts),
-            note=run.notes,
-            unmet=unmet,
-        )
-    )
+    closing = list(cards.rows(**cards.closing_rows(run, checks, others, unmet)))
     yield from ["the source as it was last seen:", *closing] if closing else ()
 
 
-def _for_codex(blocker: Reason, run: PlanRun, view: CycleView) -> Reason:
+def _for_codex(blocker: Reason, run: PlanRun, view: CycleView, again: Command) -> Reason:
     """The cycle names ways forward for a controller. Its user has others."""
     if question := next((each for each in asked(run, view) if each.text == blocker.message), None):
         return question.reason
@@ -193,4 +189,4 @@ def _for_codex(blocker: Reason, run: PlanRun, view: CycleView) -> Reason:
         return run.cause
     mended_by = partial(Reason.mended_by, blocker.code, blocker.message, retryable=blocker.retryable)
     may_create = any("--allow-create" in command.argv for command in blocker.commands)
-    return mended_by(advice.ALLOW_CREATE if may_create else advice.RUN_PLAN)
+    return mended_by(advice.ALLOW_CREATE if may_create else again)

@@ -145,7 +145,7 @@ class Turns:
                 case "item/completed", "dynamicToolCall":
                     open_calls.discard(item["id"])
                 case "item/started", "commandExecution":
-                    show(f"runs {item['command']}")
+                    show(f"runs {_on_one_line(item['command'])}")
                 case "item/completed", "fileChange":
                     show("edits " + ", ".join(change["path"] for change in item["changes"]))
                 case _ if message.id is not None:
@@ -183,3 +183,9 @@ class Turns:
 
 def _turn_of(message: Incoming) -> object:
     return message.params.get("turnId") or message.params.get("turn", {}).get("id")
+
+
+def _on_one_line(command: str, width: int = 160) -> str:
+    """A command may hold a whole file."""
+    line = " ".join(command.split())
+    return line if len(line) <= width else f"{line[:width]}..."

@@ -61,7 +61,7 @@ async def take_baselines(context: CycleContext, now: Situation) -> None:
     run, own, outset, to_mend = context.run, dict(now.run.exam.baselines), dict(now.run.outset), []
     for check in now.checks:
         if str(check) not in own:
-            first = await _on_the_start(context, check)
+            first = await _unless_miswritten(context, now, check, await _on_the_start(context, check))
             if first.obstacle and _is_yet_to_be_written(context, check):
                 to_mend.append(str(check))
             own[str(check)] = Baseline(() if str(check) in to_mend else (first,))
@@ -209,6 +209,17 @@ async def _on_the_start(context: CycleContext, check: Check) -> Run:
         return known
     first = await _run(context, check, is_baseline=True)
     context.say(f"{check} at the start: {first.obstacle or first.trial}")
+    return first
+
+
+async def _unless_miswritten(context: CycleContext, now: Situation, check: Check, first: Run) -> Run:
+    """If a plan's check loads none of the suites that the project's own check runs, no work on the source will help."""
+    if check.name or not (trial := first.usable) or trial.passes or not 0 < trial.unloaded == trial.failures:
+        return first
+    suites = context.examiner.failing(trial)
+    for other in now.project_checks:
+        if (known := (await _on_the_start(context, other)).usable) and context.examiner.passing(suites, known):
+            return evolve(first, obstacle=f"{trial}, although {other} runs them. Correct the command in the plan")
     return first
 
 

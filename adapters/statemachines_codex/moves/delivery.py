@@ -14,7 +14,7 @@ from statemachines.adapter import documents
 from statemachines.adapter.cer import CycleView, OpenBatch, Packet, Purpose, Push, Reply, Sign, SignKind, is_reviewer
 from statemachines_codex import reports
 from statemachines_codex import run as runs
-from statemachines_codex.advice import RESUME
+from statemachines_codex.advice import resume
 from statemachines_codex.moves import watching
 from statemachines_codex.moves.context import Blocked, CycleContext
 from statemachines_codex.reports import Result, ResultStatus, Review
@@ -120,6 +120,7 @@ def _lose(context: CycleContext, packet: Packet, ending: TurnEnding) -> NoReturn
         if ending.delivered:
             context.cycles.delivery(context.id, Sign(SignKind.RECEIPT, packet.message_id))
         context.cycles.lose(context.id, message)
-        context.note(runs.Explain(ending.fault or Reason.mended_by("recovery-required", message, *RESUME)))
+        way = resume(context.root, context.run.plan_file)
+        context.note(runs.Explain(ending.fault or Reason.mended_by("recovery-required", message, *way)))
     ending.require_model()
     raise Blocked

@@ -10,7 +10,7 @@ from attrs import evolve
 from statemachines import Reason
 from statemachines.adapter.cer import BatchState, CycleState, CycleView, Decision, Order
 from statemachines_codex import run as runs
-from statemachines_codex.advice import RESUME
+from statemachines_codex.advice import resume
 from statemachines_codex.moves import briefing, checking, committing, delivery, judging, reviewing, roles, watching
 from statemachines_codex.moves.context import CycleContext
 from statemachines_codex.rules import drift
@@ -47,7 +47,7 @@ async def stand_down(context: CycleContext) -> None:
     await roles.reclaim(context, view := context.view())
     watching.note_writes(context, was_watched=False)
     if view.open and (batch := view.open[-1]).state is BatchState.IN_PROGRESS:
-        cause = _interrupted(batch.batch_id)
+        cause = _interrupted(context, batch.batch_id)
         with context.together():
             context.cycles.lose(context.id, cause.message)
             context.note(runs.Explain(cause))
@@ -62,9 +62,10 @@ async def stop(context: CycleContext) -> None:
         context.note(runs.End())
 
 
-def _interrupted(batch_id: str) -> Reason:
+def _interrupted(context: CycleContext, batch_id: str) -> Reason:
     """A batch that was started runs to its end."""
-    return Reason.mended_by("recovery-required", f"{batch_id} was interrupted, and its thread has stopped", *RESUME)
+    message = f"{batch_id} was interrupted, and its thread has stopped"
+    return Reason.mended_by("recovery-required", message, *resume(context.root, context.run.plan_file))
 
 
 def _stop_left_overs(context: CycleContext) -> None:

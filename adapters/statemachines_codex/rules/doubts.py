@@ -11,6 +11,7 @@ from statemachines_codex.rules.rulings import UNUSABLE
 from statemachines_codex.rules.situation import Situation, cannot_judge, outcome_of, unreviewed_edits
 
 GO_ON, REPAIR, TOLERATE, WAIVE, CONFIRM, WIDEN, MORE_TIME, _ = Option
+NOTHING_CHANGED = "nothing-changed"
 RUN_AGAIN = (UNUSABLE, "check-not-run", "check-regressed", "work-undone", "edit-unreviewed")
 """The questions that running the plan again also answers, by running their checks again."""
 
@@ -52,7 +53,7 @@ def changed_nothing(now: Situation) -> Asked | None:
         return None
     text = f"{fault}. {batch.role} said: {now.result.summary}"
     options = _ANOTHER_TRY, (WAIVE, "to have it checked and reviewed as it is")
-    return Asked("nothing-changed", text, options, needs_words=True, resends=True, faults=(fault,))
+    return Asked(NOTHING_CHANGED, text, options, needs_words=True, resends=True, faults=(fault,))
 
 
 def claims_it_already_held(now: Situation) -> Asked | None:
@@ -136,7 +137,9 @@ def failed_before(now: Situation) -> Asked | None:
     if not checks:
         return None
     faults = [
-        f"{c.check}: {c.tally.inherited} failed at the start, and still does" for c in checks if c.tally.inherited
+        f"{c.check}: {names} failed at the start, and still {'does' if names.count == 1 else 'do'}"
+        for c in checks
+        if (names := c.tally.inherited)
     ]
     gone = [
         f"{c.check}: {c.tally.dropped} failed at the start, and is gone or skipped" for c in checks if c.tally.dropped

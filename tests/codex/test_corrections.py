@@ -1,0 +1,55 @@
+"""A plan with a mistake in its checks, and what it costs to put that right. On the real Codex."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.codex.rig import PARSER, WORK, codes, does, plan
+from tests.codex.test_evidence import PYTEST, pin_tests
+
+pytestmark = pytest.mark.clients
+
+RENAME = WORK[PARSER["objective"]]
+WITH_SRC = [*PYTEST, "-o", "pythonpath=src"]
+MISSPELT = PARSER | {"checks": [["grep", "-q", "dry_run", "src/cli.py"]]}
+
+
+def test_a_check_that_cannot_load_the_projects_tests_is_asked_about_before_any_turn(rig):
+    rig.commit({"tests/test_cli.py": "import cli\ndef test_flag():\n    assert '--dry' in cli.FLAG\n"})
+    pin_tests(rig, WITH_SRC)
+    status = rig.run(plan(PARSER | {"checks": [PYTEST]}))
+    assert (codes(status), rig.model.messages) == (["check-unusable"], [])
+    assert "pythonpath=src` runs them" in status.questions[0]
+    assert rig.run(plan(PARSER | {"checks": [WITH_SRC]})).state == "CLOSED"
+
+
+def test_a_suite_that_waits_for_the_batchs_module_is_no_mistake(rig):
+    rig.commit({"tests/test_new.py": "import new\ndef test_it():\n    assert new.IT\n"})
+    pin_tests(rig, WITH_SRC)
+    rig.model.on("work", does("echo 'IT = 1' > src/new.py"))
+    assert rig.run(plan(PARSER | {"checks": [[*WITH_SRC, "tests/test_new.py"]]})).state == "CLOSED"
+
+
+@pytest.mark.parametrize(("repairs", "code"), [(0, "decision-needed"), (1, "nothing-changed")])
+def test_a_corrected_check_judges_the_work_with_no_decision_and_no_waiver(rig, repairs, code):
+    assert codes(rig.run(plan(MISSPELT, repairBudget=repairs))) == [code]
+    assert codes(rig.run(plan(MISSPELT | {"background": "Try harder"}, repairBudget=repairs))) == [code]
+    closed = rig.run(plan(repairBudget=repairs))
+    assert (closed.state, closed.results[0].waived, len(rig.sent("work"))) == ("CLOSED", (), 1 + repairs)
+
+
+def test_another_check_excuses_neither_its_own_failure_nor_a_stray_file(rig):
+    rig.model.on("work", does(f"{RENAME}\ndate > stray.txt"))
+    status = rig.run(plan(MISSPELT, repairBudget=0))
+    [check] = status.results[0].checks
+    assert f"log     {check.log}" in status.card
+    assert Path(check.log).exists()
+    assert not any("\n" in each.text for each in rig.progress if "stray.txt" in each.text)
+    assert "`false` fails" in rig.run(plan(PARSER | {"checks": [["false"]]}, repairBudget=0)).questions[0]
+    assert rig.run(plan(repairBudget=0)).questions[0].endswith("outside the scope: stray.txt")
+
+
+def test_another_check_does_not_excuse_a_batch_that_did_nothing(rig):
+    rig.model.on("work", does(""))
+    assert codes(rig.run(plan())) == ["nothing-changed"]
+    assert codes(rig.run(plan(PARSER | {"checks": [["true"]]}))) == ["nothing-changed"]
