@@ -112,7 +112,7 @@ def gist(body: object) -> str:
     values = list(body.values()) if isinstance(body, dict) else [body]
     values += (value["id"] for value in tuple(values) if isinstance(value, dict) and "id" in value)
     texts = [value[:80] for value in values if isinstance(value, str) and value and not _HASH.fullmatch(value)]
-    return " ".join(texts[:2])
+    return " · ".join(texts[:2])
 
 
 class Bar(NamedTuple):

@@ -55,7 +55,7 @@ def test_the_result_that_waits_to_be_judged_is_shown(project, board):
 def test_a_cycle_is_followed_from_its_first_batch_to_its_stop(project, board):
     id = start(project, f"Escape {MARKUP}").id
     packet = send_batch(project, id, f"Mend {MARKUP}")
-    assert re.search("POST_DISPATCH_PARKED cycle 01 0/2 E1: Mend .* Running", board.get().text)
+    assert re.search("POST_DISPATCH_PARKED cycle 01 0/2 repairs E1: Mend .* Running", board.get().text)
     project.batches.receive(packet.thread_id, packet)
     page = board.get("/show", machine="cycle", id=id)
     assert states_drawn(page, "current") == ["POST_DISPATCH_PARKED"]

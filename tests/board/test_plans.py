@@ -111,3 +111,17 @@ def test_a_lost_batch_is_mended_by_running_the_plan_in_its_own_root(team, board)
     cycle.lose("It crashed")
     assert page_of(board).commands == ["statemachines codex run PLAN"]
     assert "in /elsewhere," in board.get().part("waiting").text
+
+
+def test_the_command_that_goes_on_names_the_plans_file(team, board):
+    cycle = Driven(team)
+    cycle.note(runs.Adopt(cycle.loaded(PLAN), "plans/my plan.toml"))
+    cycle.question()
+    assert shlex.split(board.get().commands[-1])[2:] == ["run", f"{cycle.root}/plans/my plan.toml"]
+
+
+def test_the_overview_shows_a_cycle_and_leaves_its_batches_to_its_page(team, board):
+    Driven(team).two_batches()
+    assert "0/0 repairs" in board.get().text
+    assert "/b1" not in board.get().text
+    assert "/b1" in board.get("/", q="b1").text
