@@ -14,7 +14,7 @@ from statemachines_codex.advice import STATUS, TEXT
 from statemachines_codex.moves import checking
 from statemachines_codex.moves.context import run_id
 from statemachines_codex.plan import scope_in
-from statemachines_codex.rules.doubts import NOTHING_CHANGED, RUN_AGAIN
+from statemachines_codex.rules.doubts import RUN_AGAIN
 from statemachines_codex.rules.model import FOR_ONE_STEP, UNCHECKED, PlanRun
 from statemachines_codex.rules.question import Asked, Option
 from statemachines_codex.rules.rulings import Rule
@@ -79,7 +79,7 @@ def retry_checks(project: Project) -> None:
 def take_up_new_checks(project: Project) -> None:
     """Withdraw a question that the old checks led to. That allows nothing, and the new ones may raise it anew."""
     run = held_run(project).data
-    if (question := run.question) and (question.checks or question.code == NOTHING_CHANGED):
+    if (question := run.question) and (question.checks or question.code == "nothing-changed"):
         _withdraw(project, run, evolve(question, paths=(), resends=False), "changed the checks in the plan")
 
 

@@ -11,7 +11,6 @@ from statemachines_codex.rules.rulings import UNUSABLE
 from statemachines_codex.rules.situation import Situation, cannot_judge, outcome_of, unreviewed_edits
 
 GO_ON, REPAIR, TOLERATE, WAIVE, CONFIRM, WIDEN, MORE_TIME, _ = Option
-NOTHING_CHANGED = "nothing-changed"
 RUN_AGAIN = (UNUSABLE, "check-not-run", "check-regressed", "work-undone", "edit-unreviewed")
 """The questions that running the plan again also answers, by running their checks again."""
 
@@ -53,7 +52,7 @@ def changed_nothing(now: Situation) -> Asked | None:
         return None
     text = f"{fault}. {batch.role} said: {now.result.summary}"
     options = _ANOTHER_TRY, (WAIVE, "to have it checked and reviewed as it is")
-    return Asked(NOTHING_CHANGED, text, options, needs_words=True, resends=True, faults=(fault,))
+    return Asked("nothing-changed", text, options, needs_words=True, resends=True, faults=(fault,))
 
 
 def claims_it_already_held(now: Situation) -> Asked | None:
