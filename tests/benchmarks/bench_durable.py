@@ -97,10 +97,10 @@ def measure(quick):
         )
 
     return [
-        row("Durable `send`", sends_alone, "bare", 0.7),
-        row("Durable `send` with a key", sends_with_keys, "bare", 0.6),
+        row("Durable `send`", sends_alone, "bare", 0.85),
+        row("Durable `send` with a key", sends_with_keys, "bare", 0.75),
         *(
-            row("`create` and three sends", "whole", peer, 5 if peer in ("DBOS", "LangGraph") else None)
+            row("`create` and three sends", "whole", peer, 5 if peer in ("DBOS", "LangGraph") else 1)
             for peer in PEERS
         ),
         row("100 sends per transaction", sends_by_the_hundred, "bare", 2.5),

@@ -17,7 +17,7 @@ def compare(server, writers, quick):
         rates = interleave(contenders, 1 if quick else 15)
     ours, dbos = rates[durable.ours], rates[durable.dbos]
     work = f"PostgreSQL, {writers} writer{'s' * (writers > 1)}, against DBOS"
-    return Row(work, ours / dbos, f"{ours:,.0f} and {dbos:,.0f} transitions/s", at_least=2)
+    return Row(work, ours / dbos, f"{ours:,.0f} and {dbos:,.0f} transitions/s", at_least=3)
 
 
 def measure(quick):
