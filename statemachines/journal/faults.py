@@ -63,8 +63,11 @@ class Closed(RuntimeError):
     """A journal was used after `close`."""
 
 
-class NotBrief(Exception):
-    """A transaction that was meant to be brief took long, and was cut off before it wrote anything."""
+class NotBrief(BaseException):
+    """A transaction that was begun as brief needs a second lock, or took so long that it was cut off. It runs again.
+
+    It is no `Exception`, so that a guard which reads the journal cannot take it for an answer.
+    """
 
 
 class Deadlock(Unavailable):

@@ -117,7 +117,7 @@ class Journal:
         Raises:
             Refused: The id is taken (`already-exists`), or the key was used for something else (`key-conflict`).
         """
-        return self._run(lambda tx: tx.create(machine, id, data, key), not machine.indexed)
+        return self._run(lambda tx: tx.create(machine, id, data, key), is_brief=True)
 
     def send(self, machine: Lifecycle[S, D, E], id: str, event: E, key: str | None = None) -> Instance[S, D]:
         """Send an event to a stored instance, and return the instance as it is afterwards.
@@ -141,7 +141,7 @@ class Journal:
                 (`not-found`), or the key was used for something else (`key-conflict`).
             Unavailable: The database failed. If you cannot tell whether the event was stored, repeat it with its key.
         """
-        return self._run(lambda tx: tx.send(machine, id, event, key), not machine.indexed)
+        return self._run(lambda tx: tx.send(machine, id, event, key), is_brief=True)
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:

@@ -210,6 +210,7 @@ class PostgresConnection(Connection):
     def instance(self, machine: str, id: str) -> InstanceRow | None:
         if not self._locking:
             return super().instance(machine, id)
+        self._before_locking()
         is_claimed = bool(self._claims) and codec.digest((machine, id)) in self._claims
         if found := self.run(_lock_instance(self.has_agenda, self.is_brief, is_claimed), machine, id):
             *row, self._drawn, _ = found[0]
@@ -226,8 +227,14 @@ class PostgresConnection(Connection):
 
         Advisory locks would do, but the server has room for only a few thousand.
         """
+        self._before_locking()
         self._claims.add(claim := codec.digest(names))
         self._send("INSERT INTO journal_claims VALUES (?) ON CONFLICT DO NOTHING", claim)
+
+    def _before_locking(self) -> None:
+        """Watchers wait for whoever has drawn a number, who therefore must wait for nobody."""
+        if self._drawn:
+            raise faults.NotBrief
 
     def _send(self, sql: str, *parameters: object) -> None:
         """It travels with the next statement that is `run`."""

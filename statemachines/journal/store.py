@@ -68,7 +68,7 @@ class Connection(ABC):
     format = FORMAT
     """The journal's, when this connection last looked."""
     is_brief = False
-    """Whether this transaction is for one event, and will wait for nothing once it has read the instance."""
+    """Whether this transaction is likely to be one event, so that its seq can be drawn as its instance is read."""
     unless_locked: ClassVar[str] = ""
     """Ends a query, to lock the rows that it finds, and pass over those that others hold."""
     by_bytes: ClassVar[str] = ""

@@ -99,10 +99,7 @@ def measure(quick):
     return [
         row("Durable `send`", sends_alone, "bare", 0.85),
         row("Durable `send` with a key", sends_with_keys, "bare", 0.75),
-        *(
-            row("`create` and three sends", "whole", peer, 5 if peer in ("DBOS", "LangGraph") else 1)
-            for peer in PEERS
-        ),
+        *(row("`create` and three sends", "whole", peer, 5 if peer in ("DBOS", "LangGraph") else 1) for peer in PEERS),
         row("100 sends per transaction", sends_by_the_hundred, "bare", 2.5),
         row("100 sends per transaction", sends_by_the_hundred, fastest, 2),
         row("100 coroutines sending at once", sends_from_100_coroutines, fastest, 2),

@@ -12,13 +12,25 @@ from unittest.mock import patch
 
 import pytest
 
-from statemachines import Failure, Journal, Refused, Unavailable, Worker
-from tests.journal.machines import ACCOUNT, SAVINGS, Account, Pay, account_machine, balance, book, fill, transfer
+from statemachines import AllEnded, Failure, Journal, Lifecycle, Refused, Unavailable, Worker, on, spawn
+from tests.journal.machines import ACCOUNT, SAVINGS, Account, Close, Pay, account_machine, balance, book, fill, transfer
 from tests.journal.server import PASSWORD
 from tests.journal.stores import run_sql
 from tests.runtime.shop import ORDER, Approve, Charge, Charged, Order
 
 pytestmark = pytest.mark.postgres
+
+PARENT = Lifecycle(
+    "parent",
+    int,
+    initial="waiting",
+    final=["over"],
+    transitions=[
+        spawn("waiting", ACCOUNT, lambda _: {"only": Account()}, cancel=Close()),
+        on(Close, "waiting", "over"),
+        on(AllEnded, "waiting", "over"),
+    ],
+)
 
 
 @pytest.fixture
@@ -136,6 +148,19 @@ def test_a_send_that_waits_for_its_instance_holds_no_watcher_up_and_is_numbered_
 def until_someone_waits(store):
     while not run_sql(store, "SELECT 1 FROM pg_locks WHERE NOT granted"):
         time.sleep(0.01)
+
+
+def test_nor_does_a_parent_that_waits_for_its_child(journal, store):
+    with Journal.open(store) as other, Journal.open(store, timeout=5) as watcher, ThreadPoolExecutor() as pool:
+        journal.create(PARENT, "p", 0)
+        (child,) = journal.ids(ACCOUNT)
+        with journal.transaction() as tx:
+            tx.get(ACCOUNT, child)
+            waiting = pool.submit(other.send, PARENT, "p", Close())
+            until_someone_waits(store)
+            assert [entry.id for entry in watcher.entries()] == ["p", child]
+        assert waiting.result().state == "over"
+    assert [entry.id for entry in journal.entries() if entry.event == "Close"] == ["p", child]
 
 
 def test_a_refused_send_holds_no_watcher_up(journal, store):
