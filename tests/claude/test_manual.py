@@ -1,5 +1,6 @@
 import re
 
+from statemachines_claude import briefing
 from tests.claude import shop
 from tests.docs.blocks import blocks, run_shell
 
@@ -35,6 +36,7 @@ def test_the_question_is_as_shown(root, project, coordinator):
     while view.launch:
         work(project, view.launch)
         view = project.tasks.advance("fix")
+    assert "asks the user" in briefing.brief(view)["next"]
     assert coordinator.runs(QUESTION.rpartition("once: ")[2].strip()).question == QUESTION.strip()
 
 

@@ -133,7 +133,7 @@ def test_claude_codes_set_gives_handles_and_a_long_diff_in_pages_of_text(tmp_pat
     assert started.keys() == {"id", "state", "launch", "did", "next"}
     assert started["launch"]["prompt"] == f"[NCCGS-DISPATCH:{started['launch']['dispatch']}]"
     assert "gates" in server.call("task_inspect", id="fix")
-    assert "asks the user" in server.call("task_report", id="fix", outcome="success", summary="x")["next"]
+    assert "Do as the fix says" in server.call("task_report", id="fix", outcome="success", summary="x")["next"]
     lines = [f"VALUE_{number} = {'1' * 40}" for number in range(2000)]
     (tmp_path / "src/total.py").write_text("\n".join(lines) + "\n")
     pages = []
