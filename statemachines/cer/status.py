@@ -104,7 +104,7 @@ def status(reader: Reader, id: str, version: str = "version unverified") -> Cycl
     blockers = tuple(obstacles(reader, cycle)) if state is BLOCKED else ()
     roles = tuple(_role(reader, cycle, role, ticked=state is CLOSED) for role in cycle.roles)
     open_batches = () if ended else tuple(_open_batch(reader, sent) for sent in cycle.open)
-    judged = {sent.thread_id for sent in cycle.batches if is_reviewer(sent.role) and sent.stage is Stage.JUDGED}
+    judged = (sent.thread_id for sent in cycle.batches if is_reviewer(sent.role) and sent.stage is Stage.JUDGED)
     commands = () if ended else tuple(dict.fromkeys(_next(state, cycle, roles, blockers)))
     return CycleView(
         id=id,
@@ -130,7 +130,7 @@ def status(reader: Reader, id: str, version: str = "version unverified") -> Cycl
         questions=() if ended else tuple(question.text for question in cycle.questions),
         blockers=blockers,
         acceleration=_acceleration(state, cycle, open_batches),
-        archive=tuple(sorted(judged)) if state is CLOSED else (),
+        archive=tuple(sorted({*judged})) if state is CLOSED else (),
         next=tuple(map(str, commands)),
         commands=commands,
         standing=_standing(state, cycle, blockers),

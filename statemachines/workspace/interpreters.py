@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from glob import glob
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -114,10 +115,10 @@ def local_installs(sites: Sequence[Path]) -> list[LocalInstall]:
 
 
 def _from_folders(sites: Sequence[Path]) -> Iterator[tuple[Path, Path, bool]]:
-    for record in (record for site in sites for record in entries(site, ".dist-info")):
-        if "dir_info" in (origin := read_document(record / "direct_url.json")):
+    for file in (site / name for site in sites for name in sorted(glob("*.dist-info/direct_url.json", root_dir=site))):
+        if "dir_info" in (origin := read_document(file)):
             yield (
-                record,
+                file.parent,
                 Path(unquote(urlsplit(str(origin.get("url"))).path)),
                 bool(dig(origin, "dir_info", "editable")),
             )

@@ -147,8 +147,8 @@ class Cycle:
     @property
     def unfinished(self) -> tuple[str, ...]:
         """An outcome that lists no conditions is also finished by a terminal deliverable."""
-        made = (sent.disposition for sent in self.batches if sent.anchor_revision == self.anchor_revision)
-        delivered = not self.anchor.conditions and any(each and each.is_terminal for each in made)
+        terminal = (sent for sent in self.batches if sent.disposition and sent.disposition.is_terminal)
+        delivered = not self.anchor.conditions and any(s.anchor_revision == self.anchor_revision for s in terminal)
         return () if delivered else tuple(goal for goal in self.anchor.goals if goal not in self.completed)
 
     @property

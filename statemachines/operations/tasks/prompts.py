@@ -36,16 +36,14 @@ def launch_of(
 ) -> Launch:
     """With `may_reply`, the worker is told that its last message can be its handoff."""
     reserved = dispatch_of(context, opened.task.id, dispatch).data
-    with context.journal.reading() as reader:
-        earlier = [reader.get(DISPATCH, a.id).data for a in opened.task.attempts if a.id != dispatch]
-    text = _prompt(opened, reserved, earlier, facts or facts_of(opened), may_reply)
+    text = _prompt(opened, reserved, _earlier(context, opened.task, reserved), facts or facts_of(opened), may_reply)
     return Launch(dispatch, reserved.agent, text, opened.task.contract.route)
 
 
 def for_an_answer(context: Context, opened: OpenedTask, dispatch: Dispatch) -> str:
     """The prompt for an agent that writes no handoff file. A reviewer is given the schema of its answer."""
     task = opened.task
-    earlier = [context.journal.get(DISPATCH, a.id).data for a in task.attempts if a.id != dispatch.id]
+    earlier = _earlier(context, task, dispatch)
     ending = ["Give your verdict as the structured answer that is asked of you.", *_review_rules(task)]
     if dispatch.kind is not Kind.REVIEW:
         ending = [
@@ -55,6 +53,13 @@ def for_an_answer(context: Context, opened: OpenedTask, dispatch: Dispatch) -> s
             "The checks are run and the work is committed for you. Start no other workers.",
         ]
     return "\n".join([*_briefing(opened, dispatch, earlier, facts_of(opened)), *ending]) + "\n"
+
+
+def _earlier(context: Context, task: Task, dispatch: Dispatch) -> list[Dispatch]:
+    """Those that its prompt draws on: all for a reviewer, and otherwise the last."""
+    ids = [attempt.id for attempt in task.attempts if attempt.id != dispatch.id]
+    with context.journal.reading() as reader:
+        return [reader.get(DISPATCH, id).data for id in (ids if dispatch.kind is Kind.REVIEW else ids[-1:])]
 
 
 def _briefing(opened: OpenedTask, dispatch: Dispatch, earlier: Sequence[Dispatch], facts: Facts) -> list[str]:
