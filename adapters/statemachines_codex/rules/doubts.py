@@ -136,7 +136,9 @@ def failed_before(now: Situation) -> Asked | None:
     if not checks:
         return None
     faults = [
-        f"{c.check}: {c.tally.inherited} failed at the start, and still does" for c in checks if c.tally.inherited
+        f"{c.check}: {names} failed at the start, and still {'does' if names.count == 1 else 'do'}"
+        for c in checks
+        if (names := c.tally.inherited)
     ]
     gone = [
         f"{c.check}: {c.tally.dropped} failed at the start, and is gone or skipped" for c in checks if c.tally.dropped

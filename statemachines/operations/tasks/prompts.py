@@ -11,7 +11,7 @@ from statemachines.evidence.flags import MEANINGS, unanswered
 from statemachines.evidence.review import Finding
 from statemachines.evidence.wording import listing
 from statemachines.operations.context import Context
-from statemachines.operations.tasks import changes
+from statemachines.operations.tasks import changes, tallies
 from statemachines.operations.tasks.gathering import facts_of
 from statemachines.operations.tasks.opened import OpenedTask, named_by_content, task_folder
 from statemachines.operations.tasks.opening import dispatch_of
@@ -36,16 +36,14 @@ def launch_of(
 ) -> Launch:
     """With `may_reply`, the worker is told that its last message can be its handoff."""
     reserved = dispatch_of(context, opened.task.id, dispatch).data
-    with context.journal.reading() as reader:
-        earlier = [reader.get(DISPATCH, a.id).data for a in opened.task.attempts if a.id != dispatch]
-    text = _prompt(opened, reserved, earlier, facts or facts_of(opened), may_reply)
+    text = _prompt(opened, reserved, _earlier(context, opened.task, reserved), facts or facts_of(opened), may_reply)
     return Launch(dispatch, reserved.agent, text, opened.task.contract.route)
 
 
 def for_an_answer(context: Context, opened: OpenedTask, dispatch: Dispatch) -> str:
     """The prompt for an agent that writes no handoff file. A reviewer is given the schema of its answer."""
     task = opened.task
-    earlier = [context.journal.get(DISPATCH, a.id).data for a in task.attempts if a.id != dispatch.id]
+    earlier = _earlier(context, task, dispatch)
     ending = ["Give your verdict as the structured answer that is asked of you.", *_review_rules(task)]
     if dispatch.kind is not Kind.REVIEW:
         ending = [
@@ -55,6 +53,13 @@ def for_an_answer(context: Context, opened: OpenedTask, dispatch: Dispatch) -> s
             "The checks are run and the work is committed for you. Start no other workers.",
         ]
     return "\n".join([*_briefing(opened, dispatch, earlier, facts_of(opened)), *ending]) + "\n"
+
+
+def _earlier(context: Context, task: Task, dispatch: Dispatch) -> list[Dispatch]:
+    """Those that its prompt draws on: all for a reviewer, and otherwise the last."""
+    ids = [attempt.id for attempt in task.attempts if attempt.id != dispatch.id]
+    with context.journal.reading() as reader:
+        return [reader.get(DISPATCH, id).data for id in (ids if dispatch.kind is Kind.REVIEW else ids[-1:])]
 
 
 def _briefing(opened: OpenedTask, dispatch: Dispatch, earlier: Sequence[Dispatch], facts: Facts) -> list[str]:
@@ -125,6 +130,8 @@ def _work(opened: OpenedTask, dispatch: Dispatch, facts: Facts) -> Iterator[str]
         yield from _section("These hold edits that may be the user's own: never undo or delete them", theirs)
         yield from _section("Also produce", map(_quoted, intake.required_artifacts))
         yield from _section("These checks must pass", (_check(task, name) for name in dispatch.checks))
+        old = (_quoted(test) for name in dispatch.checks for test in tallies.failing_at_start(opened, name))
+        yield from _section("These failed at the start: mend only those that the objective covers", old)
     else:
         qa = (
             "Check that the repair answers its feedback and breaks nothing else. "
