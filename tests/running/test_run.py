@@ -215,10 +215,10 @@ def test_prune_keeps_an_edit_to_a_tracked_file_with_a_caches_name(shop, cli):
     assert (checkout / ".coverage").read_text() == "mine"
 
 
-def test_the_first_way_past_the_tasks_own_failing_test_is_to_fix_it(shop, cli):
+def test_the_stop_for_the_tasks_own_failing_test_offers_another_repair(shop, cli):
     shop.script(worker=[f"write({WRONG!r})", f"write({WRONG!r} + '#')", FIX])
     reason = shop.run().waiting[0]
-    assert (reason.code, cli(*reason.commands[0].argv[1:]).exit_code) == ("failed-before", 0)
+    assert (reason.code, cli(*reason.commands[1].argv[1:]).exit_code) == ("failed-before", 0)
     view = shop.run(None)
     assert (shop.git("show", f"{view.commit}:total.py"), view.tolerated) == (RIGHT.strip(), ())
 
