@@ -56,6 +56,8 @@ class Verbs(Group):
 
 
 class VerbCommand(Command):
+    allow_extra_args = True  # `parse_args` refuses them, with better advice than Click's
+
     def __init__(
         self, verb: Verb[..., Any], service: type[Service[Any]], texts: Texts, completers: Completers = _NONE
     ) -> None:
@@ -79,9 +81,13 @@ class VerbCommand(Command):
             follows_a_path = len(spread) > 1 and spread[-2] in flags and not word.startswith("-")
             spread += [spread[-2], word] if follows_a_path else [word]
         try:
-            return super().parse_args(ctx, spread)
+            extra = super().parse_args(ctx, spread)
         except click.MissingParameter:  # the last word was an argument of its own
-            return super().parse_args(ctx, args)
+            extra = super().parse_args(ctx, args)
+        if extra and not ctx.resilient_parsing:
+            fix = f"put quotes around a text of several words, such as an objective; see {ctx.command_path} --help"
+            raise InvalidInput.of(f"{ctx.command_path} did not expect: {' '.join(extra)}", fix=fix)
+        return extra
 
     def _perform(self, **typed: Any) -> None:
         verb, source = self.verb, click.get_current_context().get_parameter_source

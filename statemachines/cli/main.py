@@ -44,6 +44,18 @@ class Root(click.Group):
         command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """A verb that is typed without its group is shown with each group that has it."""
+        verb = args[0]
+        if not ctx.resilient_parsing and self.get_command(ctx, verb) is None:
+            groups = ((name, self.get_command(ctx, name)) for name in COMMANDS)
+            having = (name for name, each in groups if isinstance(each, click.Group) and each.get_command(ctx, verb))
+            if meant := [f"`{ctx.command_path} {name} {verb}`" for name in having]:
+                ctx.fail(f"No such command {verb!r}. Did you mean {' or '.join(meant)}?")
+        return super().resolve_command(ctx, args)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [*COMMANDS, *_adapters()]
 

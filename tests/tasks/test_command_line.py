@@ -217,3 +217,19 @@ def test_the_demo_reaches_done_and_leaves_the_users_store_alone(tmp_path, monkey
     assert told["state"] == "DONE"
     assert {"wrong-state", "stale-snapshot"} <= set(told["refusals"])
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("verb", ["run", "advance"])
+def test_a_verb_without_its_group_is_shown_with_it(cli, verb):
+    ran = cli(verb, "Fix the total")
+    assert (ran.exit_code, f"Did you mean `statemachines task {verb}`" in ran.err) == (2, True)
+    unknown = cli("frobnicate")
+    assert (unknown.exit_code, "statemachines task" in unknown.err) == (2, False)
+
+
+def test_an_objective_without_quotes_is_told_to_have_them(team, cli):
+    ran = cli("task", "start", "Fix", "the", "total", "--write", "src", "--json")
+    (reason,) = ran.json["reasons"]
+    assert (ran.exit_code, reason["code"]) == (2, "invalid-input")
+    assert (reason["message"].endswith(": the total"), "put quotes around" in reason["fix"]) == (True, True)
+    assert not team.tasks.list()
