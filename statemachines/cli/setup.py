@@ -25,7 +25,8 @@ def init(here: bool) -> None:
     """
     with Project(Workspace(Path.cwd())) if here else Project.open() as project:
         view = project.setup.init()
-    show(view, _describe_project(view))
+        missing = {check.name: check.missing_program for check in project.checks.list()}
+    show(view, _describe_project(view, missing))
 
 
 @click.command("migrate-execution", cls=Command, caller=Caller.PERSON)
@@ -69,14 +70,22 @@ def prune() -> None:
     show(pruned, "\n".join(lines))
 
 
-def _describe_project(view: ProjectView) -> str:
+def _describe_project(view: ProjectView, missing_programs: dict[str, str | None]) -> str:
     policy = view.policy
     if policy == "compatibility":
         policy += (
             ": every task needs an external review and the Product Owner's acceptance"
             "\n            to change that: statemachines migrate-execution --to standalone"
         )
-    checks = [f"{name} runs: {shlex.join(command)}" for name, command in view.checks.items()]
+    checks = []
+    for name, command in view.checks.items():
+        check = f"{name} runs: {shlex.join(command)}"
+        if program := missing_programs.get(name):
+            check += (
+                f"\n            {program} was not found, so this check cannot start"
+                f"\n            install it, or: statemachines checks add {shlex.quote(name)} -- COMMAND"
+            )
+        checks.append(check)
     rows = [
         ("journal", view.journal + (" (new, with no history)" if view.journal_created else "")),
         ("settings", view.settings),

@@ -113,3 +113,12 @@ def test_uv_runs_a_workspace_member_and_leaves_the_source_alone(repo, locked):
     (check,) = evident_suites(commit(repo, {".gitignore": "__pycache__"})).values()
     assert "1 passed" in run(repo, check)
     assert git(repo, "status", "--porcelain") == ""
+
+
+def test_init_says_when_the_program_of_a_check_is_missing(repo, cli):
+    cli("init")
+    assert cli("checks", "add", "tests", "--", "git", "status").exit_code == 0
+    assert "not found" not in cli("init").out
+    cli("checks", "add", "tests", "--", "no-such-runner")
+    ran = cli("init")
+    assert (ran.exit_code, "no-such-runner was not found, so this check cannot start" in ran.out) == (0, True)
