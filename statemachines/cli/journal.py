@@ -140,8 +140,16 @@ def _table(entries: list[Entry]) -> str:
 
 
 def _cells(entry: Entry) -> tuple[str, ...]:
-    names = entry.machine, entry.id, entry.event, entry.state, _cut(_gist(entry.body), _GIST_WIDTH)
+    names = entry.machine, entry.id, entry.event, entry.state, _cut(_timer(entry) or _gist(entry.body), _GIST_WIDTH)
     return str(entry.seq), entry.at[:19].replace("T", " "), *(name.replace("\n", "\\n") for name in names)
+
+
+def _timer(entry: Entry) -> str:
+    """A timer's one field is the state that set it, which as `state=` would contradict the column beside it."""
+    match entry.body:
+        case {"state": str(state), **others} if entry.event.startswith("after ") and not others:
+            return f"set in {state}"
+    return ""
 
 
 def _gist(body: object) -> str:

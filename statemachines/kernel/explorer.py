@@ -38,7 +38,7 @@ class TraceStep:
     sent: tuple[Sent, ...]
 
     def __str__(self) -> str:
-        effects = "; ".join(f"{f'{s.machine} {s.id}'.strip()}: {s.event} -> {s.state}" for s in self.sent)
+        effects = "; ".join(f"{f'{s.machine} {_shown(s.id)}'.strip()}: {s.event} -> {s.state}" for s in self.sent)
         return f"{self.move}  [{effects}]" if effects else self.move
 
 
@@ -90,6 +90,11 @@ class Exploration:
         return "\n".join(
             [f"{size}: no violation in any reachable state{', but never taken were:' * bool(rows)}", *rows]
         )
+
+
+def _shown(id: str) -> str:
+    """The instance that `explore` makes has no id, which leaves a bare slash before those of its children."""
+    return id.removeprefix("/")
 
 
 def _listed(promises: Iterable[Promise]) -> tuple[Promise, ...]:
@@ -224,7 +229,8 @@ def scenario_of(
     def moves(world: World[None]) -> Iterator[Move[None]]:
         for name, id in sorted(world.instances):
             for label, event in taken[name]:
-                yield f"{label} to {id}" if id else label, partial(World.send, machine=kin[name], id=id, event=event)
+                send = partial(World.send, machine=kin[name], id=id, event=event)
+                yield f"{label} to {_shown(id)}" if id else label, send
 
     events, kin, view = list(events), family([machine]), strict_view(machine)
     taken = {

@@ -103,6 +103,7 @@ def test_a_files_timers_and_its_old_instances(repo, cli):
     assert cli("machine", "send", "door.toml", "--id", "new", "after 24h").exit_code == 2
     assert cli("worker", "door.toml", "--drain").exit_code == 0
     assert listed() == [("new", "open"), ("old", "shut")]
+    assert cli("journal", "log", "--id", "old").out.split()[-4:] == ["shut", "set", "in", "open"]
     assert (
         cli("journal", "verify", "--machine", "door.toml").exit_code
         == cli("machine", "check", "door.toml").exit_code

@@ -148,3 +148,8 @@ def test_a_promise_about_a_chart_cannot_pass_by_comparing_its_state_with_one_reg
     found = explore(chart, 0, [Approve()], invariants=[lambda now: not now.is_in("busy")])
     assert "the lambda in line" in found.violations[0].message
     assert explore(chart, 0, [Approve()], invariants=[lambda now: now.state == "off" or "lit" in now.state])
+
+
+def test_a_trace_calls_a_child_by_its_name():
+    found = explore(SHIPMENT, ["tea"], [Lose()], invariants=[lambda shipment: shipment.state != "failed"])
+    assert ("Lose() to tea" in str(found), "parcel tea: Lose" in str(found)) == (True, True)
