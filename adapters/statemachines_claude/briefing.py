@@ -108,7 +108,8 @@ def on_advanced(ended: "DispatchView", then: dict[str, object]) -> Answer:
 
 
 def _outcome(view: "DispatchView") -> str:
-    return f"Dispatch {view.id} is {view.state}{f' ({view.diagnosis})' if view.diagnosis else ''}."
+    why = f", but {view.diagnosis}" if view.state == "COMPLETED" else f" ({view.diagnosis})"
+    return f"Dispatch {view.id} is {view.state}{why if view.diagnosis else ''}."
 
 
 def _next(scene: "Scene") -> str:

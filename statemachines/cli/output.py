@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Any, NoReturn
 
 import click
@@ -135,11 +135,13 @@ def show_unmet(result: object, text: str, reasons: Iterable[Reason]) -> NoReturn
 
 
 def format_reasons(reasons: Iterable[Reason]) -> str:
+    """Reasons in a row that have the same way forward show it once, after the last of them."""
     listed = list(reasons)
     width = max((len(reason.code) for reason in listed), default=0)
     lines = []
-    for reason in listed:
-        first, *rest = [*reason.message.splitlines(), *reason.fix.splitlines()] or [""]
+    for reason, following in zip_longest(listed, listed[1:]):
+        is_repeated = following and f"{following.fix}\n".startswith(f"{reason.fix}\n")
+        first, *rest = [*reason.message.splitlines(), *([] if is_repeated else reason.fix.splitlines())] or [""]
         lines += [f"  {reason.code:{width}}   {first}", *(f"  {'':{width}}   {line}" for line in rest)]
     return "\n".join(lines)
 

@@ -16,6 +16,7 @@ from statemachines.operations.tasks.views import (
     Binding,
     Closable,
     DispatchView,
+    FlagView,
     JobView,
     Packet,
     TaskSummary,
@@ -27,6 +28,7 @@ from statemachines.tasks.facts import Evidence
 from statemachines.workspace.changes import Diff
 
 DISPATCHES_SHOWN = 8
+_SUBJECT_WIDTH = 160
 
 
 def _task(view: TaskView) -> str:
@@ -60,7 +62,7 @@ def _task(view: TaskView) -> str:
         "Dispatches" + (f" (and {hidden} earlier)" if hidden > 0 else ""): _dispatches(
             view.dispatches[-DISPATCHES_SHOWN:]
         ),
-        "Flags": "" if view.launch else columns((f.id, f"{f.subject} {f.meaning}", f.answer or "") for f in view.flags),
+        "Flags": "" if view.launch else columns((f.id, _flag(f), f.answer or "") for f in view.flags),
         "Gates": "" if view.launch else columns(gates),
         "Waiting for a person" if view.standing is Standing.WAITING else "Waiting": format_reasons(view.waiting),
         "Next": columns((command,) for command in view.next[1 if view.launch else 0 :]),
@@ -69,6 +71,12 @@ def _task(view: TaskView) -> str:
         sections[f"Launch {view.launch.agent} with this prompt"] = "\n" + view.launch.prompt.rstrip()
     head = f"Task {view.id} is {view.state}\n{columns(row for row in facts if row[1])}"
     return "\n\n".join([head, *(f"{title}\n{body}" for title, body in sections.items() if body)])
+
+
+def _flag(flag: FlagView) -> str:
+    """A long list is cut short between two names. JSON and the reviewer get all of it."""
+    first = flag.subject[:_SUBJECT_WIDTH].rpartition(", ")[0] if len(flag.subject) > _SUBJECT_WIDTH else ""
+    return f"{first}, ... {flag.meaning}" if first else f"{flag.subject} {flag.meaning}"
 
 
 def _run(view: TaskView) -> str:
@@ -90,7 +98,7 @@ def _run(view: TaskView) -> str:
         *(("Tolerated", f"{listing(t.tests)} in {t.check}: {t.reason}") for t in view.tolerated),
         ("Review", review and f"{review.verdict}, by {run.reviewer}"),
         *(("Finding", f"{f.severity} {f.status}: {f.description}") for f in (review.findings if review else ())),
-        *(("Flag", f"{f.subject} {f.meaning}: {f.answer or 'unanswered'}") for f in view.flags),
+        *(("Flag", f"{_flag(f)}: {f.answer or 'unanswered'}") for f in view.flags),
         ("Flags", not view.flags and view.commit and "none"),
         ("Worker", run.last_words and f"said: {run.last_words}"),
         *(("Note", note) for note in view.notes),

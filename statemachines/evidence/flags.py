@@ -12,6 +12,7 @@ from statemachines.kernel import codec
 MOST_OF_A_KIND = 3
 """More than this many become one flag."""
 _SUBJECTS_SHOWN = 30
+_SEEN_AT_A_GLANCE = 5
 _BLANKS = re.compile(r"<[^<>]*>|text|todo|tbd|answer|why it is sound|n/?a|none|null", re.IGNORECASE)
 
 
@@ -59,7 +60,9 @@ def flags_for(found: Mapping[Kind, Iterable[str]]) -> tuple[Flag, ...]:
     for kind in Kind:
         subjects = sorted(set(found.get(kind, ())))
         for group in [subjects] if len(subjects) > MOST_OF_A_KIND else [[subject] for subject in subjects]:
-            flags.append(Flag(f"{kind}-{codec.digest(group)[:6]}", kind, listing(group, _SUBJECTS_SHOWN)))
+            # The count leads, so that it is still there where a long line is cut short.
+            count = f"each of these {len(group):,}: " if len(group) > _SEEN_AT_A_GLANCE else ""
+            flags.append(Flag(f"{kind}-{codec.digest(group)[:6]}", kind, count + listing(group, _SUBJECTS_SHOWN)))
     return tuple(flags)
 
 

@@ -29,6 +29,10 @@ class Names:
     def __str__(self) -> str:
         return listing(self.first, count=self.count)
 
+    def agreeing(self, one: str, several: str) -> str:
+        """The form of a verb that agrees with them in number."""
+        return one if self.count == 1 else several
+
 
 @frozen(kw_only=True)
 class Tally:

@@ -59,10 +59,12 @@ def tests_stand(job: Job, tally: Tally) -> Iterator[Reason]:
         message = f"{job.check}: {tally.not_run}"
         yield Reason.mended_by("tests-not-run", message, "mend that, then:", advice.advance(job.task))
     if tally.dropped:
-        message = f"{job.check}: {tally.dropped} failed at the start, and is now gone or skipped"
+        are = tally.dropped.agreeing("is", "are")
+        message = f"{job.check}: {tally.dropped} failed at the start, and {are} now gone or skipped"
         yield Reason.mended_by("failing-test-dropped", message, "only if it was meant to go,", *choice)
     if tally.inherited:
-        message = f"{job.check}: {tally.inherited} failed at the start, and still does"
+        do = tally.inherited.agreeing("does", "do")
+        message = f"{job.check}: {tally.inherited} failed at the start, and still {do}"
         yield Reason.mended_by("failed-before", message, "only if it is unrelated,", *choice)
 
 

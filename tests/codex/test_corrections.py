@@ -53,3 +53,20 @@ def test_another_check_does_not_excuse_a_batch_that_did_nothing(rig):
     rig.model.on("work", does(""))
     assert codes(rig.run(plan())) == ["nothing-changed"]
     assert codes(rig.run(plan(PARSER | {"checks": [["true"]]}))) == ["nothing-changed"]
+
+
+def test_a_waived_repair_that_added_nothing_does_not_deny_the_earlier_work(rig):
+    step = plan(MISSPELT, repairBudget=1)
+    assert "added nothing to the attempt before it" in rig.run(step).questions[0]
+    rig.choose("waive")
+    assert rig.run(step).results[0].waived == ("b2 added nothing to the attempt before it",)
+
+
+def test_a_rejection_for_many_tests_shows_a_few_and_the_question_has_them_all(rig):
+    rig.commit({"tests/test_many.py": "".join(f"def test_{n}():\n    open('notes.txt')\n" for n in range(12))})
+    rig.model.on("work", does("rm notes.txt"), does("date > src/more.txt"))
+    batch = PARSER | {"allowedScope": ["src", "notes.txt"], "checks": [PYTEST]}
+    status = rig.run(plan(batch, repairBudget=1))
+    said = next(each.text for each in rig.progress if "is not accepted" in each.text)
+    assert (said.count("does not pass"), said.endswith("; and more (11 findings in all)")) == (3, True)
+    assert (status.questions[0].count("does not pass"), "2 more tests do not pass" in status.questions[0]) == (10, True)

@@ -42,6 +42,12 @@ def test_an_old_failure_costs_one_repair_and_one_question_ever(open_shop):
     assert "failed-before" in shop.drive(shop.start("shop.py"), {"shop.py": FIXED})
     assert shop.launched == ["work", "work"]
     assert "statemachines task tolerate --id t" in shop.tasks.inspect("t").next[0]
+    cause, consequence = shop.tasks.inspect("t").waiting
+    assert cause.message.endswith("test_old failed at the start, and still does")
+    assert (consequence.code, consequence.fix.startswith("this follows from the reason above")) == (
+        "check-missing",
+        True,
+    )
     runs = shop.runs
     assert shop.tasks.tolerate("t", "broken on main").steps == ("tolerated in tests: test_old.py::test_old",)
     assert (shop.drive(shop.tasks.advance("t")), shop.runs) == ("DONE", runs)
@@ -58,6 +64,7 @@ def test_repairs_go_on_while_each_mends_a_failure(open_shop):
     edits = [{"x.txt": ""}, {"a.txt": ""}, {"b.txt": ""}, {"x.txt": "no use"}, {"c.txt": ""}]
     assert "failed-before" in shop.drive(shop.start(), *edits)
     assert shop.launched == ["work"] * 4
+    assert shop.tasks.inspect("t").waiting[0].message.endswith("test_d failed at the start, and still do")
 
 
 def test_tolerance_ends_when_the_test_passes(open_shop):

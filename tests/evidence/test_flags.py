@@ -96,9 +96,15 @@ def test_a_runner_that_finds_no_test_is_a_flag(open_shop):
     assert (flagged(view), shop.drive(view, answer="There are none yet.")) == ([("no-tests", "tests")], "DONE")
 
 
-def test_many_of_one_kind_are_one_flag(shop):
+def test_many_of_one_kind_are_one_flag(shop, cli, monkeypatch):
     view = shop.step(shop.start("shop.py"), {"shop.py": FIXED} | {f"note{n:02}.txt": "" for n in range(40)})
     assert [(kind, subject[-11:]) for kind, subject in flagged(view)] == [("stray-change", "and 10 more")]
+    assert "note29.txt" in view.launch.prompt
+    assert shop.drive(view, answer="They are notes of mine.") == "DONE"
+    monkeypatch.chdir(shop.root)
+    (line,) = (line for line in cli("task", "inspect", "--id", "t").out.splitlines() if "stray-change-" in line)
+    assert ("each of these 40: note00.txt, note01.txt" in line, "note29.txt" in line) == (True, False)
+    assert "note29.txt" in cli("task", "inspect", "--id", "t", "--json").json["flags"][0]["subject"]
 
 
 @pytest.mark.parametrize("answer", [" ", "...", "<why>", "TODO", "notes.txt", f"notes.txt {MEANINGS['stray-change']}"])

@@ -263,7 +263,9 @@ def test_a_worker_that_needs_more_paths_stops_the_run_until_it_is_widened(shop, 
 
 def test_a_worker_that_gets_further_each_time_is_not_stopped(shop):
     shop.script(worker=[f"write({text!r}, status='PARTIAL')" for text in (WRONG, POLISHED)] + [FIX])
-    assert shop.run().commit
+    steps = []
+    assert shop.run(on_step=steps.append).commit
+    assert sum("left its work incomplete: " in step for step in steps) == 2
 
 
 def test_a_repair_that_needs_another_of_the_tasks_own_files_needs_no_person(shop):

@@ -213,3 +213,8 @@ def test_a_negative_review_that_cannot_be_recorded_points_to_new_work(ready):
     ready.write(ready.dispatches.show(ready.review(verdict="CHANGES_REQUIRED")).handoff, "edited")
     with ready.refused("evidence-altered", saying="reserve --id t --kind implementation"):
         ready.tasks.advance("t")
+
+
+def test_a_review_without_a_block_is_said_to_have_no_verdict(ready):
+    review = ready.run(ready.reserve(kind="review"), handoff="Status: COMPLETE\nLooks good")
+    assert review.diagnosis == "the review gave no verdict: its handoff has no nccgs-review block"

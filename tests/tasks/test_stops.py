@@ -302,3 +302,11 @@ def test_one_command_gives_more_time_to_every_check_that_ran_out_of_it(team, cli
     first_command_clears(cli, lambda: team.tasks.start("Answer", ["src"], id="t"), "check-unusable")
     assert team.tasks.advance("t").launch
     assert cli("checks", "add", "tests", "--also", "lint").exit_code == 2
+
+
+def test_a_stop_prints_the_same_advice_once(team, cli):
+    failing_repairs(team)
+    cause, limit = stop(team)
+    assert cause.commands[0] == limit.commands[0]
+    shown = cli("task", "inspect", "--id", "t").out.partition("Waiting for a person")[2].partition("\n\n")[0]
+    assert (cause.message in shown, shown.count(str(limit.commands[0]))) == (True, 1)

@@ -23,6 +23,8 @@ from statemachines_codex.rules.model import Verdict
 from statemachines_codex.rules.question import Asked, Option
 from statemachines_codex.rules.situation import Situation, outcome_of
 
+_DEFECTS_SHOWN = 3
+
 
 def set_aside(context: CycleContext, now: Situation) -> None:
     """The user has had the step sent again. The defects that were open before it still are."""
@@ -37,7 +39,9 @@ def reject(context: CycleContext, now: Situation) -> None:
     with context.together():
         _judge(context, now, evolve(_of_the_result(now), acceptance_blockers=blockers, worker_regressions=strays))
         context.note(runs.Reject(now.defects, now.review_defects))
-    context.say(f"{now.candidate.batch_id} is not accepted: {'; '.join(now.defects)}")
+    shown, rest = now.defects[:_DEFECTS_SHOWN], now.defects[_DEFECTS_SHOWN:]
+    more = f"; and more ({len(now.defects)} findings in all)" if rest else ""
+    context.say(f"{now.candidate.batch_id} is not accepted: {'; '.join(shown)}{more}")
 
 
 def accept(context: CycleContext, now: Situation) -> None:

@@ -46,8 +46,9 @@ def is_blocked(now: Situation) -> Asked | None:
 
 def changed_nothing(now: Situation) -> Asked | None:
     """A batch changes the source."""
-    batch = now.candidate
-    fault = f"{batch.batch_id} changed nothing"
+    batch, change = now.candidate, now.work.change
+    keeps_earlier_work = change and change.before != change.after == now.work.rejected
+    fault = f"{batch.batch_id} {'added nothing to the attempt before it' if keeps_earlier_work else 'changed nothing'}"
     if not now.has_changed_nothing or fault in now.work.waived or _claims_it_held(now):
         return None
     text = f"{fault}. {batch.role} said: {now.result.summary}"
@@ -136,12 +137,14 @@ def failed_before(now: Situation) -> Asked | None:
     if not checks:
         return None
     faults = [
-        f"{c.check}: {names} failed at the start, and still {'does' if names.count == 1 else 'do'}"
+        f"{c.check}: {names} failed at the start, and still {names.agreeing('does', 'do')}"
         for c in checks
         if (names := c.tally.inherited)
     ]
     gone = [
-        f"{c.check}: {c.tally.dropped} failed at the start, and is gone or skipped" for c in checks if c.tally.dropped
+        f"{c.check}: {names} failed at the start, and {names.agreeing('is', 'are')} gone or skipped"
+        for c in checks
+        if (names := c.tally.dropped)
     ]
     by_repair = [(REPAIR, "if it is this batch's to mend")] if now.run.work else []
     options = (TOLERATE, "to accept that until it passes"), *by_repair, (WAIVE, "to accept it for this plan alone")
@@ -171,7 +174,10 @@ def accepted_work_is_broken(now: Situation) -> Asked | None:
     defects = now.check_defects
     lost = {str(c.check): c.tally.lost for c in now.run.exam.checks if c.tally.lost and not c.tally.dropped}
     faults = list(dict.fromkeys(defect for each in defects.values() for defect in each))
-    faults += [f"{check}: {names} ran before, and is gone or skipped" for check, names in lost.items()]
+    faults += [
+        f"{check}: {names} ran before, and {names.agreeing('is', 'are')} gone or skipped"
+        for check, names in lost.items()
+    ]
     if not faults:
         return None
     # No repair is sent: a later batch may have meant it, which only the user can say.

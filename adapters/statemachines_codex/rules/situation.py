@@ -7,7 +7,7 @@ from attrs import frozen
 
 from statemachines.adapter import documents
 from statemachines.adapter.cer import CycleView, OpenBatch, RoleView, Stage, is_reviewer
-from statemachines.adapter.checks import EXIT, Check, Checked, Names, is_output, listing
+from statemachines.adapter.checks import EXIT, Check, Checked, is_output, listing
 from statemachines_codex.reports import Result, Review
 from statemachines_codex.rules.model import PlanRun, Work
 
@@ -127,10 +127,7 @@ def _defects_of(checked: Checked, to_mend: tuple[str, ...]) -> Iterator[str]:
         yield f"{check} does not end in time"
     elif tally.not_run:
         yield f"{check}: {tally.not_run}"
-    yield from (f"{check} fails" if name == EXIT else f"{name} does not pass" for name in _some(tally.broken))
-
-
-def _some(names: Names) -> Iterator[str]:
-    yield from names.first[:_NAMED_ONE_BY_ONE]
-    if names.count > _NAMED_ONE_BY_ONE:
-        yield f"each of {names.count - _NAMED_ONE_BY_ONE:,} more tests"
+    named = tally.broken.first[:_NAMED_ONE_BY_ONE]
+    yield from (f"{check} fails" if name == EXIT else f"{name} does not pass" for name in named)
+    if more := tally.broken.count - len(named):
+        yield "1 more test does not pass" if more == 1 else f"{more:,} more tests do not pass"

@@ -87,7 +87,8 @@ def read_review(content: bytes, task: str, contract_hash: str, snapshot: str | N
     """The assessment in a handoff's one review block, which must be about what its reviewer was given."""
     blocks = [fence for fence in _split(content)[1] if fence.info == REVIEW_FENCE]
     if len(blocks) != 1:
-        return Review(None, (f"the handoff has {len(blocks)} {REVIEW_FENCE} blocks, not one",))
+        found = f"{len(blocks)} {REVIEW_FENCE} blocks, and may have only one" if blocks else f"no {REVIEW_FENCE} block"
+        return Review(None, (f"the review gave no verdict: its handoff has {found}",))
     try:
         block = documents.load(ReviewBlock, documents.parse("\n".join(blocks[0].lines), REVIEW_FENCE), REVIEW_FENCE)
     except InvalidInput as error:

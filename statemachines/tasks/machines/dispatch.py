@@ -240,6 +240,11 @@ def note_incomplete(dispatch: Dispatch, event: Finish) -> Dispatch:
     return evolve(failed, diagnosis=f"incomplete: {why.message}", diagnosis_code=Diagnosis.INCOMPLETE)
 
 
+def shortfall(diagnosis: str, code: Diagnosis | None) -> str:
+    """A diagnosis as the rest of a sentence about the worker."""
+    return f"left its work {diagnosis}" if code is Diagnosis.INCOMPLETE else f"did not finish: {diagnosis}"
+
+
 def note_reason(dispatch: Dispatch, event: Reject | Cancel) -> Dispatch:
     return evolve(dispatch, diagnosis=event.reason, diagnosis_code=Diagnosis.NOT_LAUNCHED)
 

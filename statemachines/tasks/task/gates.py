@@ -85,7 +85,8 @@ def checks_pass(task: Task, event: Observed) -> Iterator[Reason]:
             if telling := [reason for reason in faults if reason.code in _ABOUT_THE_TESTS]:
                 first = faults[0]
                 message = f"{check} has not passed on the current source" if first in telling else first.message
-                yield from (*telling, Reason.mended_by("check-missing", message, advance(task.id)))
+                later = "this follows from the reason above; once that is settled:", advance(task.id)
+                yield from (*telling, Reason.mended_by("check-missing", message, *later))
             else:
                 broken = run.tally.broken if run.tally and run.trial and run.trial.failures else None
                 named = f"; newly failing: {broken}" if broken else ""

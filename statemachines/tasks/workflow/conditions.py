@@ -8,7 +8,7 @@ from statemachines.evidence.scope import inside
 from statemachines.kernel.errors import Reason
 from statemachines.tasks.commands import limits, running
 from statemachines.tasks.documents.intake import Mode
-from statemachines.tasks.machines.dispatch import COMPLETED, RESERVED, RUN_SESSION
+from statemachines.tasks.machines.dispatch import COMPLETED, RESERVED, RUN_SESSION, shortfall
 from statemachines.tasks.model import TaskState
 from statemachines.tasks.task import checking, gates, recording, reserving
 from statemachines.tasks.task.table import TASK
@@ -76,8 +76,8 @@ def no_work_stands(now: Situation) -> Found:
     """No worker has started, or the last one cannot certify the work."""
     if recording.work_stands(now.task):
         return False
-    why = now.last_work and now.dispatch(now.last_work).diagnosis
-    return stops.unfinished(now, why) if why else True
+    last = now.dispatch(now.last_work) if now.last_work else None
+    return stops.unfinished(now, shortfall(last.diagnosis, last.diagnosis_code)) if last and last.diagnosis else True
 
 
 def retry_would_be_the_same(now: Situation) -> Found:

@@ -48,9 +48,9 @@ def blocked_review(now: Situation, review: str, conditions: list[str]) -> Stop:
     return (Reason.mended_by("review-missing", "; ".join([f"{review} says BLOCKED", *conditions]), *fix),)
 
 
-def unfinished(now: Situation, diagnosis: str) -> Stop:
+def unfinished(now: Situation, shortfall: str) -> Stop:
     """The last worker finished its work."""
-    message = f"the last worker did not finish: {diagnosis}"
+    message = f"the last worker {shortfall}"
     return (Reason.mended_by("work-not-ready", message, advice.advance(now.task.id)),)
 
 

@@ -30,7 +30,7 @@ from statemachines.tasks.commands import dispatching, running
 from statemachines.tasks.documents import handoff
 from statemachines.tasks.facts import Evidence
 from statemachines.tasks.machines.budget import BUDGET, Metric
-from statemachines.tasks.machines.dispatch import CLAIMED, DISPATCH, RUN_SESSION, Dispatch
+from statemachines.tasks.machines.dispatch import CLAIMED, DISPATCH, RUN_SESSION, Dispatch, shortfall
 from statemachines.tasks.machines.run import Run
 from statemachines.tasks.vocabulary import Kind, Purpose
 from statemachines.workspace import evidence
@@ -220,7 +220,7 @@ def _activity(dispatch: Dispatch) -> str:
 def _outcome(ended: DispatchView) -> str:
     if ended.review:
         return f"says {ended.review.verdict}" + "".join(f"; {each.description}" for each in ended.review.findings[:3])
-    return f"did not finish: {ended.diagnosis}" if ended.diagnosis else "has finished"
+    return shortfall(ended.diagnosis, ended.diagnosis_code) if ended.diagnosis else "has finished"
 
 
 def keeps_failing(task: str, last: DispatchView) -> Reason:
