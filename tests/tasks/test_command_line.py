@@ -232,4 +232,6 @@ def test_an_objective_without_quotes_is_told_to_have_them(team, cli):
     (reason,) = ran.json["reasons"]
     assert (ran.exit_code, reason["code"]) == (2, "invalid-input")
     assert (reason["message"].endswith(": the total"), "put quotes around" in reason["fix"]) == (True, True)
+    taken_for_paths = cli("task", "run", "--write", "src", "Fix", "the", "total")
+    assert (taken_for_paths.exit_code, "in quotes and ahead of --write" in taken_for_paths.err) == (2, True)
     assert not team.tasks.list()

@@ -44,7 +44,8 @@ def run_for(context: Context, asked: Asked) -> tuple[str, bool]:
     if asked.objective is None:
         if asked.id:
             raise Refused(_unknown(asked.id))
-        raise InvalidInput.of("objective: is required", fix="say what must become true, or resume a run with --id")
+        fix = "say what must become true, in quotes and ahead of --write, or resume a run with --id"
+        raise InvalidInput.of("objective: is required", fix=fix)
     return _plan(context, _brief(context, Brief(objective=asked.objective), asked), asked), True
 
 
